@@ -1,0 +1,51 @@
+"""The one error for bad input, and the wording its messages share."""
+
+import difflib
+from collections.abc import Collection, Iterable
+from itertools import islice
+from numbers import Integral, Real
+from typing import Any
+
+
+class InputError(ValueError):
+    """The data or an option cannot be used. The message names the cause and the fix.
+
+    >>> import fastevals as fe
+    >>> try:
+    ...     fe.evaluate(y_true=[0, 1], y_pred=[0, 1, 1])
+    ... except fe.InputError as error:
+    ...     print(error)
+    y_pred has 3 rows but y_true has 2. Rows pair by position, so give columns of one length.
+    """
+
+    __module__ = "fastevals"
+
+
+def listing(values: Collection[object], most: int = 8) -> str:
+    shown = ", ".join(repr(value) for value in islice(values, most))
+    return f"{shown} and {len(values) - most:,} more" if len(values) > most else shown
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, if one is near."""
+    by_folded = {option.casefold(): option for option in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def require_choice(option: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{option}={value!r} is not known. Use one of {listing(choices)}.")
+
+
+def require_whole(option: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{option} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def require_between(option: str, value: Any, low: float, high: float) -> float:
+    """`value` as a float, if it lies strictly between `low` and `high`."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
+        raise InputError(f"{option} must be a number between {low} and {high}, not {value!r}.")
+    return float(value)

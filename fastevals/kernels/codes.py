@@ -1,0 +1,106 @@
+"""Integer codes: making, translating, grouping and summing by them."""
+
+from typing import Any
+
+import numpy as np
+
+from fastevals._types import Array
+from fastevals.kernels.blocks import offsets_of, over_rows
+from fastevals.kernels.jit import Out, kernel
+
+_SLOTS = 64
+_FAR = 1 << 62
+
+
+@kernel
+def _narrow(values: Array, codes: Out, found: Out) -> None:
+    low, high, seen, whole = _FAR, -_FAR, 0, True
+    for i in range(len(values)):
+        value = np.int64(values[i] if -_FAR < values[i] < _FAR else 0)
+        whole &= value == values[i]
+        low, high = min(low, value), max(high, value)
+        seen |= 1 << (value & (_SLOTS - 1))
+        codes[i] = value & (_SLOTS - 1)
+    found[0], found[1], found[2], found[3] = low, high, seen, whole
+
+
+def narrow_codes(values: Array) -> tuple[Array, Array, Array] | None:
+    """Byte codes, the codes used and their values, for whole numbers in a span of under 64."""
+    codes = np.empty(len(values), np.uint8)
+
+    def scan(rows: slice) -> Any:
+        found = np.empty(4, np.int64)
+        _narrow(values[rows], codes[rows], found)
+        return found.tolist()
+
+    lows, highs, masks, wholes = zip(*over_rows(scan, len(values)), strict=True)
+    low, high = min(lows), max(highs)
+    if high - low >= _SLOTS or not all(wholes):
+        return None
+    used = [v for v in range(low, high + 1) if any(mask >> v % _SLOTS & 1 for mask in masks)]
+    return codes, np.array(used) % _SLOTS, np.array(used).astype(values.dtype)
+
+
+@kernel
+def _take(table: Array, index: Array, out: Out) -> None:
+    for i in range(len(index)):
+        out[i] = table[np.uint64(index[i])]
+
+
+def take(table: Array, index: Array) -> Array:
+    """`table[index]` on all threads, for indices known to be in range."""
+    if len(index) < 1 << 12 or table.ndim > 1:
+        return table.take(index, axis=0)
+    out = np.empty(len(index), table.dtype)
+    raw = f"u{table.itemsize}"  # one compilation serves every type of a size
+    over_rows(lambda rows: _take(table.view(raw), index[rows], out.view(raw)[rows]), len(index))
+    return out
+
+
+def compact(keys: Array, size: int) -> tuple[Array, Array]:
+    """The distinct keys in order, and each key's rank among them. Keys lie in [0, size)."""
+    if size > 4 * len(keys) + 1024:
+        distinct, ranks = np.unique(keys, return_inverse=True)
+        return distinct, ranks.astype(np.uint32)
+    seen = np.zeros(size, bool)
+    seen[keys] = True
+    return np.flatnonzero(seen), take(np.cumsum(seen, dtype=np.uint32) - 1, keys)
+
+
+@kernel
+def _count(codes: Array, sizes: Out) -> None:
+    for i in range(len(codes)):
+        sizes[codes[i]] += 1
+
+
+@kernel
+def _deal(codes: Array, next_place: Out, order: Out) -> None:
+    for i in range(len(codes)):
+        order[next_place[codes[i]]] = i
+        next_place[codes[i]] += 1
+
+
+def group_rows(codes: Array, groups: int) -> tuple[Array, Array]:
+    """Row numbers in stable order of their codes, and each code's offset in that order."""
+    sizes, order = np.zeros(groups, np.int64), np.empty(len(codes), np.uint32)
+    _count(codes, sizes)
+    offsets = offsets_of(sizes)
+    _deal(codes, offsets[:-1].copy(), order)
+    return order, offsets
+
+
+@kernel
+def _add_rows(codes: Array, values: Array, out: Out) -> None:
+    for i in range(len(codes)):
+        total, value = out[codes[i]], values[i]
+        for j in range(len(total)):
+            total[j] += value[j]
+
+
+def sum_by(codes: Array, values: Array, size: int) -> Array:
+    """Add up the rows of a matrix by code."""
+    if values.shape[1] == 1:
+        return np.bincount(codes, values[:, 0], size).astype(float, copy=False)[:, None]
+    out = np.zeros((size, values.shape[1]))
+    _add_rows(codes.astype(np.int64, copy=False), np.ascontiguousarray(values), out)
+    return out

@@ -1,0 +1,89 @@
+"""The thread pool.
+
+Numba's own parallel back ends abort when called from several threads or after a fork, so serial
+kernels run on plain threads. The calling thread works too, and so sees Ctrl-C between tasks.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastevals._errors import require_whole
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MOST_THREADS = 256
+_requested: ContextVar[int | None] = ContextVar("threads", default=None)
+_executor: ThreadPoolExecutor
+
+
+def _new_executor() -> None:
+    global _executor
+    _executor = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="fastevals")
+
+
+_new_executor()
+if hasattr(os, "register_at_fork"):
+    # A child inherits the executor's books but none of its threads.
+    os.register_at_fork(after_in_child=_new_executor)
+
+
+def thread_count() -> int:
+    if requested := _requested.get():
+        return requested
+    if setting := os.environ.get("FASTEVALS_THREADS", "").strip():
+        return require_whole("FASTEVALS_THREADS", int(setting) if setting.isdecimal() else setting, 1)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@contextmanager
+def using_threads(threads: int | None) -> Iterator[None]:
+    chosen = thread_count() if threads is None else require_whole("threads", threads, 1)
+    token = _requested.set(min(chosen, _MOST_THREADS))
+    try:
+        yield
+    finally:
+        _requested.reset(token)
+
+
+def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`task` of each item, in order. Tasks that call `run` themselves do so serially."""
+    helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
+    if not helpers:
+        return [task(item) for item in items]
+
+    results: list[Any] = [None] * len(items)
+    waiting = list(reversed(range(len(items))))
+    float_errors: dict[str, Any] = dict(np.geterr())
+
+    def work() -> None:
+        try:
+            with using_threads(1), np.errstate(**float_errors):
+                while (index := _next(waiting)) is not None:
+                    results[index] = task(items[index])
+        finally:
+            waiting.clear()  # after an error or Ctrl-C, no thread starts another task
+
+    helping: list[Future[None]] = []
+    with suppress(RuntimeError):  # no new threads, as while Python exits: work alone
+        helping.extend(_executor.submit(work) for _ in range(helpers))
+    work()
+    for future in helping:
+        if not future.cancel():
+            future.result()
+    return results
+
+
+def _next(waiting: list[int]) -> int | None:
+    try:
+        return waiting.pop()
+    except IndexError:
+        return None

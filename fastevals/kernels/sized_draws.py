@@ -1,0 +1,131 @@
+"""Draws of an exact size from each segment of units, with or without replacement.
+
+Independent weights, given their total, are already a uniform draw of that total. So each lane
+starts from vectorised Poisson or Bernoulli weights and adds or removes the few units by which it
+missed its size, at random. That is exact, and needs about √n random accesses where n would be usual.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastevals._types import Array
+from fastevals.kernels.blocks import Blocks
+from fastevals.kernels.draws import GOLDEN, LANES_PER_KEY, hash_unit, mix
+from fastevals.kernels.jit import Out, helper, kernel
+
+_LEVELS = 8
+
+
+@helper
+def _limit(probability: float) -> Any:
+    """The 16-bit number that a uniform one stays at or under with this probability."""
+    return np.uint16(min(max(probability * 65536 - 0.5, 0.0), 65535.0))
+
+
+@helper
+def _set_limits(units: int, sizes: Array, replace: bool, limits: Array) -> None:
+    for lane in range(len(sizes)):
+        size = sizes[lane]
+        if not replace:
+            limits[0, lane] = _limit(1 - min(size, units - size) / units)
+            limits[1, lane] = 2 * size > units  # past half, draw the units left out
+            continue
+        rate = max(size - 3 * math.sqrt(size), 0.0) / units  # so that the total rarely overshoots
+        chance = below = math.exp(-rate)
+        for level in range(_LEVELS):
+            limits[level, lane] = _limit(below)
+            chance *= rate / (level + 1)
+            below += chance
+
+
+@kernel
+def _draw_independently(
+    keys: Array, offsets: Array, sizes: Array, replace: bool, hashes: Out, limits: Out,
+    table: Out, totals: Out, bounds: Array, segments: Array,
+) -> None:  # fmt: skip
+    uniform, byte = hashes.view(np.uint16), np.uint8
+    for block in range(len(segments)):
+        segment = segments[block]
+        _set_limits(offsets[segment + 1] - offsets[segment], sizes[segment], replace, limits)
+        total = totals[segment]
+        for unit in range(bounds[block], bounds[block + 1]):
+            hash_unit(unit, keys, hashes)
+            row = table[unit]
+            if replace:
+                for lane in range(len(row)):
+                    drawn = byte(0)
+                    for level in range(_LEVELS):
+                        drawn = byte(drawn + byte(uniform[lane] > limits[level, lane]))
+                    row[lane] = drawn
+            else:
+                for lane in range(len(row)):
+                    row[lane] = byte(uniform[lane] > limits[0, lane]) ^ byte(limits[1, lane])
+            for lane in range(len(row)):
+                total[lane] += row[lane]
+
+
+@kernel
+def _reach_sizes(
+    keys: Array, offsets: Array, sizes: Array, replace: bool, totals: Array, table: Out
+) -> None:
+    for segment in range(len(sizes)):
+        rows = table[offsets[segment] : offsets[segment + 1]]
+        for lane in range(table.shape[1]):
+            stream = np.uint64(segment * LANES_PER_KEY + lane % LANES_PER_KEY)
+            state = mix(~keys[lane // LANES_PER_KEY] + mix(stream * GOLDEN))
+            missing = sizes[segment, lane] - totals[segment, lane]
+            if replace and missing < 0:
+                for unit in range(len(rows)):
+                    rows[unit, lane] = 0
+                missing = sizes[segment, lane]
+            while missing:
+                state += GOLDEN
+                unit = np.int64((mix(state) >> np.uint64(11)) * 2.0**-53 * len(rows))
+                if replace:
+                    rows[unit, lane] += 1
+                    missing -= 1
+                elif rows[unit, lane] == (missing < 0):
+                    rows[unit, lane] = missing > 0
+                    missing -= 1 if missing > 0 else -1
+
+
+def draw_sizes(keys: Array, offsets: Array, sizes: Array, replace: bool) -> Array:
+    """A table of units by lanes whose columns sum to `sizes`, segments by lanes."""
+    lanes = sizes.shape[1]
+    table, totals = np.empty((offsets[-1], lanes), np.uint8), np.zeros(sizes.shape, np.int32)
+    hashes, limits = np.empty(len(keys), np.uint64), np.empty((_LEVELS, lanes), np.uint16)
+    Blocks(offsets).run_in_order(
+        lambda *blocks: _draw_independently(
+            keys, offsets, sizes, replace, hashes, limits, table, totals, *blocks
+        ),
+        lanes,
+    )
+    _reach_sizes(keys, offsets, sizes, replace, totals, table)
+    return table
+
+
+def draw_counted(
+    generator: np.random.Generator, counts: Array, offsets: Array, sizes: Array, replace: bool
+) -> Array:
+    """`draw_sizes` where each unit stands for `counts` rows, at a cost that ignores the counts.
+
+    Every segment is halved and its size split between the halves, until single units remain.
+    """
+    before = np.append(0, np.cumsum(counts.astype(np.int64)))
+    table = np.empty((len(counts), sizes.shape[1]))
+    low, high = offsets[:-1], offsets[1:]
+    while len(low):
+        single = high - low == 1
+        table[low[single]] = sizes[single]
+        low, high, sizes = low[~single], high[~single], sizes[~single]
+        middle = (low + high) // 2
+        left, right = (before[middle] - before[low])[:, None], (before[high] - before[middle])[:, None]
+        if replace:
+            taken = generator.binomial(sizes, left / (left + right))
+        else:
+            taken = generator.hypergeometric(left, right, sizes)
+        low, high = np.append(low, middle), np.append(middle, high)
+        sizes = np.concatenate([taken, sizes - taken])
+    return table
