@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.blocks import LEAST_TASK_ROWS, MOST_TASK_ROWS, segment_of_each
+from fastevals.kernels.blocks import LEAST_TASK_ROWS, MOST_TASK_ROWS, over_rows, segment_of_each
 from fastevals.kernels.codes import compact
 from fastevals.kernels.jit import Out, kernel
-from fastevals.kernels.pool import run
+from fastevals.kernels.pool import run, thread_count
 
-_PARTS = 8
+_WINDOW = 64
 _COPIES = 4
 _SMALL_TABLE = 1 << 10
 
@@ -24,18 +24,19 @@ class Tally(NamedTuple):
 
 @kernel
 def _tally_rows(
-    true: Array, predicted: Array, classes: int, offsets: Array, start: int, stop: int, table: Out
-) -> None:
+    true: Array, predicted: Array, classes: int, offsets: Array, start: int, stop: int,
+    places: Out, table: Out,
+) -> None:  # fmt: skip
     """Plain rows by group. Neighbours go to separate copies, so no add waits for the last one."""
-    copies, width = np.uint64(table.shape[1]), np.uint64(classes)
-    flat, last_copy = table.reshape(-1), np.uint64(table.shape[1] - 1)
+    copies = table.shape[1]
     for group in range(len(offsets) - 1):
-        first = np.uint64(group) * width * width
-        for i in range(
-            np.uint64(max(start, offsets[group])), np.uint64(min(stop, offsets[group + 1]))
-        ):
-            cell = first + np.uint64(true[i]) * width + np.uint64(predicted[i])
-            flat[cell * copies + (i & last_copy)] += 1
+        own, end = table[group * classes * classes :].reshape(-1), min(stop, offsets[group + 1])
+        for first in range(max(start, offsets[group]), end, len(places)):
+            rows, columns = true[first : min(first + len(places), end)], predicted[first:]
+            for i in range(len(rows)):
+                places[i] = (rows[i] * classes + columns[i]) * copies + (i & (copies - 1))
+            for i in range(len(rows)):
+                own[places[i]] += 1
 
 
 @kernel
@@ -57,7 +58,7 @@ def cell_keys(true: Array, predicted: Array, classes: int, owners: Array | None)
 
 
 def tally(
-    true: Array, predicted: Array, classes: int, owners: Array, owner_count: int,
+    true: Array, predicted: Array, classes: int, owners: Array | None, owner_count: int,
     weight: Array | None, count: Array | None, powers: int,
 ) -> Tally:  # fmt: skip
     """Cells of any rows. `owners` is each row's group or cluster."""
@@ -77,10 +78,50 @@ def tally_plain(true: Array, predicted: Array, classes: int, offsets: Array) -> 
     def count_part(part: int) -> Array:
         table = np.zeros((size, _COPIES if size <= _SMALL_TABLE else 1), np.uint32)
         start, stop = rows * part // parts, rows * (part + 1) // parts
-        _tally_rows(true, predicted, classes, offsets, start, stop, table)
+        _tally_rows(true, predicted, classes, offsets, start, stop, np.empty(1024, np.uint32), table)
         return table.sum(axis=1, dtype=np.int64)
 
-    parts = max(min(rows // max(2 * LEAST_TASK_ROWS, 4 * size), _PARTS + rows // MOST_TASK_ROWS), 1)
+    worthwhile = rows // max(2 * LEAST_TASK_ROWS, 4 * size)
+    parts = max(min(worthwhile, max(thread_count(), rows // MOST_TASK_ROWS)), 1)
     counts = sum(run(count_part, range(parts)), np.zeros(size))
     keys = np.flatnonzero(counts)
     return Tally(keys, counts[keys, None])
+
+
+class Crossed(NamedTuple):
+    """The pairs of values that occur in two columns, and how often."""
+
+    true: Array
+    predicted: Array
+    count: Array
+
+
+@kernel
+def _cross(true: Array, predicted: Array, low: int, table: Out) -> bool:
+    """Returns whether every value lay in the window. Scalar, but it waits on memory anyway."""
+    seen, last = np.uint64(0), np.uint64(_WINDOW - 1)
+    for i in range(len(true)):
+        row, column = np.uint64(true[i] - low), np.uint64(predicted[i] - low)
+        seen |= row | column
+        table[((row & last) * np.uint64(_WINDOW) + (column & last))] += 1
+    return bool(seen <= last)
+
+
+def cross_integers(true: Array, predicted: Array) -> Crossed | None:
+    """Find the labels and count them in one pass, if they lie near those of the first rows."""
+    first = np.concatenate([true[:256], predicted[:256]])
+    low, high = int(first.min()), int(first.max())
+    if high - low >= _WINDOW or max(-low, high) > 1 << 62:
+        return None
+    low -= min((_WINDOW - 1 - high + low) // 2, 8)
+
+    def count_part(rows: slice) -> Array | None:
+        table = np.zeros(_WINDOW * _WINDOW, np.uint32)
+        return table if _cross(true[rows], predicted[rows], low, table) else None
+
+    tables = over_rows(count_part, len(true))
+    if any(table is None for table in tables):
+        return None
+    counts = np.sum(np.array(tables), axis=0, dtype=float)
+    keys = np.flatnonzero(counts)
+    return Crossed(keys // _WINDOW + low, keys % _WINDOW + low, counts[keys])

@@ -27,7 +27,6 @@ class Term(IntEnum):
     RELATIVE_ERROR = 10  # NaN where y is 0
     PINBALL = 11  # at the quantile a
     LOG_LOSS = 12
-    CLIPPED = 13  # 1 where the log loss is capped
 
 
 _SQRT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
@@ -46,11 +45,6 @@ def _log(x: float) -> Any:
     for coefficient in _ATANH_SERIES:
         series = series * (ratio * ratio) + coefficient
     return np.int32(exponent) * _LOG_2 + ratio * series
-
-
-@helper
-def _chance_of_truth(y: Any, p: Any) -> Any:
-    return np.float64(p) if y else 1 - np.float64(p)
 
 
 USUAL_TERMS = [Term.SQUARED_ERROR, Term.ABSOLUTE_ERROR, Term.TRUTH, Term.SQUARED_TRUTH]
@@ -91,10 +85,8 @@ def fill_term(term: int, y: Array, p: Array, a: float, b: float, pivot: float, o
             out[i] = error * (1 - a if error > 0 else -a) - pivot
     elif term == Term.LOG_LOSS:
         for i in range(len(y)):
-            out[i] = -_log(min(max(_chance_of_truth(y[i], p[i]), EPSILON), 1 - EPSILON)) - pivot
-    elif term == Term.CLIPPED:
-        for i in range(len(y)):
-            out[i] = (_chance_of_truth(y[i], p[i]) < EPSILON) - pivot
+            chance = wide(p[i]) if y[i] else 1 - wide(p[i])
+            out[i] = -_log(min(max(chance, EPSILON), 1 - EPSILON)) - pivot
     elif term == Term.TRUTH:
         for i in range(len(y)):
             out[i] = wide(y[i]) - a - pivot

@@ -1,0 +1,37 @@
+"""The data that the benchmarks share, generated once."""
+
+from functools import cache
+from statistics import NormalDist
+
+import numpy as np
+
+MILLION = 1_000_000
+
+
+@cache
+def scores(rows=MILLION, prevalence=0.3, seed=0):
+    """Targets and distinct float64 scores with an AUC of 0.8."""
+    y = np.random.default_rng(0).random(rows) < prevalence
+    shift = 2**0.5 * NormalDist().inv_cdf(0.8)
+    return y, np.random.default_rng(seed + 1).normal(size=rows) + shift * y
+
+
+@cache
+def classes(rows, count=10):
+    """int64 labels, 80% of them predicted right."""
+    rng = np.random.default_rng(0)
+    true = rng.integers(0, count, rows)
+    wrong = (true + rng.integers(1, count, rows)) % count
+    return true, np.where(rng.random(rows) < 0.8, true, wrong)
+
+
+@cache
+def numbers(rows):
+    rng = np.random.default_rng(0)
+    true = rng.normal(size=rows)
+    return true, true + rng.normal(scale=0.5, size=rows)
+
+
+@cache
+def codes(rows, count):
+    return np.random.default_rng(7).integers(0, count, rows)

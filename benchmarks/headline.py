@@ -1,0 +1,168 @@
+"""The headline cases, each beside the fastest peer that we know of.
+
+Ours always goes through the public call, from raw columns to a result with its default interval.
+"""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import scors
+from foostrap import foostrap
+
+import fastevals as fe
+from benchmarks import data
+from benchmarks.case import Contender, Race, case
+from benchmarks.data import MILLION
+
+CASES = {}
+headline = partial(case, CASES)
+
+
+@headline("AUC, 1M rows", MILLION, 5, 12)
+def auc():
+    y, score = data.scores()
+    return Race(
+        lambda: fe.evaluate(y_true=y, y_score=score, metrics="roc_auc"),
+        Contender("scors", lambda: scors.roc_auc(y.view(np.uint8), score)),
+    )
+
+
+@headline("Class report, 10M int64 labels", 10 * MILLION, 2, 5)
+def class_report():
+    true, predicted = data.classes(10 * MILLION)
+    return Race(
+        lambda: fe.evaluate(y_true=true, y_pred=predicted),
+        Contender("np.bincount", lambda: np.bincount(true * 10 + predicted)),
+    )
+
+
+@headline("Class report, 1M Arrow strings", MILLION, 1.5, 3)
+def text_report():
+    names = pa.array("airplane automobile bird cat deer dog frog horse ship truck".split())
+    true, predicted = (names.take(codes) for codes in data.classes(MILLION))
+    frame = pl.DataFrame({"true": true, "predicted": predicted})
+    return Race(
+        lambda: fe.evaluate(y_true=true, y_pred=predicted),
+        Contender("Polars group_by", lambda: frame.group_by("true", "predicted").len()),
+    )
+
+
+@headline("MSE, RMSE, MAE, R², 10M rows", 10 * MILLION, 5, 10)
+def regression():
+    true, predicted = data.numbers(10 * MILLION)
+
+    def by_hand():
+        error = predicted - true
+        mse = error @ error / len(error)
+        return mse, mse**0.5, np.abs(error, out=error).mean(), 1 - mse / true.var()
+
+    return Race(
+        lambda: fe.evaluate(y_true=true, y_pred=predicted), Contender("NumPy by hand", by_hand)
+    )
+
+
+def _auc_replicates(scheme):
+    y, score = data.scores()
+    order = np.argsort(score)[::-1]
+    sorted_y, sorted_score = y[order].view(np.uint8), score[order]
+    rng = np.random.default_rng(0)
+
+    def weighted_loop():
+        for _ in range(20):
+            weights = np.bincount(rng.integers(0, MILLION, MILLION), minlength=MILLION)
+            scors.roc_auc(
+                sorted_y, sorted_score, weights=weights.astype(float), order=scors.Order.DESCENDING
+            )
+
+    interval = fe.Bootstrap(1000, method="percentile", scheme=scheme)
+    return Race(
+        lambda: fe.evaluate(y_true=y, y_score=score, metrics="roc_auc", interval=interval),
+        Contender("presorted scors loop", weighted_loop, 20 / 1000),
+    )
+
+
+@headline("1,000 AUC replicates, 1M rows", 1000 * MILLION, 25, 70)
+def auc_bootstrap():
+    return _auc_replicates("auto")
+
+
+@headline("The same, multinomial", 1000 * MILLION, 8, 20)
+def auc_multinomial():
+    return _auc_replicates("multinomial")
+
+
+@headline("1,000 MSE replicates, 1M rows", 1000 * MILLION, 12, 30)
+def mse_bootstrap():
+    true, predicted = data.numbers(MILLION)
+    interval = fe.Bootstrap(1000, method="percentile")
+    return Race(
+        lambda: fe.evaluate(y_true=true, y_pred=predicted, metrics="mse", interval=interval),
+        Contender(
+            "foostrap",
+            lambda: foostrap((predicted - true) ** 2, boot_samples=1000, ci_method="percentile"),
+        ),
+    )
+
+
+def _f1_replicates(count, metric):
+    true, predicted = data.classes(MILLION, count)
+    cells, rng = true * count + predicted, np.random.default_rng(0)
+
+    def indexed_loop():
+        for _ in range(20):
+            drawn = cells[rng.integers(0, MILLION, MILLION)]
+            matrix = np.bincount(drawn, minlength=count**2).reshape(count, count)
+            np.mean(2 * matrix.diagonal() / (matrix.sum(0) + matrix.sum(1)))
+
+    interval = fe.Bootstrap(10_000)
+    return Race(
+        lambda: fe.evaluate(y_true=true, y_pred=predicted, metrics=metric, interval=interval),
+        Contender("NumPy loop", indexed_loop, 20 / 10_000),
+    )
+
+
+@headline("10,000 F1 replicates, 1M rows", 10_000 * MILLION, 2000, 10_000)
+def f1_bootstrap():
+    return _f1_replicates(2, "f1")
+
+
+@headline("The same, macro F1 of 10 classes", 10_000 * MILLION)
+def macro_f1_bootstrap():
+    return _f1_replicates(10, "f1_macro")
+
+
+@headline("AUC by 1,000 groups, 1M rows", MILLION, 15, 40)
+def grouped_auc():
+    import polars_ds
+
+    (y, score), group = data.scores(), data.codes(MILLION, 1000)
+    frame = pl.DataFrame({"y": y.astype(np.uint32), "score": score, "group": group})
+    return Race(
+        lambda: fe.evaluate(y_true=y, y_score=score, metrics="roc_auc", by=group),
+        Contender(
+            "polars-ds", lambda: frame.group_by("group").agg(polars_ds.query_roc_auc("y", "score"))
+        ),
+    )
+
+
+@headline("Spearman, 1M rows, no interval", MILLION, 2, 5)
+def spearman():
+    true, predicted = data.numbers(MILLION)
+    frame = pl.DataFrame({"true": true, "predicted": predicted})
+    return Race(
+        lambda: fe.evaluate(y_true=true, y_pred=predicted, metrics="spearman", interval=None),
+        Contender("Polars", lambda: frame.select(pl.corr("true", "predicted", method="spearman"))),
+    )
+
+
+@headline("AUC, 1,000 rows", 1000, 2, 6)
+def small_auc():
+    from sklearn.metrics import roc_auc_score
+
+    y, score = data.scores(1000)
+    return Race(
+        lambda: fe.evaluate(y_true=y, y_score=score, metrics="roc_auc"),
+        Contender("scikit-learn", lambda: roc_auc_score(y, score)),
+    )

@@ -1,0 +1,3 @@
+from fastevals.cli import main
+
+raise SystemExit(main())

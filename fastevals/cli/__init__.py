@@ -1,0 +1,28 @@
+"""The `fastevals` command. Its flags are public; this package is not."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from fastevals._errors import InputError
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    from cyclopts import CycloptsError
+
+    from fastevals.cli.commands import app
+    from fastevals.results.view import visible
+
+    try:
+        return int(app(arguments, exit_on_error=False, print_error=False) or 0)
+    except (InputError, CycloptsError, ImportError) as error:
+        print(f"fastevals: error: {visible(str(error))}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0

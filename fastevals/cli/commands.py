@@ -1,0 +1,59 @@
+"""The commands, each a call of the verb of the same name."""
+
+from typing import Literal
+
+from cyclopts import App, Parameter
+
+import fastevals as fe
+from fastevals.cli.flags import By, ColumnFlags, IntervalFlags, MetricNames, Paths, Threads
+from fastevals.cli.output import OutputFlags
+
+app = App(
+    name="fastevals",
+    help="How good is this model, and how sure are we?",
+    version=fe.__version__,
+    default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+INTERVALS, OUTPUT = IntervalFlags(), OutputFlags()
+
+
+@app.command
+def evaluate(
+    paths: Paths, /, *, columns: ColumnFlags, metric: MetricNames = None, by: By = None,
+    intervals: IntervalFlags = INTERVALS, out: OutputFlags = OUTPUT, threads: Threads = None,
+) -> None:  # fmt: skip
+    """Each model's metrics, with confidence intervals."""
+    keywords = columns.keywords() | intervals.keywords()
+    out.show(fe.evaluate(paths, metrics=metric, by=by, threads=threads, **keywords))
+
+
+@app.command
+def confusion(
+    paths: Paths, /, *, columns: ColumnFlags, by: By = None,
+    normalize: Literal["true", "pred", "all", "row", "column", "total"] | None = None,
+    out: OutputFlags = OUTPUT, threads: Threads = None,
+) -> None:  # fmt: skip
+    """Which classes get mixed up.
+
+    Parameters
+    ----------
+    normalize
+        Divide by each true class (row), each predicted class (column), or all rows (total).
+    """
+    out.show(fe.confusion(paths, normalize=normalize, by=by, threads=threads, **columns.keywords()))
+
+
+@app.command
+def demo(*, out: OutputFlags = OUTPUT) -> None:
+    """Evaluate two models of flight delays on a packaged sample."""
+    report = fe.evaluate(
+        fe.datasets.flights(), y_true="late", y_score=["p_logistic", "p_boosted"],
+        cluster="date", missing="drop",
+    )  # fmt: skip
+    report._footer = [
+        "Will a flight from New York be late? The clusters are days, whose flights share weather.",
+        "Data: nycflights13 (CC0), US Bureau of Transportation Statistics, via Hadley Wickham.",
+    ]
+    out.show(report)

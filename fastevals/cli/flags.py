@@ -1,0 +1,85 @@
+"""Groups of flags that several commands share."""
+
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from fastevals._errors import InputError
+from fastevals.columns.classes import Spelled
+from fastevals.inference.options import Bootstrap
+
+Paths = Annotated[list[str], Parameter(help="Parquet, Arrow or CSV files, read as one table.")]
+Several = list[str] | None
+MetricNames = Annotated[Several, Parameter(help="A metric's name. Repeat for several.")]
+By = Annotated[Several, Parameter(help="A column to split the rows by. Repeat for several.")]
+Threads = Annotated[int | None, Parameter(help="Default: the usable CPUs.")]
+
+
+@Parameter(name="*", group="Columns")
+@dataclass(frozen=True, kw_only=True)
+class ColumnFlags:
+    y_true: str
+    """The column of targets."""
+    y_pred: Several = None
+    """A column of predicted classes or numbers. Repeat for several models."""
+    y_score: Several = None
+    """A column of scores for the positive class. Repeat for several models."""
+    task: Literal["classification", "regression"] | None = None
+    """Default: what the metrics or the columns' types imply."""
+    positive: str | None = None
+    """The positive class."""
+    labels: Annotated[Several, Parameter(name=["--label", "--labels"], consume_multiple=True)] = None
+    """The classes, in order."""
+    threshold: float | None = None
+    """Scores at or above this are positive. Default: 0.5 for probabilities."""
+    sample_weight: str | None = None
+    """A column of sampling weights."""
+    count: str | None = None
+    """A column of how many identical rows each row stands for."""
+    cluster: str | None = None
+    """A column whose shared values mark rows that are not independent."""
+    missing: Literal["error", "drop"] = "error"
+    """What to do about rows with a missing value."""
+
+    def keywords(self) -> dict[str, Any]:
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        given["positive"] = None if self.positive is None else Spelled(self.positive)
+        given["labels"] = self.labels and [Spelled(label) for label in self.labels]
+        return {keyword: value for keyword, value in given.items() if value is not None}
+
+
+@Parameter(name="*", group="Intervals")
+@dataclass(frozen=True, kw_only=True)
+class IntervalFlags:
+    interval: Literal["analytic", "wald", "bootstrap", "none"] | None = None
+    """The kind of interval. Default: the best closed form."""
+    level: float = 0.95
+    """The confidence level."""
+    bootstrap: int | None = None
+    """Bootstrap with this many replicates."""
+    method: Literal["bca", "percentile", "basic", "studentized"] | None = None
+    """The bootstrap's interval. Default: bca."""
+    scheme: Literal["auto", "multinomial", "poisson"] | None = None
+    """The bootstrap's weights. Default: auto."""
+    strata: Several = None
+    """A column within whose values the bootstrap resamples."""
+    seed: int | None = None
+    """The bootstrap's seed. Default: 0."""
+
+    def keywords(self) -> dict[str, Any]:
+        options: dict[str, Any] = {
+            name: getattr(self, name)
+            for name in ("method", "scheme", "strata", "seed")
+            if getattr(self, name) is not None
+        }
+        if self.bootstrap is not None and self.interval not in (None, "bootstrap"):
+            raise InputError(f"--bootstrap does not go with --interval {self.interval}. Leave one out.")
+        if self.bootstrap is not None:
+            return {"interval": Bootstrap(self.bootstrap, **options), "level": self.level}
+        if self.interval == "bootstrap":
+            return {"interval": Bootstrap(**options), "level": self.level}
+        if options:
+            raise InputError(f"--{next(iter(options))} sets up a bootstrap. Add --bootstrap 2000.")
+        interval = None if self.interval == "none" else self.interval or "analytic"
+        return {"interval": interval, "level": self.level}

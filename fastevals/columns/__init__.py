@@ -1,0 +1,1 @@
+"""Anything in, checked buffers out. Private, but for `Predictions`."""

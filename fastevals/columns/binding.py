@@ -1,0 +1,146 @@
+"""Finding the user's columns and deciding which rows to use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastevals._errors import InputError, require_choice
+from fastevals._types import Array
+from fastevals.columns.arrays import as_values, missing_rows
+from fastevals.columns.column import Column
+from fastevals.columns.keywords import UNNAMED_MODEL, Columns, named_columns
+from fastevals.columns.sources import Source, open_source
+
+MOST_ROWS = 2**31 - 1
+_NUMERIC_KEYWORDS = {"y_score", "sample_weight", "count"}
+
+
+class Slot(NamedTuple):
+    """Where a column was given: under which keyword and, among several, under which name."""
+
+    keyword: str
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Binding:
+    """The columns, cut down to the rows `kept` of the `size` given."""
+
+    source: Source | None
+    columns: dict[Slot, Column]
+    size: int
+    kept: Array | None
+    dropped: int
+
+    def under(self, keyword: str) -> dict[str, Column]:
+        return {slot.name: c for slot, c in self.columns.items() if slot.keyword == keyword}
+
+    def further(self, keyword: str, given: Any) -> dict[str, Column]:
+        """Columns that a verb names later, such as `by`, on the same rows."""
+        named = named_columns(keyword, given, keyword, self.source is not None)
+        found = _fetch(self.source, {Slot(keyword, name): v for name, v in named.items()})
+        _require_size(found, self.size)
+        return {slot.name: column.at(self.kept) for slot, column in found.items()}
+
+
+def bind(data: Any, keywords: Columns) -> Binding:
+    source = None if data is None else open_source(data)
+    columns = _fetch(source, _slots(keywords, source is not None))
+    size = len(columns[Slot("y_true")])
+    _require_size(columns, size)
+    if not 0 < size <= MOST_ROWS:
+        raise InputError(
+            f"There are {size:,} rows, and one call takes at least 1 and at most {MOST_ROWS:,}."
+            if size
+            else "There are no rows to evaluate. Check the filter or the file that they came from."
+        )
+    missing = keywords.get("missing", "error")
+    require_choice("missing", missing, ("error", "drop"))
+    kept, dropped = _rows_to_use(columns, missing == "drop")
+    return Binding(source, {slot: c.at(kept) for slot, c in columns.items()}, size, kept, dropped)
+
+
+def _slots(keywords: Mapping[str, Any], has_data: bool) -> dict[Slot, Any]:
+    if keywords.get("y_true") is None:
+        raise InputError("y_true is needed: the targets, or the name of their column.")
+    slots = {Slot("y_true"): keywords["y_true"]}
+    for keyword in ("y_pred", "y_score"):
+        models = named_columns(keyword, keywords.get(keyword), UNNAMED_MODEL, has_data)
+        slots |= {Slot(keyword, model): column for model, column in models.items()}
+    if len(slots) == 1:
+        raise InputError("No predictions were given. Pass y_pred (classes or numbers) or y_score.")
+    for keyword in ("sample_weight", "count", "cluster"):
+        if keywords.get(keyword) is not None:
+            slots[Slot(keyword)] = keywords[keyword]
+    return slots
+
+
+def _fetch(source: Source | None, slots: dict[Slot, Any]) -> dict[Slot, Column]:
+    names = {slot: given for slot, given in slots.items() if isinstance(given, str)}
+    if source is None and names:
+        slot, name = next(iter(names.items()))
+        raise InputError(
+            f"{slot.keyword}={name!r} names a column, but no data was given. "
+            "Pass the frame or the path first, or pass the values themselves."
+        )
+    read = source.read(list(names.values())) if source else {}
+    columns = {}
+    for slot, given in slots.items():
+        own = names.get(slot, slot.name)
+        name = slot.keyword if own in ("", UNNAMED_MODEL, slot.keyword) else f"{slot.keyword} {own!r}"
+        columns[slot] = Column(name, as_values(read[given] if slot in names else given, name))
+    if source and source.untyped:
+        columns |= _typed({slot: columns[slot] for slot in names})
+    return columns
+
+
+def _typed(columns: dict[Slot, Column]) -> dict[Slot, Column]:
+    from fastevals.columns.text import as_labels, as_numbers
+
+    compared = [slot for slot in columns if slot.keyword in ("y_true", "y_pred")]
+    typed = dict(zip(compared, as_labels([columns[slot] for slot in compared]), strict=True))
+    for slot, column in columns.items():
+        if slot not in typed:
+            numeric = slot.keyword in _NUMERIC_KEYWORDS
+            typed[slot] = as_numbers(column) if numeric else as_labels([column])[0]
+    return typed
+
+
+def _require_size(columns: dict[Slot, Column], size: int) -> None:
+    for column in columns.values():
+        if len(column) != size:
+            raise InputError(
+                f"{column.name} has {len(column):,} rows but y_true has {size:,}. "
+                "Rows pair by position, so give columns of one length."
+            )
+
+
+def _rows_to_use(columns: dict[Slot, Column], drop: bool) -> tuple[Array | None, int]:
+    """The rows to keep, unless that is all, and how many were dropped for a missing value."""
+    weights = [c for slot, c in columns.items() if slot.keyword in ("sample_weight", "count")]
+    absent = _any([np.asarray(column.values) == 0 for column in weights])
+    if absent is not None and absent.all():
+        names = " or ".join(column.name for column in weights)
+        raise InputError(f"{names} is zero in every row. At least one weight must be positive.")
+    incomplete = _any([missing_rows(column.values) for column in columns.values()] if drop else [])
+    unused = _any([absent, incomplete])
+    if unused is None:
+        return None, 0
+    if unused.all():
+        raise InputError(
+            'No rows are left after missing="drop": each has a missing value in some column. '
+            "Check for a column that is empty."
+        )
+    dropped = unused if absent is None else unused & ~absent
+    counts = np.asarray(columns[Slot("count")].values) if Slot("count") in columns else None
+    if counts is None or counts.dtype.kind not in "iuf":
+        return np.flatnonzero(~unused), int(np.count_nonzero(dropped))
+    return np.flatnonzero(~unused), int(np.nan_to_num(counts[dropped], nan=1).sum())
+
+
+def _any(masks: list[Array | None]) -> Array | None:
+    found = [mask for mask in masks if mask is not None and mask.any()]
+    return reduce(np.logical_or, found) if found else None

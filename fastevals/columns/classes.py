@@ -1,0 +1,173 @@
+"""The classes of a task: which there are, their order, and the positive one."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastevals._errors import InputError, listing
+from fastevals._lazy import lazy
+from fastevals._types import Array
+from fastevals.columns.column import Column
+
+MOST_CLASSES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Classes:
+    """`declared` means that the user listed the labels, so that averages include unseen ones."""
+
+    labels: tuple[Any, ...]
+    positive: int | None
+    declared: bool = False
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @lazy
+    def index(self) -> dict[Any, int]:
+        return {label: code for code, label in enumerate(self.labels)}
+
+    def codes_of(self, column: Column) -> Array:
+        return column.encoded.recoded([self.index[v] for v in distinct(column)], len(self))
+
+    def against_rest(self) -> "Classes":
+        """The two classes that a threshold separates, the positive one last."""
+        assert self.positive is not None
+        others = [label for code, label in enumerate(self.labels) if code != self.positive]
+        positive = self.labels[self.positive]
+        if len(others) == 1:
+            return Classes((others[0], positive), 1, self.declared)
+        return Classes((f"not {positive}", positive), 1)
+
+
+def plain(label: Any) -> Any:
+    """A label as Python holds it, with 1.0 as 1."""
+    label = label.item() if isinstance(label, np.generic) else label
+    whole = isinstance(label, float) and label.is_integer() and abs(label) < 2**63
+    return int(label) if whole else label
+
+
+class Spelled(str):
+    """A label typed on a command line, which takes the type of the classes that it is among."""
+
+
+def like(label: Any, example: Any) -> Any:
+    if not isinstance(label, Spelled):
+        return plain(label)
+    if not isinstance(example, str):
+        with suppress(ValueError):
+            return plain(json.loads(label.lower()))
+    return str(label)
+
+
+def distinct(column: Column) -> list[Any]:
+    return _listed(column, column.encoded.values)
+
+
+def _listed(column: Column, values: Any) -> list[Any]:
+    return [plain(value) for value in values.tolist()] if column.is_float else list(values.tolist())
+
+
+def is_binary(labels: Iterable[Any]) -> bool:
+    return set(labels) <= {0, 1}
+
+
+def find_classes(found_in: dict[Column, Any], labels: Any, positive: Any) -> Classes:
+    """The classes, given the distinct values of the targets and then of each prediction."""
+    columns = list(found_in)
+    declared = None if labels is None else _declared(labels)
+    seen = [_checked(column, values, declared) for column, values in found_in.items()]
+    positive = like(positive, seen[0][0])
+    declared = declared and [like(label, seen[0][0]) for label in declared]
+
+    named = [(column.name, values[0]) for column, values in zip(columns, seen, strict=True)]
+    named += [("labels", label) for label in declared or ()]
+    named += [] if positive is None else [("positive", positive)]
+    _require_one_kind(named)
+
+    found = declared or sorted(set().union(*seen))
+    if declared:
+        for column, values in zip(columns, seen, strict=True):
+            _refuse_values(
+                column, set(values) - set(declared), "classes that are not in labels",
+                "Add them to labels, or leave labels out.",
+            )  # fmt: skip
+    else:
+        if positive is not None and len(found) == 1:
+            found = sorted({*found, positive})  # rows of the other class only
+        found = _completed(found, isinstance(seen[0][0], bool))
+    return Classes(tuple(found), _positive_code(found, positive), declared is not None)
+
+
+def _declared(labels: Any) -> list[Any]:
+    if isinstance(labels, str | bytes) or not isinstance(labels, Iterable):
+        raise InputError(f"labels must be a list of classes, not {labels!r}.")
+    listed = [plain(v) for v in (labels.tolist() if hasattr(labels, "tolist") else labels)]
+    if not all(isinstance(v, str | int | float) and v == v for v in listed):
+        raise InputError(f"labels must be text, numbers or booleans, not {listing(listed)}.")
+    if not listed or len(set(listed)) < len(listed):
+        raise InputError(f"labels must list each class once, but is [{listing(listed)}].")
+    return listed
+
+
+def _checked(column: Column, values: Any, declared: list[Any] | None) -> list[Any]:
+    if not isinstance(values, np.ndarray) and values.null_count:
+        column.require_present()
+    if column.is_float and declared is None and np.any(np.asarray(values) % 1):
+        column.require_finite()
+        column.refuse(
+            column.values % 1 != 0,
+            "continuous values where classes are needed",
+            'Pass probabilities as y_score, which takes a threshold; for numbers use '
+            'task="regression"; or, if these really are classes, list them in labels.',
+        )
+    if len(values) > MOST_CLASSES:
+        raise InputError(
+            f"{column.name} has {len(values):,} distinct values, and the limit is "
+            f'{MOST_CLASSES:,} classes. If they are numbers, use task="regression".'
+        )
+    found = _listed(column, values)
+    if not isinstance(found[0], str | int | float):
+        raise InputError(
+            f"{column.name} holds {type(found[0]).__name__} values, but classes must be text, "
+            "numbers or booleans. Convert it to text."
+        )
+    return found
+
+
+def _require_one_kind(named: list[tuple[str, Any]]) -> None:
+    first, example = named[0]
+    for name, value in named:
+        if isinstance(value, str) != isinstance(example, str):
+            raise InputError(
+                f"Text cannot match numbers: {first} holds values like {example!r}, and {name} "
+                f"like {value!r}. Convert one, so that the label types agree."
+            )
+
+
+def _refuse_values(column: Column, values: set[Any], what: str, fix: str) -> None:
+    if values:
+        bad = column.encoded.recoded([value in values for value in distinct(column)], 2)
+        column.refuse(bad.astype(bool), what, fix)
+
+
+def _completed(found: list[Any], boolean: bool) -> list[Any]:
+    """Targets of 0 and 1 have both classes, even where only one occurs."""
+    if is_binary(found):
+        return [False, True] if boolean else [0, 1]
+    return [-1, 1] if found == [-1] else [int(v) if isinstance(v, bool) else v for v in found]
+
+
+def _positive_code(labels: list[Any], positive: Any) -> int | None:
+    if positive is None:
+        return labels.index(1) if set(labels) in ({0, 1}, {-1, 1}) else None
+    if positive not in labels:
+        raise InputError(
+            f"positive={positive!r} is not one of the classes, {listing(labels)}. Check its "
+            "spelling or, if it just does not occur in these rows, list it in labels."
+        )
+    return labels.index(positive)

@@ -1,0 +1,84 @@
+"""One bound column, with the checked views that the engine takes of it."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from fastevals._errors import InputError
+from fastevals._lazy import lazy
+from fastevals._types import Array
+from fastevals.columns.arrays import Values, is_text, missing_rows, select
+from fastevals.columns.encoding import Encoded, encode
+from fastevals.kernels.keys import Extent, extent
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """`name` is what messages call it. `origins` are the input's row numbers, if rows were cut."""
+
+    name: str
+    values: Values
+    origins: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def is_float(self) -> bool:
+        return isinstance(self.values, np.ndarray) and self.values.dtype.kind == "f"
+
+    def at(self, rows: Array | None) -> "Column":
+        return self if rows is None else replace(self, values=select(self.values, rows), origins=rows)
+
+    def refuse(self, bad: Array, what: str, fix: str) -> NoReturn:
+        """Raise for the rows marked `bad`, naming the first."""
+        row, count = int(bad.argmax()), int(np.count_nonzero(bad))
+        value = self.values[row : row + 1]
+        shown: Any = (value.tolist() if isinstance(value, np.ndarray) else value.to_pylist())[0]
+        where = row if self.origins is None else int(self.origins[row])
+        raise InputError(
+            f"{self.name} has {what} in {count:,} of {len(self):,} rows, first "
+            f"{'null' if shown is None else repr(shown)} at row {where:,} (counting from 0). {fix}"
+        )
+
+    def require_present(self) -> None:
+        if self.is_float and not (math.isnan(self.extent.low) or math.isnan(self.extent.high)):
+            return
+        if (missing := missing_rows(self.values)) is not None:
+            self.refuse(
+                missing,
+                "missing values (null or NaN)",
+                'Fill them in, or leave those rows out with missing="drop".',
+            )
+
+    def require_finite(self) -> None:
+        self.require_present()
+        if self.is_float and not (math.isfinite(self.extent.low) and math.isfinite(self.extent.high)):
+            self.refuse(np.isinf(self.values), "infinite values", "Only finite numbers can be used.")
+
+    @lazy
+    def numbers(self) -> Array:
+        """The values in one of the few types that the kernels are compiled for."""
+        values = self.values
+        if not isinstance(values, np.ndarray):
+            self.require_present()
+            held = "text" if is_text(values.type) else f"{values.type} values"
+            self.refuse(
+                np.ones(len(self), bool), f"{held} where numbers are needed",
+                "Convert it to numbers or, if these are classes, ask for class metrics.",
+            )  # fmt: skip
+        if values.dtype.kind == "f" or values.dtype in (np.int32, np.int64):
+            return values
+        if values.dtype == np.uint64 and values.max() >= 2**63:
+            self.refuse(values >= 2**63, "integers past 2**63", "Shift or scale them down.")
+        return values.astype(np.int32 if values.itemsize < 4 else np.int64)
+
+    @lazy
+    def extent(self) -> Extent:
+        return extent(self.numbers)
+
+    @lazy
+    def encoded(self) -> Encoded:
+        return encode(self.values)

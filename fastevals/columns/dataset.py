@@ -1,0 +1,53 @@
+"""Bound columns, ready for the verbs."""
+
+from typing import Any
+
+import numpy as np
+
+from fastevals._types import Array
+from fastevals.columns.binding import Slot, bind
+from fastevals.columns.design import Design
+from fastevals.columns.encoding import ranked, ranked_together
+from fastevals.columns.frame import Frame
+from fastevals.columns.keywords import Columns, require_known
+from fastevals.columns.models import Models
+from fastevals.columns.weights import checked_counts, scaled_weights
+
+
+class Dataset:
+    """Checks that would cost a pass over the predictions wait for the kernel that reads them."""
+
+    def __init__(self, data: Any, keywords: Columns) -> None:
+        require_known(keywords)
+        self.binding = bind(data, keywords)
+        self.models = Models(self.binding, keywords)
+        self._whole = Frame(self._design(), self.models.pair)
+
+    def _design(self) -> Design:
+        columns = self.binding.columns
+        weight, scale, count, cluster = None, 1.0, None, None
+        if Slot("sample_weight") in columns:
+            weight, scale = scaled_weights(columns[Slot("sample_weight")])
+        if Slot("count") in columns:
+            count = checked_counts(columns[Slot("count")])
+        if Slot("cluster") in columns:
+            columns[Slot("cluster")].require_present()
+            cluster = ranked(columns[Slot("cluster")].encoded)[0]
+        return Design(np.array([0, len(self.models.truth)]), weight, count, cluster, scale)
+
+    def frame(self, by: Any = None) -> Frame:
+        """The rows in groups. Groupings by column name are remembered, with their summaries."""
+        if by is None:
+            return self._whole
+
+        def build() -> Frame:
+            return self._whole.grouped(self.binding.further("by", by))
+
+        names = by if isinstance(by, list | tuple) and self.binding.source else [by]
+        by_name = all(isinstance(name, str) for name in names)
+        return self._whole.remember(("by", *names), build) if by_name else build()
+
+    def codes(self, keyword: str, given: Any) -> Array:
+        """The combinations of one or more further columns, numbered from 0."""
+        columns = self.binding.further(keyword, given)
+        return ranked_together([column.encoded for column in columns.values()])[0]

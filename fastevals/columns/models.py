@@ -1,0 +1,175 @@
+"""The targets and the models' columns: their task, their classes, and the pairs they form."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fastevals._errors import InputError, listing, require_choice
+from fastevals._lazy import lazy
+from fastevals._types import Array
+from fastevals.columns.binding import Binding, Slot
+from fastevals.columns.classes import Classes, distinct, find_classes, is_binary
+
+from fastevals.columns.keywords import Columns
+from fastevals.columns.column import Column
+from fastevals.columns.pairs import Kind, Pair
+from fastevals.kernels.blocks import LEAST_TASK_ROWS
+from fastevals.kernels.counting import Crossed, cross_integers
+from fastevals.kernels.pool import run
+
+_MOST_UNASKED_CLASSES = 1000
+
+
+class Models:
+    """The targets and every model's columns."""
+
+    def __init__(self, binding: Binding, keywords: Columns) -> None:
+        self.truth = binding.columns[Slot("y_true")]
+        self.predicted, self.scores = binding.under("y_pred"), binding.under("y_score")
+        self.names = list({**self.predicted, **self.scores})
+        self._task = keywords.get("task")
+        self._positive, self._labels = keywords.get("positive"), keywords.get("labels")
+        self.threshold = keywords.get("threshold")
+        self._check_options()
+
+    def _check_options(self) -> None:
+        if self._task is not None:
+            require_choice("task", self._task, ("classification", "regression"))
+        if self._task == "regression" and self._class_options:
+            raise InputError(
+                f'task="regression" does not go with {self._class_options[0]}. Leave one out.'
+            )
+        if self.threshold is not None:
+            if not isinstance(self.threshold, Real) or math.isnan(self.threshold):
+                raise InputError(f"threshold must be a number, not {self.threshold!r}.")
+            if not self.scores:
+                raise InputError("threshold applies to scores. Pass them as y_score, not y_pred.")
+
+    @property
+    def _class_options(self) -> list[str]:
+        given = {"y_score": self.scores or None, "positive": self._positive, "labels": self._labels}
+        return [option for option, value in given.items() if value is not None]
+
+    def task(self, implied: str | None) -> str:
+        """The task as given, or as the named metrics imply it, or by the columns' types."""
+        if self._task or self._class_options:
+            return self._task or "classification"
+        if implied:
+            return implied
+        if floats := [column for column in self.predicted.values() if column.is_float]:
+            if self._binary_targets():
+                raise InputError(
+                    f"{floats[0].name} holds floats, but the targets are only 0 and 1. Pass "
+                    'probabilities or scores as y_score; otherwise say task="classification" or '
+                    'task="regression".'
+                )
+            return "regression"
+        for column, values in self._distinct.items():
+            if isinstance(column.values, np.ndarray) and len(values) > _MOST_UNASKED_CLASSES:
+                raise InputError(
+                    f"{column.name} has {len(values):,} distinct numbers, which are "
+                    'unlikely to be classes. Say task="regression" or task="classification".'
+                )
+        return "classification"
+
+    def _binary_targets(self) -> bool:
+        values = self.truth.values
+        looks_binary = isinstance(values, np.ndarray) and is_binary(values[:64].tolist())
+        return looks_binary and len(self.truth.encoded.values) <= 2 and is_binary(distinct(self.truth))
+
+    def are_probabilities(self, model: str) -> bool:
+        self.scores[model].require_present()
+        found = self.scores[model].extent
+        return bool(found.low >= 0 and found.high <= 1)
+
+    @lazy
+    def _crossed(self) -> dict[str, Crossed]:
+        """Long integer columns are counted as their labels are found, and never coded."""
+        columns = [self.truth.values, *(column.values for column in self.predicted.values())]
+        signed = all(isinstance(c, np.ndarray) and c.dtype.kind == "i" for c in columns)
+        found = {}
+        for model, column in self.predicted.items() if signed and len(self.truth) >= LEAST_TASK_ROWS else ():
+            if (crossed := cross_integers(self.truth.values, column.values)) is None:
+                return {}
+            found[model] = crossed
+        return found
+
+    @lazy
+    def _distinct(self) -> dict[Column, Any]:
+        if crossed := self._crossed:
+            return {
+                self.truth: np.unique(next(iter(crossed.values())).true),
+                **{self.predicted[model]: np.unique(own.predicted) for model, own in crossed.items()},
+            }
+        columns = [self.truth, *self.predicted.values()]
+        if len(self.truth) >= LEAST_TASK_ROWS:
+            run(lambda column: column.encoded, columns)
+        return {column: column.encoded.values for column in columns}
+
+    @lazy
+    def classes(self) -> Classes:
+        return find_classes(self._distinct, self._labels, self._positive)
+
+    def _class_pair(self, model: str) -> Pair:
+        classes, crossed = self.classes, self._crossed.get(model)
+        if crossed:
+            true, predicted = (np.array([classes.index[v] for v in side.tolist()]) for side in crossed[:2])
+            crossed = Crossed(true, predicted, crossed.count)
+        return Pair(
+            lambda: (self._true_codes, classes.codes_of(self.predicted[model])), classes, crossed=crossed
+        )
+
+    @lazy
+    def _true_codes(self) -> Array:
+        return self.classes.codes_of(self.truth)
+
+    @lazy
+    def _is_positive(self) -> Array:
+        if self.classes.positive is None:
+            raise InputError(
+                f"Scores need to know the positive class. Pass positive=, one of "
+                f"{listing(self.classes.labels)}."
+            )
+        positive = self.classes.labels[self.classes.positive]
+        return self.truth.encoded.recoded([v == positive for v in distinct(self.truth)], 2)
+
+    def pair(self, model: str, kind: Kind) -> Pair:
+        if kind is Kind.NUMBERS:
+            predicted = self.predicted[model]
+            return Pair(
+                lambda: (self.truth.numbers, predicted.numbers),
+                verify=lambda: (self.truth.require_finite(), predicted.require_finite()),
+            )
+        if kind is Kind.CLASSES and model in self.predicted:
+            return self._class_pair(model)
+        scores = self.scores[model]
+        scores.require_present()
+        if kind is Kind.PROBABILITIES and not self.are_probabilities(model):
+            scores.refuse(
+                (scores.numbers < 0) | (scores.numbers > 1),
+                "scores outside [0, 1], which are not probabilities,",
+                "Convert them to probabilities, or ask for ranking metrics such as roc_auc.",
+            )
+        positive, classes = self._is_positive, self.classes.against_rest()
+        if kind is Kind.CLASSES:
+            threshold = self._threshold_for(model)
+            return Pair(lambda: (positive, at_or_above(scores.numbers, threshold)), classes)
+        return Pair(lambda: (positive, scores.numbers), classes, scores.extent)
+
+    def _threshold_for(self, model: str) -> Any:
+        if self.threshold is None and not self.are_probabilities(model):
+            raise InputError(
+                f"{self.scores[model].name} lies outside [0, 1], so there is no default threshold "
+                "to turn it into classes. Pass threshold=."
+            )
+        return 0.5 if self.threshold is None else self.threshold
+
+
+def at_or_above(scores: Array, threshold: Any) -> Array:
+    """Compared exactly: neither the threshold nor an integer score is rounded."""
+    if scores.dtype.kind == "f" or math.isinf(threshold):
+        return np.greater_equal(scores, np.float64(threshold)).view(np.uint8)
+    least = int(threshold) if threshold == int(threshold) else math.ceil(threshold)
+    return np.greater_equal(scores, least).view(np.uint8)

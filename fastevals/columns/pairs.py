@@ -1,0 +1,53 @@
+"""Targets and one model's predictions, in the form that a kind of metric reads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from fastevals._lazy import lazy
+from fastevals._types import Array
+from fastevals.columns.classes import Classes
+from fastevals.kernels.codes import take
+from fastevals.kernels.counting import Crossed
+from fastevals.kernels.keys import Extent
+
+
+class Kind(StrEnum):
+    CLASSES = "classes"
+    SCORES = "scores"
+    PROBABILITIES = "probabilities"
+    NUMBERS = "numbers"
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """Class codes, or 0/1 targets with scores, or two columns of numbers, made on first use.
+
+    Numbers are not yet checked for NaN: a kernel that meets one calls `verify`, which raises.
+    `crossed` counts the pairs of codes, where finding the classes has already done so.
+    """
+
+    make: Callable[[], tuple[Array, Array]]
+    classes: Classes = Classes((), None)
+    extent: Extent | None = None
+    verify: Callable[[], object] = lambda: None
+    crossed: Crossed | None = None
+
+    @lazy
+    def _columns(self) -> tuple[Array, Array]:
+        return self.make()
+
+    @property
+    def truth(self) -> Array:
+        return self._columns[0]
+
+    @property
+    def prediction(self) -> Array:
+        return self._columns[1]
+
+    def holding(self, truth: Array, prediction: Array) -> "Pair":
+        """Other rows of the same kind."""
+        return replace(self, make=lambda: (truth, prediction), crossed=None)
+
+    def take(self, rows: Array) -> "Pair":
+        return self.holding(take(self.truth, rows), take(self.prediction, rows))

@@ -1,0 +1,74 @@
+"""The public handle on bound columns."""
+
+from typing import Any, Unpack
+
+from fastevals._errors import InputError, listing
+from fastevals.columns.dataset import Dataset
+from fastevals.columns.keywords import Columns, require_known
+from fastevals.columns.pairs import Kind
+
+
+class Predictions:
+    """Targets and predictions, checked once. Every verb takes one, and reuses its summaries.
+
+    `data` is a pandas, Polars or DuckDB frame, anything else that exports Arrow, a dict of
+    columns, or the path of a file. With `data`, a string names a column; without it, the keywords
+    hold the values. Rows pair by position. Numeric columns are used in place, so do not change
+    them afterwards.
+
+    Keywords:
+        y_true: The targets.
+        y_pred: Predicted classes or numbers. Several models: a list of names, or a dict.
+        y_score: Scores for the positive class, higher meaning positive. Several as for `y_pred`.
+        task: "classification" or "regression". Otherwise named metrics decide and, failing that,
+            a floating-point `y_pred` means regression.
+        positive: The positive class. Implied for booleans, {0, 1} and {-1, 1}.
+        labels: The classes, in order. By default those seen, sorted.
+        threshold: Turns scores into classes by `score >= threshold`. 0.5 for probabilities.
+        sample_weight: Sampling or importance weights. Their scale changes nothing but `sse`.
+        count: How many identical rows each row stands for.
+        cluster: Rows that share a value are not independent.
+        missing: "error", or "drop" to leave out every row with a null or NaN.
+
+    >>> import fastevals as fe
+    >>> fe.Predictions(fe.datasets.flights(), y_true="late", y_score="p_boosted", missing="drop")
+    <Predictions of 'p_boosted': ... rows, ... dropped>
+    """
+
+    __module__ = "fastevals"
+
+    def __init__(self, data: Any = None, **columns: Unpack[Columns]) -> None:
+        self._dataset = Dataset(data, columns)
+        for column in self._dataset.binding.columns.values():
+            column.require_present()
+        for model in self._dataset.models.scores:
+            self._dataset.frame().pair(model, Kind.SCORES)
+
+    @property
+    def models(self) -> list[str]:
+        """The models' names."""
+        return list(self._dataset.models.names)
+
+    @property
+    def dropped(self) -> int:
+        """The number of rows left out for a missing value."""
+        return self._dataset.binding.dropped
+
+    def __len__(self) -> int:
+        return int(self._dataset.frame().design.rows_per_group[0])
+
+    def __repr__(self) -> str:
+        return f"<Predictions of {listing(self.models)}: {len(self):,} rows, {self.dropped:,} dropped>"
+
+
+def dataset_of(data: Any, columns: Columns) -> Dataset:
+    """What a verb was handed: a `Predictions`, or the arguments of one."""
+    if not isinstance(data, Predictions):
+        return Dataset(data, columns)
+    require_known(columns)
+    if columns:
+        raise InputError(
+            f"{', '.join(columns)} cannot be set here, since the columns are already bound. "
+            "Pass it to fe.Predictions."
+        )
+    return data._dataset

@@ -1,0 +1,43 @@
+"""Checking weights and counts."""
+
+import math
+
+import numpy as np
+
+from fastevals._errors import InputError
+from fastevals._types import Array
+from fastevals.columns.column import Column
+
+MOST_COUNTED_ROWS = 2**53
+
+
+def _non_negative(column: Column) -> None:
+    column.require_finite()
+    if column.extent.low < 0:
+        column.refuse(column.numbers < 0, "negative values", "Weights and counts must be 0 or more.")
+
+
+def scaled_weights(column: Column) -> tuple[Array, float]:
+    """The weights with the largest near 1, so that their powers stay in range, and the divisor.
+
+    The divisor is a power of two, which loses no digits.
+    """
+    _non_negative(column)
+    scale = math.ldexp(1.0, math.frexp(column.extent.high)[1] - 1)
+    return np.divide(column.numbers, scale, dtype=np.float64), scale
+
+
+def checked_counts(column: Column) -> Array:
+    _non_negative(column)
+    counts = column.numbers.astype(np.float64)
+    if column.is_float and (fractional := counts != np.floor(counts)).any():
+        column.refuse(
+            fractional, "fractional values",
+            "A count is a whole number of identical rows; pass other weights as sample_weight.",
+        )  # fmt: skip
+    if counts.sum() >= MOST_COUNTED_ROWS:
+        raise InputError(
+            f"{column.name} adds up to {counts.sum():.3g} rows, and the limit is 2**53. "
+            "If these are weights, pass them as sample_weight."
+        )
+    return counts

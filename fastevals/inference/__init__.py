@@ -1,0 +1,1 @@
+"""From summaries to intervals and tests. Private, but for `Bootstrap`."""

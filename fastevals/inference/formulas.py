@@ -1,0 +1,65 @@
+"""Interval formulas. Each returns the lower and the upper ends, stacked."""
+
+import math
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from fastevals._types import Array
+
+SIDES = np.array([-1.0, 1.0])[:, None, None, None]
+
+
+def normal_quantile(level: float) -> float:
+    return NormalDist().inv_cdf((1 + level) / 2)
+
+
+def t_quantile(level: float, degrees: Array) -> Array:
+    from scipy.special import stdtrit
+
+    return np.asarray(stdtrit(degrees, (1 + level) / 2))
+
+
+def wilson(share: Array, trials: Array, quantile: Any) -> Array:
+    pull = quantile * quantile / trials
+    reach = np.sqrt(pull * (share * (1 - share) + pull / 4))
+    return np.asarray((share + pull / 2 + SIDES * reach) / (1 + pull))
+
+
+def hall(mean: Array, error: Array, skew: Array, quantile: Any) -> Array:
+    """Hall's (1992) transformation of t, which removes its skewness. `skew` is that over √n."""
+    shifted = -SIDES * quantile - skew / 6
+    root = np.cbrt(1 + skew * shifted)
+    # 3 (root - 1) / skew, in a form that holds at a skew of 0.
+    return np.asarray(mean - error * 3 * shifted / (root * root + root + 1))
+
+
+def within_bounds(value: Array, error: Array, quantile: Any, bounds: tuple[float, float]) -> Array:
+    """value ± quantile × error on a scale with no ends: logit for two bounds, log for one."""
+    low, high = bounds
+    reach, above, below = SIDES * quantile * error, value - low, high - value
+    if math.isfinite(low) and math.isfinite(high):
+        odds = below / above * np.exp(-reach * (high - low) / (above * below))
+        return np.asarray(low + (high - low) / (1 + odds))
+    if math.isfinite(low):
+        return np.asarray(low + above * np.exp(reach / above))
+    if math.isfinite(high):
+        return np.asarray(high - below * np.exp(-reach / below))
+    return np.asarray(value + reach)
+
+
+def scale_name(bounds: tuple[float, float]) -> str:
+    return ("", "log ", "logit ")[sum(map(math.isfinite, bounds))]
+
+
+def newcombe(auc: Array, negatives: Array, positives: Array, quantile: Any) -> Array:
+    """Newcombe's (2006) score interval for the AUC, by bisection from each end of [0, 1]."""
+    per_pair, others = quantile * quantile / (negatives * positives), (negatives + positives) / 2 - 1
+    inside, outside = np.broadcast_arrays(auc, (SIDES + 1) / 2)
+    for _ in range(52):
+        x = (inside + outside) / 2
+        variance = x * (1 - x) * (1 + others * ((1 - x) / (2 - x) + x / (1 + x)))
+        holds = (auc - x) ** 2 <= per_pair * variance
+        inside, outside = np.where(holds, x, inside), np.where(holds, outside, x)
+    return inside

@@ -1,0 +1,6 @@
+"""Metrics that take a parameter or a function. All others go by name, such as "roc_auc"."""
+
+from fastevals.metrics._metric import Metric
+from fastevals.metrics._user import from_counts, from_function, mean_of
+
+__all__ = ["Metric", "from_counts", "from_function", "mean_of"]

@@ -1,0 +1,57 @@
+"""Every named metric, and finding the ones that a call asks for."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from fastevals._errors import InputError, listing, suggestion
+from fastevals.metrics._classes import AVERAGES, OVERALL, PER_CLASS, averaged
+from fastevals.metrics._metric import Definition, Metric
+from fastevals.metrics._numbers import NUMBERS
+from fastevals.metrics._scores import SCORES
+
+Metrics = str | Metric | Iterable[str | Metric] | None
+
+NAMED = {metric.name: metric for metric in (*OVERALL, *PER_CLASS, *SCORES, *NUMBERS)}
+CATALOGUE = NAMED | {
+    f"{metric.name}_{average}": averaged(metric, average)
+    for metric in PER_CLASS
+    for average in AVERAGES
+}
+DEFAULTS = [
+    NAMED[name]
+    for name in (
+        *("roc_auc", "average_precision", "log_loss", "brier"),
+        *("accuracy", "balanced_accuracy", "precision", "recall", "f1", "mcc"),
+        *("mse", "rmse", "mae", "r2"),
+    )
+]
+
+
+def definition_of(metric: Any) -> Definition:
+    if isinstance(metric, Metric):
+        return metric._definition
+    if not isinstance(metric, str):
+        raise InputError(
+            f"A metric is a name or an object from fe.metrics, not {metric!r}. "
+            "Wrap a function with fe.metrics.from_function(name, f)."
+        )
+    if metric not in CATALOGUE:
+        raise InputError(
+            f"There is no metric {metric!r}.{suggestion(metric, CATALOGUE)} "
+            f"The names are {listing(NAMED, len(NAMED))}."
+        )
+    return CATALOGUE[metric]
+
+
+def definitions_of(metrics: Metrics) -> list[Definition] | None:
+    if metrics is None:
+        return None
+    several = isinstance(metrics, Iterable) and not isinstance(metrics, str)
+    listed: Any = metrics if several else [metrics]
+    found = list(dict.fromkeys(map(definition_of, listed)))
+    if not found:
+        raise InputError("metrics is empty. Name at least one, or leave it out for the defaults.")
+    names = [metric.name for metric in found]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"Two metrics are called {repeated[0]!r}. Give each its own name.")
+    return found

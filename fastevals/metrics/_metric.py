@@ -1,0 +1,76 @@
+"""The declaration of a metric."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Literal, NamedTuple
+
+from fastevals._types import Array
+from fastevals.columns.pairs import Kind
+from fastevals.summaries.base import Statistic
+
+Direction = Literal["higher", "lower", "zero"]
+
+SHARE = (0.0, 1.0)
+SIGNED = (-1.0, 1.0)
+LOSS = (0.0, math.inf)
+ANY = (-math.inf, math.inf)
+
+
+class Shape(Enum):
+    """How a metric's default interval is built."""
+
+    HALL = auto()
+    WILSON = auto()
+    DELONG = auto()
+    DELTA = auto()
+    PERCENTILE = auto()
+    BCA = auto()
+    NONE = auto()
+
+
+class Scale(NamedTuple):
+    """An increasing map to the quantity that the interval is built for, and its inverse."""
+
+    to: Callable[[Array], Array]
+    back: Callable[[Array], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    """`reads` is None for users' functions, which get a model's column as it is."""
+
+    name: str
+    about: str
+    reads: Kind | None
+    statistic: Statistic
+    direction: Direction | None
+    bounds: tuple[float, float]
+    shape: Shape
+    undefined: str = "the numbers overflow float64"
+    scale: Scale | None = None
+    source: str = ""
+    grows_with_rows: bool = False
+
+
+class Metric:
+    """A metric to pass in `metrics=`. The functions of `fastevals.metrics` make them.
+
+    >>> import fastevals as fe
+    >>> fe.metrics.mean_of("cubed", lambda y, p: abs(y - p) ** 3).name
+    'cubed'
+    """
+
+    __module__ = "fastevals.metrics"
+
+    def __init__(self, definition: Definition) -> None:
+        self._definition = definition
+
+    @property
+    def name(self) -> str:
+        """What results call it."""
+        return self._definition.name
+
+    def __repr__(self) -> str:
+        return f"<Metric {self.name}>"

@@ -1,0 +1,94 @@
+"""Metrics of predicted numbers."""
+
+import math
+
+import numpy as np
+
+from fastevals._types import Array
+from fastevals.columns.pairs import Kind
+from fastevals.kernels.terms import Term
+from fastevals.metrics._metric import ANY, LOSS, SIGNED, Definition, Scale, Shape
+from fastevals.summaries.moments import OfMeans
+from fastevals.summaries.rank_statistics import MedianError
+from fastevals.summaries.rows import LargestError, OwnSummary, RankCorrelation
+from fastevals.summaries.sums import Feature
+
+_UP_TO_ONE = (-math.inf, 1.0)
+_CONSTANT_TARGET = "the targets are constant"
+_CONSTANT_COLUMN = "the targets or the predictions are constant"
+_TRUTH = (Term.TRUTH, Term.SQUARED_TRUTH)
+
+
+def _of(*terms: Term) -> tuple[Feature, ...]:
+    return tuple(Feature(term) for term in terms)
+
+
+def _variance(mean: Array, mean_square: Array) -> Array:
+    """NaN for a constant, which centring makes exactly 0, or in a resample 0 but for rounding."""
+    variance = mean_square - mean * mean
+    return np.where(variance.real > 1e-14 * mean_square.real, variance, np.nan)
+
+
+NUMBERS = [
+    Definition(
+        "mse", "The mean squared error", Kind.NUMBERS,
+        OfMeans(_of(Term.SQUARED_ERROR)), "lower", LOSS, Shape.HALL,
+    ),
+    Definition(
+        "rmse", "The square root of `mse`", Kind.NUMBERS,
+        OfMeans(_of(Term.SQUARED_ERROR), np.sqrt), "lower", LOSS, Shape.HALL,
+        scale=Scale(np.square, np.sqrt),
+    ),
+    Definition(
+        "mae", "The mean absolute error", Kind.NUMBERS,
+        OfMeans(_of(Term.ABSOLUTE_ERROR)), "lower", LOSS, Shape.HALL,
+    ),
+    Definition(
+        "r2", "1 − `mse` / variance of the targets", Kind.NUMBERS,
+        OfMeans(_of(Term.SQUARED_ERROR, *_TRUTH), lambda mse, y, yy: 1 - mse / _variance(y, yy)),
+        "higher", _UP_TO_ONE, Shape.DELTA, _CONSTANT_TARGET,
+    ),
+    Definition(
+        "sse", "The sum of squared errors, with no factor of one half", Kind.NUMBERS,
+        OfMeans(_of(Term.SQUARED_ERROR), summed=True), "lower", LOSS, Shape.HALL,
+        grows_with_rows=True,
+    ),
+    Definition(
+        "bias", "The mean of prediction − target", Kind.NUMBERS,
+        OfMeans(_of(Term.ERROR)), "zero", ANY, Shape.HALL,
+    ),
+    Definition(
+        "mape", "The mean absolute error relative to the target, as a fraction", Kind.NUMBERS,
+        OfMeans(_of(Term.RELATIVE_ERROR)), "lower", LOSS, Shape.HALL, "a target is zero",
+    ),
+    Definition(
+        "explained_variance", "1 − variance of the errors / variance of the targets", Kind.NUMBERS,
+        OfMeans(
+            _of(Term.RESIDUAL, Term.SQUARED_RESIDUAL, *_TRUTH),
+            lambda e, ee, y, yy: 1 - (ee - e * e) / _variance(y, yy),
+        ),
+        "higher", _UP_TO_ONE, Shape.DELTA, _CONSTANT_TARGET,
+    ),
+    Definition(
+        "max_error", "The largest absolute error", Kind.NUMBERS,
+        OwnSummary(LargestError), "lower", LOSS, Shape.NONE,
+    ),
+    Definition(
+        "median_ae", "The median absolute error", Kind.NUMBERS,
+        MedianError(), "lower", LOSS, Shape.PERCENTILE,
+    ),
+    Definition(
+        "pearson", "The correlation of predictions and targets", Kind.NUMBERS,
+        OfMeans(
+            _of(*_TRUTH, Term.PREDICTION, Term.SQUARED_PREDICTION, Term.PRODUCT),
+            lambda y, yy, p, pp, yp: (
+                (yp - y * p) / (np.sqrt(_variance(y, yy)) * np.sqrt(_variance(p, pp)))
+            ),
+        ),
+        "higher", SIGNED, Shape.DELTA, _CONSTANT_COLUMN,
+    ),
+    Definition(
+        "spearman", "The correlation of their mid-ranks", Kind.NUMBERS,
+        OwnSummary(RankCorrelation), "higher", SIGNED, Shape.DELTA, _CONSTANT_COLUMN,
+    ),
+]  # fmt: skip

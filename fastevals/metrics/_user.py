@@ -1,0 +1,93 @@
+"""Three routes to a metric of the user's own."""
+
+from collections.abc import Callable
+from functools import partial
+from numbers import Real
+from typing import Any, Literal
+
+from fastevals._errors import InputError, require_choice
+from fastevals._types import Array
+from fastevals.columns.pairs import Kind
+from fastevals.kernels.terms import Term
+from fastevals.metrics._metric import ANY, Definition, Metric, Shape
+from fastevals.summaries.base import Statistic
+from fastevals.summaries.class_statistics import UserFormula
+from fastevals.summaries.moments import OfMeans
+from fastevals.summaries.rows import OwnSummary
+from fastevals.summaries.sums import Feature
+from fastevals.summaries.user import Called, Losses
+
+Better = Literal["higher", "lower"] | None
+Bounds = tuple[float | None, float | None] | None
+
+
+def mean_of(
+    name: str, loss: Callable[[Array, Array], Any], *, direction: Better = None, bounds: Bounds = None
+) -> Metric:
+    """The mean of a vectorised `loss(y_true, y_pred)`, with every interval at kernel speed.
+
+    With scores, `y_true` is 1 for the positive class and 0 otherwise. `direction` says whether
+    "higher" or "lower" is better, and `bounds` is the range that intervals must keep to.
+
+    >>> import fastevals as fe
+    >>> close = fe.metrics.mean_of("close", lambda y, p: abs(y - p) < 1, bounds=(0, 1))
+    >>> fe.evaluate(y_true=[1.0, 2, 3, 4], y_pred=[1.5, 2, 5, 4], metrics=close)["close"].value
+    0.75
+    """
+    statistic = OfMeans((Feature(Term.ERROR),), derive=Losses(name, loss))
+    return _metric(name, loss, None, statistic, direction, bounds, Shape.HALL)
+
+
+def from_counts(
+    name: str, formula: Callable[[Array, Array, Array, Array], Any], *,
+    direction: Better = None, bounds: Bounds = None,
+) -> Metric:  # fmt: skip
+    """An elementwise `formula(tp, fp, fn, tn)` of the positive class, or of each class.
+
+    Weighted counts are scaled to add up to the number of rows. Options as for `mean_of`.
+
+    >>> import fastevals as fe
+    >>> jaccard = fe.metrics.from_counts("jaccard", lambda tp, fp, fn, tn: tp / (tp + fp + fn))
+    >>> fe.evaluate(y_true=[1, 1, 0, 0], y_pred=[1, 0, 0, 0], metrics=jaccard)["jaccard"].value
+    0.5
+    """
+    return _metric(name, formula, Kind.CLASSES, UserFormula(formula), direction, bounds, Shape.DELTA)
+
+
+def from_function(
+    name: str, f: Callable[..., Any], *, direction: Better = None, bounds: Bounds = None
+) -> Metric:
+    """Any `f(y_true, y_pred) -> float`, bootstrapped by calling it on every resample.
+
+    Under weights, `f` must take `sample_weight`. It may be called from several threads, and
+    a resample on which it raises ValueError counts as undefined. Options as for `mean_of`.
+
+    >>> import fastevals as fe, numpy as np
+    >>> p75 = fe.metrics.from_function("p75", lambda y, p: np.quantile(abs(y - p), 0.75))
+    >>> fe.evaluate(y_true=[0.5] * 5, y_pred=[0.5, 1.5, 2.5, 3.5, 4.5], metrics=p75)["p75"].value
+    3.0
+    """
+    statistic = OwnSummary(partial(Called, name, f))
+    return _metric(name, f, None, statistic, direction, bounds, Shape.BCA)
+
+
+def _metric(
+    name: str, function: Any, reads: Kind | None, statistic: Statistic,
+    direction: Better, bounds: Bounds, shape: Shape,
+) -> Metric:  # fmt: skip
+    if not isinstance(name, str) or not name or not callable(function):
+        raise InputError("A metric of your own takes a name and then a function.")
+    if direction is not None:
+        require_choice("direction", direction, ("higher", "lower"))
+    undefined = "its function gave no finite number"
+    return Metric(Definition(name, "", reads, statistic, direction, _range(bounds), shape, undefined))
+
+
+def _range(bounds: Any) -> tuple[float, float]:
+    if bounds is None:
+        return ANY
+    if isinstance(bounds, tuple | list) and len(bounds) == 2:
+        low, high = (limit if end is None else end for end, limit in zip(bounds, ANY, strict=True))
+        if isinstance(low, Real) and isinstance(high, Real) and float(low) < float(high):
+            return float(low), float(high)
+    raise InputError(f"bounds must be (low, high), with None for an open end, not {bounds!r}.")

@@ -1,0 +1,53 @@
+"""One row of a report."""
+
+from typing import Any
+
+from fastevals._types import Array
+from fastevals.results.rounding import UNDEFINED, with_interval
+
+
+class Estimate:
+    """A value with its interval. Each of the row's columns is an attribute.
+
+    After a bootstrap, `replicates` holds the value in each resample, NaN where undefined.
+
+    >>> import fastevals as fe
+    >>> accuracy = fe.evaluate(y_true=[0, 1] * 50, y_pred=[0, 1, 1, 1] * 25)["accuracy"]
+    >>> accuracy, accuracy.method, float(accuracy)
+    (0.750 [0.657, 0.825], 'wilson', 0.75)
+    """
+
+    __module__ = "fastevals"
+
+    model: str
+    metric: str
+    label: Any
+    value: float
+    std_error: float
+    lower: float
+    upper: float
+    level: float
+    method: str
+    n: int
+    note: str
+    replicates: Array | None
+
+    def __init__(self, row: dict[str, Any], replicates: Array | None) -> None:
+        vars(self).update(row, replicates=replicates)
+
+    def __getattr__(self, column: str) -> Any:
+        raise AttributeError(f"This estimate has no column {column!r}.")
+
+    def __setattr__(self, column: str, value: Any) -> None:
+        raise AttributeError("An estimate cannot be changed.")
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        value, interval = with_interval(self.value, self.lower, self.upper)
+        shown = "nan" if value == UNDEFINED else value if interval == UNDEFINED else f"{value} {interval}"
+        return f"{shown} ({self.note})" if self.note else shown

@@ -1,0 +1,65 @@
+"""Tables as JSON and CSV, and writing files whole."""
+
+import json
+import math
+import os
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from fastevals._errors import InputError
+
+# A spreadsheet would run text that starts like this, unless it is just a number.
+_FORMULA = r"^[=+\-@\t\r]"
+_NUMBER = r"^[-+]?\d+(\.\d+)?$"
+
+
+def as_json(table: pa.Table) -> str:
+    """A list of rows. JSON has no NaN or infinity: they become null, "inf" and "-inf"."""
+
+    def safe(value: Any) -> Any:
+        if isinstance(value, float) and not math.isfinite(value):
+            return None if math.isnan(value) else str(value)
+        return value
+
+    rows = ({name: safe(value) for name, value in row.items()} for row in table.to_pylist())
+    return "[" + ",\n ".join(json.dumps(row, ensure_ascii=False, default=str) for row in rows) + "]"
+
+
+def _defused(column: Any) -> Any:
+    import pyarrow.compute as pc
+
+    if not pa.types.is_string(column.type):
+        return column
+    risky = pc.and_not(pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _NUMBER))
+    return pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column)
+
+
+def as_csv(table: pa.Table) -> str:
+    from pyarrow import csv
+
+    names = _defused(pa.array(table.column_names)).to_pylist()
+    sink = pa.BufferOutputStream()
+    csv.write_csv(pa.table([_defused(column) for column in table.columns], names=names), sink)
+    return str(sink.getvalue().to_pybytes().decode())
+
+
+def write_whole(path: str | os.PathLike[str], write: Callable[[Path], object]) -> None:
+    """Let `write` fill a draft beside `path`, and only then put that in its place."""
+    target = Path(path).expanduser().resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    try:
+        write(draft)
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        draft.replace(target)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise InputError(f"Cannot write {path}: {reason}. Check the folder.") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()

@@ -1,0 +1,62 @@
+"""A progress bar that appears only once work has taken a while."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+_DELAY_SECONDS = 1.0
+
+
+def is_watched() -> bool:
+    """Whether a person is at a terminal or a notebook."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    return hasattr(shell, "kernel") or bool(sys.stderr and sys.stderr.isatty())
+
+
+class ProgressBar:
+    """`forced` shows it from the start, and wherever standard error leads."""
+
+    def __init__(self, forced: bool) -> None:
+        self._forced = forced
+        self._due = time.monotonic() + (0 if forced else _DELAY_SECONDS)
+        self._lock = threading.Lock()
+        self._display: Any = None
+        self._closed = False
+
+    def start_job(self, what: str, total: int) -> Callable[[int], None]:
+        done = 0
+
+        def advance(amount: int) -> None:
+            nonlocal done
+            with self._lock:
+                done += amount
+                if self._display is None and time.monotonic() >= self._due and not self._closed:
+                    self._open()
+                if self._display is not None and not self._closed:
+                    task = self._display.task_ids[0]
+                    self._display.update(task, description=what, total=total, completed=done)
+
+        return advance
+
+    def _open(self) -> None:
+        if not (self._forced or is_watched()):
+            self._closed = True
+            return
+        from rich.console import Console
+        from rich.progress import Progress
+
+        console = Console(stderr=True)
+        self._display = Progress(
+            console=console, transient=console.is_terminal or console.is_jupyter,
+            redirect_stdout=False, redirect_stderr=False,
+        )  # fmt: skip
+        self._display.add_task("")
+        self._display.start()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._display is not None:
+                self._display.stop()

@@ -1,0 +1,193 @@
+"""The result of an evaluation."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, Literal
+
+import pyarrow as pa
+
+from fastevals._errors import InputError, require_choice
+from fastevals._types import Array
+from fastevals.results.context import Context
+from fastevals.results.estimate import Estimate
+from fastevals.results.result import Result
+from fastevals.results.rounding import UNDEFINED, cell, percent, plus_minus, with_interval
+from fastevals.results.selection import group_keys, matching, require_one
+from fastevals.results.view import View
+
+Row = dict[str, Any]
+
+
+class Report(Result):
+    """Metrics with their intervals: a row per group, model, metric and class.
+
+    The columns are the `by` columns, then model, metric, label, value, std_error, lower, upper,
+    level, method, n and note. An undefined value is NaN, with the reason in note.
+
+    >>> import fastevals as fe
+    >>> report = fe.evaluate(y_true=[34.0, -6, 3, 9], y_pred=[15.0, -9, 2, 8])
+    >>> report.task, report["mse"].value, report.get("mae", model="model").value
+    ('regression', 93.0, 6.0)
+    """
+
+    __module__ = "fastevals"
+    _KEYS: ClassVar[tuple[str, ...]] = ("model", "metric", "label")
+    _ESTIMATED: ClassVar[str] = "the metric's true value"
+
+    def __init__(
+        self, table: pa.Table, context: Context, deviations: Array,
+        replicates: Callable[[int], Array | None],
+    ) -> None:  # fmt: skip
+        super().__init__(table)
+        self._context, self._deviations, self._replicates = context, deviations, replicates
+
+    @property
+    def task(self) -> str:
+        """Either "classification" or "regression"."""
+        return self._context.task
+
+    @property
+    def dropped(self) -> int:
+        """The number of rows left out for a missing value."""
+        return self._context.dropped
+
+    @property
+    def _keys(self) -> list[str]:
+        return [*self._context.by, *self._KEYS]
+
+    def get(self, metric: Any, group: Any = None, **where: Any) -> Estimate:
+        """The one row for `metric`, narrowed by group and by columns such as `model` or `label`.
+
+        With several `by` columns, `group` is a tuple or a dict.
+        """
+        keys = {"metric": getattr(metric, "name", metric), **group_keys(group, self._context.by)}
+        rows = matching(self._table, keys | where)
+        require_one(self._table, rows, self._keys, self._context.by)
+        return self._estimate(int(rows[0]))
+
+    def __getitem__(self, metric: Any) -> Estimate:
+        return self.get(metric)
+
+    def __contains__(self, metric: Any) -> bool:
+        return getattr(metric, "name", metric) in self._table["metric"].unique().to_pylist()
+
+    def __iter__(self) -> Iterator[Estimate]:
+        return map(self._estimate, range(len(self)))
+
+    def _estimate(self, index: int) -> Estimate:
+        return Estimate(self._table.slice(index, 1).to_pylist()[0], self._replicates(index))
+
+    def _metric_title(self, row: Row, joined: str) -> str:
+        """The metric's name, and its class unless that is the positive one."""
+        per_class = row["label"] is not None and self._context.positive is None
+        return joined.format(row["metric"], row["label"]) if per_class else str(row["metric"])
+
+    def to_dict(self) -> dict[str, float]:
+        """Flat numbers for an experiment tracker, under keys like "p_boosted/roc_auc.lower".
+
+        A key joins the group, the model unless it is unnamed, and the metric with its class.
+        """
+        flat: dict[str, float] = {}
+        for row in self._table.to_pylist():
+            path = [_key_text(row[name]) for name in self._keys[:-2] if (name, row[name]) != ("model", "model")]
+            key = "/".join([*path, self._metric_title(row, "{}_{}")])
+            own = {key: row["value"]}
+            if not math.isnan(row["lower"]):
+                own |= {f"{key}.{column}": row[column] for column in ("std_error", "lower", "upper")}
+            if own.keys() & flat.keys():
+                raise InputError(f"Two rows would share the key {key!r}. Use to_arrow() instead.")
+            flat |= own
+        return flat
+
+    def format(
+        self,
+        uncertainty: Literal["interval", "se", "sd"] = "interval",
+        *,
+        style: Literal["markdown", "latex"] = "markdown",
+    ) -> str:
+        """A table of models by metrics, with a line that says what its uncertainty is."""
+        require_choice("uncertainty", uncertainty, ("interval", "se", "sd"))
+        require_choice("style", style, ("markdown", "latex"))
+        rows, keys, notes = self._table.to_pylist(), self._keys[:-2], _Footnotes()
+        grid: dict[tuple[Any, ...], dict[str, str]] = {}
+        for row, deviation in zip(rows, self._deviations, strict=True):
+            if uncertainty == "interval":
+                value, interval = with_interval(row["value"], row["lower"], row["upper"])
+                text = value if interval == UNDEFINED else f"{value} {interval}"
+            else:
+                text = plus_minus(row["value"], row["std_error"] if uncertainty == "se" else deviation)
+            own = grid.setdefault(tuple(row[key] for key in keys), {})
+            own[self._metric_title(row, "{} ({})")] = f"{text} {notes.mark(row['note'])}".strip()
+        metrics = list(dict.fromkeys(metric for own in grid.values() for metric in own))
+        view = View(
+            [*keys, *metrics],
+            [[*map(_key_text, key), *(own.get(m, "") for m in metrics)] for key, own in grid.items()],
+            range(len(keys), len(keys) + len(metrics)),
+            footer=[self._legend(uncertainty, rows), *notes.lines()],
+        )
+        return view.markdown() if style == "markdown" else view.latex()
+
+    def _legend(self, uncertainty: str, rows: list[Row]) -> str:
+        unit = "cluster" if self._context.clusters else "row"
+        if all(math.isnan(row["lower"]) for row in rows):
+            return "Values only: there are no intervals."
+        if uncertainty == "interval":
+            return f"Brackets hold {percent(rows[0]['level'])} confidence intervals, over {unit}s."
+        if uncertainty == "se":
+            return f"± is one standard error, over {unit}s."
+        return (
+            f"± is one standard deviation between {unit}s (the standard error × √{unit}s). "
+            "It is not the uncertainty of the value."
+        )
+
+    def _extra_cells(self, row: Row) -> dict[str, str]:
+        return {}
+
+    def _view(self, most: int) -> View:
+        rows, more = self._shown(most)
+        keys = [key for key in self._keys if not self._goes_unsaid(key, rows)]
+        notes, level, table = _Footnotes(), rows[0]["level"], []
+        for row in rows:
+            value, interval = with_interval(row["value"], row["lower"], row["upper"])
+            cells = {"value": value}
+            cells |= {} if math.isnan(level) else {f"{percent(level)} interval": interval}
+            cells |= self._extra_cells(row) | ({"n": f"{row['n']:,}"} if self._context.by else {})
+            named = [cell(row[key]) if key == "label" else _key_text(row[key]) for key in keys]
+            table.append([*named, *cells.values(), notes.mark(row["note"])])
+        headers, width = [*keys, *cells, "note"], None if notes.lines() else -1
+        meaning = [] if math.isnan(level) else [self._context.meaning(level, self._ESTIMATED), _methods(rows)]
+        return View(
+            headers[:width], [row[:width] for row in table], range(len(keys), len(headers) - 1),
+            len(keys) - ("label" in keys), self._context.title(),
+            [*more, *notes.lines(), *filter(None, meaning), *self._footer],
+        )  # fmt: skip
+
+    def _goes_unsaid(self, key: str, rows: list[Row]) -> bool:
+        usual = {"model": ["model"], "label": [None, self._context.positive]}.get(key, [])
+        return all(row[key] in usual for row in rows)
+
+
+def _key_text(value: Any) -> str:
+    return "(null)" if value is None else str(value)
+
+
+def _methods(rows: Sequence[Row]) -> str:
+    users: dict[str, dict[str, None]] = {}
+    for row in rows:
+        if not math.isnan(row["lower"]):
+            users.setdefault(row["method"], {})[row["metric"]] = None
+    if len(users) == 1:
+        return f"Method: {next(iter(users))}."
+    listed = "; ".join(f"{method} for {', '.join(metrics)}" for method, metrics in users.items())
+    return f"Methods: {listed}." if users else ""
+
+
+class _Footnotes:
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def mark(self, note: str) -> str:
+        return f"({self._numbers.setdefault(note, len(self._numbers) + 1)})" if note else ""
+
+    def lines(self) -> list[str]:
+        return [f"({number}) {note[0].upper()}{note[1:]}." for note, number in self._numbers.items()]

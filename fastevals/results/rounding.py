@@ -1,0 +1,53 @@
+"""Writing numbers to the precision that their uncertainty warrants."""
+
+import math
+from typing import Any
+
+UNDEFINED = "–"
+
+
+def _written(numbers: list[float], uncertainty: float, digits: int) -> list[str]:
+    """`numbers` down to the place of the `digits`-th significant digit of `uncertainty`."""
+    if not 0 < uncertainty < math.inf:
+        return [plain(number) for number in numbers]
+    place = math.floor(math.log10(uncertainty)) - digits + 1
+    largest = max((abs(number) for number in numbers if math.isfinite(number)), default=0)
+    exponent = math.floor(math.log10(largest)) if largest else place
+    place = max(place, exponent - 15)
+    if -5 <= exponent < 12:
+        return [f"{round(number, -place) + 0.0:,.{max(-place, 0)}f}" for number in numbers]
+    decimals = max(exponent - place, 0)
+    return [f"{number / 10.0**exponent:.{decimals}f}e{exponent}" for number in numbers]
+
+
+def plain(number: float) -> str:
+    if math.isnan(number):
+        return UNDEFINED
+    return f"{number:,.0f}" if 1000 <= abs(number) < 1e12 else f"{number + 0.0:.4g}"
+
+
+def with_interval(value: float, lower: float, upper: float) -> tuple[str, str]:
+    if math.isnan(value + lower + upper):
+        return plain(value), UNDEFINED
+    # Down to the standard error's first digit, or its second where that gives the value a third.
+    error = (upper - lower) / 4
+    error = max(min(error, max(abs(lower), abs(upper)) / 100), error / 10)
+    shown, low, high = _written([value, lower, upper], error, 1)
+    return shown, f"[{low}, {high}]"
+
+
+def plus_minus(value: float, uncertainty: float) -> str:
+    if math.isnan(value + uncertainty):
+        return plain(value)
+    return " ± ".join(_written([value, uncertainty], uncertainty, 2))
+
+
+def percent(level: float) -> str:
+    return f"{level * 100:.10g}%"
+
+
+def cell(value: Any) -> str:
+    """Any entry of a table."""
+    if isinstance(value, float):
+        return plain(value)
+    return "" if value is None else str(value)

@@ -1,0 +1,60 @@
+"""Finding rows of a result by their keys."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fastevals._errors import InputError, listing, suggestion
+from fastevals._types import Array
+
+
+def group_keys(group: Any, by: Sequence[str]) -> dict[str, Any]:
+    """A group given as its value, a tuple of values or a dict, by column."""
+    if group is None:
+        return {}
+    if isinstance(group, Mapping):
+        return {f"by_{name}" if f"by_{name}" in by else name: value for name, value in group.items()}
+    values = group if isinstance(group, tuple) else (group,)
+    if len(values) != len(by):
+        grouped = f"by {listing(by)}" if by else "by nothing"
+        raise InputError(f"group={group!r} does not fit a result that is grouped {grouped}.")
+    return dict(zip(by, values, strict=True))
+
+
+def matching(table: pa.Table, where: Mapping[str, Any]) -> Array:
+    """The numbers of the rows that have all these values, of which there is at least one."""
+    rows = np.arange(table.num_rows)
+    for name, wanted in where.items():
+        if name not in table.column_names:
+            raise InputError(f"The result has no column {name!r}.{suggestion(name, table.column_names)}")
+        coded = table[name].combine_chunks().dictionary_encode(null_encoding="encode")
+        values, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()[rows]
+        hits = np.array([_same(value, wanted) for value in values], bool)[codes]
+        if not hits.any():
+            present = [values[code] for code in np.unique(codes)]
+            raise InputError(
+                f"No row has {name}={wanted!r}.{suggestion(wanted, map(str, present))} "
+                f"The choices are {listing(present, 12)}."
+            )
+        rows = rows[hits]
+    return rows
+
+
+def _same(value: Any, wanted: Any) -> bool:
+    dated = hasattr(value, "isoformat") and wanted in (value.isoformat(), str(value))
+    return bool(dated or value == wanted)
+
+
+def require_one(table: pa.Table, rows: Array, keys: Sequence[str], by: Sequence[str]) -> None:
+    """Refuse rows that differ in any of the columns `keys`, saying how to choose."""
+    for name in keys:
+        values = table[name].take(rows).unique().to_pylist() if len(rows) > 1 else []
+        if len(values) > 1:
+            option = "group" if name in by else name
+            null = " (the null group is group=(None,))" if name in by and None in values else ""
+            raise InputError(
+                f"Several rows match, with {name} being {listing(values)}. "
+                f"Choose one with {option}={null}."
+            )

@@ -1,0 +1,1 @@
+"""One file per verb. Private: the verbs are exported by `fastevals`."""

@@ -1,0 +1,22 @@
+"""The setting that every verb runs in."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import numpy as np
+
+from fastevals.inference.progress import reporting_to
+from fastevals.kernels.pool import using_threads
+from fastevals.results.progress_bar import ProgressBar
+
+
+@contextmanager
+def running(threads: int | None, progress: bool | None = False) -> Iterator[None]:
+    """0/0 is how a formula says "undefined", so NumPy's warnings are off."""
+    with (
+        using_threads(threads),
+        np.errstate(all="ignore"),
+        closing(ProgressBar(forced=bool(progress))) as bar,
+        reporting_to(None if progress is False else bar.start_job),
+    ):
+        yield

@@ -1,0 +1,60 @@
+"""How good is each model?"""
+
+import math
+from typing import Any, Unpack
+
+from fastevals._types import Array
+from fastevals.columns.dataset import Dataset
+from fastevals.columns.frame import Frame
+from fastevals.columns.keywords import Columns
+from fastevals.columns.predictions import dataset_of
+from fastevals.inference.estimation import estimate
+from fastevals.inference.measures import measure, plan
+from fastevals.inference.options import Bootstrap, Interval, Request, request_of
+from fastevals.metrics._catalogue import Metrics, definitions_of
+from fastevals.results.report import Report
+from fastevals.studies._running import running
+from fastevals.studies._tidy import Rows, report_of
+
+
+def evaluate(
+    data: Any = None,
+    *,
+    metrics: Metrics = None,
+    by: Any = None,
+    interval: Interval = "analytic",
+    level: float = 0.95,
+    threads: int | None = None,
+    progress: bool | None = None,
+    **columns: Unpack[Columns],
+) -> Report:
+    """Each model's metrics, with confidence intervals.
+
+    Args:
+        data: A `Predictions`, or its `data`, with its keywords as `columns`.
+        metrics: Names, or objects from `fastevals.metrics`. By default, the usual ones.
+        by: One or more columns, whose groups are each evaluated on their own.
+        interval: "analytic" (the best closed form), "wald" (value ± z × standard error),
+            "bootstrap", a `Bootstrap`, or None.
+        level: The intervals' confidence level.
+        threads: By default FASTEVALS_THREADS, or else the usable CPUs.
+        progress: By default, a bar on a terminal or in a notebook once work passes a second.
+
+    >>> import fastevals as fe
+    >>> y, scores = [0, 0, 1, 0, 1, 1] * 50, [0.1, 0.2, 0.3, 0.4, 0.8, 0.9] * 50
+    >>> fe.evaluate(y_true=y, y_score=scores)["roc_auc"]
+    0.889 [0.848, 0.920]
+    """
+    request, definitions = request_of(interval, level), definitions_of(metrics)
+    with running(threads, progress):
+        dataset = dataset_of(data, columns)
+        planned, frame = plan(dataset.models, definitions), dataset.frame(by)
+        measures = measure(frame, planned.wanted)
+        rows = Rows(measures, estimate(measures, request, strata_of(dataset, frame, request)))
+        return report_of(dataset, frame, planned, rows, math.nan if interval is None else level)
+
+
+def strata_of(dataset: Dataset, frame: Frame, request: Request) -> Array | None:
+    if not isinstance(request.interval, Bootstrap) or request.interval.strata is None:
+        return None
+    return frame.arranged(dataset.codes("strata", request.interval.strata))

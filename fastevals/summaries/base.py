@@ -1,0 +1,141 @@
+"""What all summaries have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from fastevals._types import Array
+from fastevals.columns.design import Design
+from fastevals.columns.pairs import Pair
+from fastevals.kernels.draws import Draws
+from fastevals.kernels.moments import power_sums
+
+COMPLEX_STEP = 1e-100
+
+
+class Spread(NamedTuple):
+    """How a statistic varies over independent units, from its influence values u.
+
+    `skew` is Σu³ / (Σu²)^1.5, where the summary alone gives it. `sizes` lists, on demand, the
+    effective numbers of trials behind the value, for intervals that work without a variance.
+    """
+
+    variance: Array
+    skew: Array | None
+    units: Array
+    clustered: bool
+    sizes: Callable[[], Sequence[Array]] | None = None
+
+
+class Note(NamedTuple):
+    """`text` applies where `counts` is not zero, and may show that number as {}."""
+
+    counts: Array
+    text: str
+
+
+class Statistic(ABC):
+    """A number to be read off a summary."""
+
+    smooth: ClassVar[bool] = True
+
+    @abstractmethod
+    def summary_key(self) -> Hashable:
+        """Statistics with equal keys share a summary."""
+
+    @abstractmethod
+    def summarise(self, pair: Pair, design: Design, statistics: Sequence[Any]) -> "Summary":
+        """The summary for `statistics`, which all have this one's key."""
+
+
+class Replicates(Protocol):
+    def value(self, statistic: Any) -> Array: ...
+
+    def spread(self, statistic: Any) -> Spread | None: ...
+
+
+class Summary(ABC):
+    """One model's rows, boiled down."""
+
+    spread_in_replicates: ClassVar[bool] = False
+
+    def __init__(self, pair: Pair, design: Design) -> None:
+        self.pair, self.design = pair, design
+
+    @abstractmethod
+    def value(self, statistic: Any) -> Array: ...
+
+    def serves(self, statistics: Sequence[Any]) -> bool:
+        return True
+
+    def labels(self, statistic: Any) -> Sequence[Any]:
+        """The class of each of the statistic's values."""
+        return [None]
+
+    def notes(self, statistic: Any) -> list[Note]:
+        return []
+
+    def influence(self, statistic: Any, label: int = 0) -> Array | None:
+        """Each unit's first-order effect, scaled so that the squares add up to the variance."""
+        return None
+
+    def spread(self, statistic: Any) -> Spread | None:
+        influence = self.influence(statistic)
+        return None if influence is None else spread_of(influence, self.design)
+
+    def resampler(self, statistics: Sequence[Any], spread: bool) -> "Resampler":
+        raise NotImplementedError
+
+
+class Resampler(NamedTuple):
+    """Gives a summary's replicates, visiting `items` and holding `bytes_per_lane` for each."""
+
+    resample: Callable[[Draws], Replicates]
+    items: int
+    bytes_per_lane: int
+
+
+class Values(NamedTuple):
+    """Replicates that have values but no spread."""
+
+    of: Callable[[Any], Array]
+
+    def value(self, statistic: Any) -> Array:
+        return self.of(statistic)[:, None]
+
+    def spread(self, statistic: Any) -> None:
+        return None
+
+
+def by_group(values: Array) -> Array:
+    return values[:, None, None]
+
+
+def spread_of(influence: Array, design: Design) -> Spread:
+    _, squares, cubes = by_group_each(power_sums(influence, design.unit_offsets, design.unit_count))
+    return Spread(squares, cubes / squares**1.5, by_group(design.units_per_group), design.clustered)
+
+
+def by_group_each(rows: Array) -> Array:
+    return rows[:, :, None, None]
+
+
+def per_unit(values: Array, design: Design) -> Array:
+    """A value per group, repeated for each of its units."""
+    return values if design.groups == 1 else np.repeat(values, np.diff(design.unit_offsets))
+
+
+def unit_totals(values: Array, design: Design) -> Array:
+    """The rows' `values` times their weights, summed by unit."""
+    weighted = values if design.weight_in_unit is None else values * design.weight_in_unit
+    return np.bincount(design.units, weighted, design.unit_total) if design.clustered else weighted
+
+
+def slopes_of(function: Callable[..., Array], points: Sequence[Array]) -> Array:
+    """The derivative by each argument, stacked. A complex step is exact to rounding."""
+    shape = (len(points), len(points)) + (1,) * points[0].ndim
+    steps = np.eye(len(points)).reshape(shape) * (COMPLEX_STEP * 1j)
+    stepped = function(*(point + step for point, step in zip(points, steps, strict=True)))
+    return np.asarray(stepped.imag / COMPLEX_STEP)

@@ -1,0 +1,181 @@
+"""The forms that a formula over confusion counts can take, each with its derivative."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastevals._errors import InputError
+from fastevals._types import Array
+from fastevals.columns.classes import Classes
+from fastevals.columns.design import Design
+from fastevals.columns.pairs import Pair
+from fastevals.kernels.codes import sum_by
+from fastevals.summaries.base import Note, Statistic, slopes_of
+from fastevals.summaries.cells import Table
+from fastevals.summaries.confusion import Confusion
+from fastevals.summaries.counts import Counts
+
+Formula = Callable[[Array, Array, Array, Array], Array]
+"""Of tp, fp, fn and tn."""
+
+_DIFFERENCE_STEP = 1e-5
+
+
+class ClassStatistic(Statistic):
+    def summary_key(self) -> Hashable:
+        return Counts
+
+    def summarise(self, pair: Pair, design: Design, statistics: Sequence[Any]) -> Counts:
+        return Counts(pair, design)
+
+    @abstractmethod
+    def value(self, confusion: Confusion) -> Array: ...
+
+    @abstractmethod
+    def effects(self, confusion: Confusion, label: int) -> Array:
+        """Cells by replicates: the change in the value per unit of weight in a cell."""
+
+    def labels(self, classes: Classes) -> Sequence[Any]:
+        return [None]
+
+    def notes(self, confusion: Confusion) -> list[Note]:
+        return []
+
+    def powers(self, confusion: Confusion) -> list[Array]:
+        """Σu² and Σu³ over each group's units."""
+        cells, (squares, cubes, _) = confusion.cells, confusion.variation
+        effects = cells.unit_effects(self.effects(confusion, 0))
+        squared = effects * effects
+        return [
+            sum_by(cells.unit_group, terms, cells.groups)[:, None]
+            for terms in (squares * squared, cubes * squared * effects)
+        ]
+
+    def size(self, confusion: Confusion) -> Array:
+        """A cautious number of trials: the effective size of the rarest true class."""
+        sizes = _effective(PerClass(lambda tp, fp, fn, tn: tp + fn, every_class=True), confusion)
+        return np.asarray(np.fmin.reduce(sizes, axis=1, keepdims=True))
+
+
+def _effective(trials: ClassStatistic, confusion: Confusion) -> Array:
+    """Kish's effective size of a sum of cells."""
+    return np.asarray(trials.value(confusion) ** 2 / trials.powers(confusion)[0])
+
+
+def _only_occupied(slopes: Array, table: Array) -> Array:
+    """No row lies in an empty entry, so its slope, which may be undefined, does not matter."""
+    return np.where((table > 0) & np.isfinite(slopes), slopes, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class PerClass(ClassStatistic):
+    """A formula of the positive class or, without one, of each class against the rest."""
+
+    formula: Formula
+    trials: Formula | None = None
+    every_class: bool = False
+
+    def _chosen(self, classes: Classes) -> slice:
+        if classes.positive is None or self.every_class:
+            return slice(0, len(classes))
+        return slice(classes.positive, classes.positive + 1)
+
+    def labels(self, classes: Classes) -> Sequence[Any]:
+        return classes.labels[self._chosen(classes)]
+
+    def value(self, confusion: Confusion) -> Array:
+        return self.formula(*confusion.table[:, :, self._chosen(confusion.cells.classes)])
+
+    def _slopes(self, confusion: Confusion, table: Array) -> Array:
+        return slopes_of(self.formula, list(table))
+
+    def effects(self, confusion: Confusion, label: int) -> Array:
+        code = self._chosen(confusion.cells.classes).start + label
+        slopes, own = np.zeros(confusion.table.shape), confusion.table[:, :, code : code + 1]
+        slopes[:, :, code : code + 1] = _only_occupied(self._slopes(confusion, own), own)
+        return confusion.cells.effects(slopes)
+
+    def powers(self, confusion: Confusion) -> list[Array]:
+        if len(self.labels(confusion.cells.classes)) == 1:
+            return super().powers(confusion)
+        slopes = _only_occupied(self._slopes(confusion, confusion.table), confusion.table)
+        return confusion.cells.class_powers(slopes, confusion.variation[:2])
+
+    def size(self, confusion: Confusion) -> Array:
+        if self.trials is None:
+            return super().size(confusion)
+        return _effective(replace(self, formula=self.trials), confusion)
+
+
+@dataclass(frozen=True, eq=False)
+class UserFormula(PerClass):
+    """A formula that may be neither analytic nor free of scale.
+
+    It sees counts that add up to the number of rows, whatever the weights' scale, and is
+    differentiated by central differences, since a complex step gives 0 through `abs`.
+    """
+
+    def _apply(self, confusion: Confusion, table: Array) -> Array:
+        scaled = table * (confusion.rows[:, None] / table.sum(axis=0))
+        found = np.asarray(self.formula(*scaled), float)
+        if found.shape != scaled.shape[1:]:
+            raise InputError(
+                "A formula for from_counts gets arrays and must return one of the same shape. "
+                "Use elementwise NumPy operations, such as np.minimum for min."
+            )
+        return found
+
+    def value(self, confusion: Confusion) -> Array:
+        return self._apply(confusion, confusion.table[:, :, self._chosen(confusion.cells.classes)])
+
+    def _slopes(self, confusion: Confusion, table: Array) -> Array:
+        steps = np.eye(4).reshape(4, 4, 1, 1, 1) * table[:, None] * _DIFFERENCE_STEP
+        above, below = (self._apply(confusion, table[:, None] + s) for s in (steps, -steps))
+        return np.asarray((above - below) / (2 * _DIFFERENCE_STEP * table))
+
+
+@dataclass(frozen=True, eq=False)
+class Pooled(ClassStatistic):
+    """`combine` of sums over the classes of `terms`. In this form a derivative costs O(K).
+
+    `of_rows` marks a share of all rows. `zeroed` finds classes that an average counts as 0.
+    """
+
+    terms: Callable[[Table], Sequence[Array]]
+    combine: Callable[..., Array] = np.divide
+    of_rows: bool = False
+    zeroed: Callable[[Table], Array] | None = None
+
+    def _table(self, confusion: Confusion, entries: Any) -> Table:
+        return Table(*entries[:4], declared=confusion.cells.classes.declared)  # type: ignore[misc]
+
+    def _sums(self, confusion: Confusion) -> list[Array]:
+        terms = self.terms(self._table(confusion, confusion.table))
+        return [term.sum(axis=1, keepdims=True) for term in terms]
+
+    def value(self, confusion: Confusion) -> Array:
+        return self.combine(*self._sums(confusion))
+
+    def effects(self, confusion: Confusion, label: int) -> Array:
+        outer = slopes_of(self.combine, self._sums(confusion))
+
+        def linearised(*entries: Array) -> Any:
+            terms = self.terms(self._table(confusion, entries))
+            return sum(slope * term for slope, term in zip(outer, terms, strict=True))
+
+        slopes = slopes_of(linearised, list(confusion.table))
+        return confusion.cells.effects(_only_occupied(slopes, confusion.table))
+
+    def size(self, confusion: Confusion) -> Array:
+        if not self.of_rows:
+            return super().size(confusion)
+        return _effective(Pooled(lambda t: [t.tp + t.fn], np.positive), confusion)
+
+    def notes(self, confusion: Confusion) -> list[Note]:
+        if self.zeroed is None:
+            return []
+        zeroed = self.zeroed(self._table(confusion, confusion.table)).sum(axis=1, keepdims=True)
+        return [Note(zeroed, "undefined for {} of the classes, which count as 0")]

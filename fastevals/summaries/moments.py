@@ -1,0 +1,176 @@
+"""Moments: the summary behind every metric that is a formula of means."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from fastevals._lazy import lazy
+from fastevals._types import Array
+from fastevals.columns.design import Design
+from fastevals.columns.pairs import Pair
+from fastevals.kernels.draws import Draws
+from fastevals.kernels.moments import Product, TermColumns, power_sums, sum_products, term_totals
+from fastevals.kernels.resampled_sums import resampled_sums
+from fastevals.kernels.terms import EPSILON, Term
+from fastevals.summaries.base import (
+    Note,
+    Resampler,
+    Spread,
+    Statistic,
+    Summary,
+    by_group,
+    by_group_each,
+    per_unit,
+)
+from fastevals.summaries.sums import Feature, Sums, products_for
+
+_PROBES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
+
+
+@dataclass(frozen=True, eq=False)
+class OfMeans(Statistic):
+    """`formula` of the means of `features`, times the total weight if `summed`.
+
+    `derive` makes the two columns that the terms read, where those are not the pair's own.
+    """
+
+    features: tuple[Feature, ...]
+    formula: Callable[..., Array] = np.positive
+    summed: bool = False
+    derive: Callable[[Pair], Pair] | None = None
+
+    def summary_key(self) -> Hashable:
+        return Moments, self.derive
+
+    def summarise(self, pair: Pair, design: Design, statistics: Sequence[Any]) -> "Moments":
+        return Moments(self.derive(pair) if self.derive else pair, design, statistics)
+
+
+class Moments(Summary):
+    spread_in_replicates = True
+
+    def __init__(self, pair: Pair, design: Design, statistics: Sequence[OfMeans]) -> None:
+        super().__init__(pair, design)
+        features = sorted({feature for statistic in statistics for feature in statistic.features})
+        needed = products_for(statistics, features, spread=True)
+        pairs = [product for product in needed if len(set(product)) == 2 and 0 not in product]
+        self._features, self._columns = features, _centred(pair, design.offsets, features, pairs)
+        found = self._sum_units(needed) if design.clustered else self._sum_rows(pairs)
+        found[()] = design.units_per_group
+        if not all(math.isfinite(found[j + 1,].sum()) for j in range(len(features))):
+            pair.verify()
+        products = {product: by_group(total) for product, total in found.items()}
+        pivots = by_group_each(self._columns.constants[:, :, 2].T)
+        total = products[0,] * design.weight_scale
+        self.sums = Sums(features, pivots, products, total, design.clustered)
+
+    def _sum_rows(self, pairs: list[Product]) -> dict[Product, Array]:
+        design = self.design
+        found = sum_products(self._columns, design.offsets, design.weight, design.count, pairs)
+        weights: Any = [design.rows_per_group] * 3
+        if design.weight is not None:
+            weights = power_sums(design.weight, design.offsets, design.count)
+        return found | dict(zip([(0,), (0, 0), (0, 0, 0)], weights, strict=True))
+
+    def _sum_units(self, needed: list[Product]) -> dict[Product, Array]:
+        starts = self.design.unit_offsets[:-1]
+        return {product: np.add.reduceat(self._multiplied(product), starts) for product in needed}
+
+    @lazy
+    def _unit_vectors(self) -> Array:
+        """x for every unit."""
+        design = self.design
+        x = np.zeros((1 + len(self._features), design.unit_total))
+        weight, units = design.weight_in_unit, design.units if design.clustered else None
+        if units is None:
+            x[0] = 1 if weight is None else weight
+        else:
+            x[0] = np.bincount(units, weight)
+        term_totals(self._columns, design.offsets, weight, units, x[1:])
+        return x
+
+    def _multiplied(self, product: Product) -> Array:
+        factors = [self._unit_vectors[entry] for entry in product]
+        return reduce(np.multiply, factors) if factors else np.ones(self.design.unit_total)
+
+    def serves(self, statistics: Sequence[OfMeans]) -> bool:
+        features = {feature for statistic in statistics for feature in statistic.features}
+        return features <= set(self._features) and all(
+            product in self.sums.products for product in products_for(statistics, self._features, spread=True)
+        )
+
+    def value(self, statistic: OfMeans) -> Array:
+        return self.sums.value(statistic)
+
+    def spread(self, statistic: OfMeans) -> Spread:
+        return self.sums.spread(statistic)
+
+    def notes(self, statistic: OfMeans) -> list[Note]:
+        if Feature(Term.LOG_LOSS) not in statistic.features:
+            return []
+        return [Note(by_group(self.clipped), "{} of the rows gave their class no chance and were clipped")]
+
+    @lazy
+    def clipped(self) -> Array:
+        """By group, the rows whose log loss is capped."""
+        pair, design = self.pair, self.design
+        if pair.extent and min(pair.extent.low, 1 - pair.extent.high) >= EPSILON:
+            return np.zeros(design.groups)
+        capped = np.where(pair.truth, pair.prediction, 1.0 - pair.prediction) < EPSILON
+        return design.group_totals(capped if design.count is None else capped * design.count)
+
+    def influence(self, statistic: OfMeans, label: int = 0) -> Array:
+        design, scale = self.design, np.sqrt(self.design.correction)
+        effects = (
+            per_unit(slope[:, 0, 0] * scale, design) * self._unit_vectors[entry]
+            for entry, slope in self.sums.gradient(statistic).items()
+        )
+        return reduce(np.add, effects)
+
+    def resampler(self, statistics: Sequence[OfMeans], spread: bool) -> Resampler:
+        design = self.design
+        # Where every weight is 1, it changes no product.
+        same_as = {
+            product: tuple(entry for entry in product if entry) if design.plain else product
+            for product in products_for(statistics, self._features, spread)
+        }
+        distinct = sorted(set(same_as.values()))
+        values = np.stack([self._multiplied(product) for product in distinct])
+        units = np.arange(design.unit_total, dtype=np.uint32)
+
+        def resample(draws: Draws) -> Sums:
+            sums = resampled_sums(values, units, design.unit_offsets, draws)[:, :, None]
+            found = {product: sums[distinct.index(same)] for product, same in same_as.items()}
+            return replace(self.sums, products=found)
+
+        return Resampler(resample, len(units), 8 * design.groups * (len(distinct) + 32))
+
+
+def _centred(pair: Pair, offsets: Array, features: list[Feature], pairs: list[Product]) -> TermColumns:
+    """Centre every term, by group, on the median of five of its values.
+
+    That is near enough to the mean that no digits cancel, and a constant becomes exactly 0.
+    """
+    sizes = offsets[1:] - offsets[:-1]
+    rows = offsets[:-1, None] + (sizes[:, None] * _PROBES).astype(np.int64)
+    y, p = pair.truth[rows], pair.prediction[rows]
+    truth, prediction, error = np.sort([y, p, p - y.astype(float)])[:, :, len(_PROBES) // 2]
+
+    terms = np.array([feature.term for feature in features])
+    constants = np.zeros((len(sizes), len(features), 3))
+    constants[:, :, 1] = prediction[:, None]
+    for index, (term, parameter) in enumerate(features):
+        on_truth = term in (Term.TRUTH, Term.SQUARED_TRUTH, Term.PRODUCT)
+        on_error = term in (Term.RESIDUAL, Term.SQUARED_RESIDUAL)
+        constants[:, index, 0] = truth if on_truth else error if on_error else parameter
+
+    # Each probe is summed on its own, by the kernel that the rows will need anyway.
+    probes = TermColumns(y.ravel(), p.ravel(), terms, constants.repeat(len(_PROBES), axis=0))
+    sums = sum_products(probes, np.arange(rows.size + 1), None, None, pairs)
+    probed = np.array([sums[1 + index,].reshape(rows.shape) for index in range(len(features))])
+    constants[:, :, 2] = np.sort(probed)[:, :, len(_PROBES) // 2].T
+    return TermColumns(pair.truth, pair.prediction, terms, constants)

@@ -1,0 +1,132 @@
+"""What can be read off a Ranking: a value, its slopes and its replicates."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastevals._types import Array
+from fastevals.columns.design import Design
+from fastevals.columns.pairs import Pair
+from fastevals.kernels.curve import Curve, area, precision_area
+from fastevals.kernels.resampled_curve import Reading
+from fastevals.kernels.slopes import area_slopes, auc_slope_powers, precision_slopes
+from fastevals.summaries.base import Spread, Statistic, by_group
+from fastevals.summaries.ranking import Ranking, Sweeps
+
+
+class RankStatistic(Statistic):
+    needs_precision: ClassVar[bool] = False
+
+    def summary_key(self) -> Hashable:
+        return Ranking
+
+    def summarise(self, pair: Pair, design: Design, statistics: Sequence[Any]) -> Ranking:
+        return Ranking(pair, design)
+
+    @abstractmethod
+    def value(self, ranking: Ranking) -> Array: ...
+
+    @abstractmethod
+    def resampled(self, sweeps: Sweeps) -> Array: ...
+
+    def slopes(self, ranking: Ranking) -> Array | None:
+        return None
+
+    def quick_spread(self, ranking: Ranking) -> Spread | None:
+        """The spread, where it can be had without visiting the rows."""
+        return None
+
+
+def _at_each_point(values: Array, curve: Curve) -> Array:
+    return values if len(values) == 1 else np.repeat(values, np.diff(curve.offsets))
+
+
+@dataclass(frozen=True)
+class Area(RankStatistic):
+    """The area under the ROC curve."""
+
+    def value(self, ranking: Ranking) -> Array:
+        curve = ranking.curve
+        return np.asarray(area(curve, 1.0) / (curve.positives * curve.negatives))
+
+    def slopes(self, ranking: Ranking) -> Array:
+        curve = ranking.curve
+        return area_slopes(curve, ranking.flat_value(self) * curve.positives * curve.negatives, 1.0)
+
+    def quick_spread(self, ranking: Ranking) -> Spread | None:
+        if not ranking.design.plain:
+            return None
+        squares, cubes = auc_slope_powers(ranking.curve, ranking.flat_value(self))
+        variance = (squares * ranking.corrections).sum(axis=0)
+        skew = cubes.sum(axis=0) / squares.sum(axis=0) ** 1.5
+        return Spread(by_group(variance), by_group(skew), by_group(ranking.design.rows_per_group), False)
+
+    def resampled(self, sweeps: Sweeps) -> Array:
+        totals = sweeps.totals
+        return np.asarray(totals.area / (totals.positives * totals.negatives))
+
+
+@dataclass(frozen=True)
+class AveragePrecision(RankStatistic):
+    needs_precision = True
+
+    def value(self, ranking: Ranking) -> Array:
+        return np.asarray(precision_area(ranking.curve) / ranking.curve.positives)
+
+    def slopes(self, ranking: Ranking) -> Array:
+        return precision_slopes(ranking.curve, ranking.flat_value(self))
+
+    def resampled(self, sweeps: Sweeps) -> Array:
+        return np.asarray(sweeps.totals.precision_area / sweeps.totals.positives)
+
+
+@dataclass(frozen=True)
+class WidestGap(RankStatistic):
+    """The largest distance between the two classes' distributions of scores."""
+
+    smooth = False
+
+    def value(self, ranking: Ranking) -> Array:
+        curve = ranking.curve
+        gaps = curve.tp / _at_each_point(curve.positives, curve)
+        gaps -= curve.fp / _at_each_point(curve.negatives, curve)
+        return np.maximum.reduceat(np.abs(gaps, out=gaps), curve.offsets[:-1])
+
+    def resampled(self, sweeps: Sweeps) -> Array:
+        totals = sweeps.totals
+        return np.asarray(sweeps.read(Reading.WIDEST_GAP) / (totals.positives * totals.negatives))
+
+
+@dataclass(frozen=True)
+class MedianError(RankStatistic):
+    """Where half the weight falls exactly between two absolute errors, their mean."""
+
+    smooth = False
+    # Either side of a half, by more than the rounding of a running sum of weights.
+    _HALVES = (0.5 - 1e-11, 0.5 + 1e-11)
+
+    def summary_key(self) -> Hashable:
+        return self
+
+    def summarise(self, pair: Pair, design: Design, statistics: Sequence[Any]) -> Ranking:
+        pair.verify()
+        errors = np.abs(np.subtract(pair.prediction, pair.truth, dtype=float))
+        return Ranking(pair.holding(np.ones(design.size, np.uint8), errors), design)
+
+    def _middle(self, ranking: Ranking, steps_before: list[Array]) -> Array:
+        first = ranking.curve.offsets[:-1] - np.arange(ranking.design.groups)
+        high, low = (ranking.thresholds[first[:, None] + n.astype(int)] for n in steps_before)
+        return np.asarray(high / 2 + low / 2)
+
+    def value(self, ranking: Ranking) -> Array:
+        curve, starts = ranking.curve, ranking.curve.offsets[:-1]
+        short = [curve.tp < _at_each_point(curve.positives * half, curve) for half in self._HALVES]
+        steps = [np.add.reduceat(points, starts, dtype=int)[:, None] - 1 for points in short]
+        return self._middle(ranking, steps)[:, 0]
+
+    def resampled(self, sweeps: Sweeps) -> Array:
+        steps = [sweeps.read(Reading.POINTS_BEFORE, half) for half in self._HALVES]
+        return np.where(sweeps.totals.positives > 0, self._middle(sweeps.ranking, steps), np.nan)

@@ -1,0 +1,121 @@
+"""Ranking: scores sorted once, behind every metric of their order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastevals._lazy import lazy
+from fastevals._types import Array
+from fastevals.columns.design import Design, small_sample_factor
+from fastevals.columns.pairs import Pair
+from fastevals.kernels.codes import take
+from fastevals.kernels.curve import trace
+from fastevals.kernels.draws import Draws
+from fastevals.kernels.ordering import order_descending
+from fastevals.kernels.resampled_curve import (
+    Reading,
+    SortedRows,
+    Swept,
+    resampled_reading,
+    resampled_sweep,
+)
+from fastevals.kernels.slopes import total_by_unit
+from fastevals.summaries.base import Resampler, Spread, Summary, Values, by_group, by_group_each
+
+
+@dataclass(frozen=True)
+class Sweeps:
+    """A batch of replicates of a curve."""
+
+    ranking: "Ranking"
+    draws: Draws
+    totals: Swept
+
+    def read(self, reading: Reading, share: float = 1.0) -> Array:
+        rows, offsets = self.ranking.sorted_rows, self.ranking.design.offsets
+        return resampled_reading(rows, offsets, self.draws, self.totals, reading, share)
+
+
+class Ranking(Summary):
+    def __init__(self, pair: Pair, design: Design) -> None:
+        super().__init__(pair, design)
+        self.ordering = order_descending(pair.prediction, design.offsets, pair.truth, pair.extent)
+        self._mass = self._sorted(design.mass)
+        self.curve = trace(self.ordering, self._mass)
+        self._values: dict[Any, Array] = {}
+
+    def _sorted(self, column: Array | None) -> Array | None:
+        return None if column is None else take(column, self.ordering.rows)
+
+    @lazy
+    def sorted_rows(self) -> SortedRows:
+        design, ordering = self.design, self.ordering
+        weight = self._mass if design.weight_in_unit is design.mass else self._sorted(design.weight)
+        units = take(design.units, ordering.rows) if design.clustered else ordering.rows
+        return SortedRows(ordering.positive, ordering.ends_tie, weight, units)
+
+    @lazy
+    def thresholds(self) -> Array:
+        """The score at each point of the curve, apart from each group's origin."""
+        ends = self.ordering.ends_tie.view(bool)
+        rows = self.ordering.rows
+        return take(self.pair.prediction, rows if ends.all() else rows[ends])
+
+    def _class_totals(self, column: Array | None) -> Array:
+        """Negatives and positives by groups: the sum of `column`, where None stands for ones."""
+        truth = self.pair.truth
+        positive = self.design.group_totals(truth if column is None else column * truth)
+        return np.array([self.design.group_totals(column) - positive, positive])
+
+    @lazy
+    def class_rows(self) -> Array:
+        if self.design.weight is None:
+            return np.array([self.curve.negatives, self.curve.positives])
+        return self._class_totals(self.design.count)
+
+    def class_sizes(self) -> Array:
+        """Kish's effective numbers of negatives and positives."""
+        if self.design.weight is None:
+            return by_group_each(self.class_rows)
+        squares = self._class_totals(self.design.weight * self.design.mass)
+        return by_group_each(np.array([self.curve.negatives, self.curve.positives]) ** 2 / squares)
+
+    @property
+    def corrections(self) -> Array:
+        """Small-sample factors by class and group. For independent rows, DeLong's."""
+        if self.design.clustered:
+            return np.array([self.design.correction] * 2)
+        return small_sample_factor(self.class_rows)
+
+    def flat_value(self, statistic: Any) -> Array:
+        if statistic not in self._values:
+            self._values[statistic] = statistic.value(self)
+        return self._values[statistic]
+
+    def value(self, statistic: Any) -> Array:
+        return by_group(self.flat_value(statistic))
+
+    def influence(self, statistic: Any, label: int = 0) -> Array | None:
+        slopes, rows = statistic.slopes(self), self.sorted_rows
+        if slopes is None:
+            return None
+        scales = np.sqrt(self.corrections).T.copy()
+        return total_by_unit(
+            self.ordering, self.curve, slopes, scales, rows.weight, rows.units, self.design.unit_total
+        )
+
+    def spread(self, statistic: Any) -> Spread | None:
+        spread = statistic.quick_spread(self) or super().spread(statistic)
+        return spread and spread._replace(sizes=lambda: list(self.class_sizes()))
+
+    def resampler(self, statistics: Sequence[Any], spread: bool) -> Resampler:
+        rows, offsets = self.sorted_rows, self.design.offsets
+        with_precision = any(statistic.needs_precision for statistic in statistics)
+
+        def resample(draws: Draws) -> Values:
+            sweeps = Sweeps(self, draws, resampled_sweep(rows, offsets, draws, with_precision))
+            return Values(lambda statistic: statistic.resampled(sweeps))
+
+        return Resampler(resample, self.design.size, 128 * self.design.groups)
