@@ -26,19 +26,35 @@ def _row(title, roles):
     return [
         title,
         _time(ours["seconds"]),
-        f"{ours['per_second'] / 1e6:,.0f}" if ours["per_second"] > 1e7 else f"{ours['per_second'] / 1e6:.2g}",
+        f"{ours['per_second'] / 1e6:,.0f}"
+        if ours["per_second"] > 1e7
+        else f"{ours['per_second'] / 1e6:.2g}",
         f"{baseline['contender']}, {_time(baseline['seconds'])}",
-        f"**{_times(round(ratio, 1) if ratio > 2 else round(ratio, 2))}**" + " MISSED" * bool(must and ratio < must),
+        f"**{_times(round(ratio, 1) if ratio > 2 else round(ratio, 2))}**"
+        + " MISSED" * bool(must and ratio < must),
         " / ".join(_times(target) for target in (must, aim) if target),
         f"{floor['contender']}, {_time(floor['seconds'])}" if floor else "",
         f"{ours['seconds'] / floor['seconds']:.1f}x" if floor else "",
-    ]  # fmt: skip
+    ]
 
 
 def pytest_terminal_summary(terminalreporter):
-    headers = ["Case", "Ours", "M rows/s", "Baseline", "Ratio", "Must / aim", "Floor", "Ours / floor"]
+    headers = [
+        "Case",
+        "Ours",
+        "M rows/s",
+        "Baseline",
+        "Ratio",
+        "Must / aim",
+        "Floor",
+        "Ours / floor",
+    ]
     for suite, cases in _timings.items():
-        rows = [_row(title, roles) for title, roles in cases.items() if {"ours", "baseline"} <= set(roles)]
+        rows = [
+            _row(title, roles)
+            for title, roles in cases.items()
+            if {"ours", "baseline"} <= set(roles)
+        ]
         used = [index for index in range(len(headers)) if any(row[index] for row in rows)]
         terminalreporter.section(f"{suite}: the baseline's median time over ours")
         for row in [headers, ["---"] * len(headers), *rows]:

@@ -16,6 +16,7 @@ from benchmarks import data
 from benchmarks.case import Contender, Race, case
 from benchmarks.data import MILLION
 
+LABELS = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
 CASES = {}
 headline = partial(case, CASES)
 
@@ -40,7 +41,7 @@ def class_report():
 
 @headline("Class report, 1M Arrow strings", MILLION, 1.5, 3)
 def text_report():
-    names = pa.array("airplane automobile bird cat deer dog frog horse ship truck".split())
+    names = pa.array(LABELS)
     true, predicted = (names.take(codes) for codes in data.classes(MILLION))
     frame = pl.DataFrame({"true": true, "predicted": predicted})
     return Race(

@@ -30,6 +30,11 @@ def test_speed(benchmark, suite, name, role):
     benchmark(contender.call)
     seconds = benchmark.stats.stats.median / contender.share
     benchmark.extra_info.update(
-        suite=suite, role=role, contender=contender.name, seconds=seconds,
-        per_second=case.work / seconds, must=case.must, aim=case.aim,
-    )  # fmt: skip
+        suite=suite,
+        role=role,
+        contender=contender.name,
+        seconds=seconds,
+        per_second=case.work / seconds,
+        must=case.must,
+        aim=case.aim,
+    )

@@ -29,7 +29,9 @@ class ColumnFlags:
     """Default: what the metrics or the columns' types imply."""
     positive: str | None = None
     """The positive class."""
-    labels: Annotated[Several, Parameter(name=["--label", "--labels"], consume_multiple=True)] = None
+    labels: Annotated[Several, Parameter(name=["--label", "--labels"], consume_multiple=True)] = (
+        None
+    )
     """The classes, in order."""
     threshold: float | None = None
     """Scores at or above this are positive. Default: 0.5 for probabilities."""
@@ -74,7 +76,9 @@ class IntervalFlags:
             if getattr(self, name) is not None
         }
         if self.bootstrap is not None and self.interval not in (None, "bootstrap"):
-            raise InputError(f"--bootstrap does not go with --interval {self.interval}. Leave one out.")
+            raise InputError(
+                f"--bootstrap does not go with --interval {self.interval}. Leave one out."
+            )
         if self.bootstrap is not None:
             return {"interval": Bootstrap(self.bootstrap, **options), "level": self.level}
         if self.interval == "bootstrap":

@@ -26,7 +26,9 @@ def as_values(source: Any, name: str) -> Values:
         data = as_values(flat.data, name)
         if not np.ma.is_masked(flat):
             return data
-        return pa.chunked_array([as_arrow(data).take(pa.array(np.arange(len(flat)), mask=flat.mask))])
+        return pa.chunked_array(
+            [as_arrow(data).take(pa.array(np.arange(len(flat)), mask=flat.mask))]
+        )
     if isinstance(source, pa.Array | pa.ChunkedArray):
         return _from_arrow(source, name)
     if isinstance(source, list | tuple | range):
@@ -79,7 +81,7 @@ def _native(array: Array) -> Array:
     kind = array.dtype.newbyteorder("=")
     if kind.kind == "f" and kind.itemsize not in (4, 8):
         kind = np.dtype(np.float32 if kind.itemsize < 4 else np.float64)
-    return np.require(array, kind, "CAE")
+    return np.require(array, kind, ["C", "A", "E"])
 
 
 def _from_objects(objects: Any, name: str) -> Values:

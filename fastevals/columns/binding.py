@@ -90,7 +90,9 @@ def _fetch(source: Source | None, slots: dict[Slot, Any]) -> dict[Slot, Column]:
     columns = {}
     for slot, given in slots.items():
         own = names.get(slot, slot.name)
-        name = slot.keyword if own in ("", UNNAMED_MODEL, slot.keyword) else f"{slot.keyword} {own!r}"
+        name = (
+            slot.keyword if own in ("", UNNAMED_MODEL, slot.keyword) else f"{slot.keyword} {own!r}"
+        )
         columns[slot] = Column(name, as_values(read[given] if slot in names else given, name))
     if source and source.untyped:
         columns |= _typed({slot: columns[slot] for slot in names})

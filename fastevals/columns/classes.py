@@ -93,9 +93,11 @@ def find_classes(found_in: dict[Column, Any], labels: Any, positive: Any) -> Cla
     if declared:
         for column, values in zip(columns, seen, strict=True):
             _refuse_values(
-                column, set(values) - set(declared), "classes that are not in labels",
+                column,
+                set(values) - set(declared),
+                "classes that are not in labels",
                 "Add them to labels, or leave labels out.",
-            )  # fmt: skip
+            )
     else:
         if positive is not None and len(found) == 1:
             found = sorted({*found, positive})  # rows of the other class only
@@ -122,7 +124,7 @@ def _checked(column: Column, values: Any, declared: list[Any] | None) -> list[An
         column.refuse(
             column.values % 1 != 0,
             "continuous values where classes are needed",
-            'Pass probabilities as y_score, which takes a threshold; for numbers use '
+            "Pass probabilities as y_score, which takes a threshold; for numbers use "
             'task="regression"; or, if these really are classes, list them in labels.',
         )
     if len(values) > MOST_CLASSES:

@@ -30,7 +30,9 @@ class Column:
         return isinstance(self.values, np.ndarray) and self.values.dtype.kind == "f"
 
     def at(self, rows: Array | None) -> "Column":
-        return self if rows is None else replace(self, values=select(self.values, rows), origins=rows)
+        return (
+            self if rows is None else replace(self, values=select(self.values, rows), origins=rows)
+        )
 
     def refuse(self, bad: Array, what: str, fix: str) -> NoReturn:
         """Raise for the rows marked `bad`, naming the first."""
@@ -55,8 +57,12 @@ class Column:
 
     def require_finite(self) -> None:
         self.require_present()
-        if self.is_float and not (math.isfinite(self.extent.low) and math.isfinite(self.extent.high)):
-            self.refuse(np.isinf(self.values), "infinite values", "Only finite numbers can be used.")
+        if self.is_float and not (
+            math.isfinite(self.extent.low) and math.isfinite(self.extent.high)
+        ):
+            self.refuse(
+                np.isinf(self.values), "infinite values", "Only finite numbers can be used."
+            )
 
     @lazy
     def numbers(self) -> Array:
@@ -66,9 +72,10 @@ class Column:
             self.require_present()
             held = "text" if is_text(values.type) else f"{values.type} values"
             self.refuse(
-                np.ones(len(self), bool), f"{held} where numbers are needed",
+                np.ones(len(self), bool),
+                f"{held} where numbers are needed",
                 "Convert it to numbers or, if these are classes, ask for class metrics.",
-            )  # fmt: skip
+            )
         if values.dtype.kind == "f" or values.dtype in (np.int32, np.int64):
             return values
         if values.dtype == np.uint64 and values.max() >= 2**63:

@@ -66,7 +66,9 @@ def _encode_few_strings(column: pa.ChunkedArray) -> Encoded | None:
         if parts is None:
             return None
         for rows, firsts in parts:
-            shared = [code_of.setdefault(chunk[row].as_py(), len(code_of)) for row in firsts.tolist()]
+            shared = [
+                code_of.setdefault(chunk[row].as_py(), len(code_of)) for row in firsts.tolist()
+            ]
             if len(code_of) > MOST_CODES:
                 return None
             if shared != list(range(len(shared))):
@@ -92,10 +94,15 @@ def _encode_categories(column: pa.ChunkedArray) -> Encoded:
     entries = encode(pa.chunked_array([*dictionaries, pa.nulls(1, pa.string())]))
     starts = np.cumsum([0, *map(len, dictionaries)])
     null = len(entries.codes) - 1
-    codes = np.concatenate([
-        take(entries.codes[start:], chunk.indices.cast(pa.uint32()).fill_null(null - start).to_numpy())
-        for chunk, start in zip(chunks, starts, strict=False)
-    ])  # fmt: skip
+    codes = np.concatenate(
+        [
+            take(
+                entries.codes[start:],
+                chunk.indices.cast(pa.uint32()).fill_null(null - start).to_numpy(),
+            )
+            for chunk, start in zip(chunks, starts, strict=False)
+        ]
+    )
     seen = np.zeros(len(entries.used), bool)
     seen[codes] = True
     return Encoded(codes, np.flatnonzero(seen), entries.values.filter(seen))
@@ -120,5 +127,8 @@ def ranked_together(columns: list[Encoded]) -> tuple[Array, list[pa.Array]]:
         inner, values = ranked(column)
         combined = codes * np.int64(len(values)) + inner
         distinct, codes = compact(combined, len(keys[0]) * len(values))
-        keys = [*(key.take(distinct // len(values)) for key in keys), values.take(distinct % len(values))]
+        keys = [
+            *(key.take(distinct // len(values)) for key in keys),
+            values.take(distinct % len(values)),
+        ]
     return codes, keys

@@ -12,10 +12,13 @@ import pyarrow as pa
 from fastevals._errors import InputError, listing
 
 _FORMATS = {
-    ".parquet": "parquet", ".pq": "parquet",
-    ".arrow": "ipc", ".feather": "ipc", ".ipc": "ipc",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".arrow": "ipc",
+    ".feather": "ipc",
+    ".ipc": "ipc",
     ".csv": "csv",
-}  # fmt: skip
+}
 
 
 def _format_of(path: str) -> str:
@@ -63,7 +66,9 @@ class File:
                 return reader.schema
         from pyarrow import csv
 
-        with csv.open_csv(self.path, parse_options=csv.ParseOptions(newlines_in_values=True)) as reader:
+        with csv.open_csv(
+            self.path, parse_options=csv.ParseOptions(newlines_in_values=True)
+        ) as reader:
             return reader.schema
 
     def read(self, names: list[str]) -> pa.Table:

@@ -11,9 +11,8 @@ from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.columns.binding import Binding, Slot
 from fastevals.columns.classes import Classes, distinct, find_classes, is_binary
-
-from fastevals.columns.keywords import Columns
 from fastevals.columns.column import Column
+from fastevals.columns.keywords import Columns
 from fastevals.columns.pairs import Kind, Pair
 from fastevals.kernels.blocks import LEAST_TASK_ROWS
 from fastevals.kernels.counting import Crossed, cross_integers
@@ -77,7 +76,9 @@ class Models:
     def _binary_targets(self) -> bool:
         values = self.truth.values
         looks_binary = isinstance(values, np.ndarray) and is_binary(values[:64].tolist())
-        return looks_binary and len(self.truth.encoded.values) <= 2 and is_binary(distinct(self.truth))
+        return (
+            looks_binary and len(self.truth.encoded.values) <= 2 and is_binary(distinct(self.truth))
+        )
 
     def are_probabilities(self, model: str) -> bool:
         self.scores[model].require_present()
@@ -90,7 +91,9 @@ class Models:
         columns = [self.truth.values, *(column.values for column in self.predicted.values())]
         signed = all(isinstance(c, np.ndarray) and c.dtype.kind == "i" for c in columns)
         found = {}
-        for model, column in self.predicted.items() if signed and len(self.truth) >= LEAST_TASK_ROWS else ():
+        for model, column in (
+            self.predicted.items() if signed and len(self.truth) >= LEAST_TASK_ROWS else ()
+        ):
             if (crossed := cross_integers(self.truth.values, column.values)) is None:
                 return {}
             found[model] = crossed
@@ -101,7 +104,10 @@ class Models:
         if crossed := self._crossed:
             return {
                 self.truth: np.unique(next(iter(crossed.values())).true),
-                **{self.predicted[model]: np.unique(own.predicted) for model, own in crossed.items()},
+                **{
+                    self.predicted[model]: np.unique(own.predicted)
+                    for model, own in crossed.items()
+                },
             }
         columns = [self.truth, *self.predicted.values()]
         if len(self.truth) >= LEAST_TASK_ROWS:
@@ -115,10 +121,14 @@ class Models:
     def _class_pair(self, model: str) -> Pair:
         classes, crossed = self.classes, self._crossed.get(model)
         if crossed:
-            true, predicted = (np.array([classes.index[v] for v in side.tolist()]) for side in crossed[:2])
-            crossed = Crossed(true, predicted, crossed.count)
+            true, predicted = (
+                np.array([classes.index[v] for v in side.tolist()]) for side in crossed[:2]
+            )
+            crossed = Crossed(true, predicted, crossed.rows)
         return Pair(
-            lambda: (self._true_codes, classes.codes_of(self.predicted[model])), classes, crossed=crossed
+            lambda: (self._true_codes, classes.codes_of(self.predicted[model])),
+            classes,
+            crossed=crossed,
         )
 
     @lazy
@@ -140,7 +150,7 @@ class Models:
             predicted = self.predicted[model]
             return Pair(
                 lambda: (self.truth.numbers, predicted.numbers),
-                verify=lambda: (self.truth.require_finite(), predicted.require_finite()),
+                verify=lambda: list(map(Column.require_finite, (self.truth, predicted))),
             )
         if kind is Kind.CLASSES and model in self.predicted:
             return self._class_pair(model)

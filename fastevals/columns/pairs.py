@@ -11,6 +11,8 @@ from fastevals.kernels.codes import take
 from fastevals.kernels.counting import Crossed
 from fastevals.kernels.keys import Extent
 
+NO_CLASSES = Classes((), None)
+
 
 class Kind(StrEnum):
     CLASSES = "classes"
@@ -28,7 +30,7 @@ class Pair:
     """
 
     make: Callable[[], tuple[Array, Array]]
-    classes: Classes = Classes((), None)
+    classes: Classes = NO_CLASSES
     extent: Extent | None = None
     verify: Callable[[], object] = lambda: None
     crossed: Crossed | None = None

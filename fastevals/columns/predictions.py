@@ -58,7 +58,9 @@ class Predictions:
         return int(self._dataset.frame().design.rows_per_group[0])
 
     def __repr__(self) -> str:
-        return f"<Predictions of {listing(self.models)}: {len(self):,} rows, {self.dropped:,} dropped>"
+        return (
+            f"<Predictions of {listing(self.models)}: {len(self):,} rows, {self.dropped:,} dropped>"
+        )
 
 
 def dataset_of(data: Any, columns: Columns) -> Dataset:

@@ -68,8 +68,12 @@ def _from_files(files: list[File]) -> Source:
         for file in files:
             _require_columns(names, file.names, file.path)
         try:
-            return pa.concat_tables([file.read(names) for file in files], promote_options="permissive")
+            return pa.concat_tables(
+                [file.read(names) for file in files], promote_options="permissive"
+            )
         except pa.ArrowException as error:
-            raise InputError(f"The files' columns differ in type: {error}. Make them agree.") from error
+            raise InputError(
+                f"The files' columns differ in type: {error}. Make them agree."
+            ) from error
 
     return Source(files[0].names, fetch, untyped.pop())

@@ -53,8 +53,11 @@ def as_labels(columns: list[Column]) -> list[Column]:
         return [as_numbers(column) for column in columns]
     return [
         # 1 and 1.0 are one label here too.
-        replace(column, values=pc.replace_substring_regex(
-            _blank_to_null(column.values, []), r"^(-?(?:0|[1-9]\d*))\.0+$", r"\1"
-        ))
+        replace(
+            column,
+            values=pc.replace_substring_regex(
+                _blank_to_null(column.values, []), r"^(-?(?:0|[1-9]\d*))\.0+$", r"\1"
+            ),
+        )
         for column in columns
-    ]  # fmt: skip
+    ]

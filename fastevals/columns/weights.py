@@ -14,7 +14,9 @@ MOST_COUNTED_ROWS = 2**53
 def _non_negative(column: Column) -> None:
     column.require_finite()
     if column.extent.low < 0:
-        column.refuse(column.numbers < 0, "negative values", "Weights and counts must be 0 or more.")
+        column.refuse(
+            column.numbers < 0, "negative values", "Weights and counts must be 0 or more."
+        )
 
 
 def scaled_weights(column: Column) -> tuple[Array, float]:
@@ -32,9 +34,10 @@ def checked_counts(column: Column) -> Array:
     counts = column.numbers.astype(np.float64)
     if column.is_float and (fractional := counts != np.floor(counts)).any():
         column.refuse(
-            fractional, "fractional values",
+            fractional,
+            "fractional values",
             "A count is a whole number of identical rows; pass other weights as sample_weight.",
-        )  # fmt: skip
+        )
     if counts.sum() >= MOST_COUNTED_ROWS:
         raise InputError(
             f"{column.name} adds up to {counts.sum():.3g} rows, and the limit is 2**53. "

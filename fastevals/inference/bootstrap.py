@@ -42,11 +42,13 @@ class Replicated:
     @lazy
     def deviations(self) -> Array:
         mean = np.nansum(self.replicates - self.value, axis=-1, keepdims=True) / self.defined
-        return np.nan_to_num(self.replicates - self.value - mean, nan=0.0)
+        return np.asarray(np.nan_to_num(self.replicates - self.value - mean, nan=0.0))
 
     @lazy
     def std_error(self) -> Array:
-        return np.sqrt(np.square(self.deviations).sum(-1, keepdims=True) / (self.defined - 1))
+        return np.asarray(
+            np.sqrt(np.square(self.deviations).sum(-1, keepdims=True) / (self.defined - 1))
+        )
 
     @property
     def rounding(self) -> Array:
@@ -64,7 +66,8 @@ def quantiles(ordered: Array, defined: Array, shares: Any) -> Array:
     position = np.clip(np.nan_to_num(shares) * (defined + 1) - 1, 0, last)
     below = position.astype(np.int64)
     low, high = (
-        np.take_along_axis(ordered[None], index, -1) for index in (below, np.minimum(below + 1, last))
+        np.take_along_axis(ordered[None], index, -1)
+        for index in (below, np.minimum(below + 1, last))
     )
     return np.where(low == high, low, low + (position - below) * (high - low))
 
@@ -111,10 +114,14 @@ def _studentized(sample: Replicated, level: float, found: Estimates) -> Array:
 _METHODS = {"percentile": _percentile, "basic": _basic, "bca": _bca, "studentized": _studentized}
 
 
-def bootstrap_interval(sample: Replicated, method: str, sampler: Sampler, level: float) -> Estimates:
+def bootstrap_interval(
+    sample: Replicated, method: str, sampler: Sampler, level: float
+) -> Estimates:
     found = Estimates.bare(sample.value)
     if method == "studentized" and sample.std_errors is None:
-        found.note(True, "this metric has no standard error per replicate, so it is not studentized")
+        found.note(
+            True, "this metric has no standard error per replicate, so it is not studentized"
+        )
         method = "bca"
     found.method[:] = method_name(method, sampler)
     ends = _METHODS[method](sample, level, found)

@@ -51,7 +51,9 @@ class _Case:
         """A cautious Wilson interval over the metric's whole range."""
         low, high = self.bounds
         trials = np.fmin.reduce([np.where(size > 0, size, np.nan) for size in self.sizes])
-        return low + (high - low) * formulas.wilson((self.value - low) / (high - low), trials, self.z)
+        return low + (high - low) * formulas.wilson(
+            (self.value - low) / (high - low), trials, self.z
+        )
 
 
 def _wilson(case: _Case, found: Estimates) -> Array:
@@ -66,7 +68,9 @@ def _hall(case: _Case, found: Estimates) -> Array:
     found.method[:] = "hall"
     assert case.spread.skew is not None
     skew = np.where(np.isfinite(case.spread.skew) & ~case.flat, case.spread.skew, 0)
-    found.note(np.abs(skew) > HEAVY_SKEW, "a few large losses dominate, so the interval may be too narrow")
+    found.note(
+        np.abs(skew) > HEAVY_SKEW, "a few large losses dominate, so the interval may be too narrow"
+    )
     found.note(case.flat, NO_VARIATION)
     return formulas.hall(case.value, case.error, skew, case.t)
 
@@ -102,7 +106,10 @@ def closed_form(metric: Definition, value: Array, spread: Spread, level: float) 
     found, flat = _with_error(value, spread, metric.bounds)
     case = _Case(value, found.std_error, spread, level, metric.bounds, flat)
     if metric.scale:
-        case.value, case.error = metric.scale.to(value), case.error * slopes_of(metric.scale.to, [value])[0]
+        case.value, case.error = (
+            metric.scale.to(value),
+            case.error * slopes_of(metric.scale.to, [value])[0],
+        )
     ends = np.clip(_SHAPES[metric.shape](case, found), *metric.bounds)
     if metric.scale:
         ends = metric.scale.back(ends)
@@ -117,12 +124,16 @@ def wald(metric: Definition, value: Array, spread: Spread, level: float) -> Esti
     return _finished(found, value - reach, value + reach, spread)
 
 
-def _with_error(value: Array, spread: Spread, bounds: tuple[float, float]) -> tuple[Estimates, Array]:
+def _with_error(
+    value: Array, spread: Spread, bounds: tuple[float, float]
+) -> tuple[Estimates, Array]:
     """The standard error, and where it is nothing but rounding."""
     found, error = Estimates.bare(value), np.sqrt(spread.variance)
     flat = (error <= 1e-14 * np.abs(value)) | (value <= bounds[0]) | (value >= bounds[1])
     flat &= ~np.isnan(error)
-    found.std_error = np.where(np.isnan(value) | np.isinf(error), np.nan, np.where(flat, 0.0, error))
+    found.std_error = np.where(
+        np.isnan(value) | np.isinf(error), np.nan, np.where(flat, 0.0, error)
+    )
     return found, flat
 
 
@@ -131,7 +142,9 @@ def _finished(found: Estimates, lower: Array, upper: Array, spread: Spread) -> E
     found.lower, found.upper = np.where(missing, np.nan, lower), np.where(missing, np.nan, upper)
     if missing.any():
         found.notes = [note._replace(counts=note.counts * ~missing) for note in found.notes]
-        reason = "one cluster gives no interval" if spread.clustered else "too few rows for an interval"
+        reason = (
+            "one cluster gives no interval" if spread.clustered else "too few rows for an interval"
+        )
         overflow = np.isinf(spread.variance) | (spread.sizes is None and spread.units > 1)
         found.note(missing & ~np.isnan(found.value) & ~overflow, reason)
         found.note(missing & ~np.isnan(found.value) & overflow, "the variance overflows float64")

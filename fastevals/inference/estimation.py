@@ -21,12 +21,18 @@ from fastevals.summaries.base import Replicates, spread_of
 RESAMPLED_SHAPES = {Shape.PERCENTILE: "percentile", Shape.BCA: "bca"}
 
 
-def estimate(measures: list[Measure], request: Request, strata: Array | None = None) -> list[Estimates]:
+def estimate(
+    measures: list[Measure], request: Request, strata: Array | None = None
+) -> list[Estimates]:
     resampled = [measure for measure in measures if is_resampled(measure.metric, request)]
     bootstrapped = iter(_bootstrap(resampled, request, strata) if resampled else [])
     found = []
     for measure in measures:
-        own = next(bootstrapped) if is_resampled(measure.metric, request) else analytic(measure, request)
+        own = (
+            next(bootstrapped)
+            if is_resampled(measure.metric, request)
+            else analytic(measure, request)
+        )
         own.notes += measure.summary.notes(measure.metric.statistic)
         found.append(own)
     return found
@@ -46,7 +52,9 @@ def analytic(measure: Measure, request: Request, source: Replicates | None = Non
         found = Estimates.bare(value)
         found.note(request.interval is not None, "no valid interval exists for a maximum")
     else:
-        found = (wald if request.interval == "wald" else closed_form)(metric, value, spread, request.level)
+        found = (wald if request.interval == "wald" else closed_form)(
+            metric, value, spread, request.level
+        )
     return _explained(found, metric)
 
 
@@ -57,9 +65,11 @@ def _explained(found: Estimates, metric: Definition) -> Estimates:
 
 def sampler_for(measures: list[Measure], options: Bootstrap, strata: Array | None) -> Sampler:
     require_room(
-        measures, options.replicates, "replicates",
+        measures,
+        options.replicates,
+        "replicates",
         'Use fewer replicates, groups or metrics in a call, or interval="analytic".',
-    )  # fmt: skip
+    )
     design = measures[0].summary.design
     poisson = takes_poisson(options.scheme, design, strata is not None)
     return Sampler(design, options.replicates, options.seed, poisson, strata)
@@ -76,7 +86,9 @@ def _bootstrap(measures: list[Measure], request: Request, strata: Array | None) 
         sample = _replicated(measure, values, errors, sampler, request.level)
         own = bootstrap_interval(sample, method, sampler, request.level)
         if request.interval == "wald":
-            lower, upper = own.value + formulas.SIDES * formulas.normal_quantile(request.level) * own.std_error
+            lower, upper = (
+                own.value + formulas.SIDES * formulas.normal_quantile(request.level) * own.std_error
+            )
             own = replace(own, lower=lower, upper=upper)
             own.method[:] = "wald, bootstrap standard error"
         found.append(_explained(own, measure.metric))
@@ -94,7 +106,9 @@ def _replicated(
         if known.skew is not None and sampler.strata is None:
             return known.skew
         labels = range(len(measure.labels))
-        return np.concatenate([skew_of(measure.influence(label), sampler) for label in labels], axis=1)
+        return np.concatenate(
+            [skew_of(measure.influence(label), sampler) for label in labels], axis=1
+        )
 
     def closed() -> Estimates | None:
         known = spread()

@@ -55,7 +55,10 @@ def scale_name(bounds: tuple[float, float]) -> str:
 
 def newcombe(auc: Array, negatives: Array, positives: Array, quantile: Any) -> Array:
     """Newcombe's (2006) score interval for the AUC, by bisection from each end of [0, 1]."""
-    per_pair, others = quantile * quantile / (negatives * positives), (negatives + positives) / 2 - 1
+    per_pair, others = (
+        quantile * quantile / (negatives * positives),
+        (negatives + positives) / 2 - 1,
+    )
     inside, outside = np.broadcast_arrays(auc, (SIDES + 1) / 2)
     for _ in range(52):
         x = (inside + outside) / 2

@@ -15,7 +15,7 @@ from fastevals.metrics._metric import Definition
 from fastevals.summaries.base import Replicates, Spread, Summary
 
 _NEEDS = {
-    Kind.CLASSES: "predicted classes: pass y_pred with task=\"classification\", or y_score",
+    Kind.CLASSES: 'predicted classes: pass y_pred with task="classification", or y_score',
     Kind.SCORES: "scores: pass them as y_score",
     Kind.PROBABILITIES: "probabilities: pass them as y_score",
     Kind.NUMBERS: 'predicted numbers: pass y_pred with task="regression", and no class options',
@@ -49,7 +49,9 @@ class Measure(NamedTuple):
         value = (source or self.summary).value(self.metric.statistic)
         low, high = self.metric.bounds
         inside = np.minimum(np.maximum(value, low), high)
-        return np.where(np.abs(inside - value) < 1e-9, inside, np.where(np.isinf(value), np.nan, value))
+        return np.where(
+            np.abs(inside - value) < 1e-9, inside, np.where(np.isinf(value), np.nan, value)
+        )
 
     def spread(self, source: Replicates | None = None) -> Spread | None:
         return (source or self.summary).spread(self.metric.statistic)
@@ -108,7 +110,10 @@ def measure(frame: Frame, wanted: list[Wanted]) -> list[Measure]:
     for key, item in zip(keys, wanted, strict=True):
         sharing.setdefault(key, []).append(item.metric.statistic)
     summaries = {key: _summary(frame, key, statistics) for key, statistics in sharing.items()}
-    return [Measure(item.model, item.metric, summaries[key]) for key, item in zip(keys, wanted, strict=True)]
+    return [
+        Measure(item.model, item.metric, summaries[key])
+        for key, item in zip(keys, wanted, strict=True)
+    ]
 
 
 def _summary(frame: Frame, key: tuple[str, Kind, Hashable], statistics: list[Any]) -> Summary:

@@ -41,13 +41,21 @@ def resample(measures: list[Measure], sampler: Sampler, spread: bool, receive: R
     counted = {index: s for index, s in sources.items() if isinstance(s, Counts)}
     if counted and (shortcut := _from_cells(list(dict.fromkeys(counted.values())), sampler)):
         stand_ins, of_cells = shortcut
-        _run(measures, {index: stand_ins[s] for index, s in counted.items()}, of_cells, spread, receive)
+        _run(
+            measures,
+            {index: stand_ins[s] for index, s in counted.items()},
+            of_cells,
+            spread,
+            receive,
+        )
         sources = {index: s for index, s in sources.items() if index not in counted}
     if sources:
         _run(measures, sources, sampler, spread, receive)
 
 
-def _from_cells(models: list[Counts], sampler: Sampler) -> tuple[dict[Any, Summary], Sampler] | None:
+def _from_cells(
+    models: list[Counts], sampler: Sampler
+) -> tuple[dict[Any, Summary], Sampler] | None:
     """Independent, unweighted rows in one cell are alike, so the cells can be drawn directly."""
     design = sampler.design
     if not design.plain or (not sampler.replace and design.rows_per_group.max() >= 1e9):
@@ -60,9 +68,12 @@ def _from_cells(models: list[Counts], sampler: Sampler) -> tuple[dict[Any, Summa
 
 
 def _run(
-    measures: list[Measure], sources: dict[int, Summary], sampler: Sampler, spread: bool,
+    measures: list[Measure],
+    sources: dict[int, Summary],
+    sampler: Sampler,
+    spread: bool,
     receive: Receiver,
-) -> None:  # fmt: skip
+) -> None:
     sharing: dict[Summary, list[int]] = {}
     for index, summary in sources.items():
         sharing.setdefault(summary, []).append(index)

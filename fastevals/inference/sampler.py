@@ -51,7 +51,9 @@ class Sampler:
                 "Use strata that do not vary within a cluster, or none."
             )
         size = int(of_unit.max()) + 1
-        distinct, codes = compact(segment_of_each(design.unit_offsets) * size + of_unit, design.groups * size)
+        distinct, codes = compact(
+            segment_of_each(design.unit_offsets) * size + of_unit, design.groups * size
+        )
         return group_rows(codes, len(distinct))
 
     @lazy
@@ -85,11 +87,15 @@ class Sampler:
             return Draws(keys, ids, draw_sizes(keys, offsets, sizes, self.replace))
         generator = np.random.default_rng(keys[0])
         if self.poisson:
-            return Draws(keys, ids, generator.poisson(counts[:, None], (len(counts), lanes)).astype(float))
+            return Draws(
+                keys, ids, generator.poisson(counts[:, None], (len(counts), lanes)).astype(float)
+            )
         return Draws(keys, ids, draw_counted(generator, counts, offsets, sizes, self.replace))
 
 
 def takes_poisson(scheme: str, design: Design, stratified: bool) -> bool:
     if scheme != "auto" or stratified:
         return scheme == "poisson"
-    return bool(design.units_per_group.min() >= _MANY_UNITS or design.unit_total > _MOST_TABLE_UNITS)
+    return bool(
+        design.units_per_group.min() >= _MANY_UNITS or design.unit_total > _MOST_TABLE_UNITS
+    )

@@ -81,7 +81,7 @@ class Blocks:
         )
         if self.bounds is self._offsets:
             return out
-        return how.reduceat(out, self.bounds.searchsorted(self._offsets[:-1]))
+        return np.asarray(how.reduceat(out, self.bounds.searchsorted(self._offsets[:-1])))
 
 
 def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
@@ -89,7 +89,7 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     spare = np.zeros(size + 64, np.uint8)
     start = -spare.__array_interface__["data"][0] % 64
-    return spare[start : start + size].view(dtype).reshape(shape)
+    return np.asarray(spare[start : start + size].view(dtype).reshape(shape))
 
 
 def offsets_of(sizes: Array) -> Array:

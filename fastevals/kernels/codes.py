@@ -14,7 +14,7 @@ _FAR = 1 << 62
 
 @kernel
 def _narrow(values: Array, codes: Out, found: Out) -> None:
-    low, high, seen, whole = _FAR, -_FAR, 0, True
+    low, high, seen, whole = np.int64(_FAR), np.int64(-_FAR), np.int64(0), True
     for i in range(len(values)):
         value = np.int64(values[i] if -_FAR < values[i] < _FAR else 0)
         whole &= value == values[i]

@@ -78,8 +78,10 @@ def tally_plain(true: Array, predicted: Array, classes: int, offsets: Array) -> 
     def count_part(part: int) -> Array:
         table = np.zeros((size, _COPIES if size <= _SMALL_TABLE else 1), np.uint32)
         start, stop = rows * part // parts, rows * (part + 1) // parts
-        _tally_rows(true, predicted, classes, offsets, start, stop, np.empty(1024, np.uint32), table)
-        return table.sum(axis=1, dtype=np.int64)
+        _tally_rows(
+            true, predicted, classes, offsets, start, stop, np.empty(1024, np.uint32), table
+        )
+        return np.asarray(table.sum(axis=1, dtype=np.int64))
 
     worthwhile = rows // max(2 * LEAST_TASK_ROWS, 4 * size)
     parts = max(min(worthwhile, max(thread_count(), rows // MOST_TASK_ROWS)), 1)
@@ -93,7 +95,7 @@ class Crossed(NamedTuple):
 
     true: Array
     predicted: Array
-    count: Array
+    rows: Array
 
 
 @kernel

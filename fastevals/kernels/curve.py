@@ -22,11 +22,11 @@ class Curve(NamedTuple):
 
     @property
     def positives(self) -> Array:
-        return self.tp[self.offsets[1:] - 1]
+        return self.tp.take(self.offsets[1:] - 1)
 
     @property
     def negatives(self) -> Array:
-        return self.fp[self.offsets[1:] - 1]
+        return self.fp.take(self.offsets[1:] - 1)
 
 
 def trace(ordering: Ordering, mass: Array | None) -> Curve:

@@ -61,5 +61,5 @@ def _as_passed(argument: Any, written: bool) -> Any:
     if written or type(argument) is not np.ndarray:
         return argument
     view = argument.view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view

@@ -79,7 +79,9 @@ def _sum_products(
             stop = min(start + TILE_ROWS, bounds[block + 1])
             for t in range(len(terms)):
                 x = tile[t, : stop - start]
-                fill_term(terms[t], y[start:stop], p[start:stop], own[t, 0], own[t, 1], own[t, 2], x)
+                fill_term(
+                    terms[t], y[start:stop], p[start:stop], own[t, 0], own[t, 1], own[t, 2], x
+                )
                 if weight is not None:
                     _multiply(x, weight[start:stop])
                     _add_weighted_powers(x, weight[start:stop], count, start, sums[6 * t :])
@@ -152,7 +154,9 @@ def _term_totals(
             stop = min(start + TILE_ROWS, offsets[group + 1])
             for t in range(len(terms)):
                 x = tile[0, : stop - start] if units is not None else out[t, start:stop]
-                fill_term(terms[t], y[start:stop], p[start:stop], own[t, 0], own[t, 1], own[t, 2], x)
+                fill_term(
+                    terms[t], y[start:stop], p[start:stop], own[t, 0], own[t, 1], own[t, 2], x
+                )
                 if weight is not None:
                     _multiply(x, weight[start:stop])
                 if units is not None:
@@ -189,7 +193,7 @@ def power_sums(values: Array, offsets: Array, count: Array | None) -> Array:
 @kernel
 def _largest_errors(y: Array, p: Array, bounds: Array, _: Array, out: Out) -> None:
     for block in range(len(out)):
-        largest = 0  # compared as bits, which vectorises and puts NaN on top
+        largest = np.int64(0)  # compared as bits, which vectorises and puts NaN on top
         for i in range(np.uint64(bounds[block]), np.uint64(bounds[block + 1])):
             largest = max(largest, np.float64(abs(np.float64(p[i]) - y[i])).view(np.int64))
         out[block, 0] = np.int64(largest).view(np.float64)

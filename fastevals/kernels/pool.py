@@ -38,7 +38,9 @@ def thread_count() -> int:
     if requested := _requested.get():
         return requested
     if setting := os.environ.get("FASTEVALS_THREADS", "").strip():
-        return require_whole("FASTEVALS_THREADS", int(setting) if setting.isdecimal() else setting, 1)
+        return require_whole(
+            "FASTEVALS_THREADS", int(setting) if setting.isdecimal() else setting, 1
+        )
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

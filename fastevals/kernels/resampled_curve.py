@@ -7,8 +7,6 @@ resample is ever built or sorted.
 from enum import IntEnum
 from typing import NamedTuple
 
-import numpy as np
-
 from fastevals._types import Array
 from fastevals.kernels.blocks import Blocks, aligned
 from fastevals.kernels.curve import clipped_trapezoid
@@ -116,7 +114,9 @@ def _read(
             stop = min(start + TILE_UNITS, bounds[block + 1])
             fill_tile(units[start:stop], keys, ids, table, hashes, tile)
             for i in range(start, stop):
-                _add(tp if positive[i] else fp, tile[i - start], 1.0 if weight is None else weight[i])
+                _add(
+                    tp if positive[i] else fp, tile[i - start], 1.0 if weight is None else weight[i]
+                )
                 if not ends_tie[i]:
                     continue
                 if reading == Reading.WIDEST_GAP:

@@ -2,7 +2,7 @@
 
 Independent weights, given their total, are already a uniform draw of that total. So each lane
 starts from vectorised Poisson or Bernoulli weights and adds or removes the few units by which it
-missed its size, at random. That is exact, and needs about √n random accesses where n would be usual.
+missed its size, at random. That is exact, with about √n random accesses instead of n.
 """
 
 import math
@@ -82,7 +82,7 @@ def _reach_sizes(
                 missing = sizes[segment, lane]
             while missing:
                 state += GOLDEN
-                unit = np.int64((mix(state) >> np.uint64(11)) * 2.0**-53 * len(rows))
+                unit = int((mix(state) >> np.uint64(11)) * 2.0**-53 * len(rows))
                 if replace:
                     rows[unit, lane] += 1
                     missing -= 1
@@ -121,7 +121,10 @@ def draw_counted(
         table[low[single]] = sizes[single]
         low, high, sizes = low[~single], high[~single], sizes[~single]
         middle = (low + high) // 2
-        left, right = (before[middle] - before[low])[:, None], (before[high] - before[middle])[:, None]
+        left, right = (
+            (before[middle] - before[low])[:, None],
+            (before[high] - before[middle])[:, None],
+        )
         if replace:
             taken = generator.binomial(sizes, left / (left + right))
         else:

@@ -1,5 +1,7 @@
 """Coding strings that take few distinct values, several times as fast as a general hash table."""
 
+from typing import Any
+
 import numpy as np
 
 from fastevals._types import Array
@@ -10,11 +12,14 @@ MOST_CODES = 256
 _SLOT_BITS = 12
 _WORD = 8
 # By length, up to one past a word: the bytes to keep of a string's first and of its last word.
-_MASKS = np.array([[(1 << 8 * min(n, _WORD)) - 1, (1 << 64) - 1 if n > _WORD else 0] for n in range(10)], np.uint64)
+_MASKS = np.array(
+    [[(1 << 8 * min(n, _WORD)) - 1, (1 << 64) - 1 if n > _WORD else 0] for n in range(10)],
+    np.uint64,
+)
 
 
 @helper
-def _same_middle(words: Array, start: int, other: int, length: int) -> bool:
+def _same_middle(words: Array, start: Any, other: int, length: int) -> bool:
     same = True
     for step in range(_WORD, length - _WORD, _WORD):
         same &= words[start + step] == words[other + step]
@@ -22,16 +27,16 @@ def _same_middle(words: Array, start: int, other: int, length: int) -> bool:
 
 
 @kernel
-def _code_strings(
-    offsets: Array, words: Array, table: Out, firsts: Out, codes: Out
-) -> int:
+def _code_strings(offsets: Array, words: Array, table: Out, firsts: Out, codes: Out) -> int:
     """`table` holds head, tail, length + 1 and code by slot. Returns the number of codes, or 0."""
     found, unsigned = 0, np.uint64
     for row in range(unsigned(0), unsigned(len(codes))):
         start = np.int64(offsets[row])
         length = offsets[row + unsigned(1)] - start
         past = length - _WORD - 1
-        short = past >> 63  # all ones for a string within one word: lengths defeat branch prediction
+        short = (
+            past >> 63
+        )  # all ones for a string within one word: lengths defeat branch prediction
         masks = _MASKS[unsigned((past & short) + _WORD + 1)]
         head = words[unsigned(start)] & masks[0]
         tail = words[unsigned(start + (past + 1 & ~short))] & masks[1]
@@ -62,13 +67,21 @@ def code_strings(offsets: Array, data: Array, codes: Array) -> list[tuple[slice,
     Returns each part's rows and those first appearances. The last part is the few strings that a
     word would overrun, which are read from a padded copy.
     """
-    safe = min(int(offsets.searchsorted(offsets.dtype.type(offsets[-1] - _WORD), "right")), len(codes))
+    safe = min(
+        int(offsets.searchsorted(offsets.dtype.type(offsets[-1] - _WORD), "right")), len(codes)
+    )
     padded = np.append(data[offsets[safe] : offsets[-1]], np.zeros(_WORD, np.uint8))
     parts = []
-    for start, bounds, buffer in ((0, offsets[: safe + 1], data), (safe, offsets[safe:] - offsets[safe], padded)):
+    for start, bounds, buffer in (
+        (0, offsets[: safe + 1], data),
+        (safe, offsets[safe:] - offsets[safe], padded),
+    ):
         if len(bounds) > 1:
             words = np.ndarray(len(buffer) - _WORD + 1, "<u8", buffer, strides=(1,))
-            table, firsts = np.zeros((1 << _SLOT_BITS, 4), np.uint64), np.empty(MOST_CODES, np.int64)
+            table, firsts = (
+                np.zeros((1 << _SLOT_BITS, 4), np.uint64),
+                np.empty(MOST_CODES, np.int64),
+            )
             rows = slice(start, start + len(bounds) - 1)
             found = _code_strings(bounds, words, table, firsts, codes[rows])
             if not found:

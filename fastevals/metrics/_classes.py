@@ -17,15 +17,26 @@ _NO_NEGATIVES = "every row is of this class"
 
 
 def _proportion(
-    name: str, about: str, hits: Formula, misses: Formula, undefined: str,
+    name: str,
+    about: str,
+    hits: Formula,
+    misses: Formula,
+    undefined: str,
     direction: Direction = "higher",
-) -> Definition:  # fmt: skip
+) -> Definition:
     def trials(*table: Array) -> Array:
         return np.add(hits(*table), misses(*table))
 
     statistic = PerClass(lambda *table: hits(*table) / trials(*table), trials)
     return Definition(
-        name, about, Kind.CLASSES, statistic, direction, SHARE, Shape.WILSON, undefined
+        name,
+        about,
+        Kind.CLASSES,
+        statistic,
+        direction=direction,
+        bounds=SHARE,
+        shape=Shape.WILSON,
+        undefined=undefined,
     )
 
 
@@ -49,23 +60,35 @@ PER_CLASS = [
     _proportion("precision", "TP / (TP + FP)", _tp, _fp, "this class is never predicted"),
     _proportion("recall", "TP / (TP + FN)", _tp, _fn, _NO_POSITIVES),
     Definition(
-        "f1", "2 TP / (2 TP + FP + FN)", Kind.CLASSES,
-        PerClass(lambda tp, fp, fn, tn: 2 * tp / (2 * tp + fp + fn), lambda tp, fp, fn, tn: tp + fp + fn),
-        "higher", SHARE, Shape.WILSON, "this class neither occurs nor is predicted",
+        "f1",
+        "2 TP / (2 TP + FP + FN)",
+        Kind.CLASSES,
+        PerClass(
+            lambda tp, fp, fn, tn: 2 * tp / (2 * tp + fp + fn), lambda tp, fp, fn, tn: tp + fp + fn
+        ),
+        direction="higher",
+        bounds=SHARE,
+        shape=Shape.WILSON,
+        undefined="this class neither occurs nor is predicted",
         # TP / (TP + FP + FN) is a proportion.
-        Scale(lambda f1: f1 / (2 - f1), lambda jaccard: 2 * jaccard / (1 + jaccard)),
+        scale=Scale(lambda f1: f1 / (2 - f1), lambda jaccard: 2 * jaccard / (1 + jaccard)),
     ),
     _proportion("specificity", "TN / (TN + FP)", _tn, _fp, _NO_NEGATIVES),
     _proportion("npv", "TN / (TN + FN)", _tn, _fn, "this class is always predicted"),
     _proportion("fpr", "FP / (FP + TN)", _fp, _tn, _NO_NEGATIVES, "lower"),
     _proportion("fnr", "FN / (FN + TP)", _fn, _tp, _NO_POSITIVES, "lower"),
     Definition(
-        "youden", "recall + specificity − 1", Kind.CLASSES,
+        "youden",
+        "recall + specificity − 1",
+        Kind.CLASSES,
         PerClass(lambda tp, fp, fn, tn: tp / (tp + fn) - fp / (fp + tn)),
-        "higher", SIGNED, Shape.DELTA, "it needs rows both of this class and of another",
+        direction="higher",
+        bounds=SIGNED,
+        shape=Shape.DELTA,
+        undefined="it needs rows both of this class and of another",
         source="Youden (1950)",
     ),
-]  # fmt: skip
+]
 
 
 def _present(t: Table) -> Array:
@@ -79,41 +102,67 @@ def _agreement(t: Table) -> Array:
 
 OVERALL = [
     Definition(
-        "accuracy", "The share of rows predicted right", Kind.CLASSES,
+        "accuracy",
+        "The share of rows predicted right",
+        Kind.CLASSES,
         Pooled(lambda t: [t.tp, t.tp + t.fn], of_rows=True),
-        "higher", SHARE, Shape.WILSON,
+        direction="higher",
+        bounds=SHARE,
+        shape=Shape.WILSON,
     ),
     Definition(
-        "error_rate", "The share of rows predicted wrong", Kind.CLASSES,
+        "error_rate",
+        "The share of rows predicted wrong",
+        Kind.CLASSES,
         Pooled(lambda t: [t.fn, t.tp + t.fn], of_rows=True),
-        "lower", SHARE, Shape.WILSON,
+        direction="lower",
+        bounds=SHARE,
+        shape=Shape.WILSON,
     ),
     Definition(
-        "balanced_accuracy", "The mean recall of the classes present in the targets", Kind.CLASSES,
+        "balanced_accuracy",
+        "The mean recall of the classes present in the targets",
+        Kind.CLASSES,
         Pooled(lambda t: [np.where(_present(t), t.tp / (t.tp + t.fn), 0), _present(t)]),
-        "higher", SHARE, Shape.DELTA,
+        direction="higher",
+        bounds=SHARE,
+        shape=Shape.DELTA,
     ),
     Definition(
-        "harmonic_class_accuracy", "The harmonic mean of those recalls", Kind.CLASSES,
+        "harmonic_class_accuracy",
+        "The harmonic mean of those recalls",
+        Kind.CLASSES,
         Pooled(lambda t: [_present(t), np.where(_present(t), (t.tp + t.fn) / t.tp, 0)]),
-        "higher", SHARE, Shape.DELTA,
+        direction="higher",
+        bounds=SHARE,
+        shape=Shape.DELTA,
     ),
     Definition(
-        "mcc", "The correlation of true and predicted classes", Kind.CLASSES,
+        "mcc",
+        "The correlation of true and predicted classes",
+        Kind.CLASSES,
         Pooled(
             lambda t: [_agreement(t), (t.tp + t.fn) * (t.fp + t.tn), (t.tp + t.fp) * (t.fn + t.tn)],
             lambda agreement, true, predicted: agreement / np.sqrt(true * predicted),
         ),
-        "higher", SIGNED, Shape.DELTA, "the targets or the predictions are all one class",
+        direction="higher",
+        bounds=SIGNED,
+        shape=Shape.DELTA,
+        undefined="the targets or the predictions are all one class",
         source="Matthews (1975); Gorodkin (2004)",
     ),
     Definition(
-        "kappa", "(accuracy − chance) / (1 − chance), with chance from the margins", Kind.CLASSES,
+        "kappa",
+        "(accuracy − chance) / (1 − chance), with chance from the margins",
+        Kind.CLASSES,
         Pooled(lambda t: [_agreement(t), (t.tp + t.fn) * (t.fn + t.tn)]),
-        "higher", SIGNED, Shape.DELTA, "the targets and the predictions are all one class",
+        direction="higher",
+        bounds=SIGNED,
+        shape=Shape.DELTA,
+        undefined="the targets and the predictions are all one class",
         source="Cohen (1960)",
     ),
-]  # fmt: skip
+]
 
 _CLASS_WEIGHTS: dict[str, Callable[[Table], Array]] = {
     "macro": lambda t: ((t.tp + t.fp + t.fn).real > 0) | t.declared,
@@ -140,6 +189,10 @@ def averaged(metric: Definition, average: str) -> Definition:
 
         statistic = Pooled(terms, zeroed=lambda t: np.isnan(formula(*t[:4])) & (weights(t) > 0))
     return replace(
-        metric, name=f"{metric.name}_{average}", statistic=statistic, shape=shape, scale=None,
+        metric,
+        name=f"{metric.name}_{average}",
+        statistic=statistic,
+        shape=shape,
+        scale=None,
         undefined="there is only one class",
-    )  # fmt: skip
+    )

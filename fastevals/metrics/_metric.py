@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from enum import Enum, auto
 from typing import Literal, NamedTuple
 
@@ -45,6 +45,7 @@ class Definition:
     about: str
     reads: Kind | None
     statistic: Statistic
+    _: KW_ONLY
     direction: Direction | None
     bounds: tuple[float, float]
     shape: Shape

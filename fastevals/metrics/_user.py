@@ -22,7 +22,11 @@ Bounds = tuple[float | None, float | None] | None
 
 
 def mean_of(
-    name: str, loss: Callable[[Array, Array], Any], *, direction: Better = None, bounds: Bounds = None
+    name: str,
+    loss: Callable[[Array, Array], Any],
+    *,
+    direction: Better = None,
+    bounds: Bounds = None,
 ) -> Metric:
     """The mean of a vectorised `loss(y_true, y_pred)`, with every interval at kernel speed.
 
@@ -39,9 +43,12 @@ def mean_of(
 
 
 def from_counts(
-    name: str, formula: Callable[[Array, Array, Array, Array], Any], *,
-    direction: Better = None, bounds: Bounds = None,
-) -> Metric:  # fmt: skip
+    name: str,
+    formula: Callable[[Array, Array, Array, Array], Any],
+    *,
+    direction: Better = None,
+    bounds: Bounds = None,
+) -> Metric:
     """An elementwise `formula(tp, fp, fn, tn)` of the positive class, or of each class.
 
     Weighted counts are scaled to add up to the number of rows. Options as for `mean_of`.
@@ -51,7 +58,9 @@ def from_counts(
     >>> fe.evaluate(y_true=[1, 1, 0, 0], y_pred=[1, 0, 0, 0], metrics=jaccard)["jaccard"].value
     0.5
     """
-    return _metric(name, formula, Kind.CLASSES, UserFormula(formula), direction, bounds, Shape.DELTA)
+    return _metric(
+        name, formula, Kind.CLASSES, UserFormula(formula), direction, bounds, Shape.DELTA
+    )
 
 
 def from_function(
@@ -72,15 +81,31 @@ def from_function(
 
 
 def _metric(
-    name: str, function: Any, reads: Kind | None, statistic: Statistic,
-    direction: Better, bounds: Bounds, shape: Shape,
-) -> Metric:  # fmt: skip
+    name: str,
+    function: Any,
+    reads: Kind | None,
+    statistic: Statistic,
+    direction: Better,
+    bounds: Bounds,
+    shape: Shape,
+) -> Metric:
     if not isinstance(name, str) or not name or not callable(function):
         raise InputError("A metric of your own takes a name and then a function.")
     if direction is not None:
         require_choice("direction", direction, ("higher", "lower"))
     undefined = "its function gave no finite number"
-    return Metric(Definition(name, "", reads, statistic, direction, _range(bounds), shape, undefined))
+    return Metric(
+        Definition(
+            name,
+            "",
+            reads,
+            statistic,
+            direction=direction,
+            bounds=_range(bounds),
+            shape=shape,
+            undefined=undefined,
+        )
+    )
 
 
 def _range(bounds: Any) -> tuple[float, float]:

@@ -39,7 +39,9 @@ class Confusion(Result):
     (['cat', 'dog'], [[1, 1], [0, 1]])
     """
 
-    def __init__(self, table: pa.Table, context: Context, layout: Layout, per_class: pa.Table) -> None:
+    def __init__(
+        self, table: pa.Table, context: Context, layout: Layout, per_class: pa.Table
+    ) -> None:
         super().__init__(table, context.title())
         self._context, self._layout, self._per_class = context, layout, per_class
 
@@ -100,10 +102,17 @@ class Confusion(Result):
 
     def _view(self, most: int) -> View:
         keys = [*self._context.by, "model"]
-        matrices = dict.fromkeys(zip(*(self._table[key][:1000].to_pylist() for key in keys), strict=True))
+        matrices = dict.fromkeys(
+            zip(*(self._table[key][:1000].to_pylist() for key in keys), strict=True)
+        )
         alike = len({tuple(labels) for labels in self._layout.labels.values()}) == 1
         size = len(self.labels)
-        if not alike or size > _MOST_PRINTED_CLASSES or len(self) > 1000 or len(matrices) * size > max(most, 60):
+        if (
+            not alike
+            or size > _MOST_PRINTED_CLASSES
+            or len(self) > 1000
+            or len(matrices) * size > max(most, 60)
+        ):
             return super()._view(most)
         named = keys if len(matrices) > 1 else []
         rows = []
@@ -118,4 +127,6 @@ class Confusion(Result):
         footer = ["Rows are true classes, and columns predicted ones."]
         footer += [f"Shares of {shares[self._layout.normalize]}."] if self._layout.normalize else []
         headers = [*named, "true", *map(str, self.labels)]
-        return View(headers, rows, range(len(named) + 1, len(headers)), len(named), self._title, footer)
+        return View(
+            headers, rows, range(len(named) + 1, len(headers)), len(named), self._title, footer
+        )

@@ -21,8 +21,12 @@ class Context:
 
     def title(self) -> str:
         parts = [f"{self.rows:,} {'weighted ' * self.weighted}row{'s' * (self.rows != 1)} used"]
-        parts += [f"in {self.clusters:,} cluster{'s' * (self.clusters > 1)}"] if self.clusters else []
-        parts += [f"{self.dropped:,} dropped for missing values" if self.dropped else "none dropped"]
+        parts += (
+            [f"in {self.clusters:,} cluster{'s' * (self.clusters > 1)}"] if self.clusters else []
+        )
+        parts += [
+            f"{self.dropped:,} dropped for missing values" if self.dropped else "none dropped"
+        ]
         facts = [f"{self.task.capitalize()}: {', '.join(parts)}."]
         facts += [] if self.positive is None else [f"Positive class: {self.positive}."]
         facts += [] if self.threshold is None else [f"Threshold: {self.threshold:.10g}."]

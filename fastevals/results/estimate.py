@@ -49,5 +49,11 @@ class Estimate:
 
     def __repr__(self) -> str:
         value, interval = with_interval(self.value, self.lower, self.upper)
-        shown = "nan" if value == UNDEFINED else value if interval == UNDEFINED else f"{value} {interval}"
+        shown = (
+            "nan"
+            if value == UNDEFINED
+            else value
+            if interval == UNDEFINED
+            else f"{value} {interval}"
+        )
         return f"{shown} ({self.note})" if self.note else shown

@@ -35,7 +35,9 @@ def _defused(column: Any) -> Any:
 
     if not pa.types.is_string(column.type):
         return column
-    risky = pc.and_not(pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _NUMBER))
+    risky = pc.and_not(
+        pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _NUMBER)
+    )
     return pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column)
 
 

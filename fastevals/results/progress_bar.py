@@ -49,9 +49,11 @@ class ProgressBar:
 
         console = Console(stderr=True)
         self._display = Progress(
-            console=console, transient=console.is_terminal or console.is_jupyter,
-            redirect_stdout=False, redirect_stderr=False,
-        )  # fmt: skip
+            console=console,
+            transient=console.is_terminal or console.is_jupyter,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
         self._display.add_task("")
         self._display.start()
 

@@ -35,9 +35,12 @@ class Report(Result):
     _ESTIMATED: ClassVar[str] = "the metric's true value"
 
     def __init__(
-        self, table: pa.Table, context: Context, deviations: Array,
+        self,
+        table: pa.Table,
+        context: Context,
+        deviations: Array,
         replicates: Callable[[int], Array | None],
-    ) -> None:  # fmt: skip
+    ) -> None:
         super().__init__(table)
         self._context, self._deviations, self._replicates = context, deviations, replicates
 
@@ -89,11 +92,17 @@ class Report(Result):
         """
         flat: dict[str, float] = {}
         for row in self._table.to_pylist():
-            path = [_key_text(row[name]) for name in self._keys[:-2] if (name, row[name]) != ("model", "model")]
+            path = [
+                _key_text(row[name])
+                for name in self._keys[:-2]
+                if (name, row[name]) != ("model", "model")
+            ]
             key = "/".join([*path, self._metric_title(row, "{}_{}")])
             own = {key: row["value"]}
             if not math.isnan(row["lower"]):
-                own |= {f"{key}.{column}": row[column] for column in ("std_error", "lower", "upper")}
+                own |= {
+                    f"{key}.{column}": row[column] for column in ("std_error", "lower", "upper")
+                }
             if own.keys() & flat.keys():
                 raise InputError(f"Two rows would share the key {key!r}. Use to_arrow() instead.")
             flat |= own
@@ -115,13 +124,18 @@ class Report(Result):
                 value, interval = with_interval(row["value"], row["lower"], row["upper"])
                 text = value if interval == UNDEFINED else f"{value} {interval}"
             else:
-                text = plus_minus(row["value"], row["std_error"] if uncertainty == "se" else deviation)
+                text = plus_minus(
+                    row["value"], row["std_error"] if uncertainty == "se" else deviation
+                )
             own = grid.setdefault(tuple(row[key] for key in keys), {})
             own[self._metric_title(row, "{} ({})")] = f"{text} {notes.mark(row['note'])}".strip()
         metrics = list(dict.fromkeys(metric for own in grid.values() for metric in own))
         view = View(
             [*keys, *metrics],
-            [[*map(_key_text, key), *(own.get(m, "") for m in metrics)] for key, own in grid.items()],
+            [
+                [*map(_key_text, key), *(own.get(m, "") for m in metrics)]
+                for key, own in grid.items()
+            ],
             range(len(keys), len(keys) + len(metrics)),
             footer=[self._legend(uncertainty, rows), *notes.lines()],
         )
@@ -155,16 +169,23 @@ class Report(Result):
             named = [cell(row[key]) if key == "label" else _key_text(row[key]) for key in keys]
             table.append([*named, *cells.values(), notes.mark(row["note"])])
         headers, width = [*keys, *cells, "note"], None if notes.lines() else -1
-        meaning = [] if math.isnan(level) else [self._context.meaning(level, self._ESTIMATED), _methods(rows)]
+        meaning = (
+            []
+            if math.isnan(level)
+            else [self._context.meaning(level, self._ESTIMATED), _methods(rows)]
+        )
         return View(
-            headers[:width], [row[:width] for row in table], range(len(keys), len(headers) - 1),
-            len(keys) - ("label" in keys), self._context.title(),
+            headers[:width],
+            [row[:width] for row in table],
+            range(len(keys), len(headers) - 1),
+            len(keys) - ("label" in keys),
+            self._context.title(),
             [*more, *notes.lines(), *filter(None, meaning), *self._footer],
-        )  # fmt: skip
+        )
 
     def _goes_unsaid(self, key: str, rows: list[Row]) -> bool:
-        usual = {"model": ["model"], "label": [None, self._context.positive]}.get(key, [])
-        return all(row[key] in usual for row in rows)
+        usual: dict[str, list[Any]] = {"model": ["model"], "label": [None, self._context.positive]}
+        return all(row[key] in usual.get(key, []) for row in rows)
 
 
 def _key_text(value: Any) -> str:
@@ -190,4 +211,6 @@ class _Footnotes:
         return f"({self._numbers.setdefault(note, len(self._numbers) + 1)})" if note else ""
 
     def lines(self) -> list[str]:
-        return [f"({number}) {note[0].upper()}{note[1:]}." for note, number in self._numbers.items()]
+        return [
+            f"({number}) {note[0].upper()}{note[1:]}." for note, number in self._numbers.items()
+        ]

@@ -14,14 +14,23 @@ from fastevals.results.rounding import cell
 from fastevals.results.view import View
 
 PRINTED_ROWS = 60
-_TEXT_FORMATS = {".csv": "csv", ".json": "json", ".md": "markdown", ".tex": "latex", ".html": "html", ".txt": "table"}
+_TEXT_FORMATS = {
+    ".csv": "csv",
+    ".json": "json",
+    ".md": "markdown",
+    ".tex": "latex",
+    ".html": "html",
+    ".txt": "table",
+}
 
 
 def optional_import(module: str, package: str, purpose: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise ImportError(f"{purpose} needs the package {package}: pip install {package}") from error
+        raise ImportError(
+            f"{purpose} needs the package {package}: pip install {package}"
+        ) from error
 
 
 class Result:
@@ -55,7 +64,7 @@ class Result:
         return self._table.__arrow_c_stream__(requested_schema)
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """Save the rows as .parquet, .arrow, .csv or .json, or the table as .md, .tex, .html or .txt."""
+        """Save the rows (.parquet, .arrow, .csv, .json) or the table (.md, .tex, .html, .txt)."""
         write_whole(path, self._writer(Path(path).suffix.lower()))
 
     def _writer(self, suffix: str) -> Callable[[Path], object]:
@@ -89,11 +98,19 @@ class Result:
 
     def _view(self, most: int) -> View:
         rows, more = self._shown(most)
-        fields = [f for f in self._table.schema if any(row[f.name] not in (None, "") for row in rows)]
+        fields = [
+            f for f in self._table.schema if any(row[f.name] not in (None, "") for row in rows)
+        ]
         fields = fields or list(self._table.schema)
-        numeric = [i for i, f in enumerate(fields) if pa.types.is_floating(f.type) or pa.types.is_integer(f.type)]
+        numeric = [
+            i
+            for i, f in enumerate(fields)
+            if pa.types.is_floating(f.type) or pa.types.is_integer(f.type)
+        ]
         cells = [[cell(row[field.name]) for field in fields] for row in rows]
-        return View([f.name for f in fields], cells, numeric, 0, self._title, [*more, *self._footer])
+        return View(
+            [f.name for f in fields], cells, numeric, 0, self._title, [*more, *self._footer]
+        )
 
     def __repr__(self) -> str:
         return self._view(PRINTED_ROWS).text()
@@ -105,4 +122,6 @@ class Result:
 def require_writable(suffix: str) -> None:
     known = [".parquet", ".arrow", ".feather", *_TEXT_FORMATS]
     if suffix not in known:
-        raise InputError(f"Cannot write a {suffix!r} file. End its name in one of {listing(known, 9)}.")
+        raise InputError(
+            f"Cannot write a {suffix!r} file. End its name in one of {listing(known, 9)}."
+        )

@@ -15,7 +15,9 @@ def group_keys(group: Any, by: Sequence[str]) -> dict[str, Any]:
     if group is None:
         return {}
     if isinstance(group, Mapping):
-        return {f"by_{name}" if f"by_{name}" in by else name: value for name, value in group.items()}
+        return {
+            f"by_{name}" if f"by_{name}" in by else name: value for name, value in group.items()
+        }
     values = group if isinstance(group, tuple) else (group,)
     if len(values) != len(by):
         grouped = f"by {listing(by)}" if by else "by nothing"
@@ -28,7 +30,9 @@ def matching(table: pa.Table, where: Mapping[str, Any]) -> Array:
     rows = np.arange(table.num_rows)
     for name, wanted in where.items():
         if name not in table.column_names:
-            raise InputError(f"The result has no column {name!r}.{suggestion(name, table.column_names)}")
+            raise InputError(
+                f"The result has no column {name!r}.{suggestion(name, table.column_names)}"
+            )
         coded = table[name].combine_chunks().dictionary_encode(null_encoding="encode")
         values, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()[rows]
         hits = np.array([_same(value, wanted) for value in values], bool)[codes]

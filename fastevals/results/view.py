@@ -19,6 +19,7 @@ _LATEX = {
 }  # fmt: skip
 # Underscores within a word, and brackets that open no link, are already literal.
 _MARKDOWN = re.compile(r"[\\`*|<>&$~]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|\[(?=[\^!])")
+_ALIGN = ("left", "right;white-space:nowrap")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
@@ -68,7 +69,9 @@ class View:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for index, header in enumerate(self.headers):
             numeric = index in self.numeric
-            table.add_column(Text(visible(header)), justify="right" if numeric else "left", overflow="fold")
+            table.add_column(
+                Text(visible(header)), justify="right" if numeric else "left", overflow="fold"
+            )
         for row in self._without_repeats():
             table.add_row(*(Text(visible(cell)) for cell in row))
         title = [Text(visible(self.title)), Text()] if self.title else []
@@ -86,29 +89,39 @@ class View:
         rule = ["---:" if index in self.numeric else "---" for index in range(len(self.headers))]
         rows = [map(_markdown, self.headers), rule, *(map(_markdown, row) for row in self.rows)]
         table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-        return "\n\n".join(filter(None, [_markdown(self.title), table, *map(_markdown, self.footer)]))
+        return "\n\n".join(
+            filter(None, [_markdown(self.title), table, *map(_markdown, self.footer)])
+        )
 
     def latex(self) -> str:
-        columns = "".join("r" if index in self.numeric else "l" for index in range(len(self.headers)))
-        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in [self.headers, *self.rows])
+        columns = "".join(
+            "r" if index in self.numeric else "l" for index in range(len(self.headers))
+        )
+        header, *rows = (
+            " & ".join(map(_latex, row)) + r" \\" for row in [self.headers, *self.rows]
+        )
         table = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *rows, r"\hline"]
-        parts = [_latex(self.title), "\n".join([*table, r"\end{tabular}"]), *map(_latex, self.footer)]
+        parts = [
+            _latex(self.title),
+            "\n".join([*table, r"\end{tabular}"]),
+            *map(_latex, self.footer),
+        ]
         return "\n\n".join(filter(None, parts))
 
     def html(self) -> str:
         def row(tag: str, cells: Sequence[str]) -> str:
             aligned = (
-                f'<{tag} style="text-align:{"right;white-space:nowrap" if i in self.numeric else "left"}">'
-                f"{_html(cell)}</{tag}>"
+                f'<{tag} style="text-align:{_ALIGN[i in self.numeric]}">{_html(cell)}</{tag}>'
                 for i, cell in enumerate(cells)
             )
             return f"<tr>{''.join(aligned)}</tr>"
 
         body = "".join(row("td", cells) for cells in self._without_repeats())
+        footer = "<br>".join(map(_html, self.footer))
         title = f"<p>{_html(self.title)}</p>" if self.title else ""
         return (
             f'<div class="fastevals tex2jax_ignore mathjax_ignore">{title}'
             '<div style="overflow-x:auto"><table style="font-variant-numeric:tabular-nums">'
             f"<thead>{row('th', self.headers)}</thead><tbody>{body}</tbody></table></div>"
-            f'<p style="font-size:0.85em;opacity:0.75">{"<br>".join(map(_html, self.footer))}</p></div>'
+            f'<p style="font-size:0.85em;opacity:0.75">{footer}</p></div>'
         )

@@ -28,11 +28,15 @@ def label_array(labels: Sequence[Any]) -> pa.Array:
     return pa.array([None if label is None else str(label) for label in labels], pa.string())
 
 
-def with_groups(frame: Frame, groups: Array, columns: dict[str, Any], reserved: Collection[str] = ()) -> pa.Table:
+def with_groups(
+    frame: Frame, groups: Array, columns: dict[str, Any], reserved: Collection[str] = ()
+) -> pa.Table:
     """The `by` columns of `groups`, then `columns`. Names in related tables are `reserved`."""
     keys = {
         name: values.take(groups)
-        for name, values in zip(by_names(frame, {*columns, *reserved}), frame.keys.values(), strict=True)
+        for name, values in zip(
+            by_names(frame, {*columns, *reserved}), frame.keys.values(), strict=True
+        )
     }
     return pa.table(keys | columns)
 
@@ -50,7 +54,9 @@ def by_names(frame: Frame, taken: Collection[str]) -> tuple[str, ...]:
 def context_of(dataset: Dataset, frame: Frame, plan: Plan, table: pa.Table) -> Context:
     models, design = dataset.models, frame.design
     classes = models.classes if plan.task == "classification" else None
-    thresholded = any(w.kind is Kind.CLASSES and w.model not in models.predicted for w in plan.wanted)
+    thresholded = any(
+        w.kind is Kind.CLASSES and w.model not in models.predicted for w in plan.wanted
+    )
     return Context(
         plan.task,
         int(design.rows_per_group.sum()),
@@ -103,7 +109,10 @@ class Rows:
     def columns(self, level: float, rows: Array | None = None) -> dict[str, Any]:
         """`rows`, groups by 1 by replicates, overrides the size of each group."""
         found = self.estimates
-        sizes = [m.summary.design.rows_per_group[:, None, None] if rows is None else rows for m in self.measures]
+        sizes = [
+            m.summary.design.rows_per_group[:, None, None] if rows is None else rows
+            for m in self.measures
+        ]
         numbers = {
             column: self.flat([getattr(own, column) for own in found])
             for column in ("value", "std_error", "lower", "upper")
@@ -122,10 +131,14 @@ class Rows:
             design = measure.summary.design
             per_row = design.rows_per_group if measure.metric.grows_with_rows else 1
             factors.append((np.sqrt(design.units_per_group) / per_row)[:, None, None])
-        return self.flat([own.std_error * f for own, f in zip(self.estimates, factors, strict=True)])
+        return self.flat(
+            [own.std_error * f for own, f in zip(self.estimates, factors, strict=True)]
+        )
 
     def replicates(self) -> "ReplicatesByRow":
-        return ReplicatesByRow([(found.value.shape[1], found.replicates) for found in self.estimates])
+        return ReplicatesByRow(
+            [(found.value.shape[1], found.replicates) for found in self.estimates]
+        )
 
 
 @dataclass(frozen=True)
@@ -146,4 +159,6 @@ class ReplicatesByRow:
 def report_of(dataset: Dataset, frame: Frame, plan: Plan, rows: Rows, level: float) -> Report:
     groups = rows.index(0).ravel() if frame.keys else np.empty(0)
     table = with_groups(frame, groups, rows.keys() | rows.columns(level))
-    return Report(table, context_of(dataset, frame, plan, table), rows.deviations(), rows.replicates())
+    return Report(
+        table, context_of(dataset, frame, plan, table), rows.deviations(), rows.replicates()
+    )

@@ -19,7 +19,14 @@ from fastevals.summaries.cells import FN, FP, TP
 from fastevals.summaries.counts import Counts
 
 Normalize = Literal["true", "pred", "all", "row", "column", "total"]
-_NORMALIZE = {"true": "true", "pred": "pred", "all": "all", "row": "true", "column": "pred", "total": "all"}
+_NORMALIZE = {
+    "true": "true",
+    "pred": "pred",
+    "all": "all",
+    "row": "true",
+    "column": "pred",
+    "total": "all",
+}
 _RESERVED = ("true", "predicted", "count", "share", "label", "tp", "fp", "fn", "tn")
 
 
@@ -51,10 +58,14 @@ def confusion(
         cells, cell_order = _stacked(frame, measures, [_cells(_counts(m), over) for m in measures])
         per_class, _ = _stacked(frame, measures, [_per_class(_counts(m)) for m in measures])
         true, predicted = (
-            np.concatenate([getattr(_counts(m).confusion.cells, side) for m in measures])[cell_order]
+            np.concatenate([getattr(_counts(m).confusion.cells, side) for m in measures])[
+                cell_order
+            ]
             for side in ("true", "predicted")
         )
-        layout = Layout({m.model: m.summary.pair.classes.labels for m in measures}, true, predicted, over)
+        layout = Layout(
+            {m.model: m.summary.pair.classes.labels for m in measures}, true, predicted, over
+        )
         return Confusion(cells, context_of(dataset, frame, planned, cells), layout, per_class)
 
 
@@ -69,8 +80,17 @@ def _amounts(counts: Counts, mass: Array) -> Array:
 
 
 def _cells(counts: Counts, over: str | None) -> dict[str, Array]:
-    cells, mass, table = counts.confusion.cells, counts.confusion.mass[:, 0], counts.confusion.table[..., 0]
-    columns = {"group": cells.group, "true": cells.true, "predicted": cells.predicted, "count": _amounts(counts, mass)}
+    cells, mass, table = (
+        counts.confusion.cells,
+        counts.confusion.mass[:, 0],
+        counts.confusion.table[..., 0],
+    )
+    columns = {
+        "group": cells.group,
+        "true": cells.true,
+        "predicted": cells.predicted,
+        "count": _amounts(counts, mass),
+    }
     if over == "true":
         columns["share"] = mass / (table[TP] + table[FN])[cells.group, cells.true]
     elif over == "pred":
@@ -84,7 +104,11 @@ def _per_class(counts: Counts) -> dict[str, Array]:
     table = counts.confusion.table[..., 0]
     group, label = np.indices(table.shape[1:]).reshape(2, -1)
     amounts = _amounts(counts, table).reshape(4, -1)
-    return {"group": group, "label": label, **dict(zip(("tp", "fp", "fn", "tn"), amounts, strict=True))}
+    return {
+        "group": group,
+        "label": label,
+        **dict(zip(("tp", "fp", "fn", "tn"), amounts, strict=True)),
+    }
 
 
 def _stacked(
@@ -95,7 +119,10 @@ def _stacked(
     order = np.argsort(joined["group"], kind="stable")
     model = np.repeat(np.arange(len(parts)), [len(part["group"]) for part in parts])[order]
     classes = [measured.summary.pair.classes.labels for measured in measures]
-    labels, first = label_array([v for own in classes for v in own]), np.cumsum([0, *map(len, classes)])
+    labels, first = (
+        label_array([v for own in classes for v in own]),
+        np.cumsum([0, *map(len, classes)]),
+    )
     columns = {"model": pa.array([measured.model for measured in measures]).take(model)}
     for name, values in joined.items():
         coded = name in ("true", "predicted", "label")

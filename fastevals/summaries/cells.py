@@ -50,7 +50,7 @@ class Cells:
 
     @lazy
     def true(self) -> Array:
-        return self.keys // len(self.classes) % len(self.classes)
+        return np.asarray(self.keys // len(self.classes) % len(self.classes))
 
     @lazy
     def predicted(self) -> Array:
@@ -58,7 +58,7 @@ class Cells:
 
     @lazy
     def offsets(self) -> Array:
-        return self.group.searchsorted(np.arange(self.groups + 1))
+        return np.searchsorted(self.group, np.arange(self.groups + 1))
 
     @lazy
     def parts(self) -> Parts:
@@ -78,7 +78,9 @@ class Cells:
     def table(self, mass: Array) -> Array:
         """(tp, fp, fn, tn) by groups by classes by replicates, from cells by replicates."""
         shape = (4, self.groups, len(self.classes), mass.shape[1])
-        table = sum_by(np.concatenate(self._slots), np.concatenate([mass, mass]), np.prod(shape[:3]))
+        table = sum_by(
+            np.concatenate(self._slots), np.concatenate([mass, mass]), np.prod(shape[:3])
+        )
         table = table.reshape(shape)
         total = self.by_group(mass)[:, None]
         rest = total - table[TP] - table[FP] - table[FN]

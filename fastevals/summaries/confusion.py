@@ -50,4 +50,6 @@ class Confusion:
         squares = np.maximum(squares, 0)
         units, clustered = self.variation.units[:, None], self.cells.clusters is not None
         variance = squares * small_sample_factor(units) if clustered else squares
-        return Spread(variance, cubes / squares**1.5, units, clustered, lambda: [statistic.size(self)])
+        return Spread(
+            variance, cubes / squares**1.5, units, clustered, lambda: [statistic.size(self)]
+        )

@@ -30,9 +30,12 @@ class Counts(Summary):
         if design.groups * len(pair.classes) > MOST_GROUPS_TIMES_CLASSES:
             raise InputError(
                 f"{design.groups:,} groups of {len(pair.classes):,} classes are past the limit of "
-                f"{MOST_GROUPS_TIMES_CLASSES:,} for groups times classes. Use fewer groups at a time."
+                f"{MOST_GROUPS_TIMES_CLASSES:,} for groups times classes. "
+                "Use fewer groups at a time."
             )
-        self.confusion = _clustered(pair, design) if design.clustered else _independent(pair, design)
+        self.confusion = (
+            _clustered(pair, design) if design.clustered else _independent(pair, design)
+        )
 
     def value(self, statistic: Any) -> Array:
         return self.confusion.value(statistic)
@@ -65,7 +68,10 @@ class Counts(Summary):
         cells, design = self.confusion.cells, self.design
         if cells.clusters:
             order, offsets = group_rows(cells.clusters.cell, len(cells.keys))
-            units, values = cells.clusters.unit[order].astype(np.uint32), cells.clusters.mass[order][None]
+            units, values = (
+                cells.clusters.unit[order].astype(np.uint32),
+                cells.clusters.mass[order][None],
+            )
         else:
             units, offsets = group_rows(self.cell_of_row, len(cells.keys))
             powers = [1] if design.weight is None or not spread else [1, 2, 3, 0]
@@ -76,8 +82,12 @@ class Counts(Summary):
             sums = resampled_sums(values, units, offsets, draws)
             rows, variation = self.confusion.rows, None
             if spread and cells.clusters:
-                drawn = weights_of(draws, np.arange(design.unit_total, dtype=np.uint32)).astype(float)
-                variation = Variation(drawn, drawn, np.add.reduceat(drawn, design.unit_offsets[:-1]))
+                drawn = weights_of(draws, np.arange(design.unit_total, dtype=np.uint32)).astype(
+                    float
+                )
+                variation = Variation(
+                    drawn, drawn, np.add.reduceat(drawn, design.unit_offsets[:-1])
+                )
             elif spread:
                 squares, cubes, drawn = sums[1:] if len(sums) > 1 else [sums[0]] * 3
                 rows = cells.by_group(drawn)
@@ -99,12 +109,20 @@ def _independent(pair: Pair, design: Design) -> Confusion:
         keys, powers = tally_plain(pair.truth, pair.prediction, classes, design.offsets)
     else:
         keys, powers = tally(
-            pair.truth, pair.prediction, classes, segment_of_each(design.offsets), design.groups, design.weight, design.count,
+            pair.truth,
+            pair.prediction,
+            classes,
+            segment_of_each(design.offsets),
+            design.groups,
+            design.weight,
+            design.count,
             1 if design.weight is None else 3,
-        )  # fmt: skip
+        )
     mass, squares, cubes = np.broadcast_to(powers, (len(keys), 3)).T[:, :, None]
     rows = design.rows_per_group[:, None]
-    return Confusion(Cells(keys, pair.classes, design.groups), mass, rows, Variation(squares, cubes, rows))
+    return Confusion(
+        Cells(keys, pair.classes, design.groups), mass, rows, Variation(squares, cubes, rows)
+    )
 
 
 def _clustered(pair: Pair, design: Design) -> Confusion:
@@ -112,9 +130,15 @@ def _clustered(pair: Pair, design: Design) -> Confusion:
     if design.unit_total * square >= 2**63:
         raise InputError("There are too many clusters for this many classes. Use fewer of either.")
     keys, mass = tally(
-        pair.truth, pair.prediction, len(pair.classes), design.units, design.unit_total,
-        design.mass, None, 1,
-    )  # fmt: skip
+        pair.truth,
+        pair.prediction,
+        len(pair.classes),
+        design.units,
+        design.unit_total,
+        design.mass,
+        None,
+        1,
+    )
     unit = keys // square
     group = segment_of_each(design.unit_offsets)[unit]
     pooled, cell = compact(group * square + keys % square, design.groups * square)

@@ -95,12 +95,13 @@ class Moments(Summary):
 
     def _multiplied(self, product: Product) -> Array:
         factors = [self._unit_vectors[entry] for entry in product]
-        return reduce(np.multiply, factors) if factors else np.ones(self.design.unit_total)
+        return np.asarray(reduce(np.multiply, factors or [np.ones(self.design.unit_total)]))
 
     def serves(self, statistics: Sequence[OfMeans]) -> bool:
         features = {feature for statistic in statistics for feature in statistic.features}
         return features <= set(self._features) and all(
-            product in self.sums.products for product in products_for(statistics, self._features, spread=True)
+            product in self.sums.products
+            for product in products_for(statistics, self._features, spread=True)
         )
 
     def value(self, statistic: OfMeans) -> Array:
@@ -112,7 +113,11 @@ class Moments(Summary):
     def notes(self, statistic: OfMeans) -> list[Note]:
         if Feature(Term.LOG_LOSS) not in statistic.features:
             return []
-        return [Note(by_group(self.clipped), "{} of the rows gave their class no chance and were clipped")]
+        return [
+            Note(
+                by_group(self.clipped), "{} of the rows gave their class no chance and were clipped"
+            )
+        ]
 
     @lazy
     def clipped(self) -> Array:
@@ -129,7 +134,7 @@ class Moments(Summary):
             per_unit(slope[:, 0, 0] * scale, design) * self._unit_vectors[entry]
             for entry, slope in self.sums.gradient(statistic).items()
         )
-        return reduce(np.add, effects)
+        return np.asarray(reduce(np.add, effects))
 
     def resampler(self, statistics: Sequence[OfMeans], spread: bool) -> Resampler:
         design = self.design
@@ -150,7 +155,9 @@ class Moments(Summary):
         return Resampler(resample, len(units), 8 * design.groups * (len(distinct) + 32))
 
 
-def _centred(pair: Pair, offsets: Array, features: list[Feature], pairs: list[Product]) -> TermColumns:
+def _centred(
+    pair: Pair, offsets: Array, features: list[Feature], pairs: list[Product]
+) -> TermColumns:
     """Centre every term, by group, on the median of five of its values.
 
     That is near enough to the mean that no digits cancel, and a constant becomes exactly 0.

@@ -62,7 +62,9 @@ class Area(RankStatistic):
         squares, cubes = auc_slope_powers(ranking.curve, ranking.flat_value(self))
         variance = (squares * ranking.corrections).sum(axis=0)
         skew = cubes.sum(axis=0) / squares.sum(axis=0) ** 1.5
-        return Spread(by_group(variance), by_group(skew), by_group(ranking.design.rows_per_group), False)
+        return Spread(
+            by_group(variance), by_group(skew), by_group(ranking.design.rows_per_group), False
+        )
 
     def resampled(self, sweeps: Sweeps) -> Array:
         totals = sweeps.totals

@@ -103,7 +103,13 @@ class Ranking(Summary):
             return None
         scales = np.sqrt(self.corrections).T.copy()
         return total_by_unit(
-            self.ordering, self.curve, slopes, scales, rows.weight, rows.units, self.design.unit_total
+            self.ordering,
+            self.curve,
+            slopes,
+            scales,
+            rows.weight,
+            rows.units,
+            self.design.unit_total,
         )
 
     def spread(self, statistic: Any) -> Spread | None:

@@ -72,7 +72,9 @@ class RankCorrelation(Summary):
     @lazy
     def _products(self) -> tuple[Array, Array, Array]:
         u, v, design = self._u, self._v, self.design
-        uu, vv, uv = (design.group_totals(self._weighted(a * b)) for a, b in ((u, u), (v, v), (u, v)))
+        uu, vv, uv = (
+            design.group_totals(self._weighted(a * b)) for a, b in ((u, u), (v, v), (u, v))
+        )
         last = design.offsets[1:] - 1
         varies = (u[self._x.rows[design.offsets[:-1]]] != u[self._x.rows[last]]) & (
             v[self._y.rows[design.offsets[:-1]]] != v[self._y.rows[last]]
@@ -92,7 +94,9 @@ class RankCorrelation(Summary):
         of_vv = v * v - 2 * centred_ranks(y, self._weighted(v))
         at = self._at_each_row
         effects = (of_uv - at(uv / uu / 2) * of_uu - at(uv / vv / 2) * of_vv) / at(np.sqrt(uu * vv))
-        return unit_totals(effects, self.design) * per_unit(np.sqrt(self.design.correction), self.design)
+        return unit_totals(effects, self.design) * per_unit(
+            np.sqrt(self.design.correction), self.design
+        )
 
     def resampler(self, statistics: Sequence[Any], spread: bool) -> Resampler:
         design = self.design

@@ -23,7 +23,9 @@ def _entries(statistic: Any, features: Sequence[Feature]) -> list[int]:
     return [1 + features.index(feature) for feature in statistic.features]
 
 
-def products_for(statistics: Sequence[Any], features: Sequence[Feature], spread: bool) -> list[Product]:
+def products_for(
+    statistics: Sequence[Any], features: Sequence[Feature], spread: bool
+) -> list[Product]:
     """The sums that these formulas need. Entry 0 of x is the weight, and () counts units."""
     needed: set[Product] = set()
     for statistic in statistics:
@@ -53,7 +55,10 @@ class Sums:
 
     def _means(self, statistic: Any) -> list[Array]:
         weight = self.products[0,]
-        return [self.products[j,] / weight + self.pivots[j - 1] for j in _entries(statistic, self.features)]
+        return [
+            self.products[j,] / weight + self.pivots[j - 1]
+            for j in _entries(statistic, self.features)
+        ]
 
     def value(self, statistic: Any) -> Array:
         return self._formula(statistic)(*self._means(statistic))

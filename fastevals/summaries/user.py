@@ -74,7 +74,9 @@ class Called(Summary):
                 continue
             extra = {} if weight is None else {"sample_weight": weight[rows] / weight[rows].mean()}
             with suppress(*tolerated):
-                found[group] = self._number(self._function(*(c[rows] for c in self._columns), **extra))
+                found[group] = self._number(
+                    self._function(*(c[rows] for c in self._columns), **extra)
+                )
         return found
 
     def _number(self, returned: Any) -> float:
@@ -104,4 +106,6 @@ class Called(Summary):
 
 def _takes_weights(function: Callable[..., Any]) -> bool:
     parameters = inspect.signature(function).parameters
-    return "sample_weight" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    return "sample_weight" in parameters or any(
+        p.kind is p.VAR_KEYWORD for p in parameters.values()
+    )

@@ -1,0 +1,82 @@
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fastevals.columns.encoding import encode
+from fastevals.kernels.codes import compact, group_rows, narrow_codes, sum_by
+from fastevals.kernels.counting import cross_integers, tally, tally_plain
+
+
+def decoded(encoded):
+    value_of = dict(zip(encoded.used.tolist(), encoded.values.tolist(), strict=True))
+    return [value_of[code] for code in encoded.codes.tolist()]
+
+
+@given(st.lists(st.integers(-40, 40) | st.integers(-(2**63), 2**63 - 1), min_size=1))
+def test_integers_survive_encoding(values):
+    assert decoded(encode(np.array(values))) == values
+
+
+@pytest.mark.parametrize("values", [[0.0, 0.5], [0.0, np.nan], [0.0, np.inf], [0, 64], [0, 2**62]])
+def test_only_near_whole_numbers_are_narrow(values):
+    assert narrow_codes(np.array(values)) is None
+
+
+TEXT = st.text("ab\0é", max_size=10) | st.text("ab", min_size=1, max_size=3).map(
+    lambda s: "x" * 9 + s + "y" * 9
+)
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()])
+@given(labels=st.lists(TEXT, min_size=1, max_size=20), start=st.integers(0, 9))
+def test_long_text_columns_survive_encoding(kind, labels, start):
+    rows = [labels[k] for k in np.random.default_rng(0).integers(0, len(labels), 9000)]
+    whole = pa.array(rows, kind)
+    encoded = encode(pa.chunked_array([whole[start:4500], whole[4500:]]))
+    assert decoded(encoded) == rows[start:]
+    assert len(encoded.values) == len(set(rows[start:]))
+
+
+def test_text_with_many_values_survives_encoding():
+    rows = [f"user {k % 700}" for k in range(5000)]
+    assert decoded(encode(pa.chunked_array([rows]))) == rows
+
+
+@pytest.mark.parametrize(("classes", "groups"), [(2, 1), (10, 7), (200, 1), (5000, 3)])
+def test_tallies_match_a_counter(classes, groups):
+    rng = np.random.default_rng(0)
+    true, predicted = rng.integers(0, classes, (2, 280_000)).astype(np.uint32)
+    owner = np.sort(rng.integers(0, groups, len(true)))
+    expected = sorted(Counter(((owner * classes + true) * classes + predicted).tolist()).items())
+    keys, counts = tally_plain(true, predicted, classes, owner.searchsorted(np.arange(groups + 1)))
+    assert list(zip(keys, counts[:, 0], strict=True)) == expected
+    twos, threes = np.full((2, len(true)), [[2.0], [3.0]])
+    _, powers = tally(true, predicted, classes, owner, groups, twos, threes, 3)
+    np.testing.assert_array_equal(powers, counts * [6, 12, 24])
+
+
+@pytest.mark.parametrize(("late", "fits"), [(5, True), (-9, True), (200, False), (-(2**63), False)])
+def test_crossing_counts_or_declines(late, fits):
+    true, predicted = np.random.default_rng(0).integers(-3, 9, (2, 200_000))
+    predicted[-1] = late
+    crossed = cross_integers(true, predicted)
+    assert (crossed is not None) == fits
+    if fits:
+        found = {(t, p): n for t, p, n in zip(*crossed, strict=True)}
+        assert found == Counter(zip(true, predicted, strict=True))
+
+
+@given(st.lists(st.integers(0, 20), min_size=1), st.sampled_from([21, 10**9]))
+def test_compacting_grouping_and_summing(keys, size):
+    keys = np.array(keys)
+    distinct, ranks = compact(keys, size)
+    assert distinct.tolist() == sorted(set(keys))
+    assert np.array_equal(distinct[ranks], keys)
+    order, offsets = group_rows(ranks, len(distinct))
+    assert np.array_equal(order, np.argsort(keys, kind="stable"))
+    sums = sum_by(ranks, np.column_stack([np.ones(len(keys)), keys]), len(distinct))
+    assert np.array_equal(sums.T, [np.diff(offsets), np.diff(offsets) * distinct])

@@ -1,0 +1,112 @@
+"""The generator behind the bootstrap and subsampling. Seeds are fixed, so no test is flaky."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from fastevals.kernels.draws import poisson_draws, replicate_keys, weights_of
+from fastevals.kernels.sized_draws import draw_counted, draw_sizes
+
+
+def poisson(units, replicates, seed=0):
+    draws = poisson_draws(replicate_keys(seed, replicates))
+    return weights_of(draws, np.arange(units, dtype=np.uint32)).astype(float)
+
+
+def assert_fits(values, distribution, top):
+    observed = np.bincount(np.minimum(values.astype(int).ravel(), top), minlength=top + 1)
+    chances = np.append(distribution.pmf(np.arange(top)), distribution.sf(top - 1))
+    assert stats.chisquare(observed, chances * observed.sum()).pvalue > 1e-3
+
+
+def assert_uncorrelated(columns):
+    """Every pair's z-score together must look standard normal, tails included."""
+    z = np.corrcoef(columns.T)[np.triu_indices(columns.shape[1], 1)] * np.sqrt(len(columns))
+    assert stats.kstest(z, "norm").pvalue > 1e-3
+    assert np.abs(z).max() < 5
+
+
+def test_weights_are_poisson():
+    weights = poisson(20_000, 256)
+    assert_fits(weights, stats.poisson(1), 6)
+    for lane in range(4):  # each quarter of a hash
+        assert_fits(weights[:, lane::4], stats.poisson(1), 6)
+
+
+def test_replicates_units_and_seeds_are_uncorrelated():
+    assert_uncorrelated(poisson(20_000, 200))
+    assert_uncorrelated(poisson(200, 20_000).T)
+    assert_uncorrelated(np.hstack([poisson(20_000, 40, seed) for seed in range(5)]))
+
+
+def test_no_structure_across_units_and_replicates():
+    weights = poisson(2000, 2000) - 1
+    for step in (1, 4):
+        square = (
+            weights[1:, step:] * weights[:-1, step:] * weights[1:, :-step] * weights[:-1, :-step]
+        )
+        assert abs(square.mean()) * np.sqrt(square.size) < 5
+    assert weights.sum(axis=0).var() / 2000 == pytest.approx(1, abs=0.1)
+
+
+def test_a_weight_depends_only_on_seed_replicate_and_unit():
+    units = np.random.default_rng(0).permutation(100).astype(np.uint32)
+    later = weights_of(poisson_draws(replicate_keys(0, 64)[4:]), units)
+    assert np.array_equal(later, poisson(100, 64)[units, 16:])
+
+
+def sized(units, size, replace, lanes):
+    return draw_sizes(
+        replicate_keys(1, lanes), np.array([0, units]), np.full((1, lanes), size), replace
+    )
+
+
+@pytest.mark.parametrize(("units", "size"), [(5, 5), (40, 40), (3000, 3000), (3000, 700)])
+def test_draws_with_replacement_are_multinomial(units, size):
+    table = sized(units, size, True, 4000)
+    assert (table.sum(axis=0) == size).all()
+    assert_fits(table, stats.binom(size, 1 / units), 4)
+    assert stats.chisquare(table.sum(axis=1)).pvalue > 1e-3
+    first_half = table[: units // 2].sum(axis=0)
+    assert first_half.var() == pytest.approx(stats.binom(size, units // 2 / units).var(), rel=0.1)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 5])
+def test_every_subset_is_equally_likely(size):
+    table = sized(6, size, False, 20_000)
+    subsets = np.unique(2 ** np.arange(6) @ table, return_counts=True)
+    assert subsets[0].tolist() == sorted(sum(2**u for u in c) for c in combinations(range(6), size))
+    assert stats.chisquare(subsets[1]).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("size", [5000, 40_000, 90_000])
+def test_long_subsamples_are_uniform_and_independent(size):
+    table = sized(100_000, size, False, 100)
+    assert table.max() == 1
+    assert (table.sum(axis=0) == size).all()
+    assert_uncorrelated(table.astype(float))
+    per_stretch = table.reshape(100, -1).sum(axis=1)
+    assert stats.chisquare(per_stretch, ddof=0).statistic / (1 - size / 100_000) < stats.chi2(
+        99
+    ).ppf(0.999)
+
+
+@pytest.mark.parametrize("replace", [True, False])
+def test_each_segment_gets_its_own_size(replace):
+    offsets, sizes = (
+        np.array([0, 1, 4, 70_004]),
+        np.array([[1] * 4, [0, 1, 2, 3], [70_000, 1, 9, 35_000]]),
+    )
+    table = draw_sizes(replicate_keys(0, 4), offsets, sizes, replace)
+    assert np.array_equal(np.add.reduceat(table, offsets[:-1], dtype=int), sizes)
+
+
+@pytest.mark.parametrize("replace", [True, False])
+def test_counted_units_draw_like_their_rows(replace):
+    counts, sizes = np.array([3.0, 1, 6, 2, 8, 7]), np.repeat([[9], [4]], 20_000, axis=1)
+    table = draw_counted(np.random.default_rng(0), counts, np.array([0, 5, 6]), sizes, replace)
+    assert (table[:5].sum(axis=0) == 9).all()
+    assert (table[5] == 4).all()
+    assert_fits(table[2], stats.binom(9, 6 / 20) if replace else stats.hypergeom(20, 6, 9), 5)

@@ -1,0 +1,35 @@
+import threading
+
+import pytest
+
+import fastevals as fe
+from fastevals.kernels.pool import run, thread_count, using_threads
+
+
+def test_tasks_share_threads_and_keep_their_order():
+    both_started = threading.Barrier(2, timeout=30)
+    with using_threads(2):
+        found = run(lambda item: (both_started.wait(), item, thread_count())[1:], range(4))
+    assert found == [(0, 1), (1, 1), (2, 1), (3, 1)]
+
+
+def test_an_error_stops_the_remaining_tasks():
+    started = []
+
+    def task(item):
+        started.append(item)
+        raise KeyError(item)
+
+    with using_threads(2), pytest.raises(KeyError):
+        run(task, range(1000))
+    assert len(started) <= 2
+
+
+def test_threads_come_from_the_call_then_the_environment(monkeypatch):
+    monkeypatch.setenv("FASTEVALS_THREADS", "3")
+    assert thread_count() == 3
+    with using_threads(5):
+        assert thread_count() == 5
+    monkeypatch.setenv("FASTEVALS_THREADS", "many")
+    with pytest.raises(fe.InputError, match="FASTEVALS_THREADS"):
+        thread_count()

@@ -1,0 +1,60 @@
+"""Small data for every kind of metric, and helpers for comparing reports."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fastevals.metrics._catalogue import CATALOGUE
+
+REFERENCE = Path(__file__).with_name("reference")
+R = json.loads((REFERENCE / "expected.json").read_text())
+NUMBERS = ["value", "std_error", "lower", "upper"]
+
+KINDS = {
+    kind: [name for name, metric in CATALOGUE.items() if metric.reads in reads]
+    for kind, reads in {
+        "classes": ["classes"],
+        "scores": ["scores", "probabilities"],
+        "numbers": ["numbers"],
+    }.items()
+}
+RESAMPLED = {"ks", "median_ae"}
+SMOOTH = {
+    kind: [n for n in names if n not in {*RESAMPLED, "max_error"}] for kind, names in KINDS.items()
+}
+
+
+def reference(name):
+    return pd.read_csv(REFERENCE / f"{name}.csv")
+
+
+def columns(kind, rows=120, seed=0, noise_seed=None):
+    """Targets and predictions with ties, as keywords."""
+    rng = np.random.default_rng(seed)
+    noise = np.random.default_rng([seed, noise_seed or 0, 1])
+    if kind == "classes":
+        y = rng.choice(3, rows, p=[0.5, 0.3, 0.2])
+        return {
+            "y_true": y,
+            "y_pred": np.where(noise.random(rows) < 0.6, y, noise.integers(0, 3, rows)),
+        }
+    if kind == "scores":
+        y = (rng.random(rows) < 0.4).astype(int)
+        score = 1 / (1 + np.exp(-noise.normal(size=rows) - y + 0.7))
+        return {"y_true": y, "y_score": score.round(2).clip(0.01, 0.99)}
+    y = rng.normal(10, 2, rows).round(1)
+    return {"y_true": y, "y_pred": (y + noise.normal(0.2, 1, rows)).round(1)}
+
+
+def rows_of(keywords, rows):
+    return {keyword: values[rows] for keyword, values in keywords.items()}
+
+
+def numbers(report, names=NUMBERS):
+    return np.column_stack([report.to_arrow()[name].to_numpy() for name in names])
+
+
+def assert_alike(a, b, names=NUMBERS, rtol=1e-9):
+    np.testing.assert_allclose(numbers(a, names), numbers(b, names), rtol=rtol, atol=1e-12)
