@@ -167,3 +167,19 @@ def small_auc():
         lambda: fe.evaluate(y_true=y, y_score=score, metrics="roc_auc"),
         Contender("scikit-learn", lambda: roc_auc_score(y, score)),
     )
+
+
+@headline("Subsampled MSE, 20 sizes x 100 repeats, 1M rows", 2000 * MILLION, 40, 100)
+def subsampled_mse():
+    true, predicted = data.numbers(MILLION)
+    losses, rng = (predicted - true) ** 2, np.random.default_rng(0)
+
+    def choice_loop():
+        for size in range(MILLION // 20, MILLION + 1, MILLION // 20):
+            drawn = rng.choice(losses, size, replace=False, shuffle=False)
+            drawn.mean(), drawn.std()
+
+    return Race(
+        lambda: fe.subsample(y_true=true, y_pred=predicted, metrics="mse"),
+        Contender("Generator.choice loop", choice_loop, 1 / 100),
+    )

@@ -12,6 +12,8 @@ from fastevals.results.estimate import Estimate
 from fastevals.results.report import Report
 from fastevals.studies.confusion import confusion
 from fastevals.studies.evaluate import evaluate
+from fastevals.studies.sample_size import sample_size
+from fastevals.studies.subsample import subsample
 
 __version__ = "0.1.0"
 
@@ -25,4 +27,6 @@ __all__ = [
     "datasets",
     "evaluate",
     "metrics",
+    "sample_size",
+    "subsample",
 ]

@@ -1,11 +1,11 @@
 """The commands, each a call of the verb of the same name."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
 import fastevals as fe
-from fastevals.cli.flags import By, ColumnFlags, IntervalFlags, MetricNames, Paths, Threads
+from fastevals.cli.flags import By, ColumnFlags, IntervalFlags, MetricNames, Paths, Threads, listed
 from fastevals.cli.output import OutputFlags
 
 app = App(
@@ -55,6 +55,94 @@ def confusion(
         Divide by each true class (row), each predicted class (column), or all rows (total).
     """
     out.show(fe.confusion(paths, normalize=normalize, by=by, threads=threads, **columns.keywords()))
+
+
+@app.command
+def subsample(
+    paths: Paths,
+    /,
+    *,
+    columns: ColumnFlags,
+    metric: MetricNames = None,
+    by: By = None,
+    fractions: Annotated[list[float] | None, listed("fraction")] = None,
+    sizes: Annotated[list[int] | None, listed("size")] = None,
+    repeats: int = 100,
+    replace: bool = False,
+    seed: int = 0,
+    interval: Literal["analytic", "wald", "none"] = "analytic",
+    level: float = 0.95,
+    summary: bool = False,
+    out: OutputFlags = OUTPUT,
+    threads: Threads = None,
+) -> None:
+    """How much a metric moves with the size of the test set.
+
+    Parameters
+    ----------
+    fractions
+        Shares of the rows to draw. Default: 0.05, 0.1, ... 1.
+    sizes
+        Numbers of rows, or of clusters, to draw instead.
+    repeats
+        Draws of each size.
+    replace
+        Draw with replacement.
+    summary
+        Export a row per size, as the table shows, instead of a row per draw.
+    """
+    study = fe.subsample(
+        paths,
+        metrics=metric,
+        by=by,
+        fractions=fractions,
+        sizes=sizes,
+        repeats=repeats,
+        replace=replace,
+        seed=seed,
+        interval=None if interval == "none" else interval,
+        level=level,
+        threads=threads,
+        **columns.keywords(),
+    )
+    out.show(study.summary if summary else study)
+
+
+@app.command
+def sample_size(
+    paths: Paths,
+    /,
+    *,
+    columns: ColumnFlags,
+    margin: float,
+    relative: bool = False,
+    metric: MetricNames = None,
+    by: By = None,
+    level: float = 0.95,
+    out: OutputFlags = OUTPUT,
+    threads: Threads = None,
+) -> None:
+    """How many test rows a margin of error needs.
+
+    Parameters
+    ----------
+    margin
+        Half the width that the interval should have.
+    relative
+        Read the margin as a share of the metric's value.
+    """
+    out.show(
+        fe.sample_size(
+            paths,
+            margin=margin,
+            relative=relative,
+            metrics=metric,
+            by=by,
+            level=level,
+            threads=threads,
+            **columns.keywords(),
+        )
+    )
 
 
 @app.command

@@ -16,6 +16,11 @@ By = Annotated[Several, Parameter(help="A column to split the rows by. Repeat fo
 Threads = Annotated[int | None, Parameter(help="Default: the usable CPUs.")]
 
 
+def listed(name: str) -> Parameter:
+    """A flag that is repeated, or followed by several values, under either of its names."""
+    return Parameter(name=[f"--{name}s", f"--{name}"], consume_multiple=True)
+
+
 @Parameter(name="*", group="Columns")
 @dataclass(frozen=True, kw_only=True)
 class ColumnFlags:
@@ -29,9 +34,7 @@ class ColumnFlags:
     """Default: what the metrics or the columns' types imply."""
     positive: str | None = None
     """The positive class."""
-    labels: Annotated[Several, Parameter(name=["--label", "--labels"], consume_multiple=True)] = (
-        None
-    )
+    labels: Annotated[Several, listed("label")] = None
     """The classes, in order."""
     threshold: float | None = None
     """Scores at or above this are positive. Default: 0.5 for probabilities."""

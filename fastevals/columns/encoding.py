@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from fastevals._types import Array
 from fastevals.columns.arrays import Values, as_arrow, is_text
-from fastevals.kernels.codes import compact, narrow_codes, take
+from fastevals.kernels.codes import compact, narrow_codes, shifted_codes, take
 from fastevals.kernels.strings import MOST_CODES, code_strings
 
 # Below this, Arrow's general encoder is done before a kernel has been set up.
@@ -35,6 +35,8 @@ def encode(values: Values) -> Encoded:
     """Null is a value like any other. Unused categories are left out."""
     if isinstance(values, np.ndarray):
         narrow = narrow_codes(values.view(np.uint8) if values.dtype == bool else values)
+        if narrow is None and values.dtype in (np.int32, np.int64):
+            narrow = shifted_codes(values)
         if narrow is not None:
             return Encoded(narrow[0], narrow[1], narrow[2].astype(values.dtype))
         values = pa.chunked_array([values])

@@ -111,7 +111,25 @@ def _studentized(sample: Replicated, level: float, found: Estimates) -> Array:
     return np.asarray(sample.value - pivots[::-1] * closed.std_error)
 
 
-_METHODS = {"percentile": _percentile, "basic": _basic, "bca": _bca, "studentized": _studentized}
+def _debiased(sample: Replicated, level: float, found: Estimates) -> Array:
+    """For a maximum over thresholds, whose bias shrinks like n^(-2/3).
+
+    A resample doubles the noise that is maximised over, so it shows 2^(2/3) - 1 of the bias.
+    That estimate is noisy, so it moves the lower end only.
+    """
+    shown = np.nansum(sample.replicates - sample.value, axis=-1, keepdims=True) / sample.defined
+    reach = formulas.SIDES * formulas.normal_quantile(level) * sample.std_error
+    lower, upper = sample.value + reach
+    return np.array([lower - np.maximum(shown, 0) / (2 ** (2 / 3) - 1), upper])
+
+
+_METHODS = {
+    "debiased": _debiased,
+    "percentile": _percentile,
+    "basic": _basic,
+    "bca": _bca,
+    "studentized": _studentized,
+}
 
 
 def bootstrap_interval(

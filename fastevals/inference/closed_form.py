@@ -15,8 +15,6 @@ from fastevals.summaries.base import Spread, slopes_of
 
 FEW_CLUSTERS = 30
 SMALL_CLASS = 100
-# Sample skewness over √n. Past this, Hall's interval covered too rarely in simulation.
-HEAVY_SKEW = 1 / 3
 NO_VARIATION = "these rows show no variation, which does not make the value certain"
 
 
@@ -47,10 +45,16 @@ class _Case:
         most = np.where(self.flat & self.spread.clustered, self.spread.units, np.inf)
         return [np.minimum(size, most) for size in self.spread.sizes()]
 
+    @lazy
+    def unseen(self) -> Array:
+        return self.spread.unseen() if self.spread.unseen else np.zeros(1)
+
     def as_share(self) -> Array:
-        """A cautious Wilson interval over the metric's whole range."""
+        """Wilson over the metric's range, on as many trials as an unseen row's effect implies."""
         low, high = self.bounds
-        trials = np.fmin.reduce([np.where(size > 0, size, np.nan) for size in self.sizes])
+        rarest = np.fmin.reduce([np.where(size > 0, size, np.nan) for size in self.sizes])
+        implied = (high - low) / np.sqrt(np.where(self.unseen > 0, self.unseen, np.inf))
+        trials = np.maximum(rarest, implied * (not self.spread.clustered))
         return low + (high - low) * formulas.wilson(
             (self.value - low) / (high - low), trials, self.z
         )
@@ -68,9 +72,6 @@ def _hall(case: _Case, found: Estimates) -> Array:
     found.method[:] = "hall"
     assert case.spread.skew is not None
     skew = np.where(np.isfinite(case.spread.skew) & ~case.flat, case.spread.skew, 0)
-    found.note(
-        np.abs(skew) > HEAVY_SKEW, "a few large losses dominate, so the interval may be too narrow"
-    )
     found.note(case.flat, NO_VARIATION)
     return formulas.hall(case.value, case.error, skew, case.t)
 
@@ -89,14 +90,15 @@ def _delong(case: _Case, found: Estimates) -> Array:
 
 def _delta(case: _Case, found: Estimates) -> Array:
     found.method[:] = f"{formulas.scale_name(case.bounds)}delta"
-    ends = formulas.within_bounds(case.value, case.error, case.t, case.bounds)
+    error = np.sqrt(case.error**2 + case.unseen)
+    ends = formulas.within_bounds(case.value, error, case.t, case.bounds)
     if not case.flat.any():
         return ends
     if case.spread.sizes and all(map(math.isfinite, case.bounds)):
-        found.method[case.flat] = "wilson on the rarest class"
+        found.method[case.flat] = "wilson over the range"
         return np.where(case.flat, case.as_share(), ends)
-    found.note(case.flat, NO_VARIATION)
-    return np.where(case.flat, case.value, ends)
+    found.note(case.flat & (error == 0), NO_VARIATION)
+    return np.where(case.flat, case.value + formulas.SIDES * case.t * error, ends)
 
 
 _SHAPES = {Shape.WILSON: _wilson, Shape.HALL: _hall, Shape.DELONG: _delong, Shape.DELTA: _delta}
@@ -111,6 +113,7 @@ def closed_form(metric: Definition, value: Array, spread: Spread, level: float) 
             case.error * slopes_of(metric.scale.to, [value])[0],
         )
     ends = np.clip(_SHAPES[metric.shape](case, found), *metric.bounds)
+    note_heavy_tails(found, spread)
     if metric.scale:
         ends = metric.scale.back(ends)
     return _finished(found, np.minimum(ends[0], value), np.maximum(ends[1], value), spread)
@@ -152,6 +155,16 @@ def _finished(found: Estimates, lower: Array, upper: Array, spread: Spread) -> E
         found.method = "clustered " + found.method
         note_few_clusters(found, spread.units)
     return found
+
+
+def note_heavy_tails(found: Estimates, spread: Spread) -> None:
+    """Intervals covered too rarely in simulation once the skewness passed both 3 and √n / 3."""
+    if spread.tails is not None:
+        heavy = spread.tails > np.maximum(1 / 3, 3 / np.sqrt(spread.units))
+        found.note(
+            heavy & (found.std_error > 0),
+            "a few large losses dominate, so the interval may be too narrow",
+        )
 
 
 def note_few_clusters(found: Estimates, clusters: Array) -> None:

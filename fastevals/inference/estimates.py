@@ -1,5 +1,6 @@
 """Values with their intervals, as arrays of groups by labels by replicates."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,11 +19,24 @@ class Estimates:
     method: Array
     notes: list[Note] = field(default_factory=list)
     replicates: Array | None = None
+    written: Array | None = None
 
     @classmethod
     def bare(cls, value: Array, method: str = "none") -> "Estimates":
         std_error, lower, upper = np.full((3, *value.shape), np.nan)
         return cls(value, std_error, lower, upper, np.full(value.shape, method, object))
+
+    @classmethod
+    def gathered(
+        cls, parts: Sequence["Estimates"], gather: Callable[[list[Array]], Array]
+    ) -> "Estimates":
+        """`gather` of the parts' arrays, column by column."""
+        columns = zip(
+            *((p.value, p.std_error, p.lower, p.upper, p.method, p.written_notes()) for p in parts),
+            strict=True,
+        )
+        value, std_error, lower, upper, method, written = (gather(list(own)) for own in columns)
+        return cls(value, std_error, lower, upper, method, written=written)
 
     def note(self, where: Any, text: str) -> None:
         """Attach `text` where `where` is not zero. The text may show that number as {}."""
@@ -35,7 +49,9 @@ class Estimates:
         self.notes += [Note(counts * where, text) for counts, text in other.notes]
 
     def written_notes(self) -> Array:
-        written = np.full(self.value.shape, "", object)
+        written = (
+            np.full(self.value.shape, "", object) if self.written is None else self.written.copy()
+        )
         for counts, text in self.notes:
             if not np.count_nonzero(counts):
                 continue

@@ -18,7 +18,7 @@ from fastevals.kernels.blocks import segment_of_each
 from fastevals.metrics._metric import Definition, Shape
 from fastevals.summaries.base import Replicates, spread_of
 
-RESAMPLED_SHAPES = {Shape.PERCENTILE: "percentile", Shape.BCA: "bca"}
+RESAMPLED_SHAPES = {Shape.PERCENTILE: "percentile", Shape.BCA: "bca", Shape.DEBIASED: "debiased"}
 
 
 def estimate(

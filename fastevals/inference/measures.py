@@ -56,6 +56,10 @@ class Measure(NamedTuple):
     def spread(self, source: Replicates | None = None) -> Spread | None:
         return (source or self.summary).spread(self.metric.statistic)
 
+    @property
+    def spread_in_replicates(self) -> bool:
+        return self.summary.spread_in_replicates(self.metric.statistic)
+
     def influence(self, label: int) -> Array | None:
         return self.summary.influence(self.metric.statistic, label)
 
@@ -74,6 +78,15 @@ def plan(models: Models, metrics: list[Definition] | None) -> Plan:
         if metric.reads and not any(metric is item.metric for item in wanted):
             raise InputError(f"The metric {metric.name!r} needs {_NEEDS[metric.reads]}.")
     return Plan(task, wanted)
+
+
+def require_per_row(planned: Plan, verb: str) -> None:
+    for item in planned.wanted:
+        if item.metric.grows_with_rows:
+            raise InputError(
+                f"{item.metric.name!r} grows with the number of rows, so {verb} cannot use it. "
+                "Ask for a mean, such as 'mse'."
+            )
 
 
 def _implied_task(metrics: list[Definition]) -> str | None:

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.inference.measures import Measure
-from fastevals.inference.progress import start_job
+from fastevals.inference.progress import reporting_to, start_job
 from fastevals.inference.sampler import Sampler
-from fastevals.kernels.draws import LANES_PER_KEY
+from fastevals.kernels.draws import Draws
 from fastevals.kernels.pool import run
+from fastevals.kernels.vectors import WIDTH
 from fastevals.summaries.base import Replicates, Summary
 from fastevals.summaries.counts import Counts, collapsed
 
@@ -22,16 +23,19 @@ _VECTOR_LANES = 64
 # Drawing a count costs about as much as this many keyed weights.
 _COUNT_DRAW_COST = 100
 
+Result = TypeVar("Result")
 Receiver = Callable[[int, slice, Replicates], None]
 """Takes a measure's index, a range of replicates, and a batch that may run past that range."""
 
 
-def require_room(measures: list[Measure], replicates: int, what: str, fix: str) -> None:
+def require_room(
+    measures: list[Measure], replicates: int, what: str, fix: str, most: int = MOST_KEPT_VALUES
+) -> None:
     rows = sum(measure.summary.design.groups * len(measure.labels) for measure in measures)
-    if rows * replicates > MOST_KEPT_VALUES:
+    if rows * replicates > most:
         raise InputError(
             f"{replicates:,} {what} of {rows:,} results (groups x models x metrics x classes) make "
-            f"{rows * replicates:,} numbers, and the limit is {MOST_KEPT_VALUES:,}. {fix}"
+            f"{rows * replicates:,} numbers, and the limit is {most:,}. {fix}"
         )
 
 
@@ -81,23 +85,32 @@ def _run(
         (summary.resampler([measures[i].metric.statistic for i in indices], spread), indices)
         for summary, indices in sharing.items()
     ]
-    lanes = _lanes(
-        sampler.replicates,
-        max(resampler.items for resampler, _ in resamplers),
-        sampler.bytes_per_lane + max(resampler.bytes_per_lane for resampler, _ in resamplers),
-    )
-    advance = start_job("Resampling", sampler.replicates)
 
-    def batch(first: int) -> None:
-        span = slice(first, min(first + lanes, sampler.replicates))
-        draws = sampler.draws(first, _round_up(span.stop - first, LANES_PER_KEY))
+    def batch(span: slice, draws: Draws) -> None:
         for resampler, indices in resamplers:
             replicates = resampler.resample(draws)
             for index in indices:
                 receive(index, span, replicates)
-        advance(span.stop - first)
 
-    run(batch, range(0, sampler.replicates, lanes))
+    items = max(resampler.items for resampler, _ in resamplers)
+    run_batches(batch, sampler, items, max(resampler.bytes_per_lane for resampler, _ in resamplers))
+
+
+def run_batches(
+    batch: Callable[[slice, Draws], Result], sampler: Sampler, items: int, bytes_per_lane: int
+) -> list[Result]:
+    """Call `batch` with each range of replicates and its draws, which may run past the range."""
+    lanes = _lanes(sampler.replicates, items, sampler.bytes_per_lane + bytes_per_lane)
+    advance = start_job("Resampling", sampler.replicates)
+
+    def task(first: int) -> Result:
+        span = slice(first, min(first + lanes, sampler.replicates))
+        with reporting_to(None):
+            found = batch(span, sampler.draws(first, _round_up(span.stop - first, WIDTH)))
+        advance(span.stop - first)
+        return found
+
+    return run(task, range(0, sampler.replicates, lanes))
 
 
 def _round_up(number: int, step: int) -> int:
@@ -111,7 +124,7 @@ def _lanes(replicates: int, items: int, bytes_per_lane: int) -> int:
     """
     wanted = min(max((1 << 20) // items, 256), 4096, _round_up(replicates // 2 + 1, _VECTOR_LANES))
     lanes = min(wanted, _BATCH_BYTES // max(bytes_per_lane, 1))
-    step = _VECTOR_LANES if lanes >= _VECTOR_LANES else LANES_PER_KEY
+    step = _VECTOR_LANES if lanes >= _VECTOR_LANES else WIDTH
     return max(lanes // step * step, step)
 
 
@@ -122,7 +135,7 @@ def replicate_values(
     found: list[tuple[Array, Array | None]] = []
     for measure in measures:
         shape = (sampler.design.groups, len(measure.labels), sampler.replicates)
-        with_errors = errors and measure.summary.spread_in_replicates
+        with_errors = errors and measure.spread_in_replicates
         found.append((np.empty(shape), np.empty(shape) if with_errors else None))
 
     def receive(index: int, span: slice, batch: Replicates) -> None:

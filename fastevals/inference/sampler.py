@@ -1,6 +1,7 @@
 """Drawing batches of replicates for a design."""
 
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,10 +9,11 @@ from fastevals._errors import InputError
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.columns.design import Design
-from fastevals.kernels.blocks import segment_of_each
+from fastevals.kernels.blocks import aligned, segment_of_each
 from fastevals.kernels.codes import compact, group_rows
 from fastevals.kernels.draws import LANES_PER_KEY, NO_IDS, Draws, poisson_draws, replicate_keys
 from fastevals.kernels.sized_draws import draw_counted, draw_sizes
+from fastevals.kernels.vectors import WIDTH
 
 # Poisson weights vary a resample's size by 1/√n, which no longer matters past this many units.
 _MANY_UNITS = 5000
@@ -32,10 +34,11 @@ class Sampler:
     strata: Array | None = None
     sizes: Array | None = None
     replace: bool = True
+    _scratch: threading.local = field(default_factory=threading.local, init=False)
 
     @lazy
     def _keys(self) -> Array:
-        return replicate_keys(self.seed, self.replicates)
+        return replicate_keys(self.seed, self.replicates + WIDTH)
 
     @lazy
     def segments(self) -> tuple[Array | None, Array]:
@@ -73,8 +76,15 @@ class Sampler:
             return 48 * self.design.unit_total
         return 0 if self.poisson else self.design.unit_total + 12 * len(self.segments[1])
 
+    def _table(self, lanes: int) -> Array:
+        """This thread's table, reused: fresh pages cost as much to clear as to fill."""
+        size = self.design.unit_total * lanes
+        if len(getattr(self._scratch, "table", ())) < size:
+            self._scratch.table = aligned((size,), np.uint8)
+        return np.asarray(self._scratch.table[:size].reshape(-1, lanes))
+
     def draws(self, first: int, lanes: int) -> Draws:
-        """Replicates from `first` on. Both arguments are multiples of LANES_PER_KEY."""
+        """Replicates from `first` on. Valid until this thread asks again."""
         design, keys = self.design, self._keys[first // LANES_PER_KEY :][: lanes // LANES_PER_KEY]
         if self.poisson and design.unit_count is None:
             return poisson_draws(keys, design.unit_clusters if design.clustered else NO_IDS)
@@ -84,13 +94,15 @@ class Sampler:
         else:
             sizes = self.sizes.take(np.arange(first, first + lanes), axis=1, mode="clip")
         if counts is None:
-            return Draws(keys, ids, draw_sizes(keys, offsets, sizes, self.replace))
-        generator = np.random.default_rng(keys[0])
-        if self.poisson:
-            return Draws(
-                keys, ids, generator.poisson(counts[:, None], (len(counts), lanes)).astype(float)
+            table = draw_sizes(keys, offsets, sizes, self.replace, self._table(lanes))
+        elif self.poisson:
+            drawn = np.random.default_rng(keys[0]).poisson(counts[:, None], (len(counts), lanes))
+            return Draws(keys, ids, drawn.astype(float))
+        else:
+            table = draw_counted(
+                np.random.default_rng(keys[0]), counts, offsets, sizes, self.replace
             )
-        return Draws(keys, ids, draw_counted(generator, counts, offsets, sizes, self.replace))
+        return Draws(keys, ids, table, sizes.astype(float) if self.strata is None else None)
 
 
 def takes_poisson(scheme: str, design: Design, stratified: bool) -> bool:

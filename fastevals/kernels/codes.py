@@ -7,6 +7,7 @@ import numpy as np
 from fastevals._types import Array
 from fastevals.kernels.blocks import offsets_of, over_rows
 from fastevals.kernels.jit import Out, kernel
+from fastevals.kernels.keys import extent
 
 _SLOTS = 64
 _FAR = 1 << 62
@@ -26,6 +27,8 @@ def _narrow(values: Array, codes: Out, found: Out) -> None:
 
 def narrow_codes(values: Array) -> tuple[Array, Array, Array] | None:
     """Byte codes, the codes used and their values, for whole numbers in a span of under 64."""
+    if len(values) > 4096 and narrow_codes(values[:1024]) is None:
+        return None
     codes = np.empty(len(values), np.uint8)
 
     def scan(rows: slice) -> Any:
@@ -39,6 +42,26 @@ def narrow_codes(values: Array) -> tuple[Array, Array, Array] | None:
         return None
     used = [v for v in range(low, high + 1) if any(mask >> v % _SLOTS & 1 for mask in masks)]
     return codes, np.array(used) % _SLOTS, np.array(used).astype(values.dtype)
+
+
+@kernel
+def _shift(values: Array, low: int, codes: Out, seen: Out) -> None:
+    for i in range(len(values)):
+        codes[i] = min(np.uint64(values[i] - low), np.uint64(len(seen) - 1))
+    for i in range(len(values)):
+        if not seen[codes[i]]:  # threads share `seen`, and writes would fight over its lines
+            seen[codes[i]] = True
+
+
+def shifted_codes(values: Array) -> tuple[Array, Array, Array] | None:
+    """As `narrow_codes`, for signed integers whose span is not much more than their number."""
+    low, high = extent(values)[2:]
+    if high - low > min(2 * len(values) + 1024, 2**32 - 1):
+        return None
+    codes, seen = np.empty(len(values), np.uint32), np.zeros(high - low + 1, bool)
+    over_rows(lambda rows: _shift(values[rows], low, codes[rows], seen), len(values))
+    used = np.flatnonzero(seen)
+    return codes, used, used + low
 
 
 @kernel

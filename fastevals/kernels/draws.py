@@ -13,8 +13,9 @@ import numpy as np
 from fastevals._types import Array
 from fastevals.kernels.blocks import aligned
 from fastevals.kernels.jit import Out, helper, kernel
+from fastevals.kernels.vectors import WIDTH, copy
 
-TILE_UNITS = 8
+TILE_UNITS = 32
 LANES_PER_KEY = 4
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 NO_IDS = np.empty(0, np.uint32)
@@ -26,21 +27,30 @@ _T0, _T1, _T2, _T3, _T4, _T5, _T6, _T7 = (np.rint(_POISSON_CDF * 2**16) - 1).ast
 class Draws(NamedTuple):
     """A batch of replicates: rows of `table` or, if that is empty, Poisson(1) by `keys`.
 
-    `ids` gives each unit's row or key, where that is not the unit's own number.
+    `ids` gives each unit's row or key, where that is not the unit's own number. `sizes`, groups
+    by lanes, is the number of units drawn, where that is fixed.
     """
 
     keys: Array
     ids: Array
     table: Array
+    sizes: Array | None = None
 
     @property
     def lanes(self) -> int:
         return int(self.table.shape[1])
 
-    def workspace(self) -> tuple[Array, Array]:
-        """Room for a tile's hashes and for its weights."""
+    def source(self) -> tuple[Array, Array, Array, Array, Array]:
+        """What `fill_tile` takes after the units: these, and room for hashes and for weights."""
+        assert self.lanes % WIDTH == 0
         hashes = aligned((TILE_UNITS * len(self.keys),), np.uint64)
-        return hashes, aligned((TILE_UNITS, self.lanes), self.table.dtype)
+        return (
+            self.keys,
+            self.ids,
+            self.table,
+            hashes,
+            aligned((TILE_UNITS, self.lanes), self.table.dtype),
+        )
 
 
 def replicate_keys(seed: int, replicates: int) -> Array:
@@ -55,7 +65,13 @@ def poisson_draws(keys: Array, ids: Array = NO_IDS) -> Draws:
 @helper
 def mix(z: Any) -> Any:
     """The SplitMix64 finaliser."""
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    return _stir(z ^ (z >> np.uint64(30)))
+
+
+@helper
+def _stir(z: Any) -> Any:
+    """`mix` without its first step, which changes nothing for input that is already random."""
+    z = z * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))
 
@@ -64,7 +80,7 @@ def mix(z: Any) -> Any:
 def hash_unit(unit: int, keys: Array, out: Array) -> None:
     hashed = mix(np.uint64(unit) * GOLDEN)
     for k in range(len(keys)):
-        out[k] = mix(hashed + keys[k])
+        out[k] = _stir(hashed + keys[k])
 
 
 @helper
@@ -75,9 +91,8 @@ def fill_tile(
     for i in range(len(units)):
         unit = ids[units[i]] if len(ids) else units[i]
         if len(table):
-            source, target = table[unit], tile[i]
-            for lane in range(len(target)):
-                target[lane] = source[lane]
+            for lane in range(0, tile.shape[1], WIDTH):
+                copy(table, unit, tile, i, lane)
         else:
             hash_unit(unit, keys, hashes[i * len(keys) :])
     if not len(table):
@@ -102,5 +117,5 @@ def _write_weights(
 def weights_of(draws: Draws, units: Array) -> Array:
     """The weights written out, as units by lanes."""
     out = np.empty((len(units), draws.lanes), draws.table.dtype)
-    _write_weights(units, *draws, draws.workspace()[0], out)
+    _write_weights(units, *draws.source()[:-1], out)
     return out

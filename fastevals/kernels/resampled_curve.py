@@ -36,6 +36,8 @@ class Reading(IntEnum):
     WIDEST_GAP = 0  # between the shares of positives and of negatives
     AREA_UP_TO = 1  # a share of the negatives
     POINTS_BEFORE = 2  # a share of the positives
+    NEGATIVE_PLACEMENTS = 3  # their squared distances from a share of the positives
+    POSITIVE_PLACEMENTS = 4  # and from a share of the negatives
 
 
 @helper
@@ -93,12 +95,22 @@ def _sweep(
 
 
 def resampled_sweep(rows: SortedRows, offsets: Array, draws: Draws, with_precision: bool) -> Swept:
-    state, workspace = aligned((len(offsets) - 1, 5, draws.lanes)), draws.workspace()
+    state, source = aligned((len(offsets) - 1, 5, draws.lanes)), draws.source()
     Blocks(offsets).run_in_order(
-        lambda *blocks: _sweep(*rows, *draws, *workspace, with_precision, state, *blocks),
+        lambda *blocks: _sweep(*rows, *source, with_precision, state, *blocks),
         draws.lanes,
     )
     return Swept(*state.swapaxes(0, 1)[:4])
+
+
+@helper
+def _add_placements(
+    own: Array, own_before: Array, other: Array, other_before: Array, mean: Array, total: Array
+) -> None:
+    for lane in range(len(total)):
+        placement = (other[lane] + other_before[lane]) / 2 - mean[lane]
+        total[lane] += (own[lane] - own_before[lane]) * placement * placement
+        own_before[lane], other_before[lane] = own[lane], other[lane]
 
 
 @kernel
@@ -125,6 +137,10 @@ def _read(
                 elif reading == Reading.POINTS_BEFORE:
                     for lane in range(len(tp)):
                         found[lane] += tp[lane] < a[lane]
+                elif reading == Reading.NEGATIVE_PLACEMENTS:
+                    _add_placements(fp, fp0, tp, tp0, a, found)
+                elif reading == Reading.POSITIVE_PLACEMENTS:
+                    _add_placements(tp, tp0, fp, fp0, b, found)
                 else:
                     for lane in range(len(tp)):
                         step = tp0[lane], fp0[lane], tp[lane], fp[lane]
@@ -133,13 +149,18 @@ def _read(
 
 
 def resampled_reading(
-    rows: SortedRows, offsets: Array, draws: Draws, swept: Swept, reading: Reading, share: float
+    rows: SortedRows,
+    offsets: Array,
+    draws: Draws,
+    swept: Swept,
+    reading: Reading,
+    share: float | Array,
 ) -> Array:
     """A second sweep. Gaps and areas are in units of weight squared."""
-    state, workspace = aligned((len(offsets) - 1, 7, draws.lanes)), draws.workspace()
+    state, source = aligned((len(offsets) - 1, 7, draws.lanes)), draws.source()
     state[:, 5], state[:, 6] = swept.positives * share, swept.negatives * share
     Blocks(offsets).run_in_order(
-        lambda *blocks: _read(*rows, *draws, *workspace, int(reading), state, *blocks),
+        lambda *blocks: _read(*rows, *source, int(reading), state, *blocks),
         2 * draws.lanes,
     )
     return state[:, 0]

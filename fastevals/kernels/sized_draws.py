@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.blocks import Blocks
+from fastevals.kernels.blocks import Blocks, aligned
 from fastevals.kernels.draws import GOLDEN, LANES_PER_KEY, hash_unit, mix
 from fastevals.kernels.jit import Out, helper, kernel
 
 _LEVELS = 8
+_TILE_WEIGHTS = 1024
 
 
 @helper
@@ -40,30 +41,56 @@ def _set_limits(units: int, sizes: Array, replace: bool, limits: Array) -> None:
             below += chance
 
 
+@helper
+def _fill_rows(uniform: Array, limits: Array, replace: bool, rows: Array) -> None:
+    """All three arrays run over a tile's units and lanes as one, for the sake of long loops."""
+    byte = np.uint8
+    if not replace:
+        for j in range(len(rows)):
+            rows[j] = byte(uniform[j] > limits[0, j]) ^ byte(limits[1, j])
+        return
+    for j in range(len(rows)):
+        drawn = byte(0)
+        for level in range(_LEVELS):
+            drawn = byte(drawn + byte(uniform[j] > limits[level, j]))
+        rows[j] = drawn
+
+
+@helper
+def _carry(partial: Array, totals: Array) -> None:
+    """Totals gather in bytes, which are four times as fast to add, until those could overflow."""
+    for first in range(0, len(partial), len(totals)):
+        own = partial[first:]
+        for lane in range(len(totals)):
+            totals[lane] += own[lane]
+            own[lane] = 0
+
+
 @kernel
 def _draw_independently(
     keys: Array, offsets: Array, sizes: Array, replace: bool, hashes: Out, limits: Out,
-    table: Out, totals: Out, bounds: Array, segments: Array,
+    partial: Out, table: Out, totals: Out, bounds: Array, segments: Array,
 ) -> None:  # fmt: skip
-    uniform, byte = hashes.view(np.uint16), np.uint8
+    lanes = table.shape[1]
+    tile_units, room = len(partial) // lanes, 255
     for block in range(len(segments)):
         segment = segments[block]
         _set_limits(offsets[segment + 1] - offsets[segment], sizes[segment], replace, limits)
-        total = totals[segment]
-        for unit in range(bounds[block], bounds[block + 1]):
-            hash_unit(unit, keys, hashes)
-            row = table[unit]
-            if replace:
-                for lane in range(len(row)):
-                    drawn = byte(0)
-                    for level in range(_LEVELS):
-                        drawn = byte(drawn + byte(uniform[lane] > limits[level, lane]))
-                    row[lane] = drawn
-            else:
-                for lane in range(len(row)):
-                    row[lane] = byte(uniform[lane] > limits[0, lane]) ^ byte(limits[1, lane])
-            for lane in range(len(row)):
-                total[lane] += row[lane]
+        for level in range(_LEVELS if replace else 2):
+            for j in range(lanes, len(partial)):
+                limits[level, j] = limits[level, j - lanes]
+        for start in range(bounds[block], bounds[block + 1], tile_units):
+            rows = table[start : min(start + tile_units, bounds[block + 1])]
+            for i in range(len(rows)):
+                hash_unit(start + i, keys, hashes[i * len(keys) :])
+            flat = rows.reshape(-1)
+            _fill_rows(hashes.view(np.uint16), limits, replace, flat)
+            for j in range(len(flat)):
+                partial[j] = np.uint8(partial[j] + flat[j])
+            room -= _LEVELS if replace else 1
+            if room < _LEVELS or start + tile_units >= bounds[block + 1]:
+                _carry(partial, totals[segment])
+                room = 255
 
 
 @kernel
@@ -91,14 +118,18 @@ def _reach_sizes(
                     missing -= 1 if missing > 0 else -1
 
 
-def draw_sizes(keys: Array, offsets: Array, sizes: Array, replace: bool) -> Array:
-    """A table of units by lanes whose columns sum to `sizes`, segments by lanes."""
+def draw_sizes(keys: Array, offsets: Array, sizes: Array, replace: bool, table: Array) -> Array:
+    """Fill `table`, bytes as units by lanes, so that it sums to `sizes`, segments by lanes."""
     lanes = sizes.shape[1]
-    table, totals = np.empty((offsets[-1], lanes), np.uint8), np.zeros(sizes.shape, np.int32)
-    hashes, limits = np.empty(len(keys), np.uint64), np.empty((_LEVELS, lanes), np.uint16)
+    width = lanes * max(min(_TILE_WEIGHTS // lanes, int(offsets[-1]) // len(sizes) // 256), 1)
+    hashes, limits = (
+        aligned((width // LANES_PER_KEY,), np.uint64),
+        aligned((_LEVELS, width), np.uint16),
+    )
+    partial, totals = aligned((width,), np.uint8), np.zeros(sizes.shape, np.int32)
     Blocks(offsets).run_in_order(
         lambda *blocks: _draw_independently(
-            keys, offsets, sizes, replace, hashes, limits, table, totals, *blocks
+            keys, offsets, sizes, replace, hashes, limits, partial, table, totals, *blocks
         ),
         lanes,
     )

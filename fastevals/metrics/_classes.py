@@ -95,6 +95,9 @@ def _present(t: Table) -> Array:
     return np.asarray((t.tp + t.fn).real > 0)
 
 
+_ABSENT = (lambda t: ~_present(t), "leaves out {} of the classes, which no target has")
+
+
 def _agreement(t: Table) -> Array:
     """Summed over classes, n² times the agreement beyond chance, in a form that cannot cancel."""
     return np.asarray(t.tp * t.tn - t.fp * t.fn)
@@ -123,7 +126,9 @@ OVERALL = [
         "balanced_accuracy",
         "The mean recall of the classes present in the targets",
         Kind.CLASSES,
-        Pooled(lambda t: [np.where(_present(t), t.tp / (t.tp + t.fn), 0), _present(t)]),
+        Pooled(
+            lambda t: [np.where(_present(t), t.tp / (t.tp + t.fn), 0), _present(t)], caveat=_ABSENT
+        ),
         direction="higher",
         bounds=SHARE,
         shape=Shape.DELTA,
@@ -132,7 +137,9 @@ OVERALL = [
         "harmonic_class_accuracy",
         "The harmonic mean of those recalls",
         Kind.CLASSES,
-        Pooled(lambda t: [_present(t), np.where(_present(t), (t.tp + t.fn) / t.tp, 0)]),
+        Pooled(
+            lambda t: [_present(t), np.where(_present(t), (t.tp + t.fn) / t.tp, 0)], caveat=_ABSENT
+        ),
         direction="higher",
         bounds=SHARE,
         shape=Shape.DELTA,
@@ -187,7 +194,12 @@ def averaged(metric: Definition, average: str) -> Definition:
             values = formula(*t[:4])
             return [weights(t) * np.where(np.isnan(values), 0, values), weights(t)]
 
-        statistic = Pooled(terms, zeroed=lambda t: np.isnan(formula(*t[:4])) & (weights(t) > 0))
+        def zeroed(t: Table) -> Array:
+            return np.asarray(np.isnan(formula(*t[:4])) & (weights(t) > 0))
+
+        statistic = Pooled(
+            terms, caveat=(zeroed, "undefined for {} of the classes, which count as 0")
+        )
     return replace(
         metric,
         name=f"{metric.name}_{average}",

@@ -27,6 +27,7 @@ class Shape(Enum):
     DELTA = auto()
     PERCENTILE = auto()
     BCA = auto()
+    DEBIASED = auto()
     NONE = auto()
 
 

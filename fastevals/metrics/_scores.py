@@ -57,7 +57,7 @@ SCORES = [
         WidestGap(),
         direction="higher",
         bounds=SHARE,
-        shape=Shape.BCA,
+        shape=Shape.DEBIASED,
         undefined=ONE_CLASS,
     ),
 ]

@@ -20,6 +20,8 @@ class Spread(NamedTuple):
 
     `skew` is Σu³ / (Σu²)^1.5, where the summary alone gives it. `sizes` lists, on demand, the
     effective numbers of trials behind the value, for intervals that work without a variance.
+    `unseen` is the variance that one row in each empty count would add. `tails` is the largest
+    skew among the terms that the statistic averages.
     """
 
     variance: Array
@@ -27,6 +29,8 @@ class Spread(NamedTuple):
     units: Array
     clustered: bool
     sizes: Callable[[], Sequence[Array]] | None = None
+    unseen: Callable[[], Array] | None = None
+    tails: Array | None = None
 
 
 class Note(NamedTuple):
@@ -59,8 +63,6 @@ class Replicates(Protocol):
 class Summary(ABC):
     """One model's rows, boiled down."""
 
-    spread_in_replicates: ClassVar[bool] = False
-
     def __init__(self, pair: Pair, design: Design) -> None:
         self.pair, self.design = pair, design
 
@@ -84,6 +86,18 @@ class Summary(ABC):
     def spread(self, statistic: Any) -> Spread | None:
         influence = self.influence(statistic)
         return None if influence is None else spread_of(influence, self.design)
+
+    def spread_in_replicates(self, statistic: Any) -> bool:
+        """Whether `resampler` can give each replicate a spread of its own."""
+        return False
+
+    @property
+    def row_order(self) -> Array:
+        """The order in which `subset` wants its rows."""
+        return np.arange(self.design.size, dtype=np.uint32)
+
+    def subset(self, rows: Array, design: Design) -> "Summary":
+        return type(self)(self.pair.take(rows), design)
 
     def resampler(self, statistics: Sequence[Any], spread: bool) -> "Resampler":
         raise NotImplementedError

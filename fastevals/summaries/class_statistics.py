@@ -14,7 +14,7 @@ from fastevals.columns.design import Design
 from fastevals.columns.pairs import Pair
 from fastevals.kernels.codes import sum_by
 from fastevals.summaries.base import Note, Statistic, slopes_of
-from fastevals.summaries.cells import Table
+from fastevals.summaries.cells import TN, Table
 from fastevals.summaries.confusion import Confusion
 from fastevals.summaries.counts import Counts
 
@@ -54,6 +54,25 @@ class ClassStatistic(Statistic):
             for terms in (squares * squared, cubes * squared * effects)
         ]
 
+    def slopes(self, confusion: Confusion) -> Array:
+        """The value's slope by each entry of the classes' tables, where it has that form."""
+        return np.zeros(confusion.table.shape)
+
+    def unseen(self, confusion: Confusion) -> Array:
+        """The variance from one row in each empty tp, fp and fn, which the rows alone miss."""
+        empty = confusion.table[:TN] == 0
+        if not empty.any():
+            return np.zeros(1)
+        squares = self._row_effects(
+            confusion, np.nan_to_num(self.slopes(confusion), posinf=0, neginf=0), empty
+        )
+        return np.asarray(squares * (confusion.total / confusion.rows)[:, None] ** 2)
+
+    def _row_effects(self, confusion: Confusion, slopes: Array, entries: Array) -> Array:
+        """The sum of the squared effects of a row in each of `entries`."""
+        effects = slopes[:TN] - slopes[TN] + slopes[TN].sum(axis=1, keepdims=True)
+        return np.asarray((entries * effects**2).sum(axis=(0, 2))[:, None])
+
     def size(self, confusion: Confusion) -> Array:
         """A cautious number of trials: the effective size of the rarest true class."""
         sizes = _effective(PerClass(lambda tp, fp, fn, tn: tp + fn, every_class=True), confusion)
@@ -92,6 +111,15 @@ class PerClass(ClassStatistic):
     def _slopes(self, confusion: Confusion, table: Array) -> Array:
         return slopes_of(self.formula, list(table))
 
+    def slopes(self, confusion: Confusion) -> Array:
+        """Each class's own formula by its own table."""
+        return self._slopes(confusion, confusion.table)
+
+    def _row_effects(self, confusion: Confusion, slopes: Array, entries: Array) -> Array:
+        return np.asarray(
+            (entries * slopes[:TN] ** 2).sum(axis=0)[:, self._chosen(confusion.cells.classes)]
+        )
+
     def effects(self, confusion: Confusion, label: int) -> Array:
         code = self._chosen(confusion.cells.classes).start + label
         slopes, own = np.zeros(confusion.table.shape), confusion.table[:, :, code : code + 1]
@@ -101,7 +129,7 @@ class PerClass(ClassStatistic):
     def powers(self, confusion: Confusion) -> list[Array]:
         if len(self.labels(confusion.cells.classes)) == 1:
             return super().powers(confusion)
-        slopes = _only_occupied(self._slopes(confusion, confusion.table), confusion.table)
+        slopes = _only_occupied(self.slopes(confusion), confusion.table)
         return confusion.cells.class_powers(slopes, confusion.variation[:2])
 
     def size(self, confusion: Confusion) -> Array:
@@ -132,22 +160,26 @@ class UserFormula(PerClass):
         return self._apply(confusion, confusion.table[:, :, self._chosen(confusion.cells.classes)])
 
     def _slopes(self, confusion: Confusion, table: Array) -> Array:
-        steps = np.eye(4).reshape(4, 4, 1, 1, 1) * table[:, None] * _DIFFERENCE_STEP
-        above, below = (self._apply(confusion, table[:, None] + s) for s in (steps, -steps))
-        return np.asarray((above - below) / (2 * _DIFFERENCE_STEP * table))
+        row = table.sum(axis=0) / confusion.rows[:, None]
+        up, down = _DIFFERENCE_STEP * np.where(table > 0, table, row), _DIFFERENCE_STEP * table
+        each = np.eye(4).reshape(4, 4, 1, 1, 1)
+        above, below = (
+            self._apply(confusion, table[:, None] + each * s[:, None]) for s in (up, -down)
+        )
+        return np.asarray((above - below) / (up + down))
 
 
 @dataclass(frozen=True, eq=False)
 class Pooled(ClassStatistic):
     """`combine` of sums over the classes of `terms`. In this form a derivative costs O(K).
 
-    `of_rows` marks a share of all rows. `zeroed` finds classes that an average counts as 0.
+    `of_rows` marks a share of all rows. `caveat` finds classes to warn of, and gives the note.
     """
 
     terms: Callable[[Table], Sequence[Array]]
     combine: Callable[..., Array] = np.divide
     of_rows: bool = False
-    zeroed: Callable[[Table], Array] | None = None
+    caveat: tuple[Callable[[Table], Array], str] | None = None
 
     def _table(self, confusion: Confusion, entries: Any) -> Table:
         return Table(*entries[:4], declared=confusion.cells.classes.declared)  # type: ignore[misc]
@@ -159,15 +191,17 @@ class Pooled(ClassStatistic):
     def value(self, confusion: Confusion) -> Array:
         return self.combine(*self._sums(confusion))
 
-    def effects(self, confusion: Confusion, label: int) -> Array:
+    def slopes(self, confusion: Confusion) -> Array:
         outer = slopes_of(self.combine, self._sums(confusion))
 
         def linearised(*entries: Array) -> Any:
             terms = self.terms(self._table(confusion, entries))
             return sum(slope * term for slope, term in zip(outer, terms, strict=True))
 
-        slopes = slopes_of(linearised, list(confusion.table))
-        return confusion.cells.effects(_only_occupied(slopes, confusion.table))
+        return slopes_of(linearised, list(confusion.table))
+
+    def effects(self, confusion: Confusion, label: int) -> Array:
+        return confusion.cells.effects(_only_occupied(self.slopes(confusion), confusion.table))
 
     def size(self, confusion: Confusion) -> Array:
         if not self.of_rows:
@@ -175,7 +209,9 @@ class Pooled(ClassStatistic):
         return _effective(Pooled(lambda t: [t.tp + t.fn], np.positive), confusion)
 
     def notes(self, confusion: Confusion) -> list[Note]:
-        if self.zeroed is None:
+        if self.caveat is None:
             return []
-        zeroed = self.zeroed(self._table(confusion, confusion.table)).sum(axis=1, keepdims=True)
-        return [Note(zeroed, "undefined for {} of the classes, which count as 0")]
+        find, text = self.caveat
+        return [
+            Note(find(self._table(confusion, confusion.table)).sum(axis=1, keepdims=True), text)
+        ]

@@ -51,5 +51,10 @@ class Confusion:
         units, clustered = self.variation.units[:, None], self.cells.clusters is not None
         variance = squares * small_sample_factor(units) if clustered else squares
         return Spread(
-            variance, cubes / squares**1.5, units, clustered, lambda: [statistic.size(self)]
+            variance,
+            cubes / squares**1.5,
+            units,
+            clustered,
+            lambda: [statistic.size(self)],
+            lambda: statistic.unseen(self),
         )

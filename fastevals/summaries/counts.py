@@ -23,8 +23,6 @@ MOST_GROUPS_TIMES_CLASSES = 2_000_000
 
 
 class Counts(Summary):
-    spread_in_replicates = True
-
     def __init__(self, pair: Pair, design: Design) -> None:
         super().__init__(pair, design)
         if design.groups * len(pair.classes) > MOST_GROUPS_TIMES_CLASSES:
@@ -63,6 +61,9 @@ class Counts(Summary):
             return np.asarray(totals * per_unit(np.sqrt(design.correction), design))
         rows = take(np.ascontiguousarray(effects[:, 0]), self.cell_of_row)
         return rows if design.weight is None else rows * design.weight
+
+    def spread_in_replicates(self, statistic: Any) -> bool:
+        return True
 
     def resampler(self, statistics: Sequence[Any], spread: bool) -> Resampler:
         cells, design = self.confusion.cells, self.design

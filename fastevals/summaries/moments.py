@@ -51,8 +51,6 @@ class OfMeans(Statistic):
 
 
 class Moments(Summary):
-    spread_in_replicates = True
-
     def __init__(self, pair: Pair, design: Design, statistics: Sequence[OfMeans]) -> None:
         super().__init__(pair, design)
         features = sorted({feature for statistic in statistics for feature in statistic.features})
@@ -136,6 +134,9 @@ class Moments(Summary):
         )
         return np.asarray(reduce(np.add, effects))
 
+    def spread_in_replicates(self, statistic: Any) -> bool:
+        return True
+
     def resampler(self, statistics: Sequence[OfMeans], spread: bool) -> Resampler:
         design = self.design
         # Where every weight is 1, it changes no product.
@@ -144,15 +145,24 @@ class Moments(Summary):
             for product in products_for(statistics, self._features, spread)
         }
         distinct = sorted(set(same_as.values()))
-        values = np.stack([self._multiplied(product) for product in distinct])
-        units = np.arange(design.unit_total, dtype=np.uint32)
+        values = np.empty((len(distinct), design.unit_total))
+        for row, product in zip(values, distinct, strict=True):
+            row[:] = self._multiplied(product)
 
         def resample(draws: Draws) -> Sums:
-            sums = resampled_sums(values, units, design.unit_offsets, draws)[:, :, None]
-            found = {product: sums[distinct.index(same)] for product, same in same_as.items()}
-            return replace(self.sums, products=found)
+            # The first product counts the units, which a draw of a fixed size already knows.
+            known = (
+                {(): sizes[:, None]}
+                if (sizes := draws.sizes) is not None and distinct[0] == ()
+                else {}
+            )
+            sums = resampled_sums(values[len(known) :], None, design.unit_offsets, draws)
+            found = known | dict(zip(distinct[len(known) :], sums[:, :, None], strict=True))
+            return replace(
+                self.sums, products={product: found[same] for product, same in same_as.items()}
+            )
 
-        return Resampler(resample, len(units), 8 * design.groups * (len(distinct) + 32))
+        return Resampler(resample, design.unit_total, 8 * design.groups * (len(distinct) + 32))
 
 
 def _centred(

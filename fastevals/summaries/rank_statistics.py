@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.columns.design import Design
+from fastevals.columns.design import Design, small_sample_factor
 from fastevals.columns.pairs import Pair
 from fastevals.kernels.curve import Curve, area, precision_area
 from fastevals.kernels.resampled_curve import Reading
 from fastevals.kernels.slopes import area_slopes, auc_slope_powers, precision_slopes
-from fastevals.summaries.base import Spread, Statistic, by_group
+from fastevals.summaries.base import Note, Spread, Statistic, by_group
 from fastevals.summaries.ranking import Ranking, Sweeps
 
 
@@ -34,6 +34,9 @@ class RankStatistic(Statistic):
 
     def slopes(self, ranking: Ranking) -> Array | None:
         return None
+
+    def notes(self, ranking: Ranking) -> list[Note]:
+        return []
 
     def quick_spread(self, ranking: Ranking) -> Spread | None:
         """The spread, where it can be had without visiting the rows."""
@@ -70,6 +73,18 @@ class Area(RankStatistic):
         totals = sweeps.totals
         return np.asarray(totals.area / (totals.positives * totals.negatives))
 
+    def resampled_spread(self, sweeps: Sweeps) -> Spread:
+        auc, (positives, negatives) = self.resampled(sweeps), sweeps.totals[:2]
+        squares = sweeps.read(Reading.NEGATIVE_PLACEMENTS, auc) * small_sample_factor(negatives)
+        squares += sweeps.read(Reading.POSITIVE_PLACEMENTS, 1 - auc) * small_sample_factor(
+            positives
+        )
+        variance, sizes = (
+            squares / (positives * negatives) ** 2,
+            [negatives[:, None], positives[:, None]],
+        )
+        return Spread(variance[:, None], None, sizes[0] + sizes[1], False, lambda: sizes)
+
 
 @dataclass(frozen=True)
 class AveragePrecision(RankStatistic):
@@ -90,6 +105,16 @@ class WidestGap(RankStatistic):
     """The largest distance between the two classes' distributions of scores."""
 
     smooth = False
+    _SMALL_CLASS = 50
+
+    def notes(self, ranking: Ranking) -> list[Note]:
+        small = ranking.class_sizes().min(axis=0) < self._SMALL_CLASS
+        return [
+            Note(
+                small & (ranking.value(self) >= 0),
+                "tends to be too high when a class is this small",
+            )
+        ]
 
     def value(self, ranking: Ranking) -> Array:
         curve = ranking.curve

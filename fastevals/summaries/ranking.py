@@ -13,7 +13,7 @@ from fastevals.columns.pairs import Pair
 from fastevals.kernels.codes import take
 from fastevals.kernels.curve import trace
 from fastevals.kernels.draws import Draws
-from fastevals.kernels.ordering import order_descending
+from fastevals.kernels.ordering import Ordering, order_descending
 from fastevals.kernels.resampled_curve import (
     Reading,
     SortedRows,
@@ -22,7 +22,7 @@ from fastevals.kernels.resampled_curve import (
     resampled_sweep,
 )
 from fastevals.kernels.slopes import total_by_unit
-from fastevals.summaries.base import Resampler, Spread, Summary, Values, by_group, by_group_each
+from fastevals.summaries.base import Note, Resampler, Spread, Summary, by_group, by_group_each
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,27 @@ class Sweeps:
     draws: Draws
     totals: Swept
 
-    def read(self, reading: Reading, share: float = 1.0) -> Array:
+    def read(self, reading: Reading, share: float | Array = 1.0) -> Array:
         rows, offsets = self.ranking.sorted_rows, self.ranking.design.offsets
         return resampled_reading(rows, offsets, self.draws, self.totals, reading, share)
 
+    def value(self, statistic: Any) -> Array:
+        return np.asarray(statistic.resampled(self)[:, None])
+
+    def spread(self, statistic: Any) -> Spread | None:
+        return (
+            statistic.resampled_spread(self)
+            if self.ranking.spread_in_replicates(statistic)
+            else None
+        )
+
 
 class Ranking(Summary):
-    def __init__(self, pair: Pair, design: Design) -> None:
+    def __init__(self, pair: Pair, design: Design, ordering: Ordering | None = None) -> None:
         super().__init__(pair, design)
-        self.ordering = order_descending(pair.prediction, design.offsets, pair.truth, pair.extent)
+        self.ordering = ordering or order_descending(
+            pair.prediction, design.offsets, pair.truth, pair.extent
+        )
         self._mass = self._sorted(design.mass)
         self.curve = trace(self.ordering, self._mass)
         self._values: dict[Any, Array] = {}
@@ -97,6 +109,9 @@ class Ranking(Summary):
     def value(self, statistic: Any) -> Array:
         return by_group(self.flat_value(statistic))
 
+    def notes(self, statistic: Any) -> list[Note]:
+        return list(statistic.notes(self))
+
     def influence(self, statistic: Any, label: int = 0) -> Array | None:
         slopes, rows = statistic.slopes(self), self.sorted_rows
         if slopes is None:
@@ -116,12 +131,28 @@ class Ranking(Summary):
         spread = statistic.quick_spread(self) or super().spread(statistic)
         return spread and spread._replace(sizes=lambda: list(self.class_sizes()))
 
+    def spread_in_replicates(self, statistic: Any) -> bool:
+        return self.design.plain and hasattr(statistic, "resampled_spread")
+
+    @property
+    def row_order(self) -> Array:
+        return self.ordering.rows
+
+    def subset(self, rows: Array, design: Design) -> "Ranking":
+        """The rows come in `row_order`, so they need no sort."""
+        pair = self.pair.take(rows)
+        ends_tie = np.append(pair.prediction[1:] != pair.prediction[:-1], True)
+        ends_tie[design.offsets[1:] - 1] = True
+        in_order = np.arange(len(rows), dtype=np.uint32)
+        return Ranking(
+            pair, design, Ordering(in_order, pair.truth, ends_tie.view(np.uint8), design.offsets)
+        )
+
     def resampler(self, statistics: Sequence[Any], spread: bool) -> Resampler:
         rows, offsets = self.sorted_rows, self.design.offsets
         with_precision = any(statistic.needs_precision for statistic in statistics)
 
-        def resample(draws: Draws) -> Values:
-            sweeps = Sweeps(self, draws, resampled_sweep(rows, offsets, draws, with_precision))
-            return Values(lambda statistic: statistic.resampled(sweeps))
+        def resample(draws: Draws) -> Sweeps:
+            return Sweeps(self, draws, resampled_sweep(rows, offsets, draws, with_precision))
 
         return Resampler(resample, self.design.size, 128 * self.design.groups)

@@ -30,8 +30,10 @@ def products_for(
     needed: set[Product] = set()
     for statistic in statistics:
         entries = sorted([0, *_entries(statistic, features)])
-        for degree in range(4 if len(entries) == 2 else 3) if spread else [1]:
+        for degree in range(3) if spread else [1]:
             needed.update(combinations_with_replacement(entries, degree))
+        for entry in entries[1:] if spread else []:
+            needed.update(combinations_with_replacement([0, entry], 3))
     return sorted(needed)
 
 
@@ -76,13 +78,16 @@ class Sums:
             (1 if i == j else 2) * g[i] * sums[i, j] * g[j]
             for i, j in combinations_with_replacement(sorted(g), 2)
         )
-        squares, skew = np.maximum(squares, 0), None
-        if len(g) == 2:
-            j = max(g)
-            mean = sums[j,] / sums[0,]
-            second = sums[j, j] - mean * (2 * sums[0, j] - mean * sums[0, 0])
-            third = sums[j, j, j] - mean * (
-                3 * sums[0, j, j] - mean * (3 * sums[0, 0, j] - mean * sums[0, 0, 0])
-            )
-            skew = third / second**1.5
-        return Spread(squares * small_sample_factor(sums[()]), skew, sums[()], self.clustered)
+        variance = np.maximum(squares, 0) * small_sample_factor(sums[()])
+        skews = [self._skew(entry) for entry in g if entry]
+        skew, tails = skews[0] if len(skews) == 1 else None, np.fmax.reduce(np.abs(skews))
+        return Spread(variance, skew, sums[()], self.clustered, tails=tails)
+
+    def _skew(self, j: int) -> Array:
+        sums = self.products
+        mean = sums[j,] / sums[0,]
+        second = sums[j, j] - mean * (2 * sums[0, j] - mean * sums[0, 0])
+        third = sums[j, j, j] - mean * (
+            3 * sums[0, j, j] - mean * (3 * sums[0, 0, j] - mean * sums[0, 0, 0])
+        )
+        return np.asarray(third / second**1.5)

@@ -90,6 +90,9 @@ class Called(Summary):
     def value(self, statistic: Any) -> Array:
         return by_group(self._value)
 
+    def subset(self, rows: Array, design: Design) -> Summary:
+        return Called(self._name, self._function, self.pair.take(rows), design)
+
     def resampler(self, statistics: Sequence[Any], spread: bool) -> Resampler:
         # A function that refuses a resample, say for having one class, is undefined there.
         design, tolerated = self.design, (ValueError, ZeroDivisionError)

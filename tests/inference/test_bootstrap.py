@@ -63,7 +63,7 @@ def test_each_replicate_is_the_naive_metric_under_its_weights(kind, design, sche
         **given, **extra, metrics=names, interval=fe.Bootstrap(8, scheme=scheme, seed=3)
     )
     rows = Dataset(None, given | extra).frame().design
-    drawn = weights_of(Sampler(rows, 8, 3, scheme == "poisson").draws(0, 8), rows.units)
+    drawn = weights_of(Sampler(rows, 8, 3, scheme == "poisson").draws(0, 16), rows.units)[:, :8]
     carried = np.ones(150) if rows.weight_in_unit is None else rows.weight_in_unit
     for name in names:
         expected = [
@@ -160,7 +160,8 @@ def test_studentized_intervals_approach_the_closed_forms(kind, design):
         < 0.45
     )
     for row in resampled:
-        assert ("studentized" in row.method) == (row.metric not in ("roc_auc", "average_precision"))
+        lacking = ["average_precision"] + ["roc_auc"] * (design not in ("plain", "counts"))
+        assert ("studentized" in row.method) == (row.metric not in lacking)
 
 
 @pytest.mark.parametrize(("positives", "falls_back"), [(2, True), (4, False)])

@@ -16,7 +16,7 @@ def decoded(encoded):
     return [value_of[code] for code in encoded.codes.tolist()]
 
 
-@given(st.lists(st.integers(-40, 40) | st.integers(-(2**63), 2**63 - 1), min_size=1))
+@given(st.one_of(st.lists(st.integers(-most, most - 1), min_size=1) for most in (30, 400, 2**63)))
 def test_integers_survive_encoding(values):
     assert decoded(encode(np.array(values))) == values
 

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from fastevals.kernels import sized_draws
 from fastevals.kernels.draws import poisson_draws, replicate_keys, weights_of
-from fastevals.kernels.sized_draws import draw_counted, draw_sizes
+from fastevals.kernels.sized_draws import draw_counted
 
 
 def poisson(units, replicates, seed=0):
-    draws = poisson_draws(replicate_keys(seed, replicates))
-    return weights_of(draws, np.arange(units, dtype=np.uint32)).astype(float)
+    draws = poisson_draws(replicate_keys(seed, replicates + -replicates % 16))
+    return weights_of(draws, np.arange(units, dtype=np.uint32))[:, :replicates].astype(float)
 
 
 def assert_fits(values, distribution, top):
@@ -55,6 +56,11 @@ def test_a_weight_depends_only_on_seed_replicate_and_unit():
     units = np.random.default_rng(0).permutation(100).astype(np.uint32)
     later = weights_of(poisson_draws(replicate_keys(0, 64)[4:]), units)
     assert np.array_equal(later, poisson(100, 64)[units, 16:])
+
+
+def draw_sizes(keys, offsets, sizes, replace):
+    table = np.empty((offsets[-1], sizes.shape[1]), np.uint8)
+    return sized_draws.draw_sizes(keys, offsets, sizes, replace, table)
 
 
 def sized(units, size, replace, lanes):

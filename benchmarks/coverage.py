@@ -1,0 +1,127 @@
+"""How often do 95% intervals hold the truth? Run as `python -m benchmarks.coverage`.
+
+Each trial is a group of one call, and the truth is the metric on a much larger draw.
+"""
+
+import argparse
+from functools import cache
+
+import numpy as np
+
+import fastevals as fe
+from benchmarks.populations import APPLIES, SETTINGS, draw
+from fastevals.metrics._catalogue import CATALOGUE, NAMED
+
+SIZES = (30, 200, 2000)
+HOLDS = (93, 97.5)
+_CLASS_METRICS = [name for name, metric in NAMED.items() if metric.reads == "classes"]
+METRICS = {
+    "binary": _CLASS_METRICS,
+    "classes": ["accuracy", "balanced_accuracy", "harmonic_class_accuracy", "mcc", "kappa"]
+    + [name for name in CATALOGUE if name not in NAMED],
+    "scores": [
+        name for name, metric in NAMED.items() if metric.reads in ("scores", "probabilities")
+    ],
+    # sse has the interval of mse, scaled, and max_error has none.
+    "numbers": [
+        n for n, m in NAMED.items() if m.reads == "numbers" and n not in ("sse", "max_error")
+    ],
+}
+BOOTSTRAPPED = {
+    "binary": ["f1", "mcc"],
+    "scores": ["roc_auc", "log_loss"],
+    "numbers": ["mse", "r2"],
+}
+TITLES = {
+    "binary": "Two classes",
+    "classes": "Three classes",
+    "scores": "Scores",
+    "numbers": "Numbers",
+}
+
+
+@cache
+def truth(kind, setting, metrics, rows):
+    population = draw(kind, setting, rows // 2000, 2000, np.random.default_rng(0))
+    population.pop("cluster", None)
+    return np.array(
+        [row.value for row in fe.evaluate(**population, metrics=metrics, interval=None)]
+    )
+
+
+def coverage(kind, setting, rows, metrics, trials, interval="analytic", population=10_000_000):
+    """By metric: the percentage of intervals that held the truth, and of rows with a note."""
+    sample = draw(
+        kind, setting, trials, rows, np.random.default_rng([rows, SETTINGS.index(setting)])
+    )
+    trial = np.arange(trials).repeat(rows)
+    table = fe.evaluate(
+        **sample, by=trial, metrics=metrics, interval=interval, progress=False
+    ).to_arrow()
+    lower, upper, note = (
+        table[name].to_numpy().reshape(trials, -1) for name in ("lower", "upper", "note")
+    )
+    true, given = truth(kind, setting, tuple(metrics), population), ~np.isnan(lower)
+    held = 100 * ((lower <= true) & (true <= upper)).sum(axis=0) / given.sum(axis=0)
+    noted = 100 * ((note != "") & given).sum(axis=0) / given.sum(axis=0)
+    return dict(zip(table["metric"].to_pylist(), zip(held, noted, strict=True), strict=False))
+
+
+def _cell(by_size):
+    shown = [f"{held:.0f}" + "†" * bool(noted >= 50) for held, noted in by_size]
+    held, noted = by_size[-1]
+    if not HOLDS[0] <= held <= HOLDS[1]:
+        shown[-1] = f"**{held:.1f}**" + "†" * bool(noted >= 50)
+    return " / ".join(shown)
+
+
+def _rows(kind, metrics, trials, interval, settings):
+    found = {
+        setting: [coverage(kind, setting, rows, metrics, trials, interval) for rows in SIZES]
+        for setting in APPLIES[kind]
+    }
+    return {
+        name: [_cell([own[name] for own in found[s]]) if s in found else "" for s in settings]
+        for name in found["balanced"][0]
+    }
+
+
+def print_table(title, headers, rows):
+    print(f"\n### {title}\n")
+    for row in [headers, ["---"] * len(headers), *rows]:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def default_intervals(trials):
+    for kind, metrics in METRICS.items():
+        rows = _rows(kind, metrics, trials, "analytic", APPLIES[kind])
+        print_table(
+            TITLES[kind], ["Metric", *APPLIES[kind]], [[f"`{n}`", *r] for n, r in rows.items()]
+        )
+
+
+def bootstrap_intervals(trials):
+    rows = [
+        [f"`{name}`", method, *cells]
+        for kind, metrics in BOOTSTRAPPED.items()
+        for method in ("percentile", "basic", "bca", "studentized")
+        for name, cells in _rows(
+            kind, metrics, trials, fe.Bootstrap(1000, method=method), SETTINGS
+        ).items()
+    ]
+    print_table(
+        "Bootstrap, 1,000 replicates",
+        ["Metric", "Method", *SETTINGS],
+        sorted(rows, key=lambda r: r[0]),
+    )
+
+
+PARTS = {"default": default_intervals, "bootstrap": bootstrap_intervals}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=4000)
+    parser.add_argument("--only", choices=PARTS)
+    options = parser.parse_args()
+    for part in [options.only] if options.only else PARTS:
+        PARTS[part](options.trials)

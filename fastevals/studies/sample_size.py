@@ -1,0 +1,94 @@
+"""How many test rows do I need?"""
+
+import math
+from typing import Any, Unpack
+
+import numpy as np
+import pyarrow as pa
+
+from fastevals._errors import require_between
+from fastevals._types import Array
+from fastevals.columns.keywords import Columns
+from fastevals.columns.predictions import dataset_of
+from fastevals.inference.estimation import estimate
+from fastevals.inference.formulas import normal_quantile
+from fastevals.inference.measures import measure, plan, require_per_row
+from fastevals.inference.options import request_of
+from fastevals.metrics._catalogue import Metrics, definitions_of
+from fastevals.results.result import Result
+from fastevals.results.rounding import percent
+from fastevals.studies._running import running
+from fastevals.studies._tidy import Rows, context_of, with_groups
+
+_SMALL = 100
+
+
+def sample_size(
+    data: Any = None,
+    *,
+    margin: float,
+    relative: bool = False,
+    metrics: Metrics = None,
+    by: Any = None,
+    level: float = 0.95,
+    threads: int | None = None,
+    progress: bool | None = None,
+    **columns: Unpack[Columns],
+) -> Result:
+    """The rows, and clusters, that an interval of ± `margin` needs, judging by these rows.
+
+    `relative` reads the margin as a share of the metric's value. The result has a row per metric,
+    with `rows` null where these rows cannot tell. Other arguments as for `evaluate`.
+
+    >>> import fastevals as fe
+    >>> coin = fe.Predictions(y_true=[1] * 100, y_pred=[1, 0] * 50)
+    >>> needed = fe.sample_size(coin, metrics="accuracy", margin=0.01)
+    >>> needed.to_arrow()["rows"].to_pylist()
+    [9604]
+    """
+    margin = require_between("margin", margin, 0, math.inf)
+    request, definitions = request_of("analytic", level), definitions_of(metrics)
+    with running(threads, progress):
+        dataset = dataset_of(data, columns)
+        planned, frame = plan(dataset.models, definitions), dataset.frame(by)
+        require_per_row(planned, "sample_size")
+        measures = measure(frame, planned.wanted)
+        rows = Rows(measures, estimate(measures, request))
+
+        margins = [
+            margin * (np.abs(found.value) if relative else np.ones(1)) for found in rows.estimates
+        ]
+        z, units, sizes = normal_quantile(level), [], []
+        for measured, found, wanted in zip(measures, rows.estimates, margins, strict=True):
+            design = measured.summary.design
+            have = design.units_per_group[:, None, None]
+            # Clustered intervals use t, which costs about z²/2 clusters more (Guenther, 1981).
+            needed = np.ceil(
+                have * (z * found.std_error / wanted) ** 2 + design.clustered * z * z / 2
+            )
+            unknown = ~(found.std_error > 0) | ~(needed < 2**53)
+            found.note(
+                unknown & ~np.isnan(found.lower), "no size follows from a spread or margin of 0"
+            )
+            found.note(
+                ~unknown & (needed < _SMALL), "so few that the normal approximation is rough"
+            )
+            units.append(np.where(unknown, np.nan, needed))
+            sizes.append(np.ceil(units[-1] * (design.rows_per_group[:, None, None] / have)))
+
+        known = rows.columns(level)
+        answer = {name: known[name] for name in ("value", "std_error", "n")}
+        answer |= {
+            "margin": rows.flat(margins),
+            "level": known["level"],
+            "rows": _whole(rows.flat(sizes)),
+        }
+        clusters = rows.flat(units) * (1 if frame.design.clustered else np.nan)
+        answer |= {"clusters": _whole(clusters), "note": known["note"]}
+        table = with_groups(frame, rows.index(0).ravel(), rows.keys() | answer)
+        meaning = f"rows gives a {percent(level)} interval of about ± margin, on data like these."
+        return Result(table, context_of(dataset, frame, planned, table).title(), [meaning])
+
+
+def _whole(numbers: Array) -> pa.Array:
+    return pa.array(np.nan_to_num(numbers).astype(np.int64), mask=np.isnan(numbers))

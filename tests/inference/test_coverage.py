@@ -1,0 +1,24 @@
+"""A quick, seeded part of the coverage study in benchmarks/."""
+
+import pytest
+
+import fastevals as fe
+from benchmarks.coverage import METRICS, coverage
+from tests.samples import RESAMPLED
+
+
+@pytest.mark.parametrize("setting", ["balanced", "weighted", "clustered"])
+@pytest.mark.parametrize("kind", METRICS)
+def test_default_intervals_hold(kind, setting):
+    metrics = [name for name in METRICS[kind] if name not in RESAMPLED]
+    for name, (held, _) in coverage(
+        kind, setting, 2000, metrics, 600, population=1_000_000
+    ).items():
+        assert 92 < held < 98, name  # 95, give or take 3.3 standard errors
+
+
+@pytest.mark.parametrize("method", ["percentile", "basic", "bca", "studentized"])
+def test_bootstrap_intervals_hold(method):
+    interval = fe.Bootstrap(400, method=method)
+    found = coverage("numbers", "balanced", 200, ["mae", "bias"], 1000, interval, 1_000_000)
+    assert all(92.5 < held < 97.5 for held, _ in found.values())
