@@ -1,0 +1,50 @@
+"""Rewrites the tables in metrics.md from the metrics' definitions."""
+
+import re
+from pathlib import Path
+
+from fastevals.metrics._catalogue import DEFAULTS, NAMED
+from fastevals.metrics._classes import PER_CLASS
+
+PAGE = Path(__file__).with_name("metrics.md")
+SECTIONS = {
+    "Classes": ["classes"],
+    "Scores and probabilities": ["scores", "probabilities", "class probabilities"],
+    "Numbers": ["numbers"],
+}
+INTERVALS = {
+    "DELONG": "DeLong",
+    "DELTA": "delta",
+    "PERCENTILE": "bootstrap",
+    "DEBIASED": "bootstrap",
+    "NONE": "none",
+}
+
+
+def row(name, metric):
+    cells = [
+        f"**`{name}`**" if metric in DEFAULTS else f"`{name}`",
+        metric.about + (", per class" if metric in PER_CLASS else ""),
+        metric.direction,
+        " to ".join(f"{end:g}".replace("inf", "∞").replace("-", "−") for end in metric.bounds),
+        INTERVALS.get(metric.shape.name, metric.shape.name.title()),
+        metric.source,
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def page():
+    lines = []
+    for title, kinds in SECTIONS.items():
+        lines += [
+            f"\n## {title}\n",
+            "| Name | Definition | Best | Range | Interval | Due to |",
+            "| --- " * 6 + "|",
+        ]
+        lines += [row(name, metric) for name, metric in NAMED.items() if metric.reads in kinds]
+    generated = r"(?s)(?<=catalogue\.py -->\n).*(?=<!-- end)"
+    return re.sub(generated, lambda _: "\n".join(lines) + "\n\n", PAGE.read_text(encoding="utf-8"))
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
