@@ -16,9 +16,9 @@ SIZES = (30, 200, 2000)
 HOLDS = (93, 97.5)
 _CLASS_METRICS = [name for name, metric in NAMED.items() if metric.reads == "classes"]
 METRICS = {
-    "binary": _CLASS_METRICS,
+    "binary": [*_CLASS_METRICS, "fbeta(2)", "cost(fp=1, fn=4)", "profit({(1, 1): 5, (0, 1): -1})"],
     "classes": ["accuracy", "balanced_accuracy", "harmonic_class_accuracy", "mcc", "kappa"]
-    + [name for name in CATALOGUE if name not in NAMED],
+    + [name for name, m in CATALOGUE.items() if name not in NAMED and m.reads == "classes"],
     "scores": [
         name for name, metric in NAMED.items() if metric.reads in ("scores", "probabilities")
     ],
@@ -27,6 +27,11 @@ METRICS = {
         n for n, m in NAMED.items() if m.reads == "numbers" and n not in ("sse", "max_error")
     ],
 }
+METRICS["scores"] += ["partial_auc(0.2)"]
+METRICS["numbers"] += ["pinball(0.9)"]
+METRICS["probabilities"] = ["log_loss", "brier", "top_k_accuracy(2)"] + [
+    name for name, metric in CATALOGUE.items() if metric.reads == "class probabilities"
+]
 BOOTSTRAPPED = {
     "binary": ["f1", "mcc"],
     "scores": ["roc_auc", "log_loss"],
@@ -37,6 +42,7 @@ TITLES = {
     "classes": "Three classes",
     "scores": "Scores",
     "numbers": "Numbers",
+    "probabilities": "Probabilities of three classes",
 }
 
 

@@ -183,3 +183,20 @@ def subsampled_mse():
         lambda: fe.subsample(y_true=true, y_pred=predicted, metrics="mse"),
         Contender("Generator.choice loop", choice_loop, 1 / 100),
     )
+
+
+@headline("AUC, average precision and the full sweep, 1M rows", MILLION, 15, 30)
+def sweep():
+    from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
+
+    y, score = data.scores()
+
+    def ours():
+        rows = fe.Predictions(y_true=y, y_score=score)
+        return fe.evaluate(rows, metrics=["roc_auc", "average_precision"]), fe.sweep(rows)
+
+    def three_calls():
+        curve = roc_curve(y, score, drop_intermediate=False)
+        return roc_auc_score(y, score), average_precision_score(y, score), curve
+
+    return Race(ours, Contender("scikit-learn", three_calls))

@@ -7,6 +7,7 @@ APPLIES = {
     "binary": ["balanced", "rare class", "weighted", "clustered"],
     "classes": ["balanced", "rare class", "weighted", "clustered"],
     "scores": SETTINGS,
+    "probabilities": ["balanced", "rare class", "weighted", "clustered"],
     "numbers": ["balanced", "tied", "heavy tails", "weighted", "clustered"],
 }
 
@@ -32,9 +33,8 @@ def draw(kind, setting, trials, rows, rng, models=1):
     if setting == "weighted":  # unequal, and related to the target
         extra["sample_weight"] = np.exp(0.6 * rng.normal(size=size) + 0.3 * latent)
 
-    keyword, (y, predict) = "y_pred", _TASKS[kind](setting, latent, noise, rng)
-    if kind == "scores":
-        keyword = "y_score"
+    y, predict = _TASKS[kind](setting, latent, noise, rng)
+    keyword = {"scores": "y_score", "probabilities": "y_proba"}.get(kind, "y_pred")
     return {"y_true": y, keyword: {f"m{k}": predict() for k in range(models)}, **extra}
 
 
@@ -60,6 +60,16 @@ def _classes(setting, latent, noise, rng):
     return np.digitize(latent, cuts), lambda: np.digitize(0.85 * latent + 0.53 * noise(), cuts)
 
 
+def _probabilities(setting, latent, noise, rng):
+    y, _ = _classes(setting, latent, noise, rng)
+
+    def predict():
+        odds = np.array([np.exp(noise() + 1.2 * (y == k)) for k in range(3)])
+        return dict(enumerate(odds / odds.sum(axis=0)))
+
+    return y, predict
+
+
 def _numbers(setting, latent, noise, rng):
     y = 20 + 3 * latent
     if setting == "tied":
@@ -69,4 +79,10 @@ def _numbers(setting, latent, noise, rng):
     return y, lambda: y + 1.5 * noise()
 
 
-_TASKS = {"scores": _scores, "binary": _binary, "classes": _classes, "numbers": _numbers}
+_TASKS = {
+    "scores": _scores,
+    "binary": _binary,
+    "classes": _classes,
+    "numbers": _numbers,
+    "probabilities": _probabilities,
+}

@@ -3,10 +3,12 @@
 import re
 from pathlib import Path
 
-from fastevals.metrics._catalogue import DEFAULTS, NAMED
+from fastevals.metrics._catalogue import DEFAULTS, NAMED, definition_of
 from fastevals.metrics._classes import PER_CLASS
+from fastevals.metrics._spelling import EXAMPLES
 
 PAGE = Path(__file__).with_name("metrics.md")
+METRICS = NAMED | {text: definition_of(text) for text in EXAMPLES.values() if "fbeta_" not in text}
 SECTIONS = {
     "Classes": ["classes"],
     "Scores and probabilities": ["scores", "probabilities", "class probabilities"],
@@ -26,7 +28,7 @@ def row(name, metric):
         f"**`{name}`**" if metric in DEFAULTS else f"`{name}`",
         metric.about + (", per class" if metric in PER_CLASS else ""),
         metric.direction,
-        " to ".join(f"{end:g}".replace("inf", "∞").replace("-", "−") for end in metric.bounds),
+        " to ".join(f"{end:.2g}".replace("inf", "∞").replace("-", "−") for end in metric.bounds),
         INTERVALS.get(metric.shape.name, metric.shape.name.title()),
         metric.source,
     ]
@@ -41,7 +43,7 @@ def page():
             "| Name | Definition | Best | Range | Interval | Due to |",
             "| --- " * 6 + "|",
         ]
-        lines += [row(name, metric) for name, metric in NAMED.items() if metric.reads in kinds]
+        lines += [row(name, metric) for name, metric in METRICS.items() if metric.reads in kinds]
     generated = r"(?s)(?<=catalogue\.py -->\n).*(?=<!-- end)"
     return re.sub(generated, lambda _: "\n".join(lines) + "\n\n", PAGE.read_text(encoding="utf-8"))
 

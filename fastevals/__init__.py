@@ -6,14 +6,16 @@ The public interface is the names in `__all__`, here and in `fastevals.metrics` 
 
 from fastevals import datasets, metrics
 from fastevals._errors import InputError
-from fastevals.columns.predictions import Predictions
 from fastevals.inference.options import Bootstrap
 from fastevals.results.estimate import Estimate
 from fastevals.results.report import Report
+from fastevals.studies.calibration import calibration
 from fastevals.studies.confusion import confusion
 from fastevals.studies.evaluate import evaluate
+from fastevals.studies.predictions import Predictions
 from fastevals.studies.sample_size import sample_size
 from fastevals.studies.subsample import subsample
+from fastevals.studies.sweep import sweep
 
 __version__ = "0.1.0"
 
@@ -23,10 +25,12 @@ __all__ = [
     "InputError",
     "Predictions",
     "Report",
+    "calibration",
     "confusion",
     "datasets",
     "evaluate",
     "metrics",
     "sample_size",
     "subsample",
+    "sweep",
 ]

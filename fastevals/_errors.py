@@ -1,6 +1,7 @@
 """The one error for bad input, and the wording its messages share."""
 
 import difflib
+import math
 from collections.abc import Collection, Iterable
 from itertools import islice
 from numbers import Integral, Real
@@ -46,6 +47,7 @@ def require_whole(option: str, value: Any, least: int) -> int:
 
 def require_between(option: str, value: Any, low: float, high: float) -> float:
     """`value` as a float, if it lies strictly between `low` and `high`."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
+    number: Any = value if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (low < number < high and abs(number) < 1e308):
         raise InputError(f"{option} must be a number between {low} and {high}, not {value!r}.")
     return float(value)

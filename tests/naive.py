@@ -31,6 +31,18 @@ def average_precision(y, s, w):
     return np.sum(np.diff(tp) * tp[1:] / (tp + fp)[1:]) / tp[-1]
 
 
+def partial_area(y, s, w, most):
+    tp, fp = curve(y, s, w)
+    tpr, fpr = tp / tp[-1], fp / fp[-1]
+    inside = fpr < most
+    return np.trapezoid([*tpr[inside], np.interp(most, fpr, tpr)], [*fpr[inside], most])
+
+
+def fbeta(y, p, w, beta):
+    tp, fp, fn, _ = tables(y, p, w)
+    return (1 + beta**2) * tp / ((1 + beta**2) * tp + fp + beta**2 * fn)
+
+
 def ks(y, s, w):
     tp, fp = curve(y, s, w)
     return np.max(np.abs(tp / tp[-1] - fp / fp[-1]))
@@ -108,6 +120,14 @@ METRICS = {
     "mcc": mcc,
     "kappa": kappa,
     **{k: v for name, f in PER_CLASS.items() for k, v in _averages(name, f).items()},
+    "fbeta(beta=2)": lambda y, p, w: fbeta(y, p, w, 2),
+    "fbeta_macro(beta=0.5)": lambda y, p, w: fbeta(y, p, w, 0.5).mean(),
+    "cost(fp=1, fn=4)": lambda y, p, w: np.dot([0, 1, 4, 0], tables(y, p, w)) / w.sum(),
+    "partial_auc(max_fpr=0.31)": lambda y, s, w: (
+        (1 + (partial_area(y, s, w, 0.31) - 0.31**2 / 2) / (0.31 - 0.31**2 / 2)) / 2
+    ),
+    "partial_auc(max_fpr=0.83, standardized=False)": lambda y, s, w: partial_area(y, s, w, 0.83),
+    "pinball(quantile=0.8)": lambda y, p, w: mean(np.maximum(0.8 * (y - p), 0.2 * (p - y)), w),
     "roc_auc": roc_auc,
     "average_precision": average_precision,
     "ks": ks,

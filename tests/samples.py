@@ -6,14 +6,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fastevals.metrics._catalogue import CATALOGUE
+from fastevals.metrics._catalogue import CATALOGUE, definition_of
 
 REFERENCE = Path(__file__).with_name("reference")
 R = json.loads((REFERENCE / "expected.json").read_text())
 NUMBERS = ["value", "std_error", "lower", "upper"]
 
+PARAMETRIC = [
+    *("fbeta(beta=2)", "fbeta_macro(beta=0.5)", "cost(fp=1, fn=4)"),
+    *("partial_auc(max_fpr=0.31)", "partial_auc(max_fpr=0.83, standardized=False)"),
+    "pinball(quantile=0.8)",
+]
+METRICS = CATALOGUE | {name: definition_of(name) for name in PARAMETRIC}
 KINDS = {
-    kind: [name for name, metric in CATALOGUE.items() if metric.reads in reads]
+    kind: [name for name, metric in METRICS.items() if metric.reads in reads]
     for kind, reads in {
         "classes": ["classes"],
         "scores": ["scores", "probabilities"],

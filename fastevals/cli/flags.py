@@ -7,11 +7,14 @@ from cyclopts import Parameter
 
 from fastevals._errors import InputError
 from fastevals.columns.classes import Spelled
+from fastevals.columns.keywords import UNNAMED_MODEL
 from fastevals.inference.options import Bootstrap
 
 Paths = Annotated[list[str], Parameter(help="Parquet, Arrow or CSV files, read as one table.")]
 Several = list[str] | None
-MetricNames = Annotated[Several, Parameter(help="A metric's name. Repeat for several.")]
+MetricNames = Annotated[
+    Several, Parameter(help="A metric, such as roc_auc or 'cost(fp=1, fn=4)'. Repeat for several.")
+]
 By = Annotated[Several, Parameter(help="A column to split the rows by. Repeat for several.")]
 Threads = Annotated[int | None, Parameter(help="Default: the usable CPUs.")]
 
@@ -30,6 +33,8 @@ class ColumnFlags:
     """A column of predicted classes or numbers. Repeat for several models."""
     y_score: Several = None
     """A column of scores for the positive class. Repeat for several models."""
+    y_proba: Several = None
+    """CLASS=COLUMN, for each class's probabilities. For several models, MODEL::CLASS=COLUMN."""
     task: Literal["classification", "regression"] | None = None
     """Default: what the metrics or the columns' types imply."""
     positive: str | None = None
@@ -51,7 +56,20 @@ class ColumnFlags:
         given = {field.name: getattr(self, field.name) for field in fields(self)}
         given["positive"] = None if self.positive is None else Spelled(self.positive)
         given["labels"] = self.labels and [Spelled(label) for label in self.labels]
+        given["y_proba"] = self.y_proba and _class_columns(self.y_proba)
         return {keyword: value for keyword, value in given.items() if value is not None}
+
+
+def _class_columns(given: list[str]) -> dict[str, dict[str, str]]:
+    models: dict[str, dict[str, str]] = {}
+    for text in given:
+        name, equals, column = text.rpartition("=")
+        model, _, label = name.rpartition("::")
+        own = models.setdefault(model or UNNAMED_MODEL, {})
+        if not equals or label in own:
+            raise InputError(f"--y-proba takes CLASS=COLUMN, once for each class, not {text!r}.")
+        own[Spelled(label)] = column
+    return models
 
 
 @Parameter(name="*", group="Intervals")
@@ -90,3 +108,6 @@ class IntervalFlags:
             raise InputError(f"--{next(iter(options))} sets up a bootstrap. Add --bootstrap 2000.")
         interval = None if self.interval == "none" else self.interval or "analytic"
         return {"interval": interval, "level": self.level}
+
+
+INTERVALS = IntervalFlags()

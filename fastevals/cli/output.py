@@ -1,13 +1,16 @@
 """Where and how a command's result goes."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from fastevals._errors import require_choice
 from fastevals.results.export import write_whole
+from fastevals.results.optional import optional_import
 from fastevals.results.result import Result, require_writable
 
 _TERMINAL_ROWS = 500
@@ -39,3 +42,19 @@ class OutputFlags:
         else:
             print(result._view(_TERMINAL_ROWS).text())
         sys.stdout.flush()
+
+
+OUTPUT = OutputFlags()
+Plot = Annotated[
+    Path | None, Parameter(group="Output", help="Also draw it, to a .png, .svg or .pdf file.")
+]
+
+
+def save_plot(path: Path | None, draw: Callable[[], Any]) -> None:
+    if path is None:
+        return
+    require_choice("--plot's ending", path.suffix.lower(), (".png", ".svg", ".pdf"))
+    optional_import("matplotlib", "matplotlib", "--plot").use("agg")
+    figure = draw().figure
+    write_whole(path, lambda draft: figure.savefig(draft, dpi=150))
+    sys.modules["matplotlib.pyplot"].close(figure)

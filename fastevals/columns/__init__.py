@@ -1,1 +1,1 @@
-"""Anything in, checked buffers out. Private, but for `Predictions`."""
+"""Anything in, checked buffers out. Private."""

@@ -21,6 +21,23 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def as_values(source: Any, name: str) -> Values:
+    try:
+        return _converted(source, name)
+    except InputError:
+        raise
+    except ARROW_ERRORS as error:
+        raise InputError(
+            f"{name} has a type that cannot be read ({error}). Convert it to numbers, booleans, "
+            "text or dates."
+        ) from error
+
+
+def _converted(source: Any, name: str) -> Values:
+    kind = getattr(source, "dtype", None)
+    if str(getattr(getattr(kind, "categories", None), "dtype", kind)).startswith(
+        ("period", "interval")
+    ):
+        source = source.astype("string")  # pandas's bins and periods, as they print
     if isinstance(source, np.ma.MaskedArray):
         flat = _flat(source, name)
         data = as_values(flat.data, name)
@@ -44,6 +61,9 @@ def as_values(source: Any, name: str) -> Values:
             f"not {type(source).__name__}."
         )
     array = _flat(np.asarray(source), name)
+    if array.dtype.kind == "M":
+        unit = np.datetime_data(array.dtype)[0]
+        array = array.astype("M8[D]" if unit in "YMW" else "M8[s]" if unit in "hm" else array.dtype)
     return _native(array) if array.dtype.kind in "biuf" else _from_objects(array, name)
 
 
@@ -96,13 +116,20 @@ def _from_objects(objects: Any, name: str) -> Values:
                 f"{name} mixes values of the types {', '.join(kinds)}. Convert them to one type: "
                 "all text or all numbers."
             ) from error
-        raise InputError(f"{name} must hold numbers, booleans or text: {error}") from error
+        raise
 
 
 def _from_arrow(column: Any, name: str) -> Values:
     if isinstance(column, pa.Array):
         column = pa.chunked_array([column])
     kind = column.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return _from_arrow(
+            pa.chunked_array([c.storage for c in column.chunks], kind.storage_type), name
+        )
+    if kind == pa.binary_view() or (kind == pa.string_view() and column.null_count):
+        # Arrow's encoder turns a null view into the empty string.
+        return column.cast(pa.large_string() if is_text(kind) else pa.large_binary())
     if pa.types.is_struct(kind) and kind.num_fields == 1:
         return _from_arrow(column.flatten()[0], name)
     if pa.types.is_nested(kind):

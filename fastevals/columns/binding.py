@@ -12,10 +12,11 @@ from fastevals._types import Array
 from fastevals.columns.arrays import as_values, missing_rows
 from fastevals.columns.column import Column
 from fastevals.columns.keywords import UNNAMED_MODEL, Columns, named_columns
+from fastevals.columns.probabilities import probability_columns
 from fastevals.columns.sources import Source, open_source
 
 MOST_ROWS = 2**31 - 1
-_NUMERIC_KEYWORDS = {"y_score", "sample_weight", "count"}
+_NUMERIC_KEYWORDS = {"y_score", "y_proba", "sample_weight", "count"}
 
 
 class Slot(NamedTuple):
@@ -23,6 +24,7 @@ class Slot(NamedTuple):
 
     keyword: str
     name: str = ""
+    label: Any = None
 
 
 @dataclass(frozen=True)
@@ -70,9 +72,15 @@ def _slots(keywords: Mapping[str, Any], has_data: bool) -> dict[Slot, Any]:
     for keyword in ("y_pred", "y_score"):
         models = named_columns(keyword, keywords.get(keyword), UNNAMED_MODEL, has_data)
         slots |= {Slot(keyword, model): column for model, column in models.items()}
+    for model, by_class in probability_columns(
+        keywords.get("y_proba"), keywords.get("labels")
+    ).items():
+        slots |= {Slot("y_proba", model, label): column for label, column in by_class.items()}
     if len(slots) == 1:
-        raise InputError("No predictions were given. Pass y_pred (classes or numbers) or y_score.")
-    for keyword in ("sample_weight", "count", "cluster"):
+        raise InputError("No predictions were given. Pass y_pred, y_score or y_proba.")
+    clusters = named_columns("cluster", keywords.get("cluster"), "cluster", has_data)
+    slots |= {Slot("cluster", name): column for name, column in clusters.items()}
+    for keyword in ("sample_weight", "count"):
         if keywords.get(keyword) is not None:
             slots[Slot(keyword)] = keywords[keyword]
     return slots
@@ -89,7 +97,7 @@ def _fetch(source: Source | None, slots: dict[Slot, Any]) -> dict[Slot, Column]:
     read = source.read(list(names.values())) if source else {}
     columns = {}
     for slot, given in slots.items():
-        own = names.get(slot, slot.name)
+        own = names.get(slot, slot.name if slot.label is None else str(slot.label))
         name = (
             slot.keyword if own in ("", UNNAMED_MODEL, slot.keyword) else f"{slot.keyword} {own!r}"
         )
@@ -100,14 +108,14 @@ def _fetch(source: Source | None, slots: dict[Slot, Any]) -> dict[Slot, Column]:
 
 
 def _typed(columns: dict[Slot, Column]) -> dict[Slot, Column]:
-    from fastevals.columns.text import as_labels, as_numbers
+    from fastevals.columns.text import as_keys, as_numbers, as_outcomes
 
     compared = [slot for slot in columns if slot.keyword in ("y_true", "y_pred")]
-    typed = dict(zip(compared, as_labels([columns[slot] for slot in compared]), strict=True))
+    typed = dict(zip(compared, as_outcomes([columns[slot] for slot in compared]), strict=True))
     for slot, column in columns.items():
         if slot not in typed:
             numeric = slot.keyword in _NUMERIC_KEYWORDS
-            typed[slot] = as_numbers(column) if numeric else as_labels([column])[0]
+            typed[slot] = as_numbers(column) if numeric else as_keys(column)
     return typed
 
 
@@ -140,7 +148,8 @@ def _rows_to_use(columns: dict[Slot, Column], drop: bool) -> tuple[Array | None,
     counts = np.asarray(columns[Slot("count")].values) if Slot("count") in columns else None
     if counts is None or counts.dtype.kind not in "iuf":
         return np.flatnonzero(~unused), int(np.count_nonzero(dropped))
-    return np.flatnonzero(~unused), int(np.nan_to_num(counts[dropped], nan=1).sum())
+    lost = counts[dropped]
+    return np.flatnonzero(~unused), int(np.where((lost > 0) & (lost < 2**53), lost, 1).sum())
 
 
 def _any(masks: list[Array | None]) -> Array | None:

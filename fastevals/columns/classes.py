@@ -44,6 +44,9 @@ class Classes:
         return Classes((f"not {positive}", positive), 1)
 
 
+HIT_OR_MISS = Classes((False, True), 1)
+
+
 def plain(label: Any) -> Any:
     """A label as Python holds it, with 1.0 as 1."""
     label = label.item() if isinstance(label, np.generic) else label
@@ -59,8 +62,9 @@ def like(label: Any, example: Any) -> Any:
     if not isinstance(label, Spelled):
         return plain(label)
     if not isinstance(example, str):
-        with suppress(ValueError):
-            return plain(json.loads(label.lower()))
+        with suppress(ValueError, RecursionError):
+            if isinstance(parsed := json.loads(label.lower()), int | float):
+                return plain(parsed)
     return str(label)
 
 
@@ -76,20 +80,28 @@ def is_binary(labels: Iterable[Any]) -> bool:
     return set(labels) <= {0, 1}
 
 
-def find_classes(found_in: dict[Column, Any], labels: Any, positive: Any) -> Classes:
-    """The classes, given the distinct values of the targets and then of each prediction."""
+def find_classes(
+    found_in: dict[Column, Any], labels: Any, positive: Any, scored: list[Any]
+) -> Classes:
+    """The classes, given the distinct values of the targets and then of each prediction.
+
+    `scored` are the classes that have a column of probabilities.
+    """
     columns = list(found_in)
     declared = None if labels is None else _declared(labels)
     seen = [_checked(column, values, declared) for column, values in found_in.items()]
     positive = like(positive, seen[0][0])
-    declared = declared and [like(label, seen[0][0]) for label in declared]
+    if not isinstance(positive, str | int | float | None):
+        raise InputError(f"positive must be one class, not {positive!r}.")
+    declared = declared and _declared([like(label, seen[0][0]) for label in declared])
 
     named = [(column.name, values[0]) for column, values in zip(columns, seen, strict=True)]
     named += [("labels", label) for label in declared or ()]
     named += [] if positive is None else [("positive", positive)]
-    _require_one_kind(named)
+    scored = [like(label, seen[0][0]) for label in scored]
+    _require_one_kind([*named, *(("y_proba's classes", label) for label in scored)])
 
-    found = declared or sorted(set().union(*seen))
+    found = declared or sorted(set().union(*seen, scored))
     if declared:
         for column, values in zip(columns, seen, strict=True):
             _refuse_values(

@@ -64,6 +64,27 @@ class Column:
                 np.isinf(self.values), "infinite values", "Only finite numbers can be used."
             )
 
+    def require_exact_as_float(self) -> None:
+        if self.numbers.dtype == np.int64 and max(-self.extent.low, self.extent.high) > 2**53:
+            self.refuse(
+                (self.numbers > 2**53) | (self.numbers < -(2**53)),
+                "integers past 2**53, which float64 would round,",
+                "Subtract a common offset, or convert to float to accept the rounding.",
+            )
+
+    @property
+    def holds_probabilities(self) -> bool:
+        self.require_present()
+        return bool(self.extent.low >= 0 and self.extent.high <= 1)
+
+    def require_probabilities(self) -> None:
+        if not self.holds_probabilities:
+            self.refuse(
+                (self.numbers < 0) | (self.numbers > 1),
+                "values outside [0, 1], which are not probabilities,",
+                "Convert them, or pass them as y_score and ask for a metric such as roc_auc.",
+            )
+
     @lazy
     def numbers(self) -> Array:
         """The values in one of the few types that the kernels are compiled for."""

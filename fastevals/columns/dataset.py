@@ -7,7 +7,7 @@ import numpy as np
 from fastevals._types import Array
 from fastevals.columns.binding import Slot, bind
 from fastevals.columns.design import Design
-from fastevals.columns.encoding import ranked, ranked_together
+from fastevals.columns.encoding import ranked_together
 from fastevals.columns.frame import Frame
 from fastevals.columns.keywords import Columns, require_known
 from fastevals.columns.models import Models
@@ -30,9 +30,10 @@ class Dataset:
             weight, scale = scaled_weights(columns[Slot("sample_weight")])
         if Slot("count") in columns:
             count = checked_counts(columns[Slot("count")])
-        if Slot("cluster") in columns:
-            columns[Slot("cluster")].require_present()
-            cluster = ranked(columns[Slot("cluster")].encoded)[0]
+        if clusters := self.binding.under("cluster").values():
+            for column in clusters:
+                column.require_present()
+            cluster = ranked_together([column.encoded for column in clusters])[0]
         return Design(np.array([0, len(self.models.truth)]), weight, count, cluster, scale)
 
     def frame(self, by: Any = None) -> Frame:

@@ -14,6 +14,7 @@ class Columns(TypedDict, total=False):
     y_true: Any
     y_pred: Any
     y_score: Any
+    y_proba: Any
     task: Literal["classification", "regression"] | None
     positive: Any
     labels: Iterable[Any] | None

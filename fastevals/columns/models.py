@@ -1,12 +1,11 @@
 """The targets and the models' columns: their task, their classes, and the pairs they form."""
 
 import math
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from fastevals._errors import InputError, listing, require_choice
+from fastevals._errors import InputError, listing, require_between, require_choice
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.columns.binding import Binding, Slot
@@ -14,6 +13,7 @@ from fastevals.columns.classes import Classes, distinct, find_classes, is_binary
 from fastevals.columns.column import Column
 from fastevals.columns.keywords import Columns
 from fastevals.columns.pairs import Kind, Pair
+from fastevals.columns.probabilities import Probabilities, checked_probabilities
 from fastevals.kernels.blocks import LEAST_TASK_ROWS
 from fastevals.kernels.counting import Crossed, cross_integers
 from fastevals.kernels.pool import run
@@ -27,13 +27,21 @@ class Models:
     def __init__(self, binding: Binding, keywords: Columns) -> None:
         self.truth = binding.columns[Slot("y_true")]
         self.predicted, self.scores = binding.under("y_pred"), binding.under("y_score")
-        self.names = list({**self.predicted, **self.scores})
+        self.class_columns: dict[str, dict[Any, Column]] = {}
+        for slot, column in binding.columns.items():
+            if slot.keyword == "y_proba":
+                self.class_columns.setdefault(slot.name, {})[slot.label] = column
+        self.names = list({**self.predicted, **self.scores, **self.class_columns})
         self._task = keywords.get("task")
         self._positive, self._labels = keywords.get("positive"), keywords.get("labels")
         self.threshold = keywords.get("threshold")
         self._check_options()
 
     def _check_options(self) -> None:
+        if both := self.scores.keys() & self.class_columns.keys():
+            raise InputError(
+                f"The model {both.pop()!r} has both y_score and y_proba. Name them apart in dicts."
+            )
         if self._task is not None:
             require_choice("task", self._task, ("classification", "regression"))
         if self._task == "regression" and self._class_options:
@@ -41,14 +49,18 @@ class Models:
                 f'task="regression" does not go with {self._class_options[0]}. Leave one out.'
             )
         if self.threshold is not None:
-            if not isinstance(self.threshold, Real) or math.isnan(self.threshold):
-                raise InputError(f"threshold must be a number, not {self.threshold!r}.")
-            if not self.scores:
+            require_threshold(self.threshold)
+            if not self.scores and not self.class_columns:
                 raise InputError("threshold applies to scores. Pass them as y_score, not y_pred.")
 
     @property
     def _class_options(self) -> list[str]:
-        given = {"y_score": self.scores or None, "positive": self._positive, "labels": self._labels}
+        given = {
+            "y_score": self.scores or None,
+            "y_proba": self.class_columns or None,
+            "positive": self._positive,
+            "labels": self._labels,
+        }
         return [option for option, value in given.items() if value is not None]
 
     def task(self, implied: str | None) -> str:
@@ -80,10 +92,20 @@ class Models:
             looks_binary and len(self.truth.encoded.values) <= 2 and is_binary(distinct(self.truth))
         )
 
-    def are_probabilities(self, model: str) -> bool:
-        self.scores[model].require_present()
-        found = self.scores[model].extent
-        return bool(found.low >= 0 and found.high <= 1)
+    @lazy
+    def probabilities(self) -> dict[str, Probabilities]:
+        return {
+            model: checked_probabilities(
+                columns, self.classes, "y_proba" if len(self.names) == 1 else f"y_proba {model!r}"
+            )
+            for model, columns in self.class_columns.items()
+        }
+
+    def scores_of(self, model: str) -> Column:
+        """Among class probabilities, the positive class's."""
+        if model in self.scores:
+            return self.scores[model]
+        return self.probabilities[model].columns[self.require_positive()]
 
     @lazy
     def _crossed(self) -> dict[str, Crossed]:
@@ -116,7 +138,8 @@ class Models:
 
     @lazy
     def classes(self) -> Classes:
-        return find_classes(self._distinct, self._labels, self._positive)
+        named = [label for columns in self.class_columns.values() for label in columns]
+        return find_classes(self._distinct, self._labels, self._positive, named)
 
     def _class_pair(self, model: str) -> Pair:
         classes, crossed = self.classes, self._crossed.get(model)
@@ -135,33 +158,40 @@ class Models:
     def _true_codes(self) -> Array:
         return self.classes.codes_of(self.truth)
 
-    @lazy
-    def _is_positive(self) -> Array:
+    def require_positive(self) -> int:
         if self.classes.positive is None:
             raise InputError(
                 f"Scores need to know the positive class. Pass positive=, one of "
                 f"{listing(self.classes.labels)}."
             )
-        positive = self.classes.labels[self.classes.positive]
+        return self.classes.positive
+
+    @lazy
+    def _is_positive(self) -> Array:
+        positive = self.classes.labels[self.require_positive()]
         return self.truth.encoded.recoded([v == positive for v in distinct(self.truth)], 2)
 
     def pair(self, model: str, kind: Kind) -> Pair:
         if kind is Kind.NUMBERS:
             predicted = self.predicted[model]
+            self.truth.require_exact_as_float()
+            predicted.require_exact_as_float()
             return Pair(
                 lambda: (self.truth.numbers, predicted.numbers),
                 verify=lambda: list(map(Column.require_finite, (self.truth, predicted))),
             )
         if kind is Kind.CLASSES and model in self.predicted:
             return self._class_pair(model)
-        scores = self.scores[model]
-        scores.require_present()
-        if kind is Kind.PROBABILITIES and not self.are_probabilities(model):
-            scores.refuse(
-                (scores.numbers < 0) | (scores.numbers > 1),
-                "scores outside [0, 1], which are not probabilities,",
-                "Convert them to probabilities, or ask for ranking metrics such as roc_auc.",
+        likeliest = kind is Kind.CLASSES and model in self.class_columns and self.threshold is None
+        if likeliest or kind is Kind.CLASS_PROBABILITIES:
+            own = self.probabilities[model]
+            return Pair(
+                lambda: (self._true_codes, own.likeliest if likeliest else own.matrix), self.classes
             )
+        scores = self.scores_of(model)
+        scores.require_present()
+        if kind is Kind.PROBABILITIES:
+            scores.require_probabilities()
         positive, classes = self._is_positive, self.classes.against_rest()
         if kind is Kind.CLASSES:
             threshold = self._threshold_for(model)
@@ -169,12 +199,17 @@ class Models:
         return Pair(lambda: (positive, scores.numbers), classes, scores.extent)
 
     def _threshold_for(self, model: str) -> Any:
-        if self.threshold is None and not self.are_probabilities(model):
+        if self.threshold is None and not self.scores[model].holds_probabilities:
             raise InputError(
                 f"{self.scores[model].name} lies outside [0, 1], so there is no default threshold "
                 "to turn it into classes. Pass threshold=."
             )
         return 0.5 if self.threshold is None else self.threshold
+
+
+def require_threshold(threshold: Any) -> None:
+    if threshold not in (math.inf, -math.inf):
+        require_between("threshold", threshold, -math.inf, math.inf)
 
 
 def at_or_above(scores: Array, threshold: Any) -> Array:

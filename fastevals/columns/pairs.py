@@ -18,15 +18,17 @@ class Kind(StrEnum):
     CLASSES = "classes"
     SCORES = "scores"
     PROBABILITIES = "probabilities"
+    CLASS_PROBABILITIES = "class probabilities"
     NUMBERS = "numbers"
 
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """Class codes, or 0/1 targets with scores, or two columns of numbers, made on first use.
+    """Class codes, or 0/1 targets with scores, codes with a matrix of probabilities, or numbers.
 
-    Numbers are not yet checked for NaN: a kernel that meets one calls `verify`, which raises.
-    `crossed` counts the pairs of codes, where finding the classes has already done so.
+    The columns are made on first use. Numbers are not yet checked for NaN: a kernel that meets one
+    calls `verify`, which raises. `crossed` counts the pairs of codes, where finding the classes has
+    already done so.
     """
 
     make: Callable[[], tuple[Array, Array]]

@@ -44,8 +44,8 @@ def open_source(data: Any) -> Source:
         return _from_files(open_files([os.path.expanduser(path) for path in paths]))
     if isinstance(data, Mapping):
         return Source(list(data), lambda _: data)
-    if hasattr(data, "iloc") and hasattr(data, "columns") and hasattr(data, "__array__"):
-        # A pandas frame would convert every column to Arrow, even those that cannot be.
+    if hasattr(data, "columns") and (hasattr(data, "iloc") or hasattr(data, "get_column")):
+        # A pandas or Polars frame would convert every column to Arrow, even those that cannot be.
         return Source(list(data.columns), lambda _: data)
     if hasattr(data, "__arrow_c_stream__"):
         try:

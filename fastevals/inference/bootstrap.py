@@ -72,12 +72,12 @@ def quantiles(ordered: Array, defined: Array, shares: Any) -> Array:
     return np.where(low == high, low, low + (position - below) * (high - low))
 
 
-def _tails(level: float) -> Array:
+def tails(level: float) -> Array:
     return np.asarray((1 + formulas.SIDES * level) / 2)
 
 
 def _percentile(sample: Replicated, level: float, found: Estimates) -> Array:
-    return quantiles(sample.ordered, sample.defined, _tails(level))
+    return quantiles(sample.ordered, sample.defined, tails(level))
 
 
 def _basic(sample: Replicated, level: float, found: Estimates) -> Array:
@@ -107,7 +107,7 @@ def _studentized(sample: Replicated, level: float, found: Estimates) -> Array:
     assert sample.std_errors is not None
     shifts = sample.replicates - sample.value
     pivots = np.where(np.abs(shifts) <= sample.rounding, 0, shifts / sample.std_errors)
-    pivots = quantiles(np.sort(pivots, axis=-1), _count(~np.isnan(pivots)), _tails(level))
+    pivots = quantiles(np.sort(pivots, axis=-1), _count(~np.isnan(pivots)), tails(level))
     return np.asarray(sample.value - pivots[::-1] * closed.std_error)
 
 
@@ -156,6 +156,13 @@ def bootstrap_interval(
     found.notes = [note._replace(counts=note.counts * (holds & ~flat)) for note in found.notes]
     found.replicates = sample.replicates
     found.note(undefined * usable, f"undefined in {{}} of {sampler.replicates:,} replicates")
+    if sampler.strata is not None:
+        # A stratum of m units shows only (m - 1) / m of its variance.
+        strata = np.diff(sampler.segments[1].searchsorted(sampler.design.unit_offsets))
+        found.note(
+            holds & (by_group(strata) > units / 10),
+            "strata this small make the interval too narrow",
+        )
     if sampler.design.clustered:
         note_few_clusters(found, units * (holds & ~flat))
 

@@ -72,8 +72,7 @@ def _hall(case: _Case, found: Estimates) -> Array:
     found.method[:] = "hall"
     assert case.spread.skew is not None
     skew = np.where(np.isfinite(case.spread.skew) & ~case.flat, case.spread.skew, 0)
-    found.note(case.flat, NO_VARIATION)
-    return formulas.hall(case.value, case.error, skew, case.t)
+    return _where_flat(case, found, formulas.hall(case.value, case.error, skew, case.t))
 
 
 def _delong(case: _Case, found: Estimates) -> Array:
@@ -91,14 +90,17 @@ def _delong(case: _Case, found: Estimates) -> Array:
 def _delta(case: _Case, found: Estimates) -> Array:
     found.method[:] = f"{formulas.scale_name(case.bounds)}delta"
     error = np.sqrt(case.error**2 + case.unseen)
-    ends = formulas.within_bounds(case.value, error, case.t, case.bounds)
+    return _where_flat(case, found, formulas.within_bounds(case.value, error, case.t, case.bounds))
+
+
+def _where_flat(case: _Case, found: Estimates, ends: Array) -> Array:
     if not case.flat.any():
         return ends
     if case.spread.sizes and all(map(math.isfinite, case.bounds)):
         found.method[case.flat] = "wilson over the range"
         return np.where(case.flat, case.as_share(), ends)
-    found.note(case.flat & (error == 0), NO_VARIATION)
-    return np.where(case.flat, case.value + formulas.SIDES * case.t * error, ends)
+    found.note(case.flat & (case.unseen == 0), NO_VARIATION)
+    return np.where(case.flat, case.value + formulas.SIDES * case.t * np.sqrt(case.unseen), ends)
 
 
 _SHAPES = {Shape.WILSON: _wilson, Shape.HALL: _hall, Shape.DELONG: _delong, Shape.DELTA: _delta}

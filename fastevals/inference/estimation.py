@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.inference import formulas
 from fastevals.inference.bootstrap import Replicated, bootstrap_interval
@@ -33,6 +34,12 @@ def estimate(
             if is_resampled(measure.metric, request)
             else analytic(measure, request)
         )
+        low, high = measure.metric.bounds
+        if (outside := (own.value < low) | (own.value > high)).any():
+            raise InputError(
+                f"{measure.metric.name!r} came to {own.value[outside][0]:.6g}, outside its bounds "
+                f"({low:g}, {high:g}). Check the function, or widen the bounds."
+            )
         own.notes += measure.summary.notes(measure.metric.statistic)
         found.append(own)
     return found

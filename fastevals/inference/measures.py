@@ -12,12 +12,14 @@ from fastevals.columns.models import Models
 from fastevals.columns.pairs import Kind
 from fastevals.metrics._catalogue import DEFAULTS
 from fastevals.metrics._metric import Definition
+from fastevals.metrics._scores import on_class_probabilities
 from fastevals.summaries.base import Replicates, Spread, Summary
 
 _NEEDS = {
     Kind.CLASSES: 'predicted classes: pass y_pred with task="classification", or y_score',
     Kind.SCORES: "scores: pass them as y_score",
     Kind.PROBABILITIES: "probabilities: pass them as y_score",
+    Kind.CLASS_PROBABILITIES: "the probability of every class: pass them as y_proba",
     Kind.NUMBERS: 'predicted numbers: pass y_pred with task="regression", and no class options',
 }
 
@@ -66,18 +68,28 @@ class Measure(NamedTuple):
 
 def plan(models: Models, metrics: list[Definition] | None) -> Plan:
     task = models.task(_implied_task(metrics or []))
-    wanted = []
-    for model in models.names:
-        kinds = _kinds(models, model, task, asked=metrics is not None)
-        wanted += [
-            Wanted(model, metric, metric.reads or kinds[0])
-            for metric in metrics or DEFAULTS
-            if metric.reads in (*kinds, None)
-        ]
+    wanted = [
+        found
+        for model in models.names
+        for metric in metrics or DEFAULTS
+        if (
+            found := _wanted(
+                models, model, metric, _kinds(models, model, task, metrics is not None)
+            )
+        )
+    ]
     for metric in metrics or []:
-        if metric.reads and not any(metric is item.metric for item in wanted):
+        if metric.reads and not any(metric.name == item.metric.name for item in wanted):
             raise InputError(f"The metric {metric.name!r} needs {_NEEDS[metric.reads]}.")
     return Plan(task, wanted)
+
+
+def _wanted(models: Models, model: str, metric: Definition, kinds: list[Kind]) -> Wanted | None:
+    if metric.reads in (*kinds, None):
+        return Wanted(model, metric, metric.reads or kinds[0])
+    if metric.reads in (Kind.SCORES, Kind.PROBABILITIES) and model in models.class_columns:
+        return Wanted(model, on_class_probabilities(metric), Kind.CLASS_PROBABILITIES)
+    return None
 
 
 def require_per_row(planned: Plan, verb: str) -> None:
@@ -107,13 +119,17 @@ def _kinds(models: Models, model: str, task: str, asked: bool) -> list[Kind]:
     """What a model can be measured on, its own column's kind first."""
     if task == "regression":
         return [Kind.NUMBERS]
-    kinds = [Kind.CLASSES] if model in models.predicted else []
+    kinds = [Kind.CLASSES] if model in models.predicted or models.threshold is not None else []
     if model in models.scores:
         kinds.append(Kind.SCORES)
-        if asked or models.are_probabilities(model):
+        if asked or models.scores[model].holds_probabilities:
             kinds.append(Kind.PROBABILITIES)
-        if asked or models.threshold is not None:
+        if asked:
             kinds.append(Kind.CLASSES)
+    if model in models.class_columns:
+        kinds += [Kind.CLASS_PROBABILITIES, Kind.CLASSES]
+        if models.classes.positive is not None:
+            kinds += [Kind.SCORES, Kind.PROBABILITIES][: 1 + (len(models.classes) == 2)]
     return kinds
 
 

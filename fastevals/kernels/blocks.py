@@ -44,7 +44,7 @@ def over_segments(task: Callable[[int, int], object], offsets: Array) -> None:
 
 
 class Blocks:
-    """Non-empty segments of rows, with the long ones cut into blocks."""
+    """Segments of rows, with the long ones cut into blocks. For `reduce`, none may be empty."""
 
     def __init__(self, offsets: Array) -> None:
         self._offsets = offsets

@@ -7,7 +7,8 @@ from fastevals._errors import InputError, listing, suggestion
 from fastevals.metrics._classes import AVERAGES, OVERALL, PER_CLASS, averaged
 from fastevals.metrics._metric import Definition, Metric
 from fastevals.metrics._numbers import NUMBERS
-from fastevals.metrics._scores import SCORES
+from fastevals.metrics._scores import SCORES, on_class_probabilities
+from fastevals.metrics._spelling import EXAMPLES, parse_metric
 
 Metrics = str | Metric | Iterable[str | Metric] | None
 
@@ -15,6 +16,11 @@ NAMED = {metric.name: metric for metric in (*OVERALL, *PER_CLASS, *SCORES, *NUMB
 CATALOGUE = NAMED | {
     f"{metric.name}_{average}": averaged(metric, average)
     for metric in PER_CLASS
+    for average in AVERAGES
+}
+CATALOGUE |= {
+    f"{name}_{average}": on_class_probabilities(NAMED[name], average)
+    for name in ("roc_auc", "average_precision")
     for average in AVERAGES
 }
 DEFAULTS = [
@@ -35,12 +41,16 @@ def definition_of(metric: Any) -> Definition:
             f"A metric is a name or an object from fe.metrics, not {metric!r}. "
             "Wrap a function with fe.metrics.from_function(name, f)."
         )
-    if metric not in CATALOGUE:
-        raise InputError(
-            f"There is no metric {metric!r}.{suggestion(metric, CATALOGUE)} "
-            f"The names are {listing(NAMED, len(NAMED))}."
-        )
-    return CATALOGUE[metric]
+    if metric in CATALOGUE:
+        return CATALOGUE[metric]
+    name = metric.partition("(")[0].strip()
+    if name in EXAMPLES:
+        return parse_metric(name, metric.strip())._definition
+    names = [*NAMED, *list(EXAMPLES.values())[: -len(AVERAGES)]]
+    raise InputError(
+        f"There is no metric {metric!r:.80}.{suggestion(name[:80], [*CATALOGUE, *EXAMPLES])} "
+        f"The names are {listing(names, len(names))}."
+    )
 
 
 def definitions_of(metrics: Metrics) -> list[Definition] | None:

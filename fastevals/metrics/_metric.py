@@ -54,6 +54,7 @@ class Definition:
     scale: Scale | None = None
     source: str = ""
     grows_with_rows: bool = False
+    spelling: str | None = None  # the text that makes it again, where that is not its name
 
 
 class Metric:

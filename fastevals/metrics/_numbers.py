@@ -26,7 +26,7 @@ def _of(*terms: Term) -> tuple[Feature, ...]:
 def _variance(mean: Array, mean_square: Array) -> Array:
     """NaN for a constant, which centring makes exactly 0, or in a resample 0 but for rounding."""
     variance = mean_square - mean * mean
-    return np.where(variance.real > 1e-14 * mean_square.real, variance, np.nan)
+    return np.where(variance.real > 1e-13 * mean_square.real, variance, np.nan)
 
 
 NUMBERS = [

@@ -1,10 +1,14 @@
 """Metrics of scores and probabilities."""
 
+from dataclasses import replace
+
 from fastevals.columns.pairs import Kind
 from fastevals.kernels.terms import Term
 from fastevals.metrics._metric import LOSS, SHARE, Definition, Shape
+from fastevals.summaries.class_probabilities import chance_of_truth, squared_distance
 from fastevals.summaries.moments import OfMeans
-from fastevals.summaries.rank_statistics import Area, AveragePrecision, WidestGap
+from fastevals.summaries.one_vs_rest import EachClass
+from fastevals.summaries.rank_statistics import Area, AveragePrecision, RankStatistic, WidestGap
 from fastevals.summaries.sums import Feature
 
 ONE_CLASS = "the targets are all one class"
@@ -42,7 +46,7 @@ SCORES = [
     ),
     Definition(
         "brier",
-        "The mean of (probability − outcome)²",
+        "The mean of (probability − outcome)², summed over three or more classes",
         Kind.PROBABILITIES,
         OfMeans((Feature(Term.SQUARED_ERROR),)),
         direction="lower",
@@ -61,3 +65,28 @@ SCORES = [
         undefined=ONE_CLASS,
     ),
 ]
+
+_NAMED = {metric.name: metric for metric in SCORES}
+_OF_ALL_CLASSES = {
+    "log_loss": replace(
+        _NAMED["log_loss"], statistic=OfMeans((Feature(Term.LOG_LOSS),), derive=chance_of_truth)
+    ),
+    "brier": replace(
+        _NAMED["brier"],
+        statistic=OfMeans((Feature(Term.ERROR),), derive=squared_distance),
+        bounds=(0.0, 2.0),
+    ),
+}
+
+
+def on_class_probabilities(metric: Definition, average: str | None = None) -> Definition:
+    """A metric of one class's scores, extended to all the classes."""
+    if metric.reads is Kind.PROBABILITIES:
+        return replace(_OF_ALL_CLASSES[metric.name], reads=Kind.CLASS_PROBABILITIES)
+    assert isinstance(metric.statistic, RankStatistic)
+    metric = replace(
+        metric, reads=Kind.CLASS_PROBABILITIES, statistic=EachClass(metric.statistic, average)
+    )
+    if average is None:
+        return replace(metric, undefined="no row, or every row, is of this class")
+    return replace(metric, name=f"{metric.name}_{average}", shape=Shape.DELTA, undefined=ONE_CLASS)

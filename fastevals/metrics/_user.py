@@ -69,7 +69,7 @@ def from_function(
     """Any `f(y_true, y_pred) -> float`, bootstrapped by calling it on every resample.
 
     Under weights, `f` must take `sample_weight`. It may be called from several threads, and
-    a resample on which it raises ValueError counts as undefined. Options as for `mean_of`.
+    rows on which it raises ValueError count as undefined. Options as for `mean_of`.
 
     >>> import fastevals as fe, numpy as np
     >>> p75 = fe.metrics.from_function("p75", lambda y, p: np.quantile(abs(y - p), 0.75))

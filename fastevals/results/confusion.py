@@ -10,6 +10,7 @@ import pyarrow as pa
 from fastevals._errors import InputError, require_whole
 from fastevals._types import Array
 from fastevals.results.context import Context
+from fastevals.results.plots.grids import plot_matrix
 from fastevals.results.result import Result
 from fastevals.results.rounding import plain
 from fastevals.results.selection import group_keys, matching, require_one
@@ -99,6 +100,10 @@ class Confusion(Result):
         wrong = np.flatnonzero(self._layout.true != self._layout.predicted)
         order = np.argsort(-self._table["count"].to_numpy()[wrong], kind="stable")
         return Result(self._table.take(wrong[order[: require_whole("top", top, 1)]]), self._title)
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Draw `matrix` as a heat map, and return the axes."""
+        return plot_matrix(self.matrix, self.labels, self._layout.normalize is not None, ax)
 
     def _view(self, most: int) -> View:
         keys = [*self._context.by, "model"]

@@ -1,15 +1,19 @@
 """The result of an evaluation."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 import pyarrow as pa
 
 from fastevals._errors import InputError, require_choice
 from fastevals._types import Array
 from fastevals.results.context import Context
 from fastevals.results.estimate import Estimate
+from fastevals.results.plots.estimates import plot_intervals
+from fastevals.results.plots.style import text
 from fastevals.results.result import Result
 from fastevals.results.rounding import UNDEFINED, cell, percent, plus_minus, with_interval
 from fastevals.results.selection import group_keys, matching, require_one
@@ -32,6 +36,7 @@ class Report(Result):
 
     __module__ = "fastevals"
     _KEYS: ClassVar[tuple[str, ...]] = ("model", "metric", "label")
+    _VALUE: ClassVar[str] = "value"
     _ESTIMATED: ClassVar[str] = "the metric's true value"
 
     def __init__(
@@ -63,16 +68,23 @@ class Report(Result):
 
         With several `by` columns, `group` is a tuple or a dict.
         """
-        keys = {"metric": getattr(metric, "name", metric), **group_keys(group, self._context.by)}
+        keys = {"metric": self._full_name(metric), **group_keys(group, self._context.by)}
         rows = matching(self._table, keys | where)
         require_one(self._table, rows, self._keys, self._context.by)
         return self._estimate(int(rows[0]))
+
+    def _full_name(self, metric: Any) -> Any:
+        """A metric with parameters also answers to its bare name, and to its values alone."""
+        name = getattr(metric, "name", metric)
+        names = self._table["metric"].unique().to_pylist()
+        fitting = [own for own in names if str(name).replace(" ", "") in _short_names(own)]
+        return fitting[0] if len(fitting) == 1 and name not in names else name
 
     def __getitem__(self, metric: Any) -> Estimate:
         return self.get(metric)
 
     def __contains__(self, metric: Any) -> bool:
-        return getattr(metric, "name", metric) in self._table["metric"].unique().to_pylist()
+        return self._full_name(metric) in self._table["metric"].unique().to_pylist()
 
     def __iter__(self) -> Iterator[Estimate]:
         return map(self._estimate, range(len(self)))
@@ -97,6 +109,9 @@ class Report(Result):
                 for name in self._keys[:-2]
                 if (name, row[name]) != ("model", "model")
             ]
+            row["metric"] = re.sub(r"[(),= ]+", "_", row["metric"]).rstrip(
+                "_"
+            )  # trackers refuse these
             key = "/".join([*path, self._metric_title(row, "{}_{}")])
             own = {key: row["value"]}
             if not math.isnan(row["lower"]):
@@ -122,13 +137,13 @@ class Report(Result):
         for row, deviation in zip(rows, self._deviations, strict=True):
             if uncertainty == "interval":
                 value, interval = with_interval(row["value"], row["lower"], row["upper"])
-                text = value if interval == UNDEFINED else f"{value} {interval}"
+                written = value if interval == UNDEFINED else f"{value} {interval}"
             else:
-                text = plus_minus(
+                written = plus_minus(
                     row["value"], row["std_error"] if uncertainty == "se" else deviation
                 )
             own = grid.setdefault(tuple(row[key] for key in keys), {})
-            own[self._metric_title(row, "{} ({})")] = f"{text} {notes.mark(row['note'])}".strip()
+            own[self._metric_title(row, "{} ({})")] = f"{written} {notes.mark(row['note'])}".strip()
         metrics = list(dict.fromkeys(metric for own in grid.values() for metric in own))
         view = View(
             [*keys, *metrics],
@@ -140,6 +155,23 @@ class Report(Result):
             footer=[self._legend(uncertainty, rows), *notes.lines()],
         )
         return view.markdown() if style == "markdown" else view.latex()
+
+    def plot(self, metric: Any = None, *, ax: Any = None) -> Any:
+        """Draw the intervals by model and group, and return the axes.
+
+        Without `metric`, all the metrics if they share the scale of a share, or else the first.
+        """
+        table = self._table
+        alike = not (np.abs(table["value"].to_numpy()) > 1).any() and not self._context.by
+        if metric is not None or not alike:
+            table = table.take(
+                matching(table, {"metric": self._full_name(metric or table["metric"][0].as_py())})
+            )
+        names = table["metric"].unique().to_pylist()
+        keys = [key for key in self._keys if key != "model"]
+        return plot_intervals(
+            table, keys, text(names[0], 40) if len(names) == 1 else self._VALUE.capitalize(), ax
+        )
 
     def _legend(self, uncertainty: str, rows: list[Row]) -> str:
         unit = "cluster" if self._context.clusters else "row"
@@ -163,7 +195,7 @@ class Report(Result):
         notes, level, table = _Footnotes(), rows[0]["level"], []
         for row in rows:
             value, interval = with_interval(row["value"], row["lower"], row["upper"])
-            cells = {"value": value}
+            cells = {self._VALUE: value}
             cells |= {} if math.isnan(level) else {f"{percent(level)} interval": interval}
             cells |= self._extra_cells(row) | ({"n": f"{row['n']:,}"} if self._context.by else {})
             named = [cell(row[key]) if key == "label" else _key_text(row[key]) for key in keys]
@@ -186,6 +218,11 @@ class Report(Result):
     def _goes_unsaid(self, key: str, rows: list[Row]) -> bool:
         usual: dict[str, list[Any]] = {"model": ["model"], "label": [None, self._context.positive]}
         return all(row[key] in usual.get(key, []) for row in rows)
+
+
+def _short_names(metric: str) -> list[str]:
+    tight = metric.replace(" ", "")
+    return [tight, tight.partition("(")[0], re.sub(r"\(\w+=", "(", tight)]
 
 
 def _key_text(value: Any) -> str:

@@ -1,6 +1,5 @@
 """What every result can do."""
 
-import importlib
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ import pyarrow as pa
 
 from fastevals._errors import InputError, listing
 from fastevals.results.export import as_csv, as_json, write_whole
+from fastevals.results.optional import optional_import
 from fastevals.results.rounding import cell
 from fastevals.results.view import View
 
@@ -22,15 +22,6 @@ _TEXT_FORMATS = {
     ".html": "html",
     ".txt": "table",
 }
-
-
-def optional_import(module: str, package: str, purpose: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            f"{purpose} needs the package {package}: pip install {package}"
-        ) from error
 
 
 class Result:
@@ -107,7 +98,7 @@ class Result:
             for i, f in enumerate(fields)
             if pa.types.is_floating(f.type) or pa.types.is_integer(f.type)
         ]
-        cells = [[cell(row[field.name]) for field in fields] for row in rows]
+        cells = [[cell(row[field.name], field.name) for field in fields] for row in rows]
         return View(
             [f.name for f in fields], cells, numeric, 0, self._title, [*more, *self._footer]
         )

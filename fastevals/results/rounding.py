@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 UNDEFINED = "–"
+_COUNTS = {"n", "rows", "clusters", "size", "count", "tp", "fp", "fn", "tn"}
 
 
 def _written(numbers: list[float], uncertainty: float, digits: int) -> list[str]:
@@ -32,6 +33,7 @@ def with_interval(value: float, lower: float, upper: float) -> tuple[str, str]:
     # Down to the standard error's first digit, or its second where that gives the value a third.
     error = (upper - lower) / 4
     error = max(min(error, max(abs(lower), abs(upper)) / 100), error / 10)
+    error = min([error, *(gap for gap in (value - lower, upper - value) if gap > error * 1e-6)])
     shown, low, high = _written([value, lower, upper], error, 1)
     return shown, f"[{low}, {high}]"
 
@@ -46,8 +48,10 @@ def percent(level: float) -> str:
     return f"{level * 100:.10g}%"
 
 
-def cell(value: Any) -> str:
+def cell(value: Any, column: str = "") -> str:
     """Any entry of a table."""
     if isinstance(value, float):
-        return plain(value)
+        return f"{value:.6g}" if column == "threshold" else plain(value)
+    if type(value) is int and column in _COUNTS:
+        return f"{value:,}"
     return "" if value is None else str(value)

@@ -1,11 +1,15 @@
 """The result of a subsampling study."""
 
 from dataclasses import replace
+from typing import Any, Literal
 
 import pyarrow as pa
 
+from fastevals._errors import require_choice
 from fastevals.results.context import Context
+from fastevals.results.plots.estimates import plot_subsamples
 from fastevals.results.result import Result
+from fastevals.results.selection import matching
 from fastevals.results.view import View
 
 
@@ -37,6 +41,21 @@ class Subsamples(Result):
     def dropped(self) -> int:
         """The number of rows left out for a missing value."""
         return self._context.dropped
+
+    def plot(
+        self, kind: Literal["all", "one"] = "all", *, metric: Any = None, ax: Any = None
+    ) -> Any:
+        """Draw "all" runs overlaid, or "one" with its intervals, for `metric` or else the first."""
+        require_choice("kind", kind, ("all", "one"))
+        where = {"metric": getattr(metric, "name", metric) or self._table["metric"][0].as_py()}
+        draws, summary = (
+            own.take(matching(own, where)) for own in (self._table, self._summary.to_arrow())
+        )
+        keys, unit = (
+            [*self._context.by, "model", "label"],
+            "clusters" if self._context.clusters else "rows",
+        )
+        return plot_subsamples(draws, summary, keys, kind == "all", unit, ax)
 
     def _view(self, most: int) -> View:
         view = self._summary._view(most)

@@ -55,7 +55,10 @@ def context_of(dataset: Dataset, frame: Frame, plan: Plan, table: pa.Table) -> C
     models, design = dataset.models, frame.design
     classes = models.classes if plan.task == "classification" else None
     thresholded = any(
-        w.kind is Kind.CLASSES and w.model not in models.predicted for w in plan.wanted
+        w.kind is Kind.CLASSES
+        and w.model not in models.predicted
+        and (w.model in models.scores or models.threshold is not None)
+        for w in plan.wanted
     )
     return Context(
         plan.task,

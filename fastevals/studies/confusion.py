@@ -9,12 +9,12 @@ from fastevals._errors import require_choice
 from fastevals._types import Array
 from fastevals.columns.frame import Frame
 from fastevals.columns.keywords import Columns
-from fastevals.columns.predictions import dataset_of
 from fastevals.inference.measures import Measure, measure, plan
 from fastevals.metrics._catalogue import NAMED
 from fastevals.results.confusion import Confusion, Layout
 from fastevals.studies._running import running
 from fastevals.studies._tidy import context_of, label_array, with_groups
+from fastevals.studies.predictions import dataset_of
 from fastevals.summaries.cells import FN, FP, TP
 from fastevals.summaries.counts import Counts
 

@@ -7,7 +7,6 @@ from fastevals._types import Array
 from fastevals.columns.dataset import Dataset
 from fastevals.columns.frame import Frame
 from fastevals.columns.keywords import Columns
-from fastevals.columns.predictions import dataset_of
 from fastevals.inference.estimation import estimate
 from fastevals.inference.measures import measure, plan
 from fastevals.inference.options import Bootstrap, Interval, Request, request_of
@@ -15,6 +14,7 @@ from fastevals.metrics._catalogue import Metrics, definitions_of
 from fastevals.results.report import Report
 from fastevals.studies._running import running
 from fastevals.studies._tidy import Rows, report_of
+from fastevals.studies.predictions import dataset_of
 
 
 def evaluate(

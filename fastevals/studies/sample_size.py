@@ -9,7 +9,6 @@ import pyarrow as pa
 from fastevals._errors import require_between
 from fastevals._types import Array
 from fastevals.columns.keywords import Columns
-from fastevals.columns.predictions import dataset_of
 from fastevals.inference.estimation import estimate
 from fastevals.inference.formulas import normal_quantile
 from fastevals.inference.measures import measure, plan, require_per_row
@@ -19,6 +18,7 @@ from fastevals.results.result import Result
 from fastevals.results.rounding import percent
 from fastevals.studies._running import running
 from fastevals.studies._tidy import Rows, context_of, with_groups
+from fastevals.studies.predictions import dataset_of
 
 _SMALL = 100
 

@@ -13,7 +13,6 @@ from fastevals._types import Array
 from fastevals.columns.design import Design
 from fastevals.columns.frame import Frame
 from fastevals.columns.keywords import Columns
-from fastevals.columns.predictions import dataset_of
 from fastevals.inference.estimates import Estimates
 from fastevals.inference.measures import measure, plan, require_per_row
 from fastevals.inference.options import Bootstrap, request_of
@@ -24,6 +23,7 @@ from fastevals.metrics._catalogue import Metrics, definitions_of
 from fastevals.results.subsample import Subsamples
 from fastevals.studies._running import running
 from fastevals.studies._tidy import Rows, context_of, with_groups
+from fastevals.studies.predictions import dataset_of
 
 MOST_RESULT_ROWS = 5_000_000
 MOST_ROWS_WITHOUT_REPLACEMENT = 10**9 - 1
@@ -135,6 +135,7 @@ def _sizes(design: Design, fractions: Any, sizes: Any, replace: bool) -> tuple[A
 
 
 def _listed(option: str, given: Any) -> Any:
+    given = given.tolist() if isinstance(given, np.ndarray) else given
     listed = list(given) if isinstance(given, Iterable) else [given]
     if not listed:
         raise InputError(f"{option} is empty. Give at least one.")

@@ -12,7 +12,7 @@ from fastevals.columns.pairs import Pair
 from fastevals.kernels.draws import Draws
 from fastevals.kernels.moments import power_sums
 
-COMPLEX_STEP = 1e-100
+COMPLEX_STEP = 1e-30
 
 
 class Spread(NamedTuple):
@@ -117,7 +117,7 @@ class Values(NamedTuple):
     of: Callable[[Any], Array]
 
     def value(self, statistic: Any) -> Array:
-        return self.of(statistic)[:, None]
+        return self.of(statistic)
 
     def spread(self, statistic: Any) -> None:
         return None
@@ -149,7 +149,7 @@ def unit_totals(values: Array, design: Design) -> Array:
 
 def slopes_of(function: Callable[..., Array], points: Sequence[Array]) -> Array:
     """The derivative by each argument, stacked. A complex step is exact to rounding."""
-    shape = (len(points), len(points)) + (1,) * points[0].ndim
-    steps = np.eye(len(points)).reshape(shape) * (COMPLEX_STEP * 1j)
-    stepped = function(*(point + step for point, step in zip(points, steps, strict=True)))
-    return np.asarray(stepped.imag / COMPLEX_STEP)
+    sizes = COMPLEX_STEP * np.where((sizes := np.abs(points)) > 0, sizes, COMPLEX_STEP**3)
+    each = np.eye(len(points)).reshape((len(points), len(points)) + (1,) * points[0].ndim)
+    stepped = function(*(point + own * sizes * 1j for point, own in zip(points, each, strict=True)))
+    return np.asarray(stepped.imag / sizes)

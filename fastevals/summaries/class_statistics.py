@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastevals._errors import InputError
+from fastevals._errors import InputError, listing
 from fastevals._types import Array
 from fastevals.columns.classes import Classes
 from fastevals.columns.design import Design
@@ -25,6 +25,8 @@ _DIFFERENCE_STEP = 1e-5
 
 
 class ClassStatistic(Statistic):
+    is_mean = False  # of a loss per row, whose variance takes n - 1
+
     def summary_key(self) -> Hashable:
         return Counts
 
@@ -96,6 +98,7 @@ class PerClass(ClassStatistic):
     formula: Formula
     trials: Formula | None = None
     every_class: bool = False
+    is_mean: bool = False
 
     def _chosen(self, classes: Classes) -> slice:
         if classes.positive is None or self.every_class:
@@ -148,12 +151,15 @@ class UserFormula(PerClass):
 
     def _apply(self, confusion: Confusion, table: Array) -> Array:
         scaled = table * (confusion.rows[:, None] / table.sum(axis=0))
-        found = np.asarray(self.formula(*scaled), float)
-        if found.shape != scaled.shape[1:]:
+        try:
+            found = np.asarray(self.formula(*scaled), float)
+            if found.shape != scaled.shape[1:]:
+                raise ValueError(f"it returned the shape {found.shape}")
+        except (TypeError, ValueError) as error:
             raise InputError(
-                "A formula for from_counts gets arrays and must return one of the same shape. "
-                "Use elementwise NumPy operations, such as np.minimum for min."
-            )
+                "A formula for from_counts gets arrays and must return numbers of the same shape. "
+                f"Use elementwise operations, such as np.maximum for max ({error})."
+            ) from error
         return found
 
     def value(self, confusion: Confusion) -> Array:
@@ -215,3 +221,47 @@ class Pooled(ClassStatistic):
         return [
             Note(find(self._table(confusion, confusion.table)).sum(axis=1, keepdims=True), text)
         ]
+
+
+@dataclass(frozen=True, eq=False)
+class Payoff(ClassStatistic):
+    """The mean over rows of what their cell pays."""
+
+    payoffs: dict[tuple[Any, ...], float]
+    is_mean = True
+
+    def _paid(self, confusion: Confusion) -> Array:
+        cells, index = confusion.cells, confusion.cells.classes.index
+        listed = {label: None for cell in self.payoffs for label in cell}
+        if not {isinstance(label, str) for label in listed} <= {
+            isinstance(label, str) for label in index
+        }:
+            raise InputError(
+                f"The payoffs are for {listing(listed)}, but the classes are {listing(index)}. "
+                "Text cannot match numbers, so write them alike."
+            )
+        known = {
+            index[true] * len(index) + index[predicted]: payoff
+            for (true, predicted), payoff in self.payoffs.items()
+            if true in index and predicted in index
+        }
+        keys, own = np.array(sorted([*known, len(index) ** 2])), cells.keys % len(index) ** 2
+        at = keys.searchsorted(own)
+        return np.where(keys[at] == own, np.array([known.get(key, 0.0) for key in keys])[at], 0.0)[
+            :, None
+        ]
+
+    def value(self, confusion: Confusion) -> Array:
+        paid = confusion.cells.by_group(self._paid(confusion) * confusion.mass)
+        return np.asarray((paid / confusion.total)[:, None])
+
+    def effects(self, confusion: Confusion, label: int) -> Array:
+        group = confusion.cells.group
+        return np.asarray(
+            (self._paid(confusion) - self.value(confusion)[group, 0]) / confusion.total[group]
+        )
+
+    def notes(self, confusion: Confusion) -> list[Note]:
+        listed = {label for cell in self.payoffs for label in cell}
+        unpaid = sum(label not in listed for label in confusion.cells.classes.labels)
+        return [Note(np.array(unpaid), "{} of the classes appear in no payoff")]

@@ -49,7 +49,9 @@ class Confusion:
         squares, cubes = statistic.powers(self)
         squares = np.maximum(squares, 0)
         units, clustered = self.variation.units[:, None], self.cells.clusters is not None
-        variance = squares * small_sample_factor(units) if clustered else squares
+        variance = (
+            squares * small_sample_factor(units) if clustered or statistic.is_mean else squares
+        )
         return Spread(
             variance,
             cubes / squares**1.5,

@@ -60,6 +60,8 @@ class Counts(Summary):
             totals = self.confusion.cells.unit_effects(effects)[:, 0]
             return np.asarray(totals * per_unit(np.sqrt(design.correction), design))
         rows = take(np.ascontiguousarray(effects[:, 0]), self.cell_of_row)
+        if statistic.is_mean:
+            rows *= per_unit(np.sqrt(design.correction), design)
         return rows if design.weight is None else rows * design.weight
 
     def spread_in_replicates(self, statistic: Any) -> bool:

@@ -28,6 +28,10 @@ from fastevals.summaries.base import (
 )
 from fastevals.summaries.sums import Feature, Sums, products_for
 
+# These are centred before they are multiplied, and need no pivot after.
+_ON_TRUTH = (Term.TRUTH, Term.SQUARED_TRUTH, Term.PRODUCT)
+_ON_PREDICTION = (Term.PREDICTION, Term.SQUARED_PREDICTION)
+_ON_ERROR = (Term.RESIDUAL, Term.SQUARED_RESIDUAL)
 _PROBES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 
 
@@ -181,13 +185,14 @@ def _centred(
     constants = np.zeros((len(sizes), len(features), 3))
     constants[:, :, 1] = prediction[:, None]
     for index, (term, parameter) in enumerate(features):
-        on_truth = term in (Term.TRUTH, Term.SQUARED_TRUTH, Term.PRODUCT)
-        on_error = term in (Term.RESIDUAL, Term.SQUARED_RESIDUAL)
-        constants[:, index, 0] = truth if on_truth else error if on_error else parameter
+        constants[:, index, 0] = (
+            truth if term in _ON_TRUTH else error if term in _ON_ERROR else parameter
+        )
 
     # Each probe is summed on its own, by the kernel that the rows will need anyway.
     probes = TermColumns(y.ravel(), p.ravel(), terms, constants.repeat(len(_PROBES), axis=0))
     sums = sum_products(probes, np.arange(rows.size + 1), None, None, pairs)
     probed = np.array([sums[1 + index,].reshape(rows.shape) for index in range(len(features))])
     constants[:, :, 2] = np.sort(probed)[:, :, len(_PROBES) // 2].T
+    constants[:, [term in _ON_TRUTH + _ON_PREDICTION + _ON_ERROR for term, _ in features], 2] = 0
     return TermColumns(pair.truth, pair.prediction, terms, constants)

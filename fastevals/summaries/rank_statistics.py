@@ -87,6 +87,33 @@ class Area(RankStatistic):
 
 
 @dataclass(frozen=True)
+class PartialArea(RankStatistic):
+    """`floor` plus `scale` times the area up to `max_fpr`."""
+
+    max_fpr: float
+    floor: float
+    scale: float
+
+    def value(self, ranking: Ranking) -> Array:
+        curve = ranking.curve
+        return np.asarray(
+            self.floor
+            + self.scale * area(curve, self.max_fpr) / (curve.positives * curve.negatives)
+        )
+
+    def slopes(self, ranking: Ranking) -> Array:
+        return self.scale * area_slopes(
+            ranking.curve, area(ranking.curve, self.max_fpr), self.max_fpr
+        )
+
+    def resampled(self, sweeps: Sweeps) -> Array:
+        pairs = sweeps.totals.positives * sweeps.totals.negatives
+        return np.asarray(
+            self.floor + self.scale * sweeps.read(Reading.AREA_UP_TO, self.max_fpr) / pairs
+        )
+
+
+@dataclass(frozen=True)
 class AveragePrecision(RankStatistic):
     needs_precision = True
 

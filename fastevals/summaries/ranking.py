@@ -63,6 +63,9 @@ class Ranking(Summary):
 
     @lazy
     def sorted_rows(self) -> SortedRows:
+        return self._sort_rows()
+
+    def _sort_rows(self) -> SortedRows:
         design, ordering = self.design, self.ordering
         weight = self._mass if design.weight_in_unit is design.mass else self._sorted(design.weight)
         units = take(design.units, ordering.rows) if design.clustered else ordering.rows

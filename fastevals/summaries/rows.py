@@ -104,7 +104,7 @@ class RankCorrelation(Summary):
         def resample(draws: Draws) -> Values:
             drawn = weights_of(draws, design.units)
             found = rank_correlations(self._x, self._y, design.weight_in_unit, drawn)
-            return Values(lambda _: found)
+            return Values(lambda _: found[:, None])
 
         # Lanes are read one at a time, so few of them keep the rows in cache.
         return Resampler(resample, 64 * design.size, 16 * design.size)

@@ -17,6 +17,8 @@ from fastevals.kernels.draws import Draws, weights_of
 from fastevals.summaries.base import Resampler, Summary, Values, by_group
 
 MOST_REPEATED_ROWS = 50_000_000
+# A function that refuses some rows, say for having one class, is undefined on them.
+_UNDEFINED = (ValueError, ZeroDivisionError)
 
 
 def _as_users_see(pair: Pair) -> list[Array]:
@@ -26,7 +28,11 @@ def _as_users_see(pair: Pair) -> list[Array]:
         return [pair.truth.astype(np.int64), pair.prediction.astype(float)]
     if len(pair.classes):
         labels = np.array(pair.classes.labels)
-        return [labels[pair.truth], labels[pair.prediction]]
+        matrix = pair.prediction.ndim == 2
+        return [
+            labels[pair.truth],
+            pair.prediction.astype(float) if matrix else labels[pair.prediction],
+        ]
     return [pair.truth.astype(float), pair.prediction.astype(float)]
 
 
@@ -51,7 +57,14 @@ class Losses:
 class Called(Summary):
     """A function of the rows, called once per group and replicate: the one Python loop."""
 
-    def __init__(self, name: str, function: Callable[..., Any], pair: Pair, design: Design) -> None:
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        pair: Pair,
+        design: Design,
+        strict: bool = True,
+    ) -> None:
         super().__init__(pair, design)
         self._name, self._function, self._columns = name, function, _as_users_see(pair)
         if design.weight is not None and not _takes_weights(function):
@@ -64,7 +77,10 @@ class Called(Summary):
                 f"{name!r} needs the counted rows written out, and the limit is "
                 f"{MOST_REPEATED_ROWS:,}. Use fe.metrics.mean_of or fe.metrics.from_counts."
             )
-        self._value = self._call(np.ones(design.size) if design.count is None else design.count)
+        once = np.ones(design.size) if design.count is None else design.count
+        self._value = self._call(once, _UNDEFINED)
+        if strict and np.isnan(self._value).all():
+            self._call(once)  # it works nowhere, so let its own error be seen
 
     def _call(self, copies: Array, tolerated: tuple[type[Exception], ...] = ()) -> Array:
         weight, found = self.design.weight, np.full(self.design.groups, np.nan)
@@ -91,18 +107,17 @@ class Called(Summary):
         return by_group(self._value)
 
     def subset(self, rows: Array, design: Design) -> Summary:
-        return Called(self._name, self._function, self.pair.take(rows), design)
+        return Called(self._name, self._function, self.pair.take(rows), design, strict=False)
 
     def resampler(self, statistics: Sequence[Any], spread: bool) -> Resampler:
-        # A function that refuses a resample, say for having one class, is undefined there.
-        design, tolerated = self.design, (ValueError, ZeroDivisionError)
+        design = self.design
 
         def resample(draws: Draws) -> Values:
             drawn = weights_of(draws, design.units)
             if design.clustered and design.count is not None:
                 drawn = drawn * design.count[:, None]
-            found = np.stack([self._call(copies, tolerated) for copies in drawn.T], axis=1)
-            return Values(lambda _: found)
+            found = np.stack([self._call(copies, _UNDEFINED) for copies in drawn.T], axis=1)
+            return Values(lambda _: found[:, None])
 
         return Resampler(resample, 1024 * design.size, 64 * design.size)
 

@@ -1,4 +1,7 @@
 import json
+from pathlib import Path
+
+import pytest
 
 import fastevals as fe
 
@@ -21,3 +24,52 @@ def test_subsample(command):
 def test_sample_size(command):
     out = command(f"sample-size {DELAY} --margin 0.05 --relative --format json")[1]
     assert json.loads(out) == rows(fe.sample_size(ROWS, metrics="mse", margin=0.05, relative=True))
+
+
+LATE = "FLIGHTS --y-true late --y-score p_logistic --y-score p_boosted --missing drop"
+SCORES = fe.Predictions(
+    fe.datasets.flights(), y_true="late", y_score=["p_logistic", "p_boosted"], missing="drop"
+)
+
+
+def test_sweep_and_calibration(command):
+    sweep = fe.sweep(SCORES)
+    out = command(
+        f"sweep {LATE} --format json", "--best", "cost(fp=1, fn=4)", "--subject-to", "fpr < 0.5"
+    )[1]
+    assert json.loads(out) == [
+        rows(sweep.best("cost(fp=1, fn=4)", "fpr < 0.5", m))[0] for m in SCORES.models
+    ]
+    assert json.loads(command(f"sweep {LATE} --at 0.3 --format json")[1]) == rows(sweep.at(0.3))
+    assert len(command(f"sweep {LATE} --format csv")[1].splitlines()) == 1 + len(sweep)
+    assert json.loads(command(f"calibration {LATE} --bins 4 --format json")[1]) == rows(
+        fe.calibration(SCORES, bins=4)
+    )
+
+
+def test_class_probabilities(command):
+    names = {
+        label: f"p_status_{label.replace(' ', '_')}"
+        for label in ("on time", "delayed", "cancelled")
+    }
+    flags = [word for label, column in names.items() for word in ("--y-proba", f"{label}={column}")]
+    out = command("evaluate FLIGHTS --y-true status --format json", *flags)[1]
+    assert json.loads(out) == rows(
+        fe.evaluate(fe.datasets.flights(), y_true="status", y_proba=names)
+    )
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"evaluate {LATE}",
+        f"evaluate {DELAY} --plot-kind residuals",
+        f"sweep {LATE} --plot-kind threshold --best f1",
+        f"calibration {LATE}",
+        f"subsample {DELAY} --repeats 3",
+        "confusion FLIGHTS --y-true status --y-pred status_boosted",
+    ],
+)
+def test_pictures(command, line):
+    assert command(f"{line} --plot picture.png")[::2] == (0, "")
+    assert Path("picture.png").read_bytes().startswith(b"\x89PNG")

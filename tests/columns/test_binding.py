@@ -237,3 +237,59 @@ def test_few_clusters_are_noted_and_one_has_no_interval():
         for row in fe.evaluate(**given, cluster=np.zeros(120), threshold=0.5):
             assert np.isnan(row.lower)
             assert "one cluster" in row.note
+
+
+@pytest.mark.parametrize("rows", [4, 20_000])
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view(), "category"])
+def test_null_text_is_missing_and_not_the_empty_label(kind, rows):
+    values = ["a", "", None, "a"] * (rows // 4)
+    text = pl.Series(values, dtype=pl.Categorical) if kind == "category" else pa.array(values, kind)
+    with pytest.raises(fe.InputError, match=r"missing.*row 2"):
+        fe.evaluate(y_true=text, y_pred=["a"] * rows)
+    report = fe.evaluate(y_true=[1] * rows, y_pred=[1] * rows, by=text, metrics="accuracy")
+    assert [(row.by, row.n * 4 / rows) for row in report] == [("", 1), ("a", 2), (None, 1)]
+
+
+HALVES = np.arange(120) // 60
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        pd.Series(pd.qcut(np.arange(120), 2)),
+        pd.Series(pd.period_range("2013-01", periods=2, freq="M")[HALVES]),
+        pd.Series(pd.date_range("2013", periods=2, tz="Asia/Tokyo")[HALVES]),
+        pa.array([bytes([half] * 16) for half in HALVES], pa.uuid()),
+        pl.Series([bytes([half]) for half in HALVES]),
+        HALVES.astype("M8[M]"),
+        HALVES.astype("M8[h]"),
+    ],
+    ids=["bins", "periods", "zoned", "uuid", "binary", "months", "hours"],
+)
+def test_any_kind_of_key_makes_groups_and_clusters(key):
+    for keyword in ("by", "cluster"):
+        assert_alike(
+            *(fe.evaluate(**columns("numbers"), **{keyword: own}) for own in (key, HALVES))
+        )
+
+
+def test_clusters_may_take_several_columns():
+    frame = columns("numbers") | {"a": np.arange(120) % 5, "b": np.arange(120) % 8}
+    names = {"y_true": "y_true", "y_pred": "y_pred"}
+    assert_alike(
+        *(fe.evaluate(frame, **names, cluster=c) for c in (["a", "b"], np.arange(120) % 40))
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"y_true": [2**60, 1], "y_pred": [2**60 + 1, 1], "metrics": "mae"}, "past 2..53"),
+        ({"y_true": pl.Series([0, 1], dtype=pl.Int128), "y_pred": [0, 1]}, "cannot be read"),
+        ({"y_true": [0, 1], "y_pred": [0, 1], "positive": np.array([0, 1])}, "one class"),
+        ({"y_true": [0, 1], "y_score": [0, 1], "threshold": 10**400}, "threshold"),
+    ],
+)
+def test_odd_input_is_refused(given, message):
+    with pytest.raises(fe.InputError, match=message):
+        fe.evaluate(**given)

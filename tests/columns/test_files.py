@@ -86,3 +86,31 @@ def test_bad_files_name_the_cause(saved, text, name, message):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(fe.InputError, match=r"no file .*absent\.csv"):
         fe.evaluate(tmp_path / "absent.csv", y_true="y", y_score="s")
+
+
+@pytest.mark.parametrize(
+    ("cell", "problem"),
+    [("+1.5", None), ("01.5", None), ("inf", "infinite"), ("oops", "not a number")],
+)
+def test_one_odd_cell_does_not_turn_numbers_into_classes(saved, cell, problem):
+    path = saved(f"y,p\n1.5,2.5\n2.5,{cell}\n3.5,4.5\n")
+    if problem:
+        with pytest.raises(fe.InputError, match=f"y_pred 'p' has .*{problem}.* row 1"):
+            fe.evaluate(path, y_true="y", y_pred="p")
+    else:
+        assert fe.evaluate(path, y_true="y", y_pred="p")["mae"].value == 1
+
+
+@pytest.mark.parametrize(
+    ("keys", "groups"),
+    [
+        ("100000000000000001 100000000000000002 1.0", [1, 10**17 + 1, 10**17 + 2]),
+        ("1.1 1.10 2", ["1.1", "1.10", "2"]),
+        ("10 9.5 10.0", [9.5, 10]),
+    ],
+)
+def test_csv_groups_never_merge(saved, keys, groups):
+    path = saved("y,g\n" + "".join(f"1,{key}\n" for key in keys.split()))
+    assert [
+        row.g for row in fe.evaluate(path, y_true="y", y_pred="y", by="g", metrics="accuracy")
+    ] == groups

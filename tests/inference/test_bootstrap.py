@@ -131,6 +131,11 @@ def test_strata_keep_their_sizes(rows):
     assert np.ptp(fe.evaluate(**given, interval=fe.Bootstrap(50))["precision"].replicates) > 0
 
 
+def test_small_strata_are_noted():
+    pairs = fe.Bootstrap(50, strata=np.arange(120) // 2)
+    assert "strata this small" in fe.evaluate(**columns("numbers"), interval=pairs)["mae"].note
+
+
 def test_studentized_intervals_match_a_naive_bootstrap_t():
     given = columns("numbers", 40)
     loss = np.subtract(*given.values()) ** 2
@@ -161,7 +166,7 @@ def test_studentized_intervals_approach_the_closed_forms(kind, design):
     )
     for row in resampled:
         lacking = ["average_precision"] + ["roc_auc"] * (design not in ("plain", "counts"))
-        assert ("studentized" in row.method) == (row.metric not in lacking)
+        assert ("studentized" in row.method) == (not row.metric.startswith(("partial", *lacking)))
 
 
 @pytest.mark.parametrize(("positives", "falls_back"), [(2, True), (4, False)])

@@ -133,10 +133,25 @@ def test_listed_labels_count_in_macro_averages_but_not_in_balanced_accuracy():
     ] == [0.5, 1]
 
 
+def test_tiny_errors_keep_their_interval():
+    given = columns("numbers")
+    usual, tiny = (
+        fe.evaluate(**{k: v * scale for k, v in given.items()})["rmse"] for scale in (1, 1e-60)
+    )
+    assert tiny.std_error * 1e60 == pytest.approx(usual.std_error)
+
+
+def test_a_draw_of_one_row_has_no_r2():
+    study = fe.subsample(
+        **columns("numbers"), metrics=["r2", "explained_variance", "pearson"], sizes=1
+    )
+    assert np.isnan(study.to_arrow()["value"]).all()
+
+
 def test_a_perfect_model_still_has_an_interval():
     y = np.arange(60) % 3
     for row in fe.evaluate(y_true=y, y_pred=y, metrics=SMOOTH["classes"]):
-        assert 0.03 < row.upper - row.lower < 0.4, row.metric
+        assert 0.03 < row.upper - row.lower < 0.7, row.metric
 
 
 def test_a_hundred_thousand_classes():

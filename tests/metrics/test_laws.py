@@ -12,8 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastevals as fe
-from fastevals.metrics._catalogue import CATALOGUE
-from tests.samples import KINDS, SMOOTH, assert_alike, columns, numbers, rows_of
+from tests.samples import KINDS, METRICS, SMOOTH, assert_alike, columns, numbers, rows_of
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
 OPTIONS = ("sample_weight", "count", "cluster")
@@ -203,7 +202,7 @@ def test_any_number_of_threads_gives_the_same_bits(kind, design):
 def test_tiny_data_gives_ordered_ends_in_range_or_a_note(kind, rows, seed, resample):
     interval = fe.Bootstrap(64) if resample else "analytic"
     for row in fe.evaluate(**columns(kind, rows, seed), metrics=KINDS[kind], interval=interval):
-        low, high = CATALOGUE[row.metric].bounds
+        low, high = METRICS[row.metric].bounds
         if np.isnan(row.value + row.lower + row.upper) or row.lower == row.upper:
             assert row.note, row.metric
         else:

@@ -49,7 +49,7 @@ def test_standard_errors_match_numerical_influence_values(kind):
         assert values(clustered, name, "std_error") == pytest.approx(
             naive.clustered_error(effects, cluster), rel=1e-6
         ), name
-        units = 60 if name in ("log_loss", "brier") else rows
+        units = 60 if name in ("log_loss", "brier", "cost(fp=1, fn=4)") else rows
         expected = np.sqrt((effects.T**2 / (1 - 1 / units)).sum(axis=1))
         assert values(independent, name, "std_error") == pytest.approx(expected, rel=1e-6), name
 
@@ -71,6 +71,7 @@ PEERS = {
         "accuracy": sk.accuracy_score,
         "error_rate": sk.zero_one_loss,
         "balanced_accuracy": sk.balanced_accuracy_score,
+        "fbeta(beta=2)": partial(sk.fbeta_score, beta=2, average=None),
         "mcc": sk.matthews_corrcoef,
         "kappa": sk.cohen_kappa_score,
         **averages("precision", sk.precision_score),
@@ -82,6 +83,7 @@ PEERS = {
         "average_precision": sk.average_precision_score,
         "log_loss": sk.log_loss,
         "brier": sk.brier_score_loss,
+        "partial_auc(max_fpr=0.31)": partial(sk.roc_auc_score, max_fpr=0.31),
         "ks": lambda y, s: stats.ks_2samp(s[y == 1], s[y == 0], method="asymp").statistic,
     },
     "numbers": {
@@ -91,6 +93,7 @@ PEERS = {
         "r2": sk.r2_score,
         "mape": sk.mean_absolute_percentage_error,
         "explained_variance": sk.explained_variance_score,
+        "pinball(quantile=0.8)": partial(sk.mean_pinball_loss, alpha=0.8),
         "max_error": sk.max_error,
         "median_ae": sk.median_absolute_error,
         "pearson": lambda y, p: stats.pearsonr(y, p).statistic,

@@ -87,3 +87,23 @@ def test_a_function_cannot_change_the_input():
 def test_mistakes_in_a_metric_are_named(make, message):
     with pytest.raises(fe.InputError, match=message):
         fe.evaluate(**columns("classes"), sample_weight=np.ones(120), metrics=make())
+
+
+def test_a_group_that_a_function_refuses_spoils_no_other():
+    strict = fe.metrics.from_function("strict", lambda y, s: 1 / len(s[y == 0]))
+    given = {"y_true": [0, 1, 1], "y_score": [0.1, 0.2, 0.3], "metrics": strict, "interval": None}
+    assert [str(row.value) for row in fe.evaluate(**given, by=[0, 0, 1])] == ["1.0", "nan"]
+    with pytest.raises(ZeroDivisionError):
+        fe.evaluate(**given | {"y_true": [1, 1, 1]})
+
+
+def test_a_threshold_gives_functions_classes_and_bounds_are_checked():
+    wrong = fe.metrics.mean_of("wrong", lambda y, p: 3 * (y != p), bounds=(0, 1))
+    assert (
+        fe.evaluate(y_true=[0, 1, 1], y_score=[0.1, 0.2, 0.7], threshold=0.5, metrics=wrong)[
+            wrong
+        ].value
+        == 1
+    )
+    with pytest.raises(fe.InputError, match="outside its bounds"):
+        fe.evaluate(y_true=[0, 1], y_pred=[1, 0], metrics=wrong)

@@ -1,11 +1,12 @@
 """The public handle on bound columns."""
 
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
-from fastevals._errors import InputError, listing
+from fastevals._errors import InputError, listing, require_choice
 from fastevals.columns.dataset import Dataset
 from fastevals.columns.keywords import Columns, require_known
 from fastevals.columns.pairs import Kind
+from fastevals.results.plots.grids import plot_points
 
 
 class Predictions:
@@ -20,6 +21,7 @@ class Predictions:
         y_true: The targets.
         y_pred: Predicted classes or numbers. Several models: a list of names, or a dict.
         y_score: Scores for the positive class, higher meaning positive. Several as for `y_pred`.
+        y_proba: {class: column}, or a matrix of rows by `labels`. Several models: a dict of those.
         task: "classification" or "regression". Otherwise named metrics decide and, failing that,
             a floating-point `y_pred` means regression.
         positive: The positive class. Implied for booleans, {0, 1} and {-1, 1}.
@@ -43,6 +45,8 @@ class Predictions:
             column.require_present()
         for model in self._dataset.models.scores:
             self._dataset.frame().pair(model, Kind.SCORES)
+        for model in self._dataset.models.class_columns:
+            self._dataset.frame().pair(model, Kind.CLASS_PROBABILITIES)
 
     @property
     def models(self) -> list[str]:
@@ -53,6 +57,31 @@ class Predictions:
     def dropped(self) -> int:
         """The number of rows left out for a missing value."""
         return self._dataset.binding.dropped
+
+    def plot(
+        self,
+        kind: Literal["predicted", "residuals"] = "predicted",
+        *,
+        model: str | None = None,
+        ax: Any = None,
+    ) -> Any:
+        """Draw predicted against true, or residuals against predicted, and return the axes."""
+        require_choice("kind", kind, ("predicted", "residuals"))
+        models, frame = list(self._dataset.models.predicted), self._dataset.frame()
+        if not models:
+            raise InputError("This plot is of predicted numbers. Pass them as y_pred.")
+        model = models[0] if model is None and len(models) == 1 else model
+        require_choice("model", model, models)
+        pair, design = frame.pair(str(model), Kind.NUMBERS), frame.design
+        pair.verify()
+        true, predicted = pair.truth.astype(float), pair.prediction.astype(float)
+        mass, name = (
+            None if design.mass is None else design.mass * design.weight_scale,
+            f"Predicted by {model}",
+        )
+        if kind == "predicted":
+            return plot_points(true, predicted, mass, ("True", name), 1, ax)
+        return plot_points(predicted, true - predicted, mass, (name, "True − predicted"), 0, ax)
 
     def __len__(self) -> int:
         return int(self._dataset.frame().design.rows_per_group[0])

@@ -1,0 +1,187 @@
+"""Metrics that take a parameter."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Literal
+
+from fastevals._errors import InputError, require_between, require_choice, require_whole
+from fastevals.columns.classes import plain
+from fastevals.columns.pairs import Kind
+from fastevals.kernels.terms import Term
+from fastevals.metrics._classes import AVERAGES, averaged
+from fastevals.metrics._metric import LOSS, SHARE, Definition, Metric, Shape
+from fastevals.metrics._scores import ONE_CLASS
+from fastevals.summaries.class_probabilities import AmongTop
+from fastevals.summaries.class_statistics import Payoff, PerClass
+from fastevals.summaries.moments import OfMeans
+from fastevals.summaries.rank_statistics import PartialArea
+from fastevals.summaries.sums import Feature
+
+
+def _number(option: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Any:
+    """A checked number, whole if it can be, so that 2 and 2.0 give a metric the same name."""
+    return plain(require_between(option, value, low, high))
+
+
+def fbeta(beta: float, *, average: Literal["macro", "weighted", "micro"] | None = None) -> Metric:
+    """The harmonic mean of precision and recall, with recall `beta` times as important.
+
+    >>> import fastevals as fe
+    >>> f2 = fe.metrics.fbeta(2)
+    >>> f2.name, fe.evaluate(y_true=[1, 1, 0], y_pred=[1, 0, 0], metrics=f2)[f2].value
+    ('fbeta(beta=2)', 0.555...)
+    """
+    beta = _number("beta", beta, 0, 1e100)
+    hit, miss = 1.0 + beta**2, float(beta**2)
+    metric = Definition(
+        "fbeta",
+        "(1 + β²) TP / ((1 + β²) TP + FP + β² FN), per class",
+        Kind.CLASSES,
+        PerClass(lambda tp, fp, fn, tn: hit * tp / (hit * tp + fp + miss * fn)),
+        direction="higher",
+        bounds=SHARE,
+        shape=Shape.DELTA,
+        undefined="this class neither occurs nor is predicted",
+        source="van Rijsbergen (1979)",
+    )
+    if average is not None:
+        require_choice("average", average, AVERAGES)
+        metric = averaged(metric, average)
+    return Metric(replace(metric, name=f"{metric.name}(beta={beta})"))
+
+
+def cost(*, fp: float, fn: float) -> Metric:
+    """The mean cost per row, when a false alarm costs `fp` and a miss `fn`.
+
+    >>> import fastevals as fe
+    >>> cost = fe.metrics.cost(fp=1, fn=4)
+    >>> fe.evaluate(y_true=[1, 1, 0, 0], y_pred=[1, 0, 1, 0], metrics=cost)[cost].value
+    1.25
+    """
+    alarm, miss = _number("fp", fp), _number("fn", fn)
+    if min(alarm, miss) < 0 or not max(alarm, miss):
+        raise InputError("Costs must be 0 or more, and not both 0. For gains, use profit.")
+    prices = float(alarm), float(miss)
+    return Metric(
+        Definition(
+            f"cost(fp={alarm}, fn={miss})",
+            "The mean cost of mistakes per row, per class",
+            Kind.CLASSES,
+            PerClass(
+                lambda tp, fp, fn, tn: (prices[0] * fp + prices[1] * fn) / (tp + fp + fn + tn),
+                is_mean=True,
+            ),
+            direction="lower",
+            bounds=(0, max(prices)),
+            shape=Shape.HALL,
+        )
+    )
+
+
+def profit(payoffs: Mapping[tuple[Any, Any], float]) -> Metric:
+    """The mean payoff per row, from `{(true, predicted): payoff}`.
+
+    Pairs that are left out pay 0, and classes that these rows lack may be listed.
+
+    >>> import fastevals as fe
+    >>> profit = fe.metrics.profit({("ok", "ok"): 2, ("bad", "ok"): -5, ("lost", "ok"): -9})
+    >>> fe.evaluate(y_true=["ok", "ok", "bad"], y_pred=["ok"] * 3, metrics=profit)["profit"].value
+    -0.333...
+    """
+    table = {}
+    for cell, payoff in payoffs.items() if isinstance(payoffs, Mapping) else ():
+        labels = tuple(map(plain, cell)) if isinstance(cell, tuple) else ()
+        if len(labels) != 2 or not all(isinstance(label, str | Real) for label in labels):
+            raise InputError(
+                f"A payoff's key is a pair of classes, (true, predicted), not {cell!r}."
+            )
+        table[labels] = _number(f"The payoff of {cell!r}", payoff)
+    if not any(table.values()):
+        raise InputError("profit takes {(true, predicted): payoff}, with some payoff other than 0.")
+    return Metric(
+        Definition(
+            "profit",
+            "The mean payoff per row, from {(true, predicted): payoff}",
+            Kind.CLASSES,
+            Payoff(table),
+            direction="higher",
+            bounds=(min(0, *table.values()), max(0, *table.values())),
+            shape=Shape.HALL,
+            spelling=f"profit({table!r})",
+        )
+    )
+
+
+def partial_auc(max_fpr: float, standardized: bool = True) -> Metric:
+    """The area under the ROC curve up to `max_fpr`, standardised so that guessing gives 0.5.
+
+    >>> import fastevals as fe
+    >>> raw = fe.metrics.partial_auc(0.5, standardized=False)
+    >>> fe.evaluate(y_true=[0, 1, 0, 1], y_score=[1, 2, 3, 4], metrics=raw)[raw].value
+    0.25
+    """
+    if not isinstance(standardized, bool):
+        raise InputError(f"standardized must be True or False, not {standardized!r}.")
+    share = 1 if max_fpr == 1 else _number("max_fpr", max_fpr, 0, 1)
+    scale = 1 / (share * (2 - share)) if standardized else 1.0
+    floor = (1 - share) / (2 - share) if standardized else 0.0
+    return Metric(
+        Definition(
+            f"partial_auc(max_fpr={share}{'' if standardized else ', standardized=False'})",
+            "The area under the ROC curve up to `max_fpr`; standardised, guessing gives 0.5",
+            Kind.SCORES,
+            PartialArea(float(share), floor, scale),
+            direction="higher",
+            bounds=(floor, 1.0 if standardized else share),
+            shape=Shape.DELTA,
+            undefined=ONE_CLASS,
+            source="McClish (1989)",
+        )
+    )
+
+
+def top_k_accuracy(k: int) -> Metric:
+    """The share of rows whose class is among the `k` most probable. A tie goes to the later label.
+
+    >>> import fastevals as fe
+    >>> chances = {"a": [0.5, 0.1], "b": [0.3, 0.2], "c": [0.2, 0.7]}
+    >>> top2 = fe.metrics.top_k_accuracy(2)
+    >>> fe.evaluate(y_true=["b", "a"], y_proba=chances, metrics=top2)[top2].value
+    0.5
+    """
+    k = require_whole("k", k, 1)
+    return Metric(
+        Definition(
+            f"top_k_accuracy(k={k})",
+            "The share of rows whose class is among the k most probable",
+            Kind.CLASS_PROBABILITIES,
+            AmongTop(k=k),
+            direction="higher",
+            bounds=SHARE,
+            shape=Shape.WILSON,
+        )
+    )
+
+
+def pinball(quantile: float) -> Metric:
+    """The mean loss of predictions of a quantile. At 0.5 it is half the mean absolute error.
+
+    >>> import fastevals as fe
+    >>> fe.evaluate(y_true=[4.0, 0], y_pred=[0.0, 4], metrics="pinball(0.75)")["pinball"].value
+    2.0
+    """
+    quantile = int(quantile) if quantile in (0, 1) else _number("quantile", quantile, 0, 1)
+    return Metric(
+        Definition(
+            f"pinball(quantile={quantile})",
+            "The mean of q × shortfall + (1 − q) × excess",
+            Kind.NUMBERS,
+            OfMeans((Feature(Term.PINBALL, quantile),)),
+            direction="lower",
+            bounds=LOSS,
+            shape=Shape.HALL,
+            source="Koenker and Bassett (1978)",
+        )
+    )

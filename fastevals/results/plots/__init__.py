@@ -1,0 +1,1 @@
+"""Pictures of results, drawn from their tables. Matplotlib is imported on first use."""

@@ -1,0 +1,185 @@
+"""The result of a sweep, which can still ask the engine questions."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from fastevals._errors import require_choice, require_whole
+from fastevals.columns.models import at_or_above, require_threshold
+from fastevals.inference.estimation import estimate
+from fastevals.inference.measures import Measure
+from fastevals.inference.options import Bootstrap, Interval, Request
+from fastevals.metrics._catalogue import Metrics
+from fastevals.metrics._metric import Metric
+from fastevals.results.plots.curves import plot_against_threshold, plot_curve
+from fastevals.results.record import Record
+from fastevals.results.report import Report
+from fastevals.results.result import Result
+from fastevals.results.selection import group_keys, matching, require_one
+from fastevals.results.view import View
+from fastevals.studies._best import best_threshold
+from fastevals.studies._curves import INHERITED, Curves, class_metrics
+from fastevals.studies._running import running
+from fastevals.studies._tidy import Rows, context_of, report_of
+from fastevals.studies.evaluate import strata_of
+from fastevals.summaries.counts import Counts
+
+_PLOTTED_POINTS = 1500
+_PRINTED_POINTS = 20
+
+
+class Sweep(Result):
+    """Rows of the `by` columns, model, threshold, tp, fp, fn, tn, tpr, fpr and precision.
+
+    A row counts as positive when its score is at or above the threshold.
+    """
+
+    def __init__(self, curves: Curves) -> None:
+        table = curves.points()
+        self._curves, self._context = (
+            curves,
+            context_of(curves.dataset, curves.frame, curves.plan, table),
+        )
+        super().__init__(table, self._context.title())
+
+    @property
+    def dropped(self) -> int:
+        """The number of rows left out for a missing value."""
+        return self._context.dropped
+
+    def _running(self) -> Any:
+        return running(self._curves.threads, self._curves.progress)
+
+    def at(
+        self,
+        threshold: float,
+        metrics: Metrics = None,
+        *,
+        interval: Interval = INHERITED,
+        level: float | None = None,
+    ) -> Report:
+        """Class metrics at one threshold, with intervals."""
+        require_threshold(threshold)
+        curves, definitions = self._curves, class_metrics(metrics)
+        request, measures = curves.request_for(interval, level), []
+        with self._running():
+            for model, ranking in curves.rankings.items():
+                pair = ranking.pair
+                counts = Counts(
+                    pair.holding(pair.truth, at_or_above(pair.prediction, threshold)),
+                    ranking.design,
+                )
+                measures += [Measure(model, metric, counts) for metric in definitions]
+            found = estimate(measures, request, strata_of(curves.dataset, curves.frame, request))
+            level = math.nan if request.interval is None else request.level
+            report = report_of(
+                curves.dataset, curves.frame, curves.plan, Rows(measures, found), level
+            )
+        report._context = replace(report._context, threshold=threshold)
+        return report
+
+    def best(
+        self,
+        metric: str | Metric,
+        subject_to: str | Iterable[str] | None = None,
+        model: str | None = None,
+        group: Any = None,
+        *,
+        interval: Interval = INHERITED,
+        level: float | None = None,
+    ) -> Record:
+        """The `.threshold` with the best `.value` of a class metric; of equals, the highest.
+
+        `subject_to` is one or more rules like "precision >= 0.8". With a `Bootstrap`, the result
+        also has `.threshold_lower`, `.threshold_upper`, `.optimism` and `.corrected_value`.
+        """
+        keys, by = self._curve_keys(), self._context.by
+        rows = matching(keys, group_keys(group, by) | ({} if model is None else {"model": model}))
+        require_one(keys, rows, keys.column_names, by)
+        return self._best(
+            rows.tolist(), metric, subject_to, self._curves.request_for(interval, level)
+        )
+
+    def _curve_keys(self) -> pa.Table:
+        groups = np.arange(self._curves.frame.design.groups)
+        return self._curves.table(lambda _: (groups, {"threshold": groups})).drop_columns(
+            "threshold"
+        )
+
+    def _best(
+        self, curves: Iterable[int], metric: Any, subject_to: Any, request: Request
+    ) -> Record:
+        keys, tables, (definition,) = self._curve_keys(), [], class_metrics([metric])
+        with self._running():
+            for index in curves:
+                model, group = (
+                    keys["model"][index].as_py(),
+                    index % self._curves.frame.design.groups,
+                )
+                found, meaning = best_threshold(
+                    self._curves, model, group, definition, subject_to, request
+                )
+                groups = {name: keys[name][index : index + 1] for name in self._context.by}
+                tables.append(pa.table(groups | {name: [value] for name, value in found.items()}))
+        return Record(
+            pa.concat_tables(tables, promote_options="permissive"), self._title, [meaning]
+        )
+
+    def thinned(self, points: int = 1000) -> Result:
+        """At most `points` rows of each curve, which stays within about 7 / points of them."""
+        with self._running():
+            return Result(self._curves.points(require_whole("points", points, 10)), self._title)
+
+    def bands(
+        self,
+        curve: Literal["roc", "pr"] = "roc",
+        points: int = 101,
+        *,
+        interval: Interval = INHERITED,
+        level: float | None = None,
+    ) -> Result:
+        """tpr on an even grid of fpr, or precision on one of recall, with `lower` and `upper`.
+
+        These are percentile bootstrap intervals, each valid at its own point.
+        """
+        require_choice("curve", curve, ("roc", "pr"))
+        request = self._curves.request_for(interval, level)
+        with self._running():
+            table = self._curves.bands(curve, require_whole("points", points, 2), request)
+        return Result(
+            table, self._title, [self._context.meaning(request.level, "each point's true value")]
+        )
+
+    def plot(
+        self,
+        kind: Literal["roc", "pr", "gain", "threshold"] = "roc",
+        *,
+        metrics: Metrics = None,
+        bands: bool | None = None,
+        ax: Any = None,
+    ) -> Any:
+        """Draw a curve, or `metrics` against the threshold, and return the axes.
+
+        "roc" and "pr" get `bands` by default if the sweep has a `Bootstrap`.
+        """
+        require_choice("kind", kind, ("roc", "pr", "gain", "threshold"))
+        keys = [*self._context.by, "model"]
+        if kind == "threshold":
+            with self._running():
+                values = self._curves.metrics(
+                    class_metrics(metrics or ["precision", "recall", "f1"]), _PLOTTED_POINTS
+                )
+            return plot_against_threshold(values, keys, ax)
+        banded = isinstance(self._curves.request.interval, Bootstrap) if bands is None else bands
+        shading = self.bands(kind).to_arrow() if banded and kind != "gain" else None
+        return plot_curve(kind, self.thinned(_PLOTTED_POINTS).to_arrow(), shading, keys, ax)
+
+    def _view(self, most: int) -> View:
+        if len(self) <= most:
+            return super()._view(most)
+        view = self.thinned(_PRINTED_POINTS)._view(most)
+        return replace(view, footer=[f"A selection of {len(self):,} rows; an export has them all."])

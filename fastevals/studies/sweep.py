@@ -1,0 +1,41 @@
+"""What happens at each threshold?"""
+
+from typing import Any, Literal, Unpack
+
+from fastevals.columns.keywords import Columns
+from fastevals.inference.measures import measure, plan
+from fastevals.inference.options import Bootstrap, request_of
+from fastevals.metrics._catalogue import NAMED
+from fastevals.studies._curves import Curves
+from fastevals.studies._running import running
+from fastevals.studies._sweep import Sweep
+from fastevals.studies.predictions import dataset_of
+
+
+def sweep(
+    data: Any = None,
+    *,
+    by: Any = None,
+    interval: Literal["analytic", "wald", "bootstrap"] | Bootstrap | None = "analytic",
+    level: float = 0.95,
+    threads: int | None = None,
+    progress: bool | None = None,
+    **columns: Unpack[Columns],
+) -> Sweep:
+    """Exact counts and rates at every distinct score, from +inf down.
+
+    `interval` and `level` are the defaults of the result's `at`, `best`, `bands` and `plot`.
+    Other arguments as for `evaluate`.
+
+    >>> import fastevals as fe
+    >>> curve = fe.sweep(y_true=[0, 0, 1, 0, 1], y_score=[0.1, 0.3, 0.4, 0.6, 0.9])
+    >>> len(curve), curve.best("f1").threshold, curve.at(0.4)["recall"].value
+    (6, 0.4, 1.0)
+    """
+    request = request_of(interval, level)
+    with running(threads, progress):
+        dataset = dataset_of(data, columns)
+        planned, frame = plan(dataset.models, [NAMED["roc_auc"]]), dataset.frame(by)
+        dataset.models.require_positive()
+        rankings: Any = {m.model: m.summary for m in measure(frame, planned.wanted)}
+        return Sweep(Curves(dataset, frame, planned, rankings, request, threads, progress))

@@ -1,0 +1,43 @@
+"""Per-row judgements of class probabilities, as pairs that Moments and Counts can read."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastevals.columns.classes import HIT_OR_MISS
+from fastevals.columns.design import Design
+from fastevals.columns.pairs import Pair
+from fastevals.kernels.class_probabilities import judge_rows
+from fastevals.summaries.class_statistics import Pooled
+from fastevals.summaries.counts import Counts
+
+
+def chance_of_truth(pair: Pair) -> Pair:
+    chance = judge_rows(pair.prediction, pair.truth)[0]
+    return Pair(lambda: (np.ones(len(chance), np.uint8), chance))
+
+
+def squared_distance(pair: Pair) -> Pair:
+    """Halved for two classes, which makes it the Brier score of either one."""
+    distance = judge_rows(pair.prediction, pair.truth)[1] / (2 if len(pair.classes) == 2 else 1)
+    return Pair(lambda: (np.zeros(len(distance)), distance))
+
+
+@dataclass(frozen=True, eq=False)
+class AmongTop(Pooled):
+    """The accuracy of the claim that a row's class is among its k most probable."""
+
+    terms: Any = lambda t: [t.tp, t.tp + t.fn]
+    of_rows: bool = True
+    k: int = 1
+
+    def summary_key(self) -> Hashable:
+        return AmongTop, self.k
+
+    def summarise(self, pair: Pair, design: Design, statistics: Sequence[Any]) -> Counts:
+        hit = (judge_rows(pair.prediction, pair.truth)[2] < min(self.k, len(pair.classes))).view(
+            np.uint8
+        )
+        return Counts(Pair(lambda: (np.ones(len(hit), np.uint8), hit), HIT_OR_MISS), design)

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+from sklearn.calibration import calibration_curve
+
+import fastevals as fe
+from tests.samples import NUMBERS, assert_alike, columns, numbers, rows_of
+
+each_strategy = pytest.mark.parametrize("strategy", ["quantile", "uniform"])
+ALL = [*NUMBERS, "mean_score", "bin_lower", "bin_upper", "n"]
+
+
+@each_strategy
+@pytest.mark.parametrize(("rows", "bins"), [(120, 10), (997, 7), (5, 10)])
+def test_bins_equal_scikit_learn_with_wilson_intervals(strategy, rows, bins):
+    given = columns("scores", rows)
+    found = fe.calibration(**given, bins=bins, strategy=strategy)
+    expected = calibration_curve(*given.values(), n_bins=bins, strategy=strategy)
+    np.testing.assert_allclose(numbers(found, ["value", "mean_score"]).T, expected)
+    for value, n, *ends in numbers(found, ["value", "n", "lower", "upper"]):
+        assert ends == pytest.approx(
+            binomtest(round(value * n), int(n)).proportion_ci(method="wilson")
+        )
+
+
+@each_strategy
+def test_counts_weights_and_groups_follow_the_laws(strategy):
+    given, count, group = (
+        columns("scores") | {"cluster": np.arange(120) // 2},
+        np.arange(120) % 3 + 1,
+        np.arange(120) % 2,
+    )
+
+    def run(**keywords):
+        return fe.calibration(**keywords, bins=4, strategy=strategy)
+
+    assert_alike(
+        run(**given, count=count), run(**rows_of(given, np.arange(120).repeat(count))), ALL
+    )
+    assert_alike(run(**given, sample_weight=count * 0.3), run(**given, sample_weight=count), ALL)
+    alone = np.vstack([numbers(run(**rows_of(given, group == g)), ALL) for g in (0, 1)])
+    np.testing.assert_allclose(numbers(run(**given, by=group), ALL), alone)
+
+
+def test_each_class_gets_its_own_bins_and_scores_must_be_probabilities():
+    chances = {"a": [0.6, 0.2], "b": [0.3, 0.3], "c": [0.1, 0.5]}
+    found = fe.calibration(y_true=["a", "c"], y_proba=chances, bins=1).to_pandas()
+    assert found[["label", "value"]].to_numpy().tolist() == [["a", 0.5], ["b", 0], ["c", 0.5]]
+    with pytest.raises(fe.InputError, match="outside"):
+        fe.calibration(y_true=[0, 1], y_score=[0.5, 2])
