@@ -10,10 +10,15 @@ from fastevals.inference.options import Bootstrap
 from fastevals.results.estimate import Estimate
 from fastevals.results.report import Report
 from fastevals.studies.calibration import calibration
+from fastevals.studies.compare import compare
+from fastevals.studies.compare_runs import compare_runs
 from fastevals.studies.confusion import confusion
+from fastevals.studies.cross_validate import cross_validate
+from fastevals.studies.drift import drift
 from fastevals.studies.evaluate import evaluate
 from fastevals.studies.predictions import Predictions
 from fastevals.studies.sample_size import sample_size
+from fastevals.studies.splits import BootstrapSplit
 from fastevals.studies.subsample import subsample
 from fastevals.studies.sweep import sweep
 
@@ -21,13 +26,18 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Bootstrap",
+    "BootstrapSplit",
     "Estimate",
     "InputError",
     "Predictions",
     "Report",
     "calibration",
+    "compare",
+    "compare_runs",
     "confusion",
+    "cross_validate",
     "datasets",
+    "drift",
     "evaluate",
     "metrics",
     "sample_size",

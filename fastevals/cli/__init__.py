@@ -13,7 +13,8 @@ INTERRUPTED = 130
 def main(arguments: Sequence[str] | None = None) -> int:
     from cyclopts import CycloptsError
 
-    from fastevals.cli import evaluation, thresholds  # noqa: F401 (they register their commands)
+    # Importing them registers their commands.
+    from fastevals.cli import comparisons, evaluation, runs, thresholds  # noqa: F401
     from fastevals.cli.app import app
     from fastevals.results.view import visible
 

@@ -1,0 +1,78 @@
+"""The command about training procedures: compare-runs."""
+
+from typing import Annotated, Any, Literal, cast
+
+from cyclopts import Parameter
+
+import fastevals as fe
+from fastevals._errors import InputError
+from fastevals.cli.app import app
+from fastevals.cli.flags import Paths, Several
+from fastevals.cli.output import OUTPUT, OutputFlags, Plot, save_plot
+
+
+@app.command
+def compare_runs(
+    paths: Paths,
+    /,
+    *,
+    metric: Annotated[list[str], Parameter(help="A column of results. Repeat for several.")],
+    model: str = "model",
+    run: str | None = None,
+    fold: str | None = None,
+    baseline: str | None = None,
+    test: str | None = None,
+    direction: Several = None,
+    level: float = 0.95,
+    show: Literal["comparison", "distribution", "diagnostics"] | None = None,
+    out: OutputFlags = OUTPUT,
+    plot: Plot = None,
+    plot_kind: Literal["runs", "folds", "qq"] = "runs",
+) -> None:
+    """Which training procedure is better, over folds or seeds.
+
+    Parameters
+    ----------
+    model
+        The column that names the procedure.
+    run
+        The column of seeds or repeats. Default: run, if there is one.
+    fold
+        The column of folds. Default: fold, if there is one.
+    baseline
+        The model to compare with. Default: the first.
+    test
+        corrected_t (the default over folds), t, wilcoxon, or welch (the default over runs).
+    direction
+        Which way is better: higher or lower, or METRIC=higher for each metric that needs it.
+    level
+        The confidence level.
+    show
+        The table to give. Default: the comparison or, for one model, the distribution.
+    """
+    found = fe.compare_runs(
+        paths,
+        metrics=metric,
+        model=model,
+        run=run,
+        fold=fold,
+        baseline=baseline,
+        test=cast("Any", test),
+        direction=_direction(direction or []),
+        level=level,
+    )
+    tables = {
+        "comparison": found,
+        "distribution": found.distribution,
+        "diagnostics": found.diagnostics,
+    }
+    out.show(tables[show or ("comparison" if len(found) else "distribution")])
+    save_plot(plot, lambda: found.plot(plot_kind))
+
+
+def _direction(given: list[str]) -> Any:
+    if all("=" in text for text in given):
+        return dict(text.rsplit("=", 1) for text in given)
+    if len(given) > 1:
+        raise InputError("Give --direction once for all metrics, or each time as METRIC=higher.")
+    return given[0]

@@ -1,0 +1,150 @@
+"""The result of comparing training procedures over folds or runs."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from fastevals._errors import InputError, require_choice
+from fastevals._types import Array
+from fastevals.results.comparison import Differences
+from fastevals.results.context import Context
+from fastevals.results.estimate import Estimate
+from fastevals.results.plots.runs import plot_folds, plot_quantiles, plot_runs
+from fastevals.results.report import Row
+from fastevals.results.result import Result
+from fastevals.results.rounding import percent
+from fastevals.results.view import View
+
+_COLUMNS = pa.schema(
+    dict.fromkeys(("model", "baseline", "metric", "label"), pa.string())
+    | dict.fromkeys(("value", "std_error", "lower", "upper", "level"), pa.float64())
+    | {"method": pa.string(), "n": pa.int64(), "note": pa.string()}
+    | {"p_value": pa.float64(), "p_adjusted": pa.float64(), "verdict": pa.string()}
+)
+_NO_COMPARISON = "There is one model, and so nothing to compare."
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunContext(Context):
+    """`counts` has each model's number of folds or runs."""
+
+    counts: tuple[int, ...]
+    over_folds: bool
+    test: str
+
+    @property
+    def unit(self) -> str:
+        return "fold" if self.over_folds else "run"
+
+    @property
+    def paired(self) -> bool:
+        return self.test != "welch"
+
+    def title(self) -> str:
+        sizes = " to ".join(f"{n:,}" for n in sorted({min(self.counts), max(self.counts)}))
+        kind = "paired" if self.paired else "independent"
+        return f"{len(self.counts)} models, over {sizes} {kind} {self.unit}s each."
+
+    def meaning(self, level: float, of: str = "the true difference") -> str:
+        if self.test == "corrected_t":
+            return (
+                f"Intervals built this way hold {of} in roughly {percent(level)} of data sets: "
+                "they allow, approximately, for the training rows that the folds share."
+            )
+        if self.over_folds:
+            return (
+                "This test takes the folds as independent, but they share training rows, so its "
+                'intervals and p-values are optimistic. test="corrected_t" allows for that.'
+            )
+        return (
+            f"Intervals built this way hold {of} in {percent(level)} of sets of runs. "
+            "Seeds alone say nothing about other training or test sets."
+        )
+
+
+class RunComparison(Differences):
+    """Each procedure minus the baseline, where `n` counts folds or runs.
+
+    `distribution` describes all of each model's results. `diagnostics` has every test that fits,
+    side by side. A single model gives no rows, and prints its distribution.
+    """
+
+    _context: RunContext
+
+    def __init__(
+        self,
+        rows: list[Row],
+        context: RunContext,
+        baseline: str,
+        results: dict[str, dict[str, Array]],
+        distribution: Result,
+        diagnostics: Result,
+    ) -> None:
+        deviations = np.array([_deviation(results[row["metric"]], row, context) for row in rows])
+        super().__init__(pa.Table.from_pylist(rows, _COLUMNS), context, deviations, _no_replicates)
+        if len(context.counts) > 2:
+            self._footer = ["The p-values have Holm's adjustment within each metric."]
+        self._baseline, self._results = baseline, results
+        self.distribution, self.diagnostics = distribution, diagnostics
+
+    def get(self, metric: Any, group: Any = None, **where: Any) -> Estimate:
+        """The one row for `metric`, narrowed by `model`."""
+        if not len(self):
+            raise InputError(f"{_NO_COMPARISON} Its results are in .distribution.")
+        return super().get(metric, group, **where)
+
+    def plot(  # type: ignore[override]
+        self, kind: Literal["runs", "folds", "qq"] = "runs", metric: Any = None, *, ax: Any = None
+    ) -> Any:
+        """Draw a metric, by default the first, and return the axes.
+
+        "runs" shows every result, "folds" each model against the baseline fold by fold, and "qq"
+        the paired differences, or else the results, against normal quantiles.
+        """
+        require_choice("kind", kind, ("runs", "folds", "qq"))
+        name = next(iter(self._results)) if metric is None else getattr(metric, "name", metric)
+        require_choice("metric", name, self._results)
+        results, unit = self._results[name], self._context.unit
+        if kind == "runs":
+            return plot_runs(results, name, unit, ax)
+        paired = self._context.paired and len(self) > 0
+        if kind == "qq":
+            return plot_quantiles(results, name, self._baseline if paired else None, ax)
+        if not paired:
+            raise InputError('The plot "folds" needs two models with paired results. Plot "runs".')
+        return plot_folds(results, name, self._baseline, unit, ax)
+
+    def _legend(self, uncertainty: str, rows: list[Row]) -> str:
+        if not rows:
+            return f"{_NO_COMPARISON} Its results are in .distribution."
+        unit, method = self._context.unit, rows[0]["method"]
+        if uncertainty == "sd":
+            return (
+                f"± is one standard deviation of the difference in a single {unit}. "
+                "It is not the uncertainty of the value."
+            )
+        if uncertainty == "se" and self._context.test == "wilcoxon":
+            return "Values only: the signed-rank test has no standard error."
+        if uncertainty == "se":
+            return f"± is one standard error, over {unit}s: {method}."
+        level = percent(rows[0]["level"])
+        return f"Brackets hold {level} confidence intervals, over {unit}s: {method}."
+
+    def _view(self, most: int) -> View:
+        if not len(self):
+            view = self.distribution._view(len(self.distribution))
+            return replace(view, footer=[*view.footer, _NO_COMPARISON])
+        return super()._view(most)
+
+
+def _deviation(results: dict[str, Array], row: Row, context: RunContext) -> float:
+    model, baseline = results[row["model"]], results[row["baseline"]]
+    if context.paired:
+        return float((model - baseline).std(ddof=1))
+    return float(np.hypot(model.std(ddof=1), baseline.std(ddof=1)))
+
+
+def _no_replicates(row: int) -> None:
+    return None

@@ -1,0 +1,169 @@
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from scipy import stats
+
+import fastevals as fe
+from fastevals.inference.verdicts import holm
+from tests.samples import R, reference
+
+CV = reference("cv")
+FOLDS = pd.concat(
+    CV.assign(model=name, run=CV.repetition, mse=CV[f"mse_{name}"]) for name in "ba"
+).reset_index(drop=True)
+
+
+def long(by="fold", **models):
+    return pd.concat(
+        pd.DataFrame({"model": name, by: range(len(values)), "accuracy": np.asarray(values)})
+        for name, values in models.items()
+    )
+
+
+def compared(table, **options):
+    return fe.compare_runs(table, metrics="accuracy", **options)
+
+
+def diagnostic(result, test):
+    return next(row for row in result.diagnostics.to_arrow().to_pylist() if row["test"] == test)
+
+
+@pytest.mark.parametrize("dropped", [[], ["n_train", "n_test"]])
+@pytest.mark.parametrize(("part", "runs"), [("repetition_1", 1), ("all", 10)])
+@pytest.mark.parametrize(("test", "key"), [(None, "nadeau_bengio_formula"), ("t", "plain_t")])
+def test_t_tests_over_shuffled_folds_match_r(test, key, part, runs, dropped):
+    table = FOLDS[FOLDS.run <= runs].drop(columns=dropped).sample(frac=1, random_state=0)
+    found, r = fe.compare_runs(table, metrics="mse", baseline="b", test=test)["mse"], R["cv"][part]
+    assert [found.p_value, found.lower, found.upper] == pytest.approx(
+        [r[key]["p"], *r[key]["ci95"]], rel=1e-8
+    )
+
+
+@pytest.mark.parametrize("rows", [10, 25, 100])
+def test_paired_tests_match_r(rows):
+    data, r = reference("paired")[:rows], R["paired"][f"first_{rows}"]
+    plain = compared(long(b=data.b, a=data.a))
+    # As float32 hundredths, subtraction alone would break the ties.
+    tied = compared(long(b=np.float32(data.tied_b / 100), a=np.float32(data.tied_a / 100)))
+    for row, expected in [
+        (diagnostic(plain, "t"), r["t"]),
+        (diagnostic(plain, "shapiro_wilk"), r["shapiro_diff"]),
+        (diagnostic(plain, "wilcoxon"), r["wilcoxon_exact"]),
+        (diagnostic(tied, "wilcoxon"), r["wilcoxon_tied"]["drop_zeros_normal_corrected"]),
+    ]:
+        assert [row["statistic"], row["p_value"]] == pytest.approx(
+            [expected["statistic"], expected["p"]], rel=1e-6
+        )
+    assert ("wilcoxon" in plain["accuracy"].note) == (r["shapiro_diff"]["p"] < 0.05)
+
+
+def test_the_signed_rank_interval_ends_where_the_test_starts_to_reject():
+    gaps = np.random.default_rng(0).normal(1, 1, 12)
+    found = compared(long(a=np.zeros(12), b=gaps), test="wilcoxon")["accuracy"]
+    for end, outward in [(found.lower, -1e-9), (found.upper, 1e-9)]:
+        assert (
+            stats.wilcoxon(gaps - end - outward)[1] < 0.05 < stats.wilcoxon(gaps - end + outward)[1]
+        )
+
+
+def test_friedman_matches_r_and_holm_adjusts_within_a_metric():
+    found = compared(long(**reference("friedman")), test="t")
+    assert diagnostic(found, "friedman")["p_value"] == pytest.approx(R["friedman"]["all"]["p"])
+    assert "optimistic" in repr(found.diagnostics)
+    table = found.to_pandas().sort_values("p_value")
+    np.testing.assert_allclose(table.p_adjusted, np.maximum.accumulate(table.p_value * [3, 2, 1]))
+
+
+@pytest.mark.parametrize("family", ["fixed", "pairwise_wilcoxon"])
+def test_holm_matches_r(family):
+    r = R["holm"][family]
+    np.testing.assert_allclose(holm(np.array(r["raw"])), r["adjusted"], rtol=1e-9)
+
+
+def test_independent_runs_match_scipy():
+    generator = np.random.default_rng(1)
+    a, b = generator.normal(0, 1, 9), generator.normal(2, 2, 14)
+    found = compared(long("run", a=a, b=b))
+    for test, trim in [("welch", 0), ("iqm_difference", 0.25)]:
+        row, expected = diagnostic(found, test), stats.ttest_ind(b, a, equal_var=False, trim=trim)
+        assert [row["p_value"], row["lower"], row["upper"]] == pytest.approx(
+            [expected.pvalue, *expected.confidence_interval()]
+        )
+    chance = diagnostic(found, "probability_of_improvement")
+    assert chance["lower"] < chance["value"] == (b[:, None] > a).mean() < chance["upper"]
+    assert found["accuracy"].verdict == "better"
+    assert "Seeds alone" in repr(found)
+
+
+def test_runs_that_all_lose_keep_an_interval():
+    found = compared(long("run", a=[1, 2, 3], b=[7, 8, 9]), direction="lower")
+    chance = diagnostic(found, "probability_of_improvement")
+    assert (chance["value"], chance["lower"], found["accuracy"].verdict) == (0, 0, "worse")
+    assert 0.2 < chance["upper"] < 0.6
+
+
+@pytest.mark.parametrize("test", ["corrected_t", "t", "wilcoxon", "welch"])
+def test_identical_models_are_unclear(test):
+    table = long(
+        "run" if test == "welch" else "fold", a=[0.3, 0.5], b=[0.1 + 0.2, 0.5], c=[0.3, 0.5]
+    )
+    for found in compared(table, test=test):
+        assert (found.value, found.p_value, found.verdict) == (0, 1, "unclear")
+
+
+def test_results_that_never_vary_give_no_verdict():
+    found = compared(long("run", a=[0.1] * 3, b=[0.7] * 3))["accuracy"]
+    assert found.verdict == "unclear"
+    assert "no variation" in found.note
+
+
+def test_a_single_model_prints_its_distribution():
+    found = fe.compare_runs({"model": ["a"] * 5, "x": [1, 2, 3, 7, 100]}, metrics="x")
+    row = found.distribution.to_arrow().to_pylist()[0]
+    assert [row[name] for name in ("count", "min", "median", "max", "iqm")] == [5, 1, 3, 100, 4]
+    assert len(found) == 0
+    assert "median" in repr(found)
+    assert "nothing to compare" in found.format()
+
+
+@pytest.mark.parametrize("uncertainty", ["interval", "se", "sd"])
+def test_format_speaks_of_folds(uncertainty):
+    legend = fe.compare_runs(FOLDS, metrics="mse").format(uncertainty)
+    assert "fold" in legend
+    assert "row" not in legend
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "message"),
+    [
+        (FOLDS.drop(index=113), {}, "'a' has no result for run 2, fold 4"),
+        (pd.concat([FOLDS, FOLDS[:1]]), {}, "'b' has 2 results for run 1, fold 1"),
+        (FOLDS.assign(mse=FOLDS.mse.mask(FOLDS.index == 2)), {}, "nan .* 'b' in run 1, fold 3"),
+        (FOLDS.assign(mse="low"), {}, "not numbers"),
+        (FOLDS.assign(n_test=0), {}, "positive number"),
+        (FOLDS.assign(fold=None), {}, "'fold' has missing"),
+        (FOLDS.drop(columns="n_test"), {}, "only n_train"),
+        (FOLDS[:0], {}, "no rows"),
+        (FOLDS.iloc[[0, 100]], {}, "one result"),
+        (FOLDS, {"metrics": "mse_a"}, "which way is better for 'mse_a'"),
+        (FOLDS, {"metrics": ["mse", "mse_a"], "direction": "higher"}, "reverse 'mse'"),
+        (FOLDS, {"direction": {"mae": "lower"}}, "direction names 'mae'"),
+        (FOLDS, {"baseline": "c"}, "not in the table"),
+        (FOLDS, {"test": "welch"}, "independent runs"),
+        (FOLDS[["model", "mse"]], {"test": "t"}, "pairs the results"),
+    ],
+)
+def test_bad_input_is_named(table, options, message):
+    with pytest.raises(fe.InputError, match=message):
+        fe.compare_runs(table, **{"metrics": "mse"} | options)
+
+
+def test_plots_draw_the_results():
+    found, gaps = fe.compare_runs(FOLDS, metrics="mse"), np.sort(CV.mse_a - CV.mse_b)
+    np.testing.assert_allclose(found.plot().lines[0].get_xdata(), CV.mse_b)
+    np.testing.assert_allclose(found.plot("folds").lines[0].get_xydata(), CV[["mse_b", "mse_a"]])
+    np.testing.assert_allclose(found.plot("qq").lines[1].get_ydata(), gaps)
+    pyplot.close("all")
+    with pytest.raises(fe.InputError, match="paired"):
+        compared(long("run", a=[1, 2], b=[2, 4])).plot("folds")

@@ -1,0 +1,145 @@
+import numpy as np
+import pytest
+from sklearn import model_selection as selection
+from sklearn.datasets import make_classification
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.metrics import roc_auc_score
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import ExtraTreeClassifier
+
+import fastevals as fe
+
+X, Y = make_classification(90, 5, flip_y=0.2, random_state=0)
+NUMBERS, WORDS = X[:, 0] + Y, np.array(["no", "yes"])[Y]
+GROUPS = np.arange(90) // 6
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        selection.ShuffleSplit(1, test_size=0.3, random_state=0),
+        selection.RepeatedStratifiedKFold(n_splits=3, n_repeats=2, random_state=0),
+        selection.GroupKFold(3),
+        selection.TimeSeriesSplit(3),
+        fe.BootstrapSplit(4),
+    ],
+    ids=lambda cv: type(cv).__name__,
+)
+def test_folds_match_scikit_learn(cv):
+    groups = GROUPS if isinstance(cv, selection.GroupKFold) else None
+    models, metrics = [GaussianNB(), RidgeClassifier()], ["roc_auc", "f1"]
+    folds = fe.cross_validate(models, X, Y, cv=cv, groups=groups, metrics=metrics).to_pandas()
+    for metric in metrics:
+        expected = [
+            selection.cross_val_score(model, X, Y, cv=cv, groups=groups, scoring=metric)
+            for model in models
+        ]
+        np.testing.assert_allclose(folds[metric], np.concatenate(expected))
+
+
+def test_several_classes_give_a_column_each():
+    y, cv = np.array(["a", "b", "c"])[Y + (X[:, 1] > 0)], selection.StratifiedKFold(3)
+    found = fe.cross_validate({"nb": GaussianNB(), "lr": LogisticRegression()}, X, y, cv=cv)
+    expected = selection.cross_val_score(GaussianNB(), X, y, cv=cv, scoring="neg_log_loss")
+    np.testing.assert_allclose(found.folds.to_pandas().log_loss[:3], -expected)
+    assert fe.compare_runs(found.folds, metrics="recall[b]")["recall[b]"].n == 3
+
+
+def test_either_class_can_be_positive():
+    no, yes = (
+        fe.cross_validate([RidgeClassifier(), GaussianNB()], X, WORDS, cv=3, positive=positive)
+        for positive in ("no", "yes")
+    )
+    np.testing.assert_allclose(no.to_pandas().roc_auc, yes.to_pandas().roc_auc)
+
+
+def test_leave_one_out_is_pooled():
+    x, y, cv = X[:30], Y[:30], selection.LeaveOneOut()
+    found = fe.cross_validate(GaussianNB(), x, y, cv=cv, metrics="roc_auc")
+    scores = selection.cross_val_predict(GaussianNB(), x, y, cv=cv, method="predict_proba")
+    (fold,) = found.folds.to_arrow().to_pylist()
+    assert (fold["n_train"], fold["n_test"]) == (29, 30)
+    assert fold["roc_auc"] == pytest.approx(roc_auc_score(y, scores[:, 1]))
+
+
+def test_an_estimator_needs_only_fit_and_predict():
+    class Mean:
+        def fit(self, X, y):
+            self.mean = y.mean()
+
+        def predict(self, X):
+            return np.full(len(X), self.mean)
+
+    found = fe.cross_validate(Mean(), X, NUMBERS, cv=[(range(60), range(60, 90))])
+    expected = np.abs(NUMBERS[60:] - NUMBERS[:60].mean()).mean()
+    assert found.report["mae"].value == pytest.approx(expected)
+
+
+def test_models_share_the_folds_of_an_unseeded_splitter():
+    cv = selection.KFold(4, shuffle=True)
+    found = fe.cross_validate({"a": Ridge(), "b": Ridge()}, X, NUMBERS, cv=cv)
+    assert fe.compare_runs(found, metrics="mse")["mse"].value == 0
+
+
+def test_refitting_the_same_models_adds_no_certainty():
+    once, thrice = (
+        fe.cross_validate([Ridge(9), LinearRegression()], X, NUMBERS, cv=4, runs=runs)
+        for runs in (1, 3)
+    )
+    a, b = (fe.compare_runs(own.folds, metrics="mse")["mse"] for own in (once, thrice))
+    assert (b.n, b.p_value) == (4, pytest.approx(a.p_value))
+    a, b = (own.report.get("mse", model="Ridge") for own in (once, thrice))
+    assert b.std_error == pytest.approx(a.std_error, rel=0.01)
+    assert "270 held-out predictions for 90 rows" in repr(thrice)
+
+
+def test_runs_reseed_nested_estimators_the_same_way_in_parallel():
+    models = {"tree": make_pipeline(ExtraTreeClassifier(random_state=1)), "nb": GaussianNB()}
+    options = {"cv": selection.ShuffleSplit(1, test_size=40, random_state=0), "runs": 5}
+    serial, parallel = (
+        fe.cross_validate(models, X, Y, metrics="accuracy", n_jobs=n, **options) for n in (1, 2)
+    )
+    assert serial.to_arrow() == parallel.to_arrow()
+    assert serial.to_pandas().accuracy[:5].nunique() > 1
+    assert fe.compare_runs(serial.folds, metrics="accuracy")["accuracy"].method == "Welch's t"
+
+
+@pytest.mark.parametrize("cv", [3, fe.BootstrapSplit(3)])
+def test_groups_are_held_out_whole(cv):
+    found = fe.cross_validate(GaussianNB(), X, Y, cv=cv, groups=GROUPS, metrics="accuracy")
+    assert set(found.held_out.to_pandas().groupby(["fold", "group"]).size()) == {6}
+
+
+def test_the_632_estimate():
+    cv = fe.BootstrapSplit(5)
+    found = fe.cross_validate(GaussianNB(), X, Y, cv=cv, metrics="accuracy").point632
+    out_of_bag = selection.cross_val_score(GaussianNB(), X, Y, cv=cv).mean()
+    expected = 0.368 * GaussianNB().fit(X, Y).score(X, Y) + 0.632 * out_of_bag
+    assert found.to_pandas().value[0] == pytest.approx(expected)
+
+
+def test_a_resample_always_leaves_a_row_out():
+    assert {len(test) for _, test in fe.BootstrapSplit(20).split([0, 1])} == {1}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"estimators": GaussianNB}, "not an estimator"),
+        ({"estimators": [Ridge(), Ridge()]}, "its own name"),
+        ({"estimators": [Ridge(), GaussianNB()]}, "mixes"),
+        ({"estimators": RidgeClassifier(), "y": WORDS, "metrics": "roc_auc"}, "gives none"),
+        ({"y": Y[:5]}, "y has 5 rows but X has 90"),
+        ({"y": [None, *Y[1:]]}, "missing values"),
+        ({"y": NUMBERS}, "not classes"),
+        ({"metrics": "mse"}, "no metric for classifiers"),
+        ({"cv": 500}, "cannot split"),
+        ({"cv": [([0, 1], [1, 2])]}, "none in both"),
+        ({"positive": 7}, "not in y"),
+        ({"runs": 0}, "at least 1"),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    with pytest.raises(fe.InputError, match=message):
+        fe.cross_validate(**{"estimators": GaussianNB(), "X": X, "y": Y, "cv": 3} | options)
