@@ -37,6 +37,17 @@ BOOTSTRAPPED = {
     "scores": ["roc_auc", "log_loss"],
     "numbers": ["mse", "r2"],
 }
+WATCHED = {
+    "binary": ["accuracy", "balanced_accuracy", "precision", "recall", "f1", "mcc"],
+    "scores": ["roc_auc", "average_precision", "log_loss", "brier"],
+    "numbers": ["mse", "rmse", "mae", "r2"],
+}
+COMPARED = {
+    "binary": [*WATCHED["binary"], "kappa", "cost(fp=1, fn=4)"],
+    "classes": ["f1_macro"],
+    "scores": [*WATCHED["scores"], "partial_auc(0.2)", "ks"],
+    "numbers": [*WATCHED["numbers"], "bias", "pearson", "spearman", "median_ae"],
+}
 TITLES = {
     "binary": "Two classes",
     "classes": "Three classes",
@@ -122,7 +133,61 @@ def bootstrap_intervals(trials):
     )
 
 
-PARTS = {"default": default_intervals, "bootstrap": bootstrap_intervals}
+def false_alarms(kind, setting, metrics, trials):
+    """By metric: the percentage of tests at 5% that told two equally good models apart."""
+    sample = draw(kind, setting, trials, 2000, np.random.default_rng(1), models=2)
+    table = fe.compare(
+        **sample, by=np.arange(trials).repeat(2000), metrics=metrics, progress=False
+    ).to_arrow()
+    alarms = 100 * (table["p_value"].to_numpy().reshape(trials, -1) < 0.05).mean(axis=0)
+    return dict(zip(table["metric"].to_pylist(), alarms, strict=False))
+
+
+def drift_alarms(kind, setting, metrics, trials, periods=10, rows=600):
+    """By metric: the percentage of steady streams in which any period got a verdict."""
+    sample = draw(kind, setting, trials * periods, rows, np.random.default_rng(2))
+    stream, period = np.divmod(np.arange(trials * periods).repeat(rows), periods)
+    if "cluster" in sample:
+        sample["cluster"] += period * rows
+    table = fe.drift(
+        **sample,
+        time=period.astype("M8[D]"),
+        every="day",
+        by=stream,
+        metrics=metrics,
+        progress=False,
+    ).to_arrow()
+    # Holm's rejects something exactly when Bonferroni's does, here within each stream.
+    least = np.fmin.reduce(table["p_value"].to_numpy().reshape(trials, periods, -1), axis=1)
+    return dict(
+        zip(
+            table["metric"].to_pylist(),
+            100 * (least * (periods - 1) < 0.05).mean(axis=0),
+            strict=False,
+        )
+    )
+
+
+def _alarm_table(title, study, trials, metrics, allowed):
+    rows = []
+    for kind, names in metrics.items():
+        found = {setting: study(kind, setting, names, trials) for setting in APPLIES[kind]}
+        for name in found["balanced"]:
+            rates = [found[s][name] if s in found else None for s in SETTINGS]
+            cells = [
+                "" if r is None else f"{r:.1f}" if allowed[0] <= r <= allowed[1] else f"**{r:.1f}**"
+                for r in rates
+            ]
+            rows.append([f"`{name}`", *cells])
+    print_table(title, ["Metric", *SETTINGS], rows)
+
+
+def alarms(trials):
+    _alarm_table("False alarms of compare", false_alarms, trials, COMPARED, (3, 7))
+    _alarm_table("False alarms of drift", drift_alarms, trials, WATCHED, (0, 7))
+
+
+PARTS = {"default": default_intervals, "alarms": alarms, "bootstrap": bootstrap_intervals}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -200,3 +200,12 @@ def sweep():
         return roc_auc_score(y, score), average_precision_score(y, score), curve
 
     return Race(ours, Contender("scikit-learn", three_calls))
+
+
+@headline("Comparing two models' AUC, 1M rows", 2 * MILLION, 1)
+def paired_auc():
+    (y, a), (_, b) = data.scores(), data.scores(seed=1)
+    return Race(
+        lambda: fe.compare(y_true=y, y_score={"a": a, "b": b}, metrics="roc_auc"),
+        Contender("scors, twice", lambda: [scors.roc_auc(y.view(np.uint8), s) for s in (a, b)]),
+    )

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import fastevals as fe
 from fastevals.cli.app import app
 from fastevals.cli.flags import (
+    COLUMNS,
     INTERVALS,
     By,
     ColumnFlags,
@@ -22,7 +23,7 @@ def evaluate(
     paths: Paths,
     /,
     *,
-    columns: ColumnFlags,
+    columns: ColumnFlags = COLUMNS,
     metric: MetricNames = None,
     by: By = None,
     intervals: IntervalFlags = INTERVALS,
@@ -46,7 +47,7 @@ def confusion(
     paths: Paths,
     /,
     *,
-    columns: ColumnFlags,
+    columns: ColumnFlags = COLUMNS,
     by: By = None,
     normalize: Literal["true", "pred", "all", "row", "column", "total"] | None = None,
     out: OutputFlags = OUTPUT,
@@ -70,7 +71,7 @@ def subsample(
     paths: Paths,
     /,
     *,
-    columns: ColumnFlags,
+    columns: ColumnFlags = COLUMNS,
     metric: MetricNames = None,
     by: By = None,
     fractions: Annotated[list[float] | None, listed("fraction")] = None,
@@ -124,9 +125,11 @@ def sample_size(
     paths: Paths,
     /,
     *,
-    columns: ColumnFlags,
+    columns: ColumnFlags = COLUMNS,
     margin: float,
     relative: bool = False,
+    baseline: str | None = None,
+    power: float = 0.8,
     metric: MetricNames = None,
     by: By = None,
     level: float = 0.95,
@@ -141,12 +144,18 @@ def sample_size(
         Half the width that the interval should have.
     relative
         Read the margin as a share of the metric's value.
+    baseline
+        Give the rows needed to detect a difference of the margin from this model.
+    power
+        The chance of detecting that difference.
     """
     out.show(
         fe.sample_size(
             paths,
             margin=margin,
             relative=relative,
+            baseline=baseline,
+            power=power,
             metrics=metric,
             by=by,
             level=level,

@@ -27,7 +27,7 @@ def listed(name: str) -> Parameter:
 @Parameter(name="*", group="Columns")
 @dataclass(frozen=True, kw_only=True)
 class ColumnFlags:
-    y_true: str
+    y_true: str | None = None
     """The column of targets."""
     y_pred: Several = None
     """A column of predicted classes or numbers. Repeat for several models."""
@@ -110,4 +110,4 @@ class IntervalFlags:
         return {"interval": interval, "level": self.level}
 
 
-INTERVALS = IntervalFlags()
+COLUMNS, INTERVALS = ColumnFlags(), IntervalFlags()

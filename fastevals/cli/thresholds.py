@@ -6,6 +6,7 @@ import fastevals as fe
 from fastevals._errors import InputError
 from fastevals.cli.app import app
 from fastevals.cli.flags import (
+    COLUMNS,
     INTERVALS,
     By,
     ColumnFlags,
@@ -24,7 +25,7 @@ def sweep(
     paths: Paths,
     /,
     *,
-    columns: ColumnFlags,
+    columns: ColumnFlags = COLUMNS,
     by: By = None,
     best: str | None = None,
     subject_to: Several = None,
@@ -78,7 +79,7 @@ def calibration(
     paths: Paths,
     /,
     *,
-    columns: ColumnFlags,
+    columns: ColumnFlags = COLUMNS,
     bins: int = 10,
     strategy: Literal["quantile", "uniform"] = "quantile",
     by: By = None,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastevals._errors import InputError, require_choice
+from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.columns.arrays import as_values, missing_rows
 from fastevals.columns.column import Column
@@ -29,29 +30,40 @@ class Slot(NamedTuple):
 
 @dataclass(frozen=True)
 class Binding:
-    """The columns, cut down to the rows `kept` of the `size` given."""
+    """The columns as `given`, of `size` rows, and as `columns`, cut down to the rows `kept`."""
 
     source: Source | None
-    columns: dict[Slot, Column]
+    given: dict[Slot, Column]
     size: int
     kept: Array | None
     dropped: int
+    drops: bool = False
+
+    @lazy
+    def columns(self) -> dict[Slot, Column]:
+        return {slot: column.at(self.kept) for slot, column in self.given.items()}
+
+    def without_targets(self) -> "Binding":
+        given = {slot: column for slot, column in self.given.items() if slot.keyword != "y_true"}
+        return Binding(self.source, given, self.size, *_rows_to_use(given, self.drops), self.drops)
 
     def under(self, keyword: str) -> dict[str, Column]:
         return {slot.name: c for slot, c in self.columns.items() if slot.keyword == keyword}
 
-    def further(self, keyword: str, given: Any) -> dict[str, Column]:
-        """Columns that a verb names later, such as `by`, on the same rows."""
+    def further(self, keyword: str, given: Any, whole: bool = False) -> dict[str, Column]:
+        """Columns that a verb names later, such as `by`, on the rows kept or the `whole`."""
         named = named_columns(keyword, given, keyword, self.source is not None)
         found = _fetch(self.source, {Slot(keyword, name): v for name, v in named.items()})
         _require_size(found, self.size)
-        return {slot.name: column.at(self.kept) for slot, column in found.items()}
+        return {
+            slot.name: column if whole else column.at(self.kept) for slot, column in found.items()
+        }
 
 
 def bind(data: Any, keywords: Columns) -> Binding:
     source = None if data is None else open_source(data)
     columns = _fetch(source, _slots(keywords, source is not None))
-    size = len(columns[Slot("y_true")])
+    size = len(next(iter(columns.values())))
     _require_size(columns, size)
     if not 0 < size <= MOST_ROWS:
         raise InputError(
@@ -61,14 +73,13 @@ def bind(data: Any, keywords: Columns) -> Binding:
         )
     missing = keywords.get("missing", "error")
     require_choice("missing", missing, ("error", "drop"))
-    kept, dropped = _rows_to_use(columns, missing == "drop")
-    return Binding(source, {slot: c.at(kept) for slot, c in columns.items()}, size, kept, dropped)
+    return Binding(
+        source, columns, size, *_rows_to_use(columns, missing == "drop"), missing == "drop"
+    )
 
 
 def _slots(keywords: Mapping[str, Any], has_data: bool) -> dict[Slot, Any]:
-    if keywords.get("y_true") is None:
-        raise InputError("y_true is needed: the targets, or the name of their column.")
-    slots = {Slot("y_true"): keywords["y_true"]}
+    slots = {} if keywords.get("y_true") is None else {Slot("y_true"): keywords["y_true"]}
     for keyword in ("y_pred", "y_score"):
         models = named_columns(keyword, keywords.get(keyword), UNNAMED_MODEL, has_data)
         slots |= {Slot(keyword, model): column for model, column in models.items()}
@@ -76,7 +87,7 @@ def _slots(keywords: Mapping[str, Any], has_data: bool) -> dict[Slot, Any]:
         keywords.get("y_proba"), keywords.get("labels")
     ).items():
         slots |= {Slot("y_proba", model, label): column for label, column in by_class.items()}
-    if len(slots) == 1:
+    if not slots.keys() - {Slot("y_true")}:
         raise InputError("No predictions were given. Pass y_pred, y_score or y_proba.")
     clusters = named_columns("cluster", keywords.get("cluster"), "cluster", has_data)
     slots |= {Slot("cluster", name): column for name, column in clusters.items()}

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.columns.binding import Slot, bind
+from fastevals.columns.binding import Binding, Slot, bind
 from fastevals.columns.design import Design
 from fastevals.columns.encoding import ranked_together
 from fastevals.columns.frame import Frame
@@ -19,9 +19,19 @@ class Dataset:
 
     def __init__(self, data: Any, keywords: Columns) -> None:
         require_known(keywords)
-        self.binding = bind(data, keywords)
+        self._keywords = keywords
+        self.binding = data if isinstance(data, Binding) else bind(data, keywords)
         self.models = Models(self.binding, keywords)
         self._whole = Frame(self._design(), self.models.pair)
+
+    def without_targets(self) -> "Dataset":
+        found = Dataset(self.binding.without_targets(), self._keywords)
+        found.require_present()
+        return found
+
+    def require_present(self) -> None:
+        for column in self.binding.columns.values():
+            column.require_present()
 
     def _design(self) -> Design:
         columns = self.binding.columns
@@ -34,7 +44,9 @@ class Dataset:
             for column in clusters:
                 column.require_present()
             cluster = ranked_together([column.encoded for column in clusters])[0]
-        return Design(np.array([0, len(self.models.truth)]), weight, count, cluster, scale)
+        return Design(
+            np.array([0, len(next(iter(columns.values())))]), weight, count, cluster, scale
+        )
 
     def frame(self, by: Any = None) -> Frame:
         """The rows in groups. Groupings by column name are remembered, with their summaries."""

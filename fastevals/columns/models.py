@@ -25,7 +25,8 @@ class Models:
     """The targets and every model's columns."""
 
     def __init__(self, binding: Binding, keywords: Columns) -> None:
-        self.truth = binding.columns[Slot("y_true")]
+        self._truth = binding.columns.get(Slot("y_true"))
+        self.has_targets = self._truth is not None
         self.predicted, self.scores = binding.under("y_pred"), binding.under("y_score")
         self.class_columns: dict[str, dict[Any, Column]] = {}
         for slot, column in binding.columns.items():
@@ -36,6 +37,26 @@ class Models:
         self._positive, self._labels = keywords.get("positive"), keywords.get("labels")
         self.threshold = keywords.get("threshold")
         self._check_options()
+
+    @property
+    def truth(self) -> Column:
+        if self._truth is None:
+            raise InputError("y_true is needed: the targets, or the name of their column.")
+        return self._truth
+
+    def counterpart(self, model: str, other: "Models") -> str:
+        """The model of the same name in `other` or, where each has only one, that one."""
+        if model in other.names or len(self.names) == len(other.names) == 1:
+            return model if model in other.names else other.names[0]
+        raise InputError(
+            f"The reference has no model {model!r}, only {listing(other.names)}. Name them alike."
+        )
+
+    def task_without_targets(self) -> str:
+        numeric = (
+            any(column.is_float for column in self.predicted.values()) and not self._class_options
+        )
+        return self._task or ("regression" if numeric else "classification")
 
     def _check_options(self) -> None:
         if both := self.scores.keys() & self.class_columns.keys():

@@ -55,3 +55,7 @@ class Pair:
 
     def take(self, rows: Array) -> "Pair":
         return self.holding(take(self.truth, rows), take(self.prediction, rows))
+
+
+def pair_of(truth: Array, prediction: Array, classes: Classes = NO_CLASSES) -> Pair:
+    return Pair(lambda: (truth, prediction), classes)

@@ -84,8 +84,9 @@ def _basic(sample: Replicated, level: float, found: Estimates) -> Array:
     return np.asarray(2 * sample.value - _percentile(sample, level, found)[::-1])
 
 
-def _bca(sample: Replicated, level: float, found: Estimates) -> Array:
-    from scipy.special import ndtr, ndtri
+def _corrections(sample: Replicated) -> tuple[Array, Array, Array]:
+    """BCa's bias and skew, and where they cannot be had."""
+    from scipy.special import ndtri
 
     below = _count(sample.replicates < sample.value - sample.rounding)
     above = _count(sample.replicates > sample.value + sample.rounding)
@@ -94,8 +95,18 @@ def _bca(sample: Replicated, level: float, found: Estimates) -> Array:
     if skew is None:  # that of a linear statistic's replicates equals that of its influence values
         skew = (sample.deviations**3).sum(-1, keepdims=True) / sample.defined / sample.std_error**3
     one_sided = np.isinf(bias)
+    return (
+        np.where(one_sided, 0, bias),
+        np.where(one_sided | ~np.isfinite(skew), 0, skew),
+        one_sided,
+    )
+
+
+def _bca(sample: Replicated, level: float, found: Estimates) -> Array:
+    from scipy.special import ndtr
+
+    bias, skew, one_sided = _corrections(sample)
     found.note(one_sided, "every replicate lies to one side of the value, so these are percentiles")
-    bias, skew = np.where(one_sided, 0, bias), np.where(one_sided | ~np.isfinite(skew), 0, skew)
     shifted = bias + formulas.SIDES * formulas.normal_quantile(level)
     shares = ndtr(bias + shifted / np.maximum(1 - skew / 6 * shifted, 1e-9))
     return quantiles(sample.ordered, sample.defined, shares)
@@ -179,6 +190,22 @@ def bootstrap_interval(
         unit = "cluster" if sampler.design.clustered else "row"
         found.note(lone, f"one {unit} gives no interval")
     return found
+
+
+def p_value_of_zero(sample: Replicated, method: str) -> Array:
+    """One minus the level at which the interval just reaches 0. It is at least 2 / (B + 1)."""
+    from scipy.special import ndtr, ndtri
+
+    edge = 2 * sample.value if method == "basic" else 0
+    # Ties at the edge count against the difference, as they keep the interval on it.
+    low, high = _count(sample.replicates <= edge + 1e-15), _count(sample.replicates >= edge - 1e-15)
+    share = np.where(low < high, low + 1, sample.defined - high) / (sample.defined + 1)
+    z = ndtri(share)
+    if method in ("bca", "studentized"):
+        bias, skew, _ = _corrections(sample)
+        z = (z - bias) / np.maximum(1 + skew / 6 * (z - bias), 1e-9) - bias
+    p_value = np.maximum(2 * ndtr(-np.abs(z)), 2 / (sample.defined + 1))
+    return np.where(2 * np.minimum(low, high) >= sample.defined, 1, p_value)
 
 
 def method_name(method: str, sampler: Sampler) -> str:

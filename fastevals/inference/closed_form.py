@@ -118,7 +118,7 @@ def closed_form(metric: Definition, value: Array, spread: Spread, level: float) 
     note_heavy_tails(found, spread)
     if metric.scale:
         ends = metric.scale.back(ends)
-    return _finished(found, np.minimum(ends[0], value), np.maximum(ends[1], value), spread)
+    return with_ends(found, np.minimum(ends[0], value), np.maximum(ends[1], value), spread)
 
 
 def wald(metric: Definition, value: Array, spread: Spread, level: float) -> Estimates:
@@ -126,7 +126,7 @@ def wald(metric: Definition, value: Array, spread: Spread, level: float) -> Esti
     found.method[:] = "wald"
     found.note(flat, NO_VARIATION)
     reach = formulas.normal_quantile(level) * found.std_error
-    return _finished(found, value - reach, value + reach, spread)
+    return with_ends(found, value - reach, value + reach, spread)
 
 
 def _with_error(
@@ -142,7 +142,7 @@ def _with_error(
     return found, flat
 
 
-def _finished(found: Estimates, lower: Array, upper: Array, spread: Spread) -> Estimates:
+def with_ends(found: Estimates, lower: Array, upper: Array, spread: Spread) -> Estimates:
     missing = np.isnan(found.std_error) | np.isnan(lower) | np.isnan(upper)
     found.lower, found.upper = np.where(missing, np.nan, lower), np.where(missing, np.nan, upper)
     if missing.any():

@@ -25,8 +25,9 @@ RESAMPLED_SHAPES = {Shape.PERCENTILE: "percentile", Shape.BCA: "bca", Shape.DEBI
 def estimate(
     measures: list[Measure], request: Request, strata: Array | None = None
 ) -> list[Estimates]:
-    resampled = [measure for measure in measures if is_resampled(measure.metric, request)]
-    bootstrapped = iter(_bootstrap(resampled, request, strata) if resampled else [])
+    bootstrapped = iter(
+        _bootstrap([m for m in measures if is_resampled(m.metric, request)], request, strata)
+    )
     found = []
     for measure in measures:
         own = (
@@ -70,35 +71,42 @@ def _explained(found: Estimates, metric: Definition) -> Estimates:
     return found
 
 
-def sampler_for(measures: list[Measure], options: Bootstrap, strata: Array | None) -> Sampler:
-    require_room(
-        measures,
-        options.replicates,
-        "replicates",
-        'Use fewer replicates, groups or metrics in a call, or interval="analytic".',
-    )
+def resampled(
+    measures: list[Measure], request: Request, strata: Array | None, errors: bool
+) -> list[tuple[Sampler, Array, Array | None]]:
+    """Each measure's sampler, its replicates and, if asked, their standard errors."""
+    if not measures:
+        return []
+    options = request.interval if isinstance(request.interval, Bootstrap) else request.default
+    fix = 'Use fewer replicates, groups or metrics in a call, or interval="analytic".'
+    require_room(measures, options.replicates, "replicates", fix)
     design = measures[0].summary.design
     poisson = takes_poisson(options.scheme, design, strata is not None)
-    return Sampler(design, options.replicates, options.seed, poisson, strata)
+    sampler = Sampler(design, options.replicates, options.seed, poisson, strata)
+    return [(sampler, *drawn) for drawn in replicate_values(measures, sampler, errors)]
+
+
+def to_wald(found: Estimates, level: float) -> Estimates:
+    lower, upper = found.value + formulas.SIDES * formulas.normal_quantile(level) * found.std_error
+    found.method[:] = "wald, bootstrap standard error"
+    return replace(found, lower=lower, upper=upper)
 
 
 def _bootstrap(measures: list[Measure], request: Request, strata: Array | None) -> list[Estimates]:
-    asked = request.interval if isinstance(request.interval, Bootstrap) else None
-    options = asked or request.default
-    sampler = sampler_for(measures, options, strata)
-    drawn = replicate_values(measures, sampler, options.method == "studentized")
+    asked = request.interval.method if isinstance(request.interval, Bootstrap) else None
     found = []
-    for measure, (values, errors) in zip(measures, drawn, strict=True):
-        method = options.method if asked else RESAMPLED_SHAPES[measure.metric.shape]
+    for measure, (sampler, values, errors) in zip(
+        measures, resampled(measures, request, strata, asked == "studentized"), strict=True
+    ):
         sample = _replicated(measure, values, errors, sampler, request.level)
-        own = bootstrap_interval(sample, method, sampler, request.level)
-        if request.interval == "wald":
-            lower, upper = (
-                own.value + formulas.SIDES * formulas.normal_quantile(request.level) * own.std_error
+        own = bootstrap_interval(
+            sample, asked or RESAMPLED_SHAPES[measure.metric.shape], sampler, request.level
+        )
+        found.append(
+            _explained(
+                to_wald(own, request.level) if request.interval == "wald" else own, measure.metric
             )
-            own = replace(own, lower=lower, upper=upper)
-            own.method[:] = "wald, bootstrap standard error"
-        found.append(_explained(own, measure.metric))
+        )
     return found
 
 

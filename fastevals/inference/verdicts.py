@@ -1,5 +1,7 @@
 """From p-values to verdicts."""
 
+from collections.abc import Hashable, Sequence
+
 import numpy as np
 
 from fastevals._errors import InputError
@@ -20,7 +22,19 @@ def holm(p_values: Array) -> Array:
     order = np.argsort(flat)[: np.count_nonzero(~np.isnan(flat))]
     adjusted = np.full(flat.shape, np.nan)
     adjusted[order] = np.maximum.accumulate(flat[order] * np.arange(len(order), 0, -1))
-    return np.minimum(adjusted, 1).reshape(p_values.shape)
+    return np.asarray(np.minimum(adjusted, 1).reshape(p_values.shape))
+
+
+def holm_within(families: Sequence[Hashable], p_values: Sequence[Array]) -> list[Array]:
+    """Holm's adjustment over the arrays of each family together."""
+    adjusted = list(p_values)
+    for family in set(families):
+        members = [index for index, own in enumerate(families) if own == family]
+        together = holm(np.concatenate([p_values[index].ravel() for index in members]))
+        cuts = np.cumsum([p_values[index].size for index in members])[:-1]
+        for index, part in zip(members, np.split(together, cuts), strict=True):
+            adjusted[index] = part.reshape(p_values[index].shape)
+    return adjusted
 
 
 def require_direction(metric: Definition) -> None:

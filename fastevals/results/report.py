@@ -197,7 +197,9 @@ class Report(Result):
             value, interval = with_interval(row["value"], row["lower"], row["upper"])
             cells = {self._VALUE: value}
             cells |= {} if math.isnan(level) else {f"{percent(level)} interval": interval}
-            cells |= self._extra_cells(row) | ({"n": f"{row['n']:,}"} if self._context.by else {})
+            cells |= self._extra_cells(row) | (
+                {"n": f"{row['n']:,}"} if self._context.by or "period" in row else {}
+            )
             named = [cell(row[key]) if key == "label" else _key_text(row[key]) for key in keys]
             table.append([*named, *cells.values(), notes.mark(row["note"])])
         headers, width = [*keys, *cells, "note"], None if notes.lines() else -1

@@ -53,7 +53,7 @@ def by_names(frame: Frame, taken: Collection[str]) -> tuple[str, ...]:
 
 def context_of(dataset: Dataset, frame: Frame, plan: Plan, table: pa.Table) -> Context:
     models, design = dataset.models, frame.design
-    classes = models.classes if plan.task == "classification" else None
+    classes = models.classes if plan.task == "classification" and plan.wanted else None
     thresholded = any(
         w.kind is Kind.CLASSES
         and w.model not in models.predicted
@@ -102,9 +102,10 @@ class Rows:
         repeated = [text for text, width in zip(texts, widths, strict=True) for _ in range(width)]
         return self.per_label(pa.array(repeated, pa.string()))
 
-    def keys(self) -> dict[str, Any]:
+    def keys(self, baselines: Sequence[str] | None = None) -> dict[str, Any]:
         return {
             "model": self.per_measure([measure.model for measure in self.measures]),
+            **({} if baselines is None else {"baseline": self.per_measure(baselines)}),
             "metric": self.per_measure([measure.metric.name for measure in self.measures]),
             "label": self.per_label(label_array([v for m in self.measures for v in m.labels])),
         }

@@ -12,7 +12,7 @@ from fastevals.columns.classes import HIT_OR_MISS
 from fastevals.columns.dataset import Dataset
 from fastevals.columns.frame import Frame
 from fastevals.columns.keywords import Columns
-from fastevals.columns.pairs import Kind, Pair
+from fastevals.columns.pairs import Kind, pair_of
 from fastevals.inference.estimation import estimate
 from fastevals.inference.measures import Measure, Wanted, measure, plan
 from fastevals.inference.options import Interval, Request, request_of
@@ -119,7 +119,7 @@ def _binned(
         pair.truth[rows],
     )
     # The share of positives is the accuracy of calling every row positive.
-    counts = Counts(Pair(lambda: (outcomes, np.ones_like(outcomes)), HIT_OR_MISS), design)
+    counts = Counts(pair_of(outcomes, np.ones_like(outcomes), HIT_OR_MISS), design)
     measures = [Measure("", NAMED["accuracy"], counts)]
     found = Rows(measures, estimate(measures, request, None if strata is None else strata[rows]))
     uniform = strategy == "uniform"

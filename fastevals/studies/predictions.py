@@ -18,7 +18,7 @@ class Predictions:
     them afterwards.
 
     Keywords:
-        y_true: The targets.
+        y_true: The targets. Only `drift` works without them.
         y_pred: Predicted classes or numbers. Several models: a list of names, or a dict.
         y_score: Scores for the positive class, higher meaning positive. Several as for `y_pred`.
         y_proba: {class: column}, or a matrix of rows by `labels`. Several models: a dict of those.
@@ -41,8 +41,9 @@ class Predictions:
 
     def __init__(self, data: Any = None, **columns: Unpack[Columns]) -> None:
         self._dataset = Dataset(data, columns)
-        for column in self._dataset.binding.columns.values():
-            column.require_present()
+        self._dataset.require_present()
+        if not self._dataset.models.has_targets:
+            return
         for model in self._dataset.models.scores:
             self._dataset.frame().pair(model, Kind.SCORES)
         for model in self._dataset.models.class_columns:

@@ -1,6 +1,7 @@
 """How many test rows do I need?"""
 
 import math
+from statistics import NormalDist
 from typing import Any, Unpack
 
 import numpy as np
@@ -13,9 +14,11 @@ from fastevals.inference.estimation import estimate
 from fastevals.inference.formulas import normal_quantile
 from fastevals.inference.measures import measure, plan, require_per_row
 from fastevals.inference.options import request_of
+from fastevals.inference.paired import contrast
 from fastevals.metrics._catalogue import Metrics, definitions_of
 from fastevals.results.result import Result
 from fastevals.results.rounding import percent
+from fastevals.studies._contrasts import contrasts_of, model_pairs
 from fastevals.studies._running import running
 from fastevals.studies._tidy import Rows, context_of, with_groups
 from fastevals.studies.predictions import dataset_of
@@ -28,6 +31,8 @@ def sample_size(
     *,
     margin: float,
     relative: bool = False,
+    baseline: str | None = None,
+    power: float = 0.8,
     metrics: Metrics = None,
     by: Any = None,
     level: float = 0.95,
@@ -37,7 +42,9 @@ def sample_size(
 ) -> Result:
     """The rows, and clusters, that an interval of ± `margin` needs, judging by these rows.
 
-    `relative` reads the margin as a share of the metric's value. The result has a row per metric,
+    With `baseline`, those needed for `compare` to detect a difference of `margin` from that model,
+    with probability `power`. `relative` reads the margin as a share of the metric's value, or the
+    baseline's. The result has a row per metric,
     with `rows` null where these rows cannot tell. Other arguments as for `evaluate`.
 
     >>> import fastevals as fe
@@ -47,24 +54,40 @@ def sample_size(
     [9604]
     """
     margin = require_between("margin", margin, 0, math.inf)
+    power = require_between("power", power, 0.5 - 1e-9, 1)
     request, definitions = request_of("analytic", level), definitions_of(metrics)
     with running(threads, progress):
         dataset = dataset_of(data, columns)
         planned, frame = plan(dataset.models, definitions), dataset.frame(by)
         require_per_row(planned, "sample_size")
         measures = measure(frame, planned.wanted)
-        rows = Rows(measures, estimate(measures, request))
+        z, baselines, scales = normal_quantile(level), None, measures
+        meaning = f"rows gives a {percent(level)} interval of about ± margin, on data like these."
+        if baseline is None:
+            rows = Rows(measures, estimate(measures, request))
+        else:
+            pairs = contrasts_of(
+                measures, model_pairs(dataset.models.names, baseline, False), metrics is not None
+            )
+            rows = Rows(
+                [own.model for own in pairs], [found for found, _ in contrast(pairs, request, None)]
+            )
+            baselines, scales = [baseline] * len(pairs), [own.baseline for own in pairs]
+            z += NormalDist().inv_cdf(power)
+            meaning = (
+                f"rows detects a difference of margin {percent(power)} of the time, "
+                f"in one test at the {percent(level)} level."
+            )
 
-        margins = [
-            margin * (np.abs(found.value) if relative else np.ones(1)) for found in rows.estimates
-        ]
-        z, units, sizes = normal_quantile(level), [], []
-        for measured, found, wanted in zip(measures, rows.estimates, margins, strict=True):
+        margins = [margin * (np.abs(own.value()) if relative else np.ones(1)) for own in scales]
+        units, sizes = [], []
+        for measured, found, wanted in zip(rows.measures, rows.estimates, margins, strict=True):
             design = measured.summary.design
             have = design.units_per_group[:, None, None]
             # Clustered intervals use t, which costs about z²/2 clusters more (Guenther, 1981).
             needed = np.ceil(
-                have * (z * found.std_error / wanted) ** 2 + design.clustered * z * z / 2
+                have * (z * found.std_error / wanted) ** 2
+                + design.clustered * normal_quantile(level) ** 2 / 2
             )
             unknown = ~(found.std_error > 0) | ~(needed < 2**53)
             found.note(
@@ -85,8 +108,7 @@ def sample_size(
         }
         clusters = rows.flat(units) * (1 if frame.design.clustered else np.nan)
         answer |= {"clusters": _whole(clusters), "note": known["note"]}
-        table = with_groups(frame, rows.index(0).ravel(), rows.keys() | answer)
-        meaning = f"rows gives a {percent(level)} interval of about ± margin, on data like these."
+        table = with_groups(frame, rows.index(0).ravel(), rows.keys(baselines) | answer)
         return Result(table, context_of(dataset, frame, planned, table).title(), [meaning])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastevals.columns.classes import HIT_OR_MISS
 from fastevals.columns.design import Design
-from fastevals.columns.pairs import Pair
+from fastevals.columns.pairs import Pair, pair_of
 from fastevals.kernels.class_probabilities import judge_rows
 from fastevals.summaries.class_statistics import Pooled
 from fastevals.summaries.counts import Counts
@@ -16,13 +16,13 @@ from fastevals.summaries.counts import Counts
 
 def chance_of_truth(pair: Pair) -> Pair:
     chance = judge_rows(pair.prediction, pair.truth)[0]
-    return Pair(lambda: (np.ones(len(chance), np.uint8), chance))
+    return pair_of(np.ones(len(chance), np.uint8), chance)
 
 
 def squared_distance(pair: Pair) -> Pair:
     """Halved for two classes, which makes it the Brier score of either one."""
     distance = judge_rows(pair.prediction, pair.truth)[1] / (2 if len(pair.classes) == 2 else 1)
-    return Pair(lambda: (np.zeros(len(distance)), distance))
+    return pair_of(np.zeros(len(distance)), distance)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,4 +40,4 @@ class AmongTop(Pooled):
         hit = (judge_rows(pair.prediction, pair.truth)[2] < min(self.k, len(pair.classes))).view(
             np.uint8
         )
-        return Counts(Pair(lambda: (np.ones(len(hit), np.uint8), hit), HIT_OR_MISS), design)
+        return Counts(pair_of(np.ones(len(hit), np.uint8), hit, HIT_OR_MISS), design)

@@ -9,7 +9,7 @@ import numpy as np
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.columns.design import Design
-from fastevals.columns.pairs import Pair
+from fastevals.columns.pairs import Pair, pair_of
 from fastevals.kernels.blocks import segment_of_each
 from fastevals.kernels.draws import Draws
 from fastevals.kernels.resampled_curve import SortedRows
@@ -42,11 +42,8 @@ class EachClass(Statistic):
 
 
 def one_class(pair: Pair, code: int) -> Pair:
-    return Pair(
-        lambda: (
-            (pair.truth == code).view(np.uint8),
-            np.ascontiguousarray(pair.prediction[:, code]),
-        )
+    return pair_of(
+        (pair.truth == code).view(np.uint8), np.ascontiguousarray(pair.prediction[:, code])
     )
 
 
@@ -58,7 +55,7 @@ class _AllClasses(Ranking):
         truth = (pair.truth[:, None] == np.arange(self._classes)).view(np.uint8).ravel()
         rows = np.arange(design.size, dtype=np.uint32).repeat(self._classes)
         super().__init__(
-            Pair(lambda: (truth, pair.prediction.ravel())),
+            pair_of(truth, pair.prediction.ravel()),
             design.take(rows, design.offsets * self._classes),
         )
 

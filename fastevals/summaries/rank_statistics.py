@@ -132,7 +132,7 @@ class WidestGap(RankStatistic):
     """The largest distance between the two classes' distributions of scores."""
 
     smooth = False
-    _SMALL_CLASS = 50
+    _SMALL_CLASS = 150
 
     def notes(self, ranking: Ranking) -> list[Note]:
         small = ranking.class_sizes().min(axis=0) < self._SMALL_CLASS

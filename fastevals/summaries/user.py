@@ -12,7 +12,7 @@ import numpy as np
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.columns.design import Design
-from fastevals.columns.pairs import Pair
+from fastevals.columns.pairs import Pair, pair_of
 from fastevals.kernels.draws import Draws, weights_of
 from fastevals.summaries.base import Resampler, Summary, Values, by_group
 
@@ -51,7 +51,7 @@ class Losses:
                 f"but gave {losses.dtype} of shape {losses.shape}. For a function that returns one "
                 "number in all, use fe.metrics.from_function."
             )
-        return Pair(lambda: (np.zeros(len(losses)), np.ascontiguousarray(losses, float)))
+        return pair_of(np.zeros(len(losses)), np.ascontiguousarray(losses, float))
 
 
 class Called(Summary):

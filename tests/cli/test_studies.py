@@ -73,3 +73,15 @@ def test_class_probabilities(command):
 def test_pictures(command, line):
     assert command(f"{line} --plot picture.png")[::2] == (0, "")
     assert Path("picture.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_compare_and_drift(command):
+    assert json.loads(command(f"compare {LATE} --format json")[1]) == rows(fe.compare(SCORES))
+    assert "overlap_false_positives" in command(f"compare {LATE} --agreement --plot alike.png")[1]
+    out = command(
+        f"drift {LATE} --time date --every month --reference 2013-04 "
+        "2013-05 --format json --plot d.png"
+    )[1]
+    expected = fe.drift(SCORES, time="date", every="month", reference=("2013-04-01", "2013-05-31"))
+    assert [row["change"] for row in json.loads(out)] == expected.to_arrow()["change"].to_pylist()
+    assert "psi" in command("drift FLIGHTS --y-score p_boosted --every 5000")[1]

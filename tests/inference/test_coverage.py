@@ -3,7 +3,7 @@
 import pytest
 
 import fastevals as fe
-from benchmarks.coverage import METRICS, coverage
+from benchmarks.coverage import METRICS, WATCHED, coverage, drift_alarms, false_alarms
 from tests.samples import RESAMPLED
 
 
@@ -22,3 +22,12 @@ def test_bootstrap_intervals_hold(method):
     interval = fe.Bootstrap(400, method=method)
     found = coverage("numbers", "balanced", 200, ["mae", "bias"], 1000, interval, 1_000_000)
     assert all(92.5 < held < 97.5 for held, _ in found.values())
+
+
+@pytest.mark.parametrize("setting", ["balanced", "clustered"])
+@pytest.mark.parametrize("kind", WATCHED)
+def test_false_alarms_are_rare(kind, setting):
+    assert all(2 < rate < 8 for rate in false_alarms(kind, setting, WATCHED[kind], 600).values())
+    assert all(
+        rate < 8 for rate in drift_alarms(kind, setting, WATCHED[kind], 400, 5, 400).values()
+    )

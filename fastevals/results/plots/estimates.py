@@ -39,6 +39,8 @@ def plot_intervals(table: pa.Table, keys: Sequence[str], xlabel: str, ax: Any) -
         range(shown),
         [", ".join(style.text(part, 28) for part in name) for name in list(places)[:shown]],
     )
+    if "verdict" in table.column_names:
+        ax.axvline(0, **style.GUIDE)
     ax.set_ylim(shown - 0.5, -0.5)
     if shown < len(places):
         ax.set_title(f"The first {shown} of {len(places):,}", fontsize="medium")

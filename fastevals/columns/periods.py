@@ -1,0 +1,135 @@
+"""Cutting rows into periods of time, or into blocks."""
+
+import datetime as dt
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fastevals._errors import InputError, require_choice, require_whole
+from fastevals._types import Array
+from fastevals.columns.arrays import as_values, is_text
+from fastevals.columns.column import Column
+
+MOST_PERIODS = 100_000
+_UNITS = {"hour": "h", "day": "D", "week": "W", "month": "M", "year": "Y"}
+# NumPy's weeks start on Thursday, and ISO's on Monday.
+_TO_THURSDAY = np.timedelta64(3, "D")
+_ISO = r"^\d{4}-\d\d(-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?)?)?$"
+
+
+@dataclass(frozen=True)
+class Periods:
+    """Each row's period, or -1 where its time is missing, and each period's start."""
+
+    codes: Array
+    starts: pa.Array
+
+
+def clock_times(column: Column) -> Array:
+    """Numbers as they are, or else what the local clock showed, with NaN or NaT where missing."""
+    import pyarrow.compute as pc
+
+    values = column.values
+    if isinstance(values, np.ndarray):
+        return values
+    if is_text(values.type):
+        distinct = pc.utf8_trim_whitespace(column.encoded.values)
+        local = pc.replace_substring_regex(
+            distinct, r"(:\d\d(?:\.\d+)?) ?(Z|UTC|[-+]\d\d(:?\d\d)?)$", r"\1"
+        )
+        unreadable = ~pc.match_substring_regex(local, _ISO).fill_null(True).to_numpy(False)
+        if unreadable.any():
+            column.refuse(
+                column.encoded.recoded(unreadable, 2).astype(bool),
+                "text that is not an ISO date",
+                "Day and month can be told apart only as year-month-day: write 2013-04-03.",
+            )
+        try:
+            times = np.array(local.fill_null("NaT").to_pylist(), "M8[us]")
+        except ValueError as error:
+            raise InputError(f"{column.name} has a date that does not exist: {error}") from error
+        return np.asarray(times[column.encoded.recoded(np.arange(len(times)), len(times))])
+    if pa.types.is_timestamp(values.type):
+        values = pc.local_timestamp(values)
+    if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
+        return np.asarray(values.to_numpy().astype("M8[us]"))
+    if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+        return np.asarray(values.to_numpy())
+    raise InputError(
+        f"{column.name} holds {values.type}, but must hold dates, timestamps, ISO text or numbers."
+    )
+
+
+def periods_of(times: Array | None, every: Any, size: int) -> Periods:
+    present = np.ones(size, bool) if times is None else ~np.isnan(times)
+    if not present.any():
+        raise InputError("time is missing in every row. Check the column.")
+    if isinstance(every, Integral):
+        rows = np.flatnonzero(present)
+        codes, step = np.full(size, -1), require_whole("every", every, 1)
+        codes[rows if times is None else rows[np.argsort(times[rows], kind="stable")]] = (
+            np.arange(len(rows)) // step
+        )
+        return Periods(codes, pa.array(np.arange(_checked(int(codes.max()) + 1))))
+    require_choice("every", every, _UNITS)
+    if times is None or times.dtype.kind != "M":
+        raise InputError(
+            f"every={every!r} needs time= to hold dates. For blocks of rows, give every a number."
+        )
+    shift = _TO_THURSDAY * (every == "week")
+    floors = (times + shift).astype(f"M8[{_UNITS[every]}]")
+    first = floors[present].min()
+    codes = np.where(present, (floors - first).astype(np.int64), -1)
+    starts = (first + np.arange(_checked(int(codes.max()) + 1))).astype("M8[s]") - shift
+    return Periods(codes, pa.array(starts if every == "hour" else starts.astype("M8[D]")))
+
+
+def _checked(periods: int) -> int:
+    if periods > MOST_PERIODS:
+        raise InputError(
+            f"That makes {periods:,} periods, and the limit is {MOST_PERIODS:,}. "
+            "Use longer ones, or look for a stray date."
+        )
+    return periods
+
+
+def within(times: Array | None, span: Any) -> Array:
+    """The rows from a start to an end, both included. An end that is a date includes its day."""
+    if times is None or not isinstance(span, tuple | list) or len(span) != 2:
+        raise InputError("reference is a Predictions or, with time=, a pair (start, end).")
+    inside = ~np.isnan(times)
+    start, end = span
+    if start is not None:
+        inside &= times >= _moment(start, times)
+    if end is not None and times.dtype.kind == "M":
+        inside &= times.astype(f"M8[{_precision(end)}]") <= _moment(end, times)
+    elif end is not None:
+        inside &= times <= _moment(end, times)
+    return np.asarray(inside)
+
+
+def _precision(end: Any) -> str:
+    if isinstance(end, str):
+        return {7: "M", 10: "D"}.get(len(end.strip()), "us")
+    if isinstance(end, np.datetime64):
+        return str(np.datetime_data(end.dtype)[0])
+    return "us" if isinstance(end, dt.datetime) else "D"
+
+
+def _moment(given: Any, times: Array) -> Any:
+    if (
+        times.dtype.kind != "M"
+        and isinstance(given, str)
+        and given.lstrip("-").replace(".", "", 1).isdecimal()
+    ):
+        return float(given)
+    one = np.array([given]) if isinstance(given, np.generic) else [given]
+    (moment,) = clock_times(Column("reference", as_values(one, "reference")))
+    if (moment.dtype.kind == "M") != (times.dtype.kind == "M"):
+        raise InputError(
+            f"reference has {given!r}, which is not of the same kind as time. Write it alike."
+        )
+    return moment

@@ -1,0 +1,48 @@
+"""Choosing which models to set against which."""
+
+from itertools import combinations
+
+from fastevals._errors import InputError, listing, suggestion
+from fastevals.inference.measures import Measure
+from fastevals.inference.paired import Contrast
+
+
+def model_pairs(models: list[str], baseline: str | None, all_pairs: bool) -> list[tuple[str, str]]:
+    """(model, baseline). Among all pairs, the earlier model is the baseline."""
+    if len(models) < 2:
+        raise InputError(
+            "A comparison needs two or more models. Give y_pred or y_score as a list of column "
+            "names, or a dict of name to column."
+        )
+    if baseline is not None and all_pairs:
+        raise InputError("Give baseline or all_pairs, not both.")
+    if all_pairs:
+        return [(later, earlier) for earlier, later in combinations(models, 2)]
+    if baseline is not None and baseline not in models:
+        raise InputError(
+            f"baseline={baseline!r} is not one of the models.{suggestion(baseline, models)} "
+            f"They are {listing(models)}."
+        )
+    baseline = models[0] if baseline is None else baseline
+    return [(model, baseline) for model in models if model != baseline]
+
+
+def contrasts_of(
+    measures: list[Measure], pairs: list[tuple[str, str]], named: bool
+) -> list[Contrast]:
+    """The metrics that both models have. Those that were `named` must be among them."""
+    by_model: dict[str, dict[str, Measure]] = {model: {} for pair in pairs for model in pair}
+    for measure in measures:
+        by_model[measure.model][measure.metric.name] = measure
+    found = []
+    for model, baseline in pairs:
+        own, other = by_model[model], by_model[baseline]
+        shared = [name for name in own if name in other]
+        if not shared or (named and own.keys() != other.keys()):
+            raise InputError(
+                f"{model!r} and {baseline!r} cannot be measured on the same metrics. "
+                "Compare scores "
+                "with scores, or ask for class metrics only."
+            )
+        found += [Contrast(own[name], other[name]) for name in shared]
+    return found
