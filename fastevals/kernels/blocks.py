@@ -23,19 +23,19 @@ MOST_TASK_ROWS = 1 << 21
 _MOST_LANE_OPERATIONS = 1 << 26
 
 
-def _task_edges(rows: int) -> list[int]:
+def task_edges(rows: int) -> list[int]:
     tasks = max(min(thread_count(), rows // LEAST_TASK_ROWS), rows // MOST_TASK_ROWS, 1)
     return [rows * task // tasks for task in range(tasks + 1)]
 
 
 def over_rows(task: Callable[[slice], Result], rows: int) -> list[Result]:
     """Run `task` on slices that cover `rows`, for work whose result ignores where they fall."""
-    return run(task, [slice(*edges) for edges in pairwise(_task_edges(rows))])
+    return run(task, [slice(*edges) for edges in pairwise(task_edges(rows))])
 
 
 def over_segments(task: Callable[[int, int], object], offsets: Array) -> None:
     """Run `task(first, last)` on ranges of whole segments, with about equal numbers of rows."""
-    edges = _task_edges(int(offsets[-1]))
+    edges = task_edges(int(offsets[-1]))
     if len(edges) == 2:
         task(0, len(offsets) - 1)
         return

@@ -1,8 +1,8 @@
 """The one sort: rows by group, then by descending value, with ties marked.
 
-NumPy's SIMD sort of plain integers is about three times as fast as its argsort, so each row is
-packed into one integer: group, leading bits of the value's key, class, row number. The few rows
-whose values differ only in the bits that did not fit are sorted again on those bits.
+Plain integers sort about three times as fast as rows by a key, so each row is packed into one
+integer: group, leading bits of the value's key, class, row number. The few rows whose values
+differ only in the bits that did not fit are sorted again on those bits.
 """
 
 from typing import NamedTuple
@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.blocks import LEAST_TASK_ROWS, Blocks, offsets_of, over_rows
+from fastevals.kernels.blocks import Blocks, offsets_of, over_rows
 from fastevals.kernels.jit import Out, kernel
 from fastevals.kernels.keys import Extent, extent, key_bits, key_of
-from fastevals.kernels.pool import run, thread_count
+from fastevals.kernels.sorting import sort_segments
 
 _CLASH = 2
 
@@ -41,8 +41,8 @@ def _order(
     bits: Array, magnitude: int, positive: Array, offsets: Array, high: int, key_width: int
 ) -> Ordering:
     size = len(bits)
-    row_width = (size - 1).bit_length()
-    kept = min(key_width, 62 - row_width - (len(offsets) - 2).bit_length())
+    row_width, group_width = (size - 1).bit_length(), (len(offsets) - 2).bit_length()
+    kept = min(key_width, 62 - row_width - group_width)
     dropped = key_width - kept
 
     packed = np.empty(size, np.int64)
@@ -52,7 +52,7 @@ def _order(
         )
     )
     if not np.all(packed[:64][:-1] < packed[:64][1:]) or not np.all(packed[:-1] < packed[1:]):
-        _sort(packed)
+        packed = sort_segments(packed, offsets, group_width + kept + 1 + row_width)
 
     found = Ordering(
         np.empty(size, np.uint32), np.empty(size, np.uint8), np.empty(size, np.uint8), offsets
@@ -72,18 +72,6 @@ def _order(
         found.positive[at] = again.positive
         found.ends_tie[at] = again.ends_tie
     return found
-
-
-def _sort(packed: Array) -> None:
-    def halves(part: Array) -> tuple[Array, Array]:
-        middle = len(part) // 2
-        part.partition(middle)
-        return part[:middle], part[middle:]
-
-    parts = [packed]
-    while len(parts) < thread_count() and len(parts[0]) >= 2 * LEAST_TASK_ROWS:
-        parts = [half for pair in run(halves, parts) for half in pair]
-    run(np.ndarray.sort, parts)
 
 
 def _clashing_runs(packed: Array, ends_tie: Array, low_width: int) -> tuple[Array, Array]:

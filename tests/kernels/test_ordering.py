@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from fastevals.kernels.curve import trace
 from fastevals.kernels.keys import extent
 from fastevals.kernels.ordering import order_descending
+from fastevals.kernels.sorting import sort_segments
 from tests import naive
 
 
@@ -64,3 +65,21 @@ def test_curve_matches_counting_at_every_threshold(rows):
     ordering = order_descending(scores, np.array([0, len(rows)]), positive.astype(np.uint8))
     curve = trace(ordering, weight[ordering.rows].astype(float))
     np.testing.assert_array_equal(curve[:2], naive.curve(positive, scores, weight))
+
+
+@pytest.mark.parametrize("groups", [1, 3, 500])
+@pytest.mark.parametrize("shape", ["uniform", "skewed", "tied", "clumped", "falling"])
+def test_the_sort_matches_numpy(shape, groups):
+    rng, size = np.random.default_rng(0), 150_000
+    values = {
+        "uniform": lambda: rng.integers(0, 2**50, size),
+        "skewed": lambda: (2 ** rng.uniform(0, 50, size)).astype(np.int64),
+        "tied": lambda: rng.integers(0, 3, size) << 40,
+        "clumped": lambda: (rng.integers(0, 40, size) << 44) + rng.integers(0, 5000, size),
+        "falling": lambda: np.arange(size)[::-1] << 20,
+    }[shape]()
+    group = np.sort(rng.integers(0, groups, size))
+    values |= group << 50
+    offsets = group.searchsorted(np.arange(groups + 1))
+    found = sort_segments(values.copy(), offsets, 50 + groups.bit_length())
+    assert np.array_equal(found, np.sort(values))
