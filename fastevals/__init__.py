@@ -1,11 +1,12 @@
 """How good is this model, and how sure are we?
 
-The public interface is the names in `__all__`, here and in `fastevals.metrics` and
-`fastevals.datasets`. Every other module is private.
+The public interface is the names in `__all__`, here and in the modules `metrics`, `datasets`,
+`dask` and `spark`. Every other module is private.
 """
 
 from fastevals import datasets, metrics
 from fastevals._errors import InputError
+from fastevals.batch.accumulator import Accumulator
 from fastevals.inference.options import Bootstrap
 from fastevals.results.estimate import Estimate
 from fastevals.results.report import Report
@@ -25,6 +26,7 @@ from fastevals.studies.sweep import sweep
 __version__ = "0.1.0"
 
 __all__ = [
+    "Accumulator",
     "Bootstrap",
     "BootstrapSplit",
     "Estimate",

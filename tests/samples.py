@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fastevals.metrics._catalogue import CATALOGUE, definition_of
 
@@ -64,3 +65,15 @@ def numbers(report, names=NUMBERS):
 
 def assert_alike(a, b, names=NUMBERS, rtol=1e-9):
     np.testing.assert_allclose(numbers(a, names), numbers(b, names), rtol=rtol, atol=1e-12)
+
+
+def assert_same(result, expected, rtol=1e-8):
+    """Every column: floats to rounding, and the rest exactly."""
+    found, wanted = result.to_arrow(), expected.to_arrow()
+    assert found.column_names == wanted.column_names
+    for name in wanted.column_names:
+        if pa.types.is_floating(wanted[name].type):
+            np.testing.assert_allclose(found[name], wanted[name], rtol, 1e-10, err_msg=name)
+        else:
+            assert found[name].to_pylist() == wanted[name].to_pylist(), name
+    assert getattr(result, "dropped", 0) == getattr(expected, "dropped", 0)

@@ -14,7 +14,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from cyclopts import CycloptsError
 
     # Importing them registers their commands.
-    from fastevals.cli import comparisons, evaluation, runs, thresholds  # noqa: F401
+    from fastevals.cli import batch, comparisons, evaluation, runs, thresholds  # noqa: F401
     from fastevals.cli.app import app
     from fastevals.results.view import visible
 

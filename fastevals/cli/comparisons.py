@@ -18,6 +18,7 @@ from fastevals.cli.flags import (
     Several,
     Threads,
 )
+from fastevals.cli.gate import Require, status
 from fastevals.cli.output import OUTPUT, OutputFlags, Plot, save_plot
 
 
@@ -35,8 +36,9 @@ def compare(
     intervals: IntervalFlags = INTERVALS,
     out: OutputFlags = OUTPUT,
     plot: Plot = None,
+    require: Require = None,
     threads: Threads = None,
-) -> None:
+) -> int:
     """Whether each model is better than the baseline.
 
     Parameters
@@ -61,6 +63,7 @@ def compare(
     shown = found.agreement if agreement else found
     out.show(shown)
     save_plot(plot, shown.plot)
+    return status(found, require)
 
 
 @app.command

@@ -15,6 +15,7 @@ from fastevals.cli.flags import (
     Threads,
     listed,
 )
+from fastevals.cli.gate import Require, status
 from fastevals.cli.output import OUTPUT, OutputFlags, Plot, save_plot
 
 
@@ -30,8 +31,9 @@ def evaluate(
     out: OutputFlags = OUTPUT,
     plot: Plot = None,
     plot_kind: Literal["intervals", "predicted", "residuals"] = "intervals",
+    require: Require = None,
     threads: Threads = None,
-) -> None:
+) -> int:
     """Each model's metrics, with confidence intervals."""
     keywords = columns.keywords() | intervals.keywords()
     report = fe.evaluate(paths, metrics=metric, by=by, threads=threads, **keywords)
@@ -40,6 +42,7 @@ def evaluate(
         save_plot(plot, report.plot)
     else:
         save_plot(plot, lambda: fe.Predictions(paths, **columns.keywords()).plot(plot_kind))
+    return status(report, require)
 
 
 @app.command

@@ -8,9 +8,14 @@ from cyclopts import Parameter
 from fastevals._errors import InputError
 from fastevals.columns.classes import Spelled
 from fastevals.columns.keywords import UNNAMED_MODEL
-from fastevals.inference.options import Bootstrap
+from fastevals.inference.options import ANALYTIC, Bootstrap, Interval
 
-Paths = Annotated[list[str], Parameter(help="Parquet, Arrow or CSV files, read as one table.")]
+Paths = Annotated[
+    list[str],
+    Parameter(
+        help="Files, globs or folders, read as one table. Without column flags, state files."
+    ),
+]
 Several = list[str] | None
 MetricNames = Annotated[
     Several, Parameter(help="A metric, such as roc_auc or 'cost(fp=1, fn=4)'. Repeat for several.")
@@ -49,8 +54,8 @@ class ColumnFlags:
     """A column of how many identical rows each row stands for."""
     cluster: str | None = None
     """A column whose shared values mark rows that are not independent."""
-    missing: Literal["error", "drop"] = "error"
-    """What to do about rows with a missing value."""
+    missing: Literal["error", "drop"] | None = None
+    """What to do about rows with a missing value. Default: error."""
 
     def keywords(self) -> dict[str, Any]:
         given = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -74,11 +79,9 @@ def _class_columns(given: list[str]) -> dict[str, dict[str, str]]:
 
 @Parameter(name="*", group="Intervals")
 @dataclass(frozen=True, kw_only=True)
-class IntervalFlags:
+class MethodFlags:
     interval: Literal["analytic", "wald", "bootstrap", "none"] | None = None
     """The kind of interval. Default: the best closed form."""
-    level: float = 0.95
-    """The confidence level."""
     bootstrap: int | None = None
     """Bootstrap with this many replicates."""
     method: Literal["bca", "percentile", "basic", "studentized"] | None = None
@@ -90,7 +93,7 @@ class IntervalFlags:
     seed: int | None = None
     """The bootstrap's seed. Default: 0."""
 
-    def keywords(self) -> dict[str, Any]:
+    def chosen(self) -> Interval:
         options: dict[str, Any] = {
             name: getattr(self, name)
             for name in ("method", "scheme", "strata", "seed")
@@ -101,13 +104,22 @@ class IntervalFlags:
                 f"--bootstrap does not go with --interval {self.interval}. Leave one out."
             )
         if self.bootstrap is not None:
-            return {"interval": Bootstrap(self.bootstrap, **options), "level": self.level}
+            return Bootstrap(self.bootstrap, **options)
         if self.interval == "bootstrap":
-            return {"interval": Bootstrap(**options), "level": self.level}
+            return Bootstrap(**options)
         if options:
             raise InputError(f"--{next(iter(options))} sets up a bootstrap. Add --bootstrap 2000.")
-        interval = None if self.interval == "none" else self.interval or "analytic"
-        return {"interval": interval, "level": self.level}
+        return None if self.interval == "none" else self.interval or ANALYTIC
 
 
-COLUMNS, INTERVALS = ColumnFlags(), IntervalFlags()
+@Parameter(name="*", group="Intervals")
+@dataclass(frozen=True, kw_only=True)
+class IntervalFlags(MethodFlags):
+    level: float = 0.95
+    """The confidence level."""
+
+    def keywords(self) -> dict[str, Any]:
+        return {"interval": self.chosen(), "level": self.level}
+
+
+COLUMNS, METHODS, INTERVALS = ColumnFlags(), MethodFlags(), IntervalFlags()

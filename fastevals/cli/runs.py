@@ -8,6 +8,7 @@ import fastevals as fe
 from fastevals._errors import InputError
 from fastevals.cli.app import app
 from fastevals.cli.flags import Paths, Several
+from fastevals.cli.gate import Require, status
 from fastevals.cli.output import OUTPUT, OutputFlags, Plot, save_plot
 
 
@@ -28,7 +29,8 @@ def compare_runs(
     out: OutputFlags = OUTPUT,
     plot: Plot = None,
     plot_kind: Literal["runs", "folds", "qq"] = "runs",
-) -> None:
+    require: Require = None,
+) -> int:
     """Which training procedure is better, over folds or seeds.
 
     Parameters
@@ -68,6 +70,7 @@ def compare_runs(
     }
     out.show(tables[show or ("comparison" if len(found) else "distribution")])
     save_plot(plot, lambda: found.plot(plot_kind))
+    return status(found, require)
 
 
 def _direction(given: list[str]) -> Any:

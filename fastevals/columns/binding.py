@@ -17,7 +17,15 @@ from fastevals.columns.probabilities import probability_columns
 from fastevals.columns.sources import Source, open_source
 
 MOST_ROWS = 2**31 - 1
-_NUMERIC_KEYWORDS = {"y_score", "y_proba", "sample_weight", "count"}
+NUMERIC_KEYWORDS = {"y_score", "y_proba", "sample_weight", "count"}
+
+
+class NoRows(InputError):
+    """Nothing is left to evaluate, which is an error everywhere but in one batch of many."""
+
+    def __init__(self, message: str, dropped: int = 0) -> None:
+        super().__init__(message)
+        self.dropped = dropped
 
 
 class Slot(NamedTuple):
@@ -62,14 +70,17 @@ class Binding:
 
 def bind(data: Any, keywords: Columns) -> Binding:
     source = None if data is None else open_source(data)
-    columns = _fetch(source, _slots(keywords, source is not None))
+    columns = _fetch(source, slots_of(keywords, source is not None))
     size = len(next(iter(columns.values())))
     _require_size(columns, size)
-    if not 0 < size <= MOST_ROWS:
+    if not size:
+        raise NoRows(
+            "There are no rows to evaluate. Check the filter or the file that they came from."
+        )
+    if size > MOST_ROWS:
         raise InputError(
-            f"There are {size:,} rows, and one call takes at least 1 and at most {MOST_ROWS:,}."
-            if size
-            else "There are no rows to evaluate. Check the filter or the file that they came from."
+            f"There are {size:,} rows, and the limit in memory is {MOST_ROWS:,}. "
+            "Feed them to an fe.Accumulator in batches."
         )
     missing = keywords.get("missing", "error")
     require_choice("missing", missing, ("error", "drop"))
@@ -78,7 +89,7 @@ def bind(data: Any, keywords: Columns) -> Binding:
     )
 
 
-def _slots(keywords: Mapping[str, Any], has_data: bool) -> dict[Slot, Any]:
+def slots_of(keywords: Mapping[str, Any], has_data: bool) -> dict[Slot, Any]:
     slots = {} if keywords.get("y_true") is None else {Slot("y_true"): keywords["y_true"]}
     for keyword in ("y_pred", "y_score"):
         models = named_columns(keyword, keywords.get(keyword), UNNAMED_MODEL, has_data)
@@ -125,7 +136,7 @@ def _typed(columns: dict[Slot, Column]) -> dict[Slot, Column]:
     typed = dict(zip(compared, as_outcomes([columns[slot] for slot in compared]), strict=True))
     for slot, column in columns.items():
         if slot not in typed:
-            numeric = slot.keyword in _NUMERIC_KEYWORDS
+            numeric = slot.keyword in NUMERIC_KEYWORDS
             typed[slot] = as_numbers(column) if numeric else as_keys(column)
     return typed
 
@@ -145,22 +156,25 @@ def _rows_to_use(columns: dict[Slot, Column], drop: bool) -> tuple[Array | None,
     absent = _any([np.asarray(column.values) == 0 for column in weights])
     if absent is not None and absent.all():
         names = " or ".join(column.name for column in weights)
-        raise InputError(f"{names} is zero in every row. At least one weight must be positive.")
+        raise NoRows(f"{names} is zero in every row. At least one weight must be positive.")
     incomplete = _any([missing_rows(column.values) for column in columns.values()] if drop else [])
     unused = _any([absent, incomplete])
     if unused is None:
         return None, 0
-    if unused.all():
-        raise InputError(
-            'No rows are left after missing="drop": each has a missing value in some column. '
-            "Check for a column that is empty."
-        )
-    dropped = unused if absent is None else unused & ~absent
+    incomplete = unused if absent is None else unused & ~absent
     counts = np.asarray(columns[Slot("count")].values) if Slot("count") in columns else None
     if counts is None or counts.dtype.kind not in "iuf":
-        return np.flatnonzero(~unused), int(np.count_nonzero(dropped))
-    lost = counts[dropped]
-    return np.flatnonzero(~unused), int(np.where((lost > 0) & (lost < 2**53), lost, 1).sum())
+        dropped = int(np.count_nonzero(incomplete))
+    else:
+        lost = counts[incomplete]
+        dropped = int(np.where((lost > 0) & (lost < 2**53), lost, 1).sum())
+    if unused.all():
+        raise NoRows(
+            'No rows are left after missing="drop": each has a missing value in some column. '
+            "Check for a column that is empty.",
+            dropped,
+        )
+    return np.flatnonzero(~unused), dropped
 
 
 def _any(masks: list[Array | None]) -> Array | None:

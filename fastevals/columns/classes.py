@@ -1,12 +1,13 @@
 """The classes of a task: which there are, their order, and the positive one."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from fastevals._errors import InputError, listing
 from fastevals._lazy import lazy
@@ -18,11 +19,15 @@ MOST_CLASSES = 1_000_000
 
 @dataclass(frozen=True)
 class Classes:
-    """`declared` means that the user listed the labels, so that averages include unseen ones."""
+    """`declared` means that the user listed the labels, so that averages include unseen ones.
+
+    Classes `by_place` are a negative and a positive one, whose labels are only their names.
+    """
 
     labels: tuple[Any, ...]
     positive: int | None
     declared: bool = False
+    by_place: bool = False
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -40,11 +45,11 @@ class Classes:
         others = [label for code, label in enumerate(self.labels) if code != self.positive]
         positive = self.labels[self.positive]
         if len(others) == 1:
-            return Classes((others[0], positive), 1, self.declared)
-        return Classes((f"not {positive}", positive), 1)
+            return Classes((others[0], positive), 1, self.declared, by_place=True)
+        return Classes((f"not {positive}", positive), 1, by_place=True)
 
 
-HIT_OR_MISS = Classes((False, True), 1)
+HIT_OR_MISS = Classes((False, True), 1, by_place=True)
 
 
 def plain(label: Any) -> Any:
@@ -69,11 +74,22 @@ def like(label: Any, example: Any) -> Any:
 
 
 def distinct(column: Column) -> list[Any]:
-    return _listed(column, column.encoded.values)
+    return listed_labels(column, column.encoded.values)
 
 
-def _listed(column: Column, values: Any) -> list[Any]:
+def listed_labels(column: Column, values: Any) -> list[Any]:
     return [plain(value) for value in values.tolist()] if column.is_float else list(values.tolist())
+
+
+def label_array(labels: Sequence[Any]) -> pa.Array:
+    """Labels in their own type or, where types differ, as text."""
+    kinds = {type(label) for label in labels if label is not None}
+    if kinds and (len(kinds) == 1 or kinds == {int, float}):
+        try:
+            return pa.array(labels)
+        except OverflowError:
+            return pa.array(labels, pa.uint64())
+    return pa.array([None if label is None else str(label) for label in labels], pa.string())
 
 
 def is_binary(labels: Iterable[Any]) -> bool:
@@ -88,12 +104,12 @@ def find_classes(
     `scored` are the classes that have a column of probabilities.
     """
     columns = list(found_in)
-    declared = None if labels is None else _declared(labels)
+    declared = None if labels is None else declared_labels(labels)
     seen = [_checked(column, values, declared) for column, values in found_in.items()]
     positive = like(positive, seen[0][0])
     if not isinstance(positive, str | int | float | None):
         raise InputError(f"positive must be one class, not {positive!r}.")
-    declared = declared and _declared([like(label, seen[0][0]) for label in declared])
+    declared = declared and declared_labels([like(label, seen[0][0]) for label in declared])
 
     named = [(column.name, values[0]) for column, values in zip(columns, seen, strict=True)]
     named += [("labels", label) for label in declared or ()]
@@ -117,7 +133,7 @@ def find_classes(
     return Classes(tuple(found), _positive_code(found, positive), declared is not None)
 
 
-def _declared(labels: Any) -> list[Any]:
+def declared_labels(labels: Any) -> list[Any]:
     if isinstance(labels, str | bytes) or not isinstance(labels, Iterable):
         raise InputError(f"labels must be a list of classes, not {labels!r}.")
     listed = [plain(v) for v in (labels.tolist() if hasattr(labels, "tolist") else labels)]
@@ -144,7 +160,7 @@ def _checked(column: Column, values: Any, declared: list[Any] | None) -> list[An
             f"{column.name} has {len(values):,} distinct values, and the limit is "
             f'{MOST_CLASSES:,} classes. If they are numbers, use task="regression".'
         )
-    found = _listed(column, values)
+    found = listed_labels(column, values)
     if not isinstance(found[0], str | int | float):
         raise InputError(
             f"{column.name} holds {type(found[0]).__name__} values, but classes must be text, "

@@ -17,11 +17,13 @@ from fastevals.columns.weights import checked_counts, scaled_weights
 class Dataset:
     """Checks that would cost a pass over the predictions wait for the kernel that reads them."""
 
-    def __init__(self, data: Any, keywords: Columns) -> None:
+    binned = False
+
+    def __init__(self, data: Any, keywords: Columns, partial: bool = False) -> None:
         require_known(keywords)
         self._keywords = keywords
         self.binding = data if isinstance(data, Binding) else bind(data, keywords)
-        self.models = Models(self.binding, keywords)
+        self.models = Models(self.binding, keywords, partial)
         self._whole = Frame(self._design(), self.models.pair)
 
     def without_targets(self) -> "Dataset":

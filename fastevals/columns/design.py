@@ -15,7 +15,8 @@ class Design:
     """Rows lie group after group, at `offsets`, and no group is empty.
 
     A unit is what varies independently: a row or, with clusters, a cluster's rows in one group.
-    `weight` is the user's divided by `weight_scale`, and `cluster` holds codes.
+    `weight` is the user's divided by `weight_scale`, and `cluster` holds codes. `pooled` rows stand
+    for sums of rows that are gone, so that they can take Poisson weights only.
     """
 
     offsets: Array
@@ -23,6 +24,7 @@ class Design:
     count: Array | None = None
     cluster: Array | None = None
     weight_scale: float = 1.0
+    pooled: bool = False
 
     @property
     def size(self) -> int:
@@ -72,7 +74,7 @@ class Design:
 
     @lazy
     def rows_per_group(self) -> Array:
-        return self.group_totals(self.count)
+        return np.rint(self.group_totals(self.count))
 
     @lazy
     def units_per_group(self) -> Array:

@@ -18,12 +18,16 @@ Remembered = TypeVar("Remembered")
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """`keys` has each group's `by` values. `rows` are the bound rows' numbers, if reordered."""
+    """`keys` has each group's `by` values. `rows` are the bound rows' numbers, if reordered.
+
+    A frame of an accumulated state has no rows, and gives its measures through `stored`.
+    """
 
     design: Design
     make_pair: Callable[[str, Kind], Pair]
     keys: dict[str, pa.Array] = field(default_factory=dict)
     rows: Array | None = None
+    stored: Callable[[Any], list[Any]] | None = None
     _memory: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def remember(

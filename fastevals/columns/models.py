@@ -22,9 +22,13 @@ _MOST_UNASKED_CLASSES = 1000
 
 
 class Models:
-    """The targets and every model's columns."""
+    """The targets and every model's columns.
 
-    def __init__(self, binding: Binding, keywords: Columns) -> None:
+    `partial` rows are one batch of many, so nothing is concluded from the values that they lack.
+    """
+
+    def __init__(self, binding: Binding, keywords: Columns, partial: bool = False) -> None:
+        self._partial = partial
         self._truth = binding.columns.get(Slot("y_true"))
         self.has_targets = self._truth is not None
         self.predicted, self.scores = binding.under("y_pred"), binding.under("y_score")
@@ -90,15 +94,17 @@ class Models:
             return self._task or "classification"
         if implied:
             return implied
+        if self._partial:
+            return self.task_without_targets()
         if floats := [column for column in self.predicted.values() if column.is_float]:
-            if self._binary_targets():
+            if self.binary_targets():
                 raise InputError(
                     f"{floats[0].name} holds floats, but the targets are only 0 and 1. Pass "
                     'probabilities or scores as y_score; otherwise say task="classification" or '
                     'task="regression".'
                 )
             return "regression"
-        for column, values in self._distinct.items():
+        for column, values in self.seen.items():
             if isinstance(column.values, np.ndarray) and len(values) > _MOST_UNASKED_CLASSES:
                 raise InputError(
                     f"{column.name} has {len(values):,} distinct numbers, which are "
@@ -106,7 +112,7 @@ class Models:
                 )
         return "classification"
 
-    def _binary_targets(self) -> bool:
+    def binary_targets(self) -> bool:
         values = self.truth.values
         looks_binary = isinstance(values, np.ndarray) and is_binary(values[:64].tolist())
         return (
@@ -143,7 +149,8 @@ class Models:
         return found
 
     @lazy
-    def _distinct(self) -> dict[Column, Any]:
+    def seen(self) -> dict[Column, Any]:
+        """The distinct values of the targets, and of each column of predicted classes."""
         if crossed := self._crossed:
             return {
                 self.truth: np.unique(next(iter(crossed.values())).true),
@@ -160,7 +167,9 @@ class Models:
     @lazy
     def classes(self) -> Classes:
         named = [label for columns in self.class_columns.values() for label in columns]
-        return find_classes(self._distinct, self._labels, self._positive, named)
+        if self._partial and self._positive is not None and self._labels is None:
+            named.append(self._positive)
+        return find_classes(self.seen, self._labels, self._positive, named)
 
     def _class_pair(self, model: str) -> Pair:
         classes, crossed = self.classes, self._crossed.get(model)

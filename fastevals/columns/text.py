@@ -4,13 +4,17 @@ Arrow's own inference would merge the labels 01 and 1, turn a class called NA in
 when integers become decimals late in a file. So text files are read as text, and typed here.
 """
 
+from bisect import bisect_left
+from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastevals.columns.arrays import as_values
+from fastevals._errors import InputError
+from fastevals.columns.arrays import as_arrow, as_values
 from fastevals.columns.column import Column
 
 _MISSING = ["na", "n/a", "nan", "null", "none", "#n/a"]
@@ -19,6 +23,8 @@ _CODE = r"^[-+]?(0\d+|\d{19,})$"
 _FRACTION = r"^[-+]?\d*\.\d*[1-9]"
 _ANY_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _BOOLEAN = r"(?i)^(true|false)$"
+_LONG = r"\d{16}"  # too long to pass through float
+_NUMBER_TYPES = (pa.int64(), pa.float64(), pa.bool_())
 
 
 def _blank_to_null(text: pa.ChunkedArray, also: list[str]) -> pa.ChunkedArray:
@@ -47,13 +53,15 @@ def _as_text(column: Column) -> Column:
     )
 
 
-def as_numbers(column: Column) -> Column:
-    text = pc.ascii_ltrim(_blank_to_null(column.values, _MISSING), "+")
-    for kind in (pa.int64(), pa.float64(), pa.bool_()):
-        try:
+def _number_text(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.ascii_ltrim(_blank_to_null(text, _MISSING), "+")
+
+
+def as_numbers(column: Column, kinds: tuple[pa.DataType, ...] = _NUMBER_TYPES) -> Column:
+    text = _number_text(column.values)
+    for kind in kinds:
+        with suppress(pa.ArrowInvalid):
             return replace(column, values=as_values(text.cast(kind), column.name))
-        except pa.ArrowInvalid:
-            continue
     readable = pc.match_substring_regex(text, _ANY_NUMBER).fill_null(True)
     return column.refuse(
         np.logical_not(readable.to_numpy()),
@@ -62,8 +70,8 @@ def as_numbers(column: Column) -> Column:
     )
 
 
-def as_outcomes(columns: list[Column]) -> list[Column]:
-    """Targets and predictions become numbers together or not at all.
+def _outcomes_as_number_text(columns: list[Column]) -> list[Column] | None:
+    """Targets and predictions become numbers together or, with None, not at all.
 
     Among numbers NA is a missing value, and among other text it is a label. Columns of mostly
     fractions are numbers whatever else is in them, so that a stray word is reported.
@@ -71,11 +79,16 @@ def as_outcomes(columns: list[Column]) -> list[Column]:
     distinct = [_distinct(column) for column in columns]
     fractions = sum(_matches(text, _FRACTION) for text in distinct)
     if 2 * fractions > sum(map(len, distinct)) or (fractions and all(map(_numeric, distinct))):
-        return [as_numbers(column) for column in columns]
+        return columns
     if not all(map(_numeric, distinct)):
-        return [_as_text(column) for column in columns]
-    long = any(_matches(text, r"\d{16}") for text in distinct)  # too long to pass through float
-    return [as_numbers(_as_text(column) if long else column) for column in columns]
+        return None
+    long = any(_matches(text, _LONG) for text in distinct)
+    return [_as_text(column) if long else column for column in columns]
+
+
+def as_outcomes(columns: list[Column]) -> list[Column]:
+    numbers = _outcomes_as_number_text(columns)
+    return list(map(_as_text, columns) if numbers is None else map(as_numbers, numbers))
 
 
 def as_keys(column: Column) -> Column:
@@ -85,3 +98,59 @@ def as_keys(column: Column) -> Column:
         return column
     numbers = as_numbers(replace(column, values=pa.chunked_array([distinct]))).values
     return as_numbers(column) if len(np.unique(numbers)) == len(distinct) else column
+
+
+def number_type(column: Column) -> pa.DataType:
+    """What `as_numbers` gives. Stray text is left for `as_type` to report, with its row."""
+    text = _number_text(column.values)
+    return next((kind for kind in _NUMBER_TYPES if _casts(text, kind)), pa.float64())
+
+
+def outcome_types(columns: list[Column]) -> list[pa.DataType]:
+    numbers = _outcomes_as_number_text(columns)
+    return [pa.string()] * len(columns) if numbers is None else list(map(number_type, numbers))
+
+
+def key_type(column: Column) -> pa.DataType:
+    return as_arrow(as_keys(column).values).type
+
+
+def as_type(column: Column, kind: pa.DataType) -> Column:
+    """Some of a column's rows, in the type that was chosen for them all."""
+    if kind == pa.string():
+        return _as_text(column)
+    with suppress(InputError):
+        return as_numbers(column, (kind,))
+    return as_numbers(_as_text(column), (kind,))
+
+
+def witnesses(text: pa.ChunkedArray) -> pa.Array:
+    """A few of the values that pass and fail the same tests of type as all of them do."""
+    numbers = _number_text(text)
+    trimmed = _blank_to_null(text, _MISSING)
+    rows = {
+        pc.index(found, outcome).as_py()
+        for pattern in (_CODE, _FRACTION, _ANY_NUMBER, _BOOLEAN, _LONG)
+        for found in [pc.match_substring_regex(trimmed, pattern)]
+        for outcome in (True, False)
+    }
+    for spelling in (numbers, _number_text(_as_text(Column("", text)).values)):
+        rows |= {_first_unreadable(spelling, kind) for kind in _NUMBER_TYPES}
+    return text.take(pa.array(sorted(rows - {-1}), pa.int64())).combine_chunks()
+
+
+def _casts(text: pa.ChunkedArray, kind: pa.DataType) -> bool:
+    try:
+        text.cast(kind)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _first_unreadable(text: pa.ChunkedArray, kind: pa.DataType) -> int:
+    """The first row that does not cast, or -1. Arrow does not say which it is."""
+    if _casts(text, kind):
+        return -1
+    # A cast that fails is slow in every row that does, so the search starts short.
+    rows = next(2**power for power in count() if not _casts(text[: 2**power], kind))
+    return bisect_left(range(rows), True, key=lambda row: not _casts(text[: row + 1], kind))

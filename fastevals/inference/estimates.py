@@ -42,6 +42,9 @@ class Estimates:
         """Attach `text` where `where` is not zero. The text may show that number as {}."""
         self.notes.append(Note(where, text))
 
+    def widen(self, slack: Array, bounds: tuple[float, float]) -> None:
+        self.lower, self.upper = np.clip([self.lower - slack, self.upper + slack], *bounds)
+
     def fall_back(self, where: Array, other: "Estimates") -> None:
         """Take `other`'s interval, with its notes, in some places."""
         for column in ("std_error", "lower", "upper", "method"):
@@ -58,6 +61,10 @@ class Estimates:
             counts = np.broadcast_to(counts, written.shape)
             at = counts != 0
             distinct, index = np.unique(counts[at], return_inverse=True)
-            texts = np.array([text.replace("{}", f"{int(n):,}") for n in distinct], object)
+            texts = np.array([text.replace("{}", _written(n)) for n in distinct], object)
             written[at] += np.where(written[at] == "", texts[index], "; " + texts[index])
         return written
+
+
+def _written(number: float) -> str:
+    return f"{int(number):,}" if number == int(number) else f"{number:.2g}"

@@ -1,5 +1,6 @@
 """Giving each measure the interval that was asked for."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 
@@ -14,7 +15,7 @@ from fastevals.inference.estimates import Estimates
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Bootstrap, Request
 from fastevals.inference.replicates import replicate_values, require_room
-from fastevals.inference.sampler import Sampler, takes_poisson
+from fastevals.inference.sampler import Sampler, bootstrap_sampler
 from fastevals.kernels.blocks import segment_of_each
 from fastevals.metrics._metric import Definition, Shape
 from fastevals.summaries.base import Replicates, spread_of
@@ -42,6 +43,8 @@ def estimate(
                 f"({low:g}, {high:g}). Check the function, or widen the bounds."
             )
         own.notes += measure.summary.notes(measure.metric.statistic)
+        if (slack := measure.slack()) is not None:
+            own.widen(slack, measure.metric.bounds)
         found.append(own)
     return found
 
@@ -77,13 +80,16 @@ def resampled(
     """Each measure's sampler, its replicates and, if asked, their standard errors."""
     if not measures:
         return []
-    options = request.interval if isinstance(request.interval, Bootstrap) else request.default
+    options = request.bootstrap
     fix = 'Use fewer replicates, groups or metrics in a call, or interval="analytic".'
     require_room(measures, options.replicates, "replicates", fix)
-    design = measures[0].summary.design
-    poisson = takes_poisson(options.scheme, design, strata is not None)
-    sampler = Sampler(design, options.replicates, options.seed, poisson, strata)
-    return [(sampler, *drawn) for drawn in replicate_values(measures, sampler, errors)]
+    found = {}
+    for design in dict.fromkeys(measure.summary.design for measure in measures):
+        alike = [measure for measure in measures if measure.summary.design is design]
+        sampler = bootstrap_sampler(design, options, strata)
+        for measure, drawn in zip(alike, replicate_values(alike, sampler, errors), strict=True):
+            found[measure] = (sampler, *drawn)
+    return [found[measure] for measure in measures]
 
 
 def to_wald(found: Estimates, level: float) -> Estimates:
@@ -121,9 +127,7 @@ def _replicated(
         if known.skew is not None and sampler.strata is None:
             return known.skew
         labels = range(len(measure.labels))
-        return np.concatenate(
-            [skew_of(measure.influence(label), sampler) for label in labels], axis=1
-        )
+        return skews_of(map(measure.influence, labels), sampler)
 
     def closed() -> Estimates | None:
         known = spread()
@@ -132,9 +136,14 @@ def _replicated(
     return Replicated(value, values, errors, measure.metric.bounds, skew, cache(closed))
 
 
-def skew_of(influence: Array | None, sampler: Sampler) -> Array:
+def skews_of(influences: Iterable[Array | None], sampler: Sampler) -> Array | None:
+    """By label, where there are influence values."""
+    skews = [_skew_of(influence, sampler) for influence in influences if influence is not None]
+    return np.hstack(skews) if skews else None
+
+
+def _skew_of(influence: Array, sampler: Sampler) -> Array:
     """The skew of influence values, each taken about the mean of its stratum."""
-    assert influence is not None
     design, (order, offsets) = sampler.design, sampler.segments
     if order is not None:
         stratum = np.empty(len(order), np.int64)

@@ -58,6 +58,9 @@ class Measure(NamedTuple):
     def spread(self, source: Replicates | None = None) -> Spread | None:
         return (source or self.summary).spread(self.metric.statistic)
 
+    def slack(self) -> Array | None:
+        return self.summary.slack(self.metric.statistic)
+
     @property
     def spread_in_replicates(self) -> bool:
         return self.summary.spread_in_replicates(self.metric.statistic)
@@ -134,6 +137,8 @@ def _kinds(models: Models, model: str, task: str, asked: bool) -> list[Kind]:
 
 
 def measure(frame: Frame, wanted: list[Wanted]) -> list[Measure]:
+    if frame.stored:
+        return [measured for item in wanted for measured in frame.stored(item)]
     keys = [(item.model, item.kind, item.metric.statistic.summary_key()) for item in wanted]
     sharing: dict[tuple[str, Kind, Hashable], list[Any]] = {}
     for key, item in zip(keys, wanted, strict=True):

@@ -1,5 +1,6 @@
 """The ways to ask for an interval."""
 
+import math
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -53,12 +54,27 @@ class Bootstrap:
 Interval = Literal["analytic", "wald", "bootstrap"] | Bootstrap | None
 
 
+class _Unsaid(str):
+    """Tells a default from the same word given by the caller."""
+
+
+ANALYTIC: Any = _Unsaid("analytic")
+
+
 class Request(NamedTuple):
     """A checked request for intervals. `default` serves metrics that have no closed form."""
 
     interval: Literal["analytic", "wald"] | Bootstrap | None
     level: float
     default: Bootstrap = Bootstrap()
+
+    @property
+    def shown_level(self) -> float:
+        return math.nan if self.interval is None else self.level
+
+    @property
+    def bootstrap(self) -> Bootstrap:
+        return self.interval if isinstance(self.interval, Bootstrap) else self.default
 
 
 def request_of(interval: Interval, level: float) -> Request:

@@ -12,7 +12,7 @@ from fastevals.inference import formulas
 from fastevals.inference.bootstrap import Replicated, bootstrap_interval, p_value_of_zero
 from fastevals.inference.closed_form import NO_VARIATION, note_heavy_tails, with_ends
 from fastevals.inference.estimates import Estimates
-from fastevals.inference.estimation import is_resampled, resampled, skew_of, to_wald
+from fastevals.inference.estimation import is_resampled, resampled, skews_of, to_wald
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Bootstrap, Request
 from fastevals.inference.sampler import Sampler
@@ -77,8 +77,25 @@ def contrast(contrasts: list[Contrast], request: Request, strata: Array | None) 
         estimates.note(
             np.isnan(estimates.value), f"undefined for a model: {own.model.metric.undefined}"
         )
+        p_value = _allowing_for_bins(own, estimates, p_value)
         found.append((estimates, np.where(np.isnan(estimates.lower), np.nan, p_value)))
     return found
+
+
+def _allowing_for_bins(pair: Contrast, found: Estimates, p_value: Array) -> Array:
+    """Widen the interval by what binning may have moved the models, and weaken the test alike."""
+    found.notes += next(filter(None, (own.summary.caveats for own in pair)), [])
+    slacks = [slack for own in pair if (slack := own.slack()) is not None]
+    if not slacks:
+        return p_value
+    from scipy.special import ndtri
+
+    slack = np.sum(slacks, axis=0)
+    found.widen(slack, pair.bounds)
+    found.note(slack, "that moves the difference by at most about {}")
+    clear = np.minimum(-ndtri(p_value / 2), np.abs(found.value) / found.std_error)
+    clear = np.fmax(clear - slack / found.std_error, 0)
+    return np.where(slack > 0, two_sided(clear, np.inf), p_value)
 
 
 def _closed(pair: Contrast, request: Request) -> Tested:
@@ -152,9 +169,8 @@ def _bootstrapped(pair: Contrast, replicates: Array, sampler: Sampler, request: 
 
     @cache
     def skew() -> Array | None:
-        each = (pair.influence(label) for label in range(len(pair.model.labels)))
-        skews = [skew_of(influence, sampler) for influence in each if influence is not None]
-        return np.hstack(skews) if skews else None if statistic.smooth else np.zeros(value.shape)
+        skews = skews_of(map(pair.influence, range(len(pair.model.labels))), sampler)
+        return np.zeros(value.shape) if skews is None and not statistic.smooth else skews
 
     smooth = not is_resampled(pair.model.metric, request._replace(interval="analytic"))
     sample = Replicated(

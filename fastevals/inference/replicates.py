@@ -41,7 +41,12 @@ def require_room(
 
 def resample(measures: list[Measure], sampler: Sampler, spread: bool, receive: Receiver) -> None:
     """Every measure sees the same draws as those of its kind in other models."""
-    sources = {index: measure.summary for index, measure in enumerate(measures)}
+    sources = {}
+    for index, measure in enumerate(measures):
+        if kept := measure.summary.kept_replicates(sampler.replicates, sampler.seed, spread):
+            receive(index, slice(0, sampler.replicates), kept)
+        else:
+            sources[index] = measure.summary
     counted = {index: s for index, s in sources.items() if isinstance(s, Counts)}
     if counted and (shortcut := _from_cells(list(dict.fromkeys(counted.values())), sampler)):
         stand_ins, of_cells = shortcut

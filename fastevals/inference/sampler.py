@@ -9,6 +9,7 @@ from fastevals._errors import InputError
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.columns.design import Design
+from fastevals.inference.options import Bootstrap
 from fastevals.kernels.blocks import aligned, segment_of_each
 from fastevals.kernels.codes import compact, group_rows
 from fastevals.kernels.draws import LANES_PER_KEY, NO_IDS, Draws, poisson_draws, replicate_keys
@@ -18,6 +19,10 @@ from fastevals.kernels.vectors import WIDTH
 # Poisson weights vary a resample's size by 1/√n, which no longer matters past this many units.
 _MANY_UNITS = 5000
 _MOST_TABLE_UNITS = 2_000_000
+ONLY_POISSON = (
+    "Without clusters, accumulated losses and weighted rows can be resampled by Poisson weights "
+    'only. Use scheme="auto".'
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +110,11 @@ class Sampler:
         return Draws(keys, ids, table, sizes.astype(float) if self.strata is None else None)
 
 
-def takes_poisson(scheme: str, design: Design, stratified: bool) -> bool:
-    if scheme != "auto" or stratified:
-        return scheme == "poisson"
-    return bool(
-        design.units_per_group.min() >= _MANY_UNITS or design.unit_total > _MOST_TABLE_UNITS
-    )
+def bootstrap_sampler(design: Design, options: Bootstrap, strata: Array | None) -> Sampler:
+    poisson = options.scheme == "poisson"
+    if design.pooled and options.scheme == "multinomial":
+        raise InputError(ONLY_POISSON)
+    if options.scheme == "auto" and strata is None:
+        many = design.units_per_group.min() >= _MANY_UNITS
+        poisson = bool(many or design.pooled or design.unit_total > _MOST_TABLE_UNITS)
+    return Sampler(design, options.replicates, options.seed, poisson, strata)

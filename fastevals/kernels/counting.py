@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.kernels.blocks import LEAST_TASK_ROWS, MOST_TASK_ROWS, over_rows, segment_of_each
 from fastevals.kernels.codes import compact
@@ -15,7 +16,7 @@ _COPIES = 4
 _SMALL_TABLE = 1 << 10
 
 
-class Tally(NamedTuple):
+class Counted(NamedTuple):
     """The occupied cells in order of (owner, true, predicted), with sums of powers of weight."""
 
     keys: Array
@@ -60,15 +61,17 @@ def cell_keys(true: Array, predicted: Array, classes: int, owners: Array | None)
 def tally(
     true: Array, predicted: Array, classes: int, owners: Array | None, owner_count: int,
     weight: Array | None, count: Array | None, powers: int,
-) -> Tally:  # fmt: skip
+) -> Counted:  # fmt: skip
     """Cells of any rows. `owners` is each row's group or cluster."""
+    if owner_count * classes**2 >= 2**63:
+        raise InputError("There are too many clusters for this many classes. Use fewer of either.")
     keys, cells = compact(cell_keys(true, predicted, classes, owners), owner_count * classes**2)
     table = np.zeros((len(keys), powers))
     _tally_keys(cells, weight, count, table)
-    return Tally(keys, table)
+    return Counted(keys, table)
 
 
-def tally_plain(true: Array, predicted: Array, classes: int, offsets: Array) -> Tally:
+def tally_plain(true: Array, predicted: Array, classes: int, offsets: Array) -> Counted:
     """Cells of unweighted rows by group, in a dense table per thread when that is small enough."""
     rows, groups = len(true), len(offsets) - 1
     size = groups * classes**2
@@ -87,7 +90,7 @@ def tally_plain(true: Array, predicted: Array, classes: int, offsets: Array) -> 
     parts = max(min(worthwhile, max(thread_count(), rows // MOST_TASK_ROWS)), 1)
     counts = sum(run(count_part, range(parts)), np.zeros(size))
     keys = np.flatnonzero(counts)
-    return Tally(keys, counts[keys, None])
+    return Counted(keys, counts[keys, None])
 
 
 class Crossed(NamedTuple):

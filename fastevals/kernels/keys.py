@@ -26,7 +26,7 @@ def key_bits(values: Array) -> tuple[Array, int]:
 
 
 @helper
-def key_of(bits: int, magnitude: int) -> int:
+def key_of(bits: Any, magnitude: int) -> Any:
     """Sign and magnitude become two's complement, so -0.0 ties with 0.0."""
     return -(bits & magnitude) if (bits < 0) & (magnitude != 0) else bits
 

@@ -18,6 +18,7 @@ class Context:
     threshold: float | None = None
     weighted: bool = False
     clusters: int = 0
+    binned: bool = False
 
     def title(self) -> str:
         parts = [f"{self.rows:,} {'weighted ' * self.weighted}row{'s' * (self.rows != 1)} used"]
@@ -30,6 +31,7 @@ class Context:
         facts = [f"{self.task.capitalize()}: {', '.join(parts)}."]
         facts += [] if self.positive is None else [f"Positive class: {self.positive}."]
         facts += [] if self.threshold is None else [f"Threshold: {self.threshold:.10g}."]
+        facts += ["Scores are binned."] if self.binned else []
         return " ".join(facts)
 
     def meaning(self, level: float, of: str = "the metric's true value") -> str:

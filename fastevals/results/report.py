@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from fastevals._errors import InputError, require_choice
+from fastevals._rules import parse_rule
 from fastevals._types import Array
 from fastevals.results.context import Context
 from fastevals.results.estimate import Estimate
+from fastevals.results.gate import Gate
 from fastevals.results.plots.estimates import plot_intervals
 from fastevals.results.plots.style import text
 from fastevals.results.result import Result
@@ -72,6 +74,22 @@ class Report(Result):
         rows = matching(self._table, keys | where)
         require_one(self._table, rows, self._keys, self._context.by)
         return self._estimate(int(rows[0]))
+
+    def check(self, *rules: str, group: Any = None, **where: Any) -> Gate:
+        """Hold the intervals to rules like "roc_auc >= 0.62". The result is truthy on a pass.
+
+        A rule applies to every row of its metric, unless narrowed as for `get`. The `.verdict` is
+        "pass" if every interval meets its rule, "fail" if any lies wholly outside, and otherwise
+        "inconclusive", as it is for NaN or a value without an interval.
+        """
+        if not rules:
+            raise InputError('check needs at least one rule, like "roc_auc >= 0.62".')
+        where = group_keys(group, self._context.by) | where
+        checked = []
+        for rule in map(parse_rule, rules):
+            rows = matching(self._table, {"metric": self._full_name(rule.metric), **where})
+            checked.append((rule, self._table.take(rows)))
+        return Gate(checked, self._keys)
 
     def _full_name(self, metric: Any) -> Any:
         """A metric with parameters also answers to its bare name, and to its values alone."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.columns.classes import HIT_OR_MISS
 from fastevals.columns.dataset import Dataset
@@ -44,6 +45,8 @@ def agreement(
     level: float,
     threads: int | None,
 ) -> Agreement:
+    if frame.stored:
+        raise InputError("Agreement needs the rows themselves, and a state does not keep them.")
     with running(threads):
         measures, baselines = [], []
         for model, baseline in pairs:

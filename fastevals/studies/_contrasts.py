@@ -31,9 +31,9 @@ def contrasts_of(
     measures: list[Measure], pairs: list[tuple[str, str]], named: bool
 ) -> list[Contrast]:
     """The metrics that both models have. Those that were `named` must be among them."""
-    by_model: dict[str, dict[str, Measure]] = {model: {} for pair in pairs for model in pair}
+    by_model: dict[str, dict[str, list[Measure]]] = {model: {} for pair in pairs for model in pair}
     for measure in measures:
-        by_model[measure.model][measure.metric.name] = measure
+        by_model[measure.model].setdefault(measure.metric.name, []).append(measure)
     found = []
     for model, baseline in pairs:
         own, other = by_model[model], by_model[baseline]
@@ -44,5 +44,7 @@ def contrasts_of(
                 "Compare scores "
                 "with scores, or ask for class metrics only."
             )
-        found += [Contrast(own[name], other[name]) for name in shared]
+        found += [
+            Contrast(*pair) for name in shared for pair in zip(own[name], other[name], strict=True)
+        ]
     return found

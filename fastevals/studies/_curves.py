@@ -14,9 +14,9 @@ from fastevals.columns.frame import Frame
 from fastevals.columns.pairs import Kind
 from fastevals.inference.curves import band
 from fastevals.inference.measures import Plan
-from fastevals.inference.options import Bootstrap, Request, request_of
+from fastevals.inference.options import Request, request_of
 from fastevals.inference.replicates import MOST_KEPT_VALUES
-from fastevals.inference.sampler import Sampler, takes_poisson
+from fastevals.inference.sampler import Sampler, bootstrap_sampler
 from fastevals.kernels.blocks import segment_of_each
 from fastevals.kernels.curve import Curve
 from fastevals.kernels.operating_points import operating_points
@@ -66,11 +66,9 @@ class Curves:
 
     def sampler(self, ranking: Ranking, request: Request, rows: Array | None = None) -> Sampler:
         """`rows` are the frame's rows that `ranking` has, unless that is all."""
-        options = request.interval if isinstance(request.interval, Bootstrap) else request.default
         strata = strata_of(self.dataset, self.frame, request)
         strata = strata if strata is None or rows is None else strata[rows]
-        poisson = takes_poisson(options.scheme, ranking.design, strata is not None)
-        return Sampler(ranking.design, options.replicates, options.seed, poisson, strata)
+        return bootstrap_sampler(ranking.design, request.bootstrap, strata)
 
     def table(self, columns_of: Callable[[Ranking], tuple[Any, dict[str, Any]]]) -> pa.Table:
         """The models one after the other. `columns_of` gives each row's group, and the columns."""

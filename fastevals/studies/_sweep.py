@@ -1,6 +1,5 @@
 """The result of a sweep, which can still ask the engine questions."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal
@@ -75,9 +74,14 @@ class Sweep(Result):
                 )
                 measures += [Measure(model, metric, counts) for metric in definitions]
             found = estimate(measures, request, strata_of(curves.dataset, curves.frame, request))
-            level = math.nan if request.interval is None else request.level
+            for own, measured in zip(found, measures, strict=True):
+                own.notes += curves.rankings[measured.model].caveats
             report = report_of(
-                curves.dataset, curves.frame, curves.plan, Rows(measures, found), level
+                curves.dataset,
+                curves.frame,
+                curves.plan,
+                Rows(measures, found),
+                request.shown_level,
             )
         report._context = replace(report._context, threshold=threshold)
         return report

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastevals._types import Array
+from fastevals.columns.classes import label_array
 from fastevals.columns.dataset import Dataset
 from fastevals.columns.frame import Frame
 from fastevals.columns.pairs import Kind
@@ -15,17 +16,6 @@ from fastevals.inference.estimates import Estimates
 from fastevals.inference.measures import Measure, Plan
 from fastevals.results.context import Context
 from fastevals.results.report import Report
-
-
-def label_array(labels: Sequence[Any]) -> pa.Array:
-    """Labels in their own type or, where types differ, as text."""
-    kinds = {type(label) for label in labels if label is not None}
-    if kinds and (len(kinds) == 1 or kinds == {int, float}):
-        try:
-            return pa.array(labels)
-        except OverflowError:
-            return pa.array(labels, pa.uint64())
-    return pa.array([None if label is None else str(label) for label in labels], pa.string())
 
 
 def with_groups(
@@ -69,6 +59,7 @@ def context_of(dataset: Dataset, frame: Frame, plan: Plan, table: pa.Table) -> C
         (0.5 if models.threshold is None else models.threshold) if thresholded else None,
         design.weight is not None,
         0 if design.cluster is None else int(design.cluster.max()) + 1,
+        dataset.binned and any(w.kind is not Kind.CLASSES for w in plan.wanted),
     )
 
 

@@ -1,6 +1,5 @@
 """Do the probabilities mean what they say?"""
 
-import math
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -8,22 +7,21 @@ import pyarrow as pa
 
 from fastevals._errors import InputError, require_choice, require_whole
 from fastevals._types import Array
-from fastevals.columns.classes import HIT_OR_MISS
-from fastevals.columns.dataset import Dataset
+from fastevals.columns.classes import HIT_OR_MISS, label_array
 from fastevals.columns.frame import Frame
 from fastevals.columns.keywords import Columns
 from fastevals.columns.pairs import Kind, pair_of
 from fastevals.inference.estimation import estimate
 from fastevals.inference.measures import Measure, Wanted, measure, plan
-from fastevals.inference.options import Interval, Request, request_of
+from fastevals.inference.options import ANALYTIC, Interval, Request
 from fastevals.kernels.blocks import segment_of_each
 from fastevals.kernels.codes import compact, group_rows
 from fastevals.metrics._catalogue import NAMED
 from fastevals.results.calibration import Calibration
 from fastevals.studies._running import running
-from fastevals.studies._tidy import Rows, context_of, label_array, with_groups
+from fastevals.studies._subject import subject_of
+from fastevals.studies._tidy import Rows, context_of, with_groups
 from fastevals.studies.evaluate import strata_of
-from fastevals.studies.predictions import dataset_of
 from fastevals.summaries.counts import Counts
 from fastevals.summaries.one_vs_rest import OneVsRest
 from fastevals.summaries.ranking import Ranking
@@ -37,7 +35,7 @@ def calibration(
     bins: int = 10,
     strategy: Literal["quantile", "uniform"] = "quantile",
     by: Any = None,
-    interval: Interval = "analytic",
+    interval: Interval = ANALYTIC,
     level: float = 0.95,
     threads: int | None = None,
     progress: bool | None = None,
@@ -58,15 +56,14 @@ def calibration(
     if require_whole("bins", bins, 1) > MOST_BINS:
         raise InputError(f"bins={bins:,} is past the limit of {MOST_BINS:,}. Use fewer.")
     require_choice("strategy", strategy, ("quantile", "uniform"))
-    request = request_of(interval, level)
     with running(threads, progress):
-        dataset = dataset_of(data, columns)
-        planned, frame = plan(dataset.models, [NAMED["roc_auc"]]), dataset.frame(by)
+        dataset, ranking, request = subject_of(data, columns, "roc_auc", by, interval, level)
+        planned, frame = plan(dataset.models, ranking), dataset.frame(by)
         strata = strata_of(dataset, frame, request)
         parts = [
             (item.model, label, *_binned(ranking, bins, strategy, request, strata))
             for item in planned.wanted
-            for label, ranking in _rankings(dataset, frame, item)
+            for label, ranking in _rankings(frame, item)
         ]
         labels = label_array([label for _, label, _, _ in parts])
         table = pa.concat_tables(
@@ -80,11 +77,13 @@ def calibration(
         return Calibration(table, context_of(dataset, frame, planned, table))
 
 
-def _rankings(dataset: Dataset, frame: Frame, item: Wanted) -> list[tuple[Any, Ranking]]:
-    summary: Any = measure(frame, [item])[0].summary
-    if isinstance(summary, OneVsRest):
-        return list(zip(summary.pair.classes.labels, summary.rankings, strict=True))
-    return [(frame.pair(item.model, Kind.PROBABILITIES).classes.labels[1], summary)]
+def _rankings(frame: Frame, item: Wanted) -> list[tuple[Any, Ranking]]:
+    measures = measure(frame, [item])
+    summaries: list[Any] = [measured.summary for measured in measures]
+    if item.kind is Kind.SCORES:
+        return [(frame.pair(item.model, Kind.PROBABILITIES).classes.labels[1], summaries[0])]
+    rankings = summaries[0].rankings if isinstance(summaries[0], OneVsRest) else summaries
+    return list(zip([label for own in measures for label in own.labels], rankings, strict=True))
 
 
 def _quantile_bins(ranking: Ranking, bins: int) -> Array:
@@ -122,6 +121,7 @@ def _binned(
     counts = Counts(pair_of(outcomes, np.ones_like(outcomes), HIT_OR_MISS), design)
     measures = [Measure("", NAMED["accuracy"], counts)]
     found = Rows(measures, estimate(measures, request, None if strata is None else strata[rows]))
+    found.estimates[0].notes += ranking.caveats
     uniform = strategy == "uniform"
     return keys // bins, {
         "bin": keys % bins,
@@ -131,5 +131,5 @@ def _binned(
         else np.maximum.reduceat(scores, offsets[:-1]),
         "mean_score": design.group_totals(scores if design.mass is None else scores * design.mass)
         / design.group_totals(design.mass),
-        **found.columns(math.nan if request.interval is None else request.level),
+        **found.columns(request.shown_level),
     }

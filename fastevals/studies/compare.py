@@ -1,6 +1,5 @@
 """Is this model better than that one?"""
 
-import math
 from functools import partial
 from typing import Any, Unpack
 
@@ -8,17 +7,17 @@ import pyarrow as pa
 
 from fastevals.columns.keywords import Columns
 from fastevals.inference.measures import measure, plan
-from fastevals.inference.options import Interval, request_of
+from fastevals.inference.options import ANALYTIC, Interval
 from fastevals.inference.paired import contrast
 from fastevals.inference.verdicts import holm_within, require_direction, verdicts
-from fastevals.metrics._catalogue import Metrics, definitions_of
+from fastevals.metrics._catalogue import Metrics
 from fastevals.results.comparison import Comparison
 from fastevals.studies._agreement import agreement
 from fastevals.studies._contrasts import contrasts_of, model_pairs
 from fastevals.studies._running import running
+from fastevals.studies._subject import require_paired, subject_of
 from fastevals.studies._tidy import Rows, context_of, with_groups
 from fastevals.studies.evaluate import strata_of
-from fastevals.studies.predictions import dataset_of
 
 
 def compare(
@@ -28,7 +27,7 @@ def compare(
     all_pairs: bool = False,
     metrics: Metrics = None,
     by: Any = None,
-    interval: Interval = "analytic",
+    interval: Interval = ANALYTIC,
     level: float = 0.95,
     threads: int | None = None,
     progress: bool | None = None,
@@ -45,12 +44,14 @@ def compare(
     >>> round(found["accuracy"].value, 2), found["accuracy"].method, found["accuracy"].verdict
     (0.45, 'mcnemar mid-p', 'better')
     """
-    request, definitions = request_of(interval, level), definitions_of(metrics)
-    for metric in definitions or []:
-        require_direction(metric)
     with running(threads, progress):
-        dataset = dataset_of(data, columns)
+        dataset, definitions, request = subject_of(
+            data, columns, metrics, by, interval, level, streams=False
+        )
+        for metric in definitions or []:
+            require_direction(metric)
         pairs = model_pairs(dataset.models.names, baseline, all_pairs)
+        require_paired(dataset)
         planned, frame = plan(dataset.models, definitions), dataset.frame(by)
         contrasts = contrasts_of(measure(frame, planned.wanted), pairs, definitions is not None)
         estimates, p_values = zip(
@@ -63,7 +64,7 @@ def compare(
         ]
         rows = Rows([own.model for own in contrasts], estimates)
         found = rows.keys([own.baseline.model for own in contrasts]) | rows.columns(
-            math.nan if interval is None else level
+            request.shown_level
         )
         found |= {"p_value": rows.flat(p_values), "p_adjusted": rows.flat(adjusted)}
         found |= {"verdict": pa.array(rows.flat(judged), pa.string())}

@@ -7,14 +7,14 @@ import pyarrow as pa
 
 from fastevals._errors import require_choice
 from fastevals._types import Array
+from fastevals.columns.classes import label_array
 from fastevals.columns.frame import Frame
 from fastevals.columns.keywords import Columns
 from fastevals.inference.measures import Measure, measure, plan
-from fastevals.metrics._catalogue import NAMED
 from fastevals.results.confusion import Confusion, Layout
 from fastevals.studies._running import running
-from fastevals.studies._tidy import context_of, label_array, with_groups
-from fastevals.studies.predictions import dataset_of
+from fastevals.studies._subject import subject_of
+from fastevals.studies._tidy import context_of, with_groups
 from fastevals.summaries.cells import FN, FP, TP
 from fastevals.summaries.counts import Counts
 
@@ -52,8 +52,8 @@ def confusion(
         require_choice("normalize", normalize, _NORMALIZE)
     over = normalize and _NORMALIZE[normalize]
     with running(threads):
-        dataset = dataset_of(data, columns)
-        planned, frame = plan(dataset.models, [NAMED["accuracy"]]), dataset.frame(by)
+        dataset, accuracy, _ = subject_of(data, columns, "accuracy", by)
+        planned, frame = plan(dataset.models, accuracy), dataset.frame(by)
         measures = measure(frame, planned.wanted)
         cells, cell_order = _stacked(frame, measures, [_cells(_counts(m), over) for m in measures])
         per_class, _ = _stacked(frame, measures, [_per_class(_counts(m)) for m in measures])

@@ -1,6 +1,5 @@
 """How good is each model?"""
 
-import math
 from typing import Any, Unpack
 
 from fastevals._types import Array
@@ -9,12 +8,12 @@ from fastevals.columns.frame import Frame
 from fastevals.columns.keywords import Columns
 from fastevals.inference.estimation import estimate
 from fastevals.inference.measures import measure, plan
-from fastevals.inference.options import Bootstrap, Interval, Request, request_of
-from fastevals.metrics._catalogue import Metrics, definitions_of
+from fastevals.inference.options import ANALYTIC, Bootstrap, Interval, Request
+from fastevals.metrics._catalogue import Metrics
 from fastevals.results.report import Report
 from fastevals.studies._running import running
+from fastevals.studies._subject import subject_of
 from fastevals.studies._tidy import Rows, report_of
-from fastevals.studies.predictions import dataset_of
 
 
 def evaluate(
@@ -22,7 +21,7 @@ def evaluate(
     *,
     metrics: Metrics = None,
     by: Any = None,
-    interval: Interval = "analytic",
+    interval: Interval = ANALYTIC,
     level: float = 0.95,
     threads: int | None = None,
     progress: bool | None = None,
@@ -31,7 +30,8 @@ def evaluate(
     """Each model's metrics, with confidence intervals.
 
     Args:
-        data: A `Predictions`, or its `data`, with its keywords as `columns`.
+        data: A `Predictions`, or its `data` with its keywords as `columns`; or an `Accumulator`,
+            or its files. Files and readers of over 20 million rows are accumulated in batches.
         metrics: Names, or objects from `fastevals.metrics`. By default, the usual ones.
         by: One or more columns, whose groups are each evaluated on their own.
         interval: "analytic" (the best closed form), "wald" (value ± z × standard error),
@@ -45,13 +45,12 @@ def evaluate(
     >>> fe.evaluate(y_true=y, y_score=scores)["roc_auc"]
     0.889 [0.848, 0.920]
     """
-    request, definitions = request_of(interval, level), definitions_of(metrics)
     with running(threads, progress):
-        dataset = dataset_of(data, columns)
+        dataset, definitions, request = subject_of(data, columns, metrics, by, interval, level)
         planned, frame = plan(dataset.models, definitions), dataset.frame(by)
         measures = measure(frame, planned.wanted)
         rows = Rows(measures, estimate(measures, request, strata_of(dataset, frame, request)))
-        return report_of(dataset, frame, planned, rows, math.nan if interval is None else level)
+        return report_of(dataset, frame, planned, rows, request.shown_level)
 
 
 def strata_of(dataset: Dataset, frame: Frame, request: Request) -> Array | None:

@@ -3,6 +3,7 @@
 from typing import Any, Literal, Unpack
 
 from fastevals._errors import InputError, listing, require_choice
+from fastevals.batch.accumulator import Accumulator
 from fastevals.columns.dataset import Dataset
 from fastevals.columns.keywords import Columns, require_known
 from fastevals.columns.pairs import Kind
@@ -95,6 +96,8 @@ class Predictions:
 
 def dataset_of(data: Any, columns: Columns) -> Dataset:
     """What a verb was handed: a `Predictions`, or the arguments of one."""
+    if isinstance(data, Accumulator):
+        raise InputError("This needs the rows themselves, and an Accumulator does not keep them.")
     if not isinstance(data, Predictions):
         return Dataset(data, columns)
     require_known(columns)

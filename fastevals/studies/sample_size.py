@@ -13,15 +13,14 @@ from fastevals.columns.keywords import Columns
 from fastevals.inference.estimation import estimate
 from fastevals.inference.formulas import normal_quantile
 from fastevals.inference.measures import measure, plan, require_per_row
-from fastevals.inference.options import request_of
 from fastevals.inference.paired import contrast
-from fastevals.metrics._catalogue import Metrics, definitions_of
+from fastevals.metrics._catalogue import Metrics
 from fastevals.results.result import Result
 from fastevals.results.rounding import percent
 from fastevals.studies._contrasts import contrasts_of, model_pairs
 from fastevals.studies._running import running
+from fastevals.studies._subject import require_paired, subject_of
 from fastevals.studies._tidy import Rows, context_of, with_groups
-from fastevals.studies.predictions import dataset_of
 
 _SMALL = 100
 
@@ -55,9 +54,10 @@ def sample_size(
     """
     margin = require_between("margin", margin, 0, math.inf)
     power = require_between("power", power, 0.5 - 1e-9, 1)
-    request, definitions = request_of("analytic", level), definitions_of(metrics)
     with running(threads, progress):
-        dataset = dataset_of(data, columns)
+        dataset, definitions, request = subject_of(
+            data, columns, metrics, by, "analytic", level, streams=baseline is None
+        )
         planned, frame = plan(dataset.models, definitions), dataset.frame(by)
         require_per_row(planned, "sample_size")
         measures = measure(frame, planned.wanted)
@@ -66,8 +66,11 @@ def sample_size(
         if baseline is None:
             rows = Rows(measures, estimate(measures, request))
         else:
+            require_paired(dataset)
             pairs = contrasts_of(
-                measures, model_pairs(dataset.models.names, baseline, False), metrics is not None
+                measures,
+                model_pairs(dataset.models.names, baseline, False),
+                definitions is not None,
             )
             rows = Rows(
                 [own.model for own in pairs], [found for found, _ in contrast(pairs, request, None)]

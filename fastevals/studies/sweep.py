@@ -4,19 +4,18 @@ from typing import Any, Literal, Unpack
 
 from fastevals.columns.keywords import Columns
 from fastevals.inference.measures import measure, plan
-from fastevals.inference.options import Bootstrap, request_of
-from fastevals.metrics._catalogue import NAMED
+from fastevals.inference.options import ANALYTIC, Bootstrap
 from fastevals.studies._curves import Curves
 from fastevals.studies._running import running
+from fastevals.studies._subject import subject_of
 from fastevals.studies._sweep import Sweep
-from fastevals.studies.predictions import dataset_of
 
 
 def sweep(
     data: Any = None,
     *,
     by: Any = None,
-    interval: Literal["analytic", "wald", "bootstrap"] | Bootstrap | None = "analytic",
+    interval: Literal["analytic", "wald", "bootstrap"] | Bootstrap | None = ANALYTIC,
     level: float = 0.95,
     threads: int | None = None,
     progress: bool | None = None,
@@ -32,10 +31,9 @@ def sweep(
     >>> len(curve), curve.best("f1").threshold, curve.at(0.4)["recall"].value
     (6, 0.4, 1.0)
     """
-    request = request_of(interval, level)
     with running(threads, progress):
-        dataset = dataset_of(data, columns)
-        planned, frame = plan(dataset.models, [NAMED["roc_auc"]]), dataset.frame(by)
+        dataset, ranking, request = subject_of(data, columns, "roc_auc", by, interval, level)
+        planned, frame = plan(dataset.models, ranking), dataset.frame(by)
         dataset.models.require_positive()
         rankings: Any = {m.model: m.summary for m in measure(frame, planned.wanted)}
         return Sweep(Curves(dataset, frame, planned, rankings, request, threads, progress))

@@ -61,7 +61,9 @@ class Replicates(Protocol):
 
 
 class Summary(ABC):
-    """One model's rows, boiled down."""
+    """One model's rows, boiled down. `caveats` hold for whatever is derived from it."""
+
+    caveats: Sequence[Note] = ()
 
     def __init__(self, pair: Pair, design: Design) -> None:
         self.pair, self.design = pair, design
@@ -79,6 +81,10 @@ class Summary(ABC):
     def notes(self, statistic: Any) -> list[Note]:
         return []
 
+    def slack(self, statistic: Any) -> Array | None:
+        """A bound on how far the value is from that of the rows, if it is not exactly theirs."""
+        return None
+
     def influence(self, statistic: Any, label: int = 0) -> Array | None:
         """Each unit's first-order effect, scaled so that the squares add up to the variance."""
         return None
@@ -90,6 +96,10 @@ class Summary(ABC):
     def spread_in_replicates(self, statistic: Any) -> bool:
         """Whether `resampler` can give each replicate a spread of its own."""
         return False
+
+    def kept_replicates(self, replicates: int, seed: int, spread: bool) -> Replicates | None:
+        """All the replicates, if they were summed while the rows were at hand."""
+        return None
 
     @property
     def row_order(self) -> Array:

@@ -36,8 +36,9 @@ class AmongTop(Pooled):
     def summary_key(self) -> Hashable:
         return AmongTop, self.k
 
+    def hits(self, pair: Pair) -> Pair:
+        hit = judge_rows(pair.prediction, pair.truth)[2] < min(self.k, len(pair.classes))
+        return pair_of(np.ones(len(hit), np.uint8), hit.view(np.uint8), HIT_OR_MISS)
+
     def summarise(self, pair: Pair, design: Design, statistics: Sequence[Any]) -> Counts:
-        hit = (judge_rows(pair.prediction, pair.truth)[2] < min(self.k, len(pair.classes))).view(
-            np.uint8
-        )
-        return Counts(pair_of(np.ones(len(hit), np.uint8), hit, HIT_OR_MISS), design)
+        return Counts(self.hits(pair), design)

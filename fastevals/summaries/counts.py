@@ -130,8 +130,6 @@ def _independent(pair: Pair, design: Design) -> Confusion:
 
 def _clustered(pair: Pair, design: Design) -> Confusion:
     square = len(pair.classes) ** 2
-    if design.unit_total * square >= 2**63:
-        raise InputError("There are too many clusters for this many classes. Use fewer of either.")
     keys, mass = tally(
         pair.truth,
         pair.prediction,

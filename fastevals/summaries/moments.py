@@ -1,6 +1,7 @@
 """Moments: the summary behind every metric that is a formula of means."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -26,7 +27,7 @@ from fastevals.summaries.base import (
     by_group_each,
     per_unit,
 )
-from fastevals.summaries.sums import Feature, Sums, products_for
+from fastevals.summaries.sums import Feature, Sums, features_of, products_for
 
 # These are centred before they are multiplied, and need no pivot after.
 _ON_TRUTH = (Term.TRUTH, Term.SQUARED_TRUTH, Term.PRODUCT)
@@ -50,60 +51,49 @@ class OfMeans(Statistic):
     def summary_key(self) -> Hashable:
         return Moments, self.derive
 
-    def summarise(self, pair: Pair, design: Design, statistics: Sequence[Any]) -> "Moments":
-        return Moments(self.derive(pair) if self.derive else pair, design, statistics)
+    def summarise(self, pair: Pair, design: Design, statistics: Sequence[Any]) -> "RowMoments":
+        return RowMoments(self.derive(pair) if self.derive else pair, design, statistics)
 
 
 class Moments(Summary):
-    def __init__(self, pair: Pair, design: Design, statistics: Sequence[OfMeans]) -> None:
+    """`constants` is groups by features by (a, b, pivot), and `products` has sums by group."""
+
+    def __init__(
+        self,
+        pair: Pair,
+        design: Design,
+        features: Sequence[Feature],
+        constants: Array,
+        products: dict[Product, Array],
+    ) -> None:
         super().__init__(pair, design)
-        features = sorted({feature for statistic in statistics for feature in statistic.features})
-        needed = products_for(statistics, features, spread=True)
-        pairs = [product for product in needed if len(set(product)) == 2 and 0 not in product]
-        self._features, self._columns = features, _centred(pair, design.offsets, features, pairs)
-        found = self._sum_units(needed) if design.clustered else self._sum_rows(pairs)
-        found[()] = design.units_per_group
-        if not all(math.isfinite(found[j + 1,].sum()) for j in range(len(features))):
-            pair.verify()
-        products = {product: by_group(total) for product, total in found.items()}
-        pivots = by_group_each(self._columns.constants[:, :, 2].T)
-        total = products[0,] * design.weight_scale
-        self.sums = Sums(features, pivots, products, total, design.clustered)
+        self.features, self.constants = features, constants
+        sums = {product: by_group(total) for product, total in products.items()}
+        pivots = by_group_each(constants[:, :, 2].T)
+        self.sums = Sums(features, pivots, sums, sums[0,] * design.weight_scale, design.clustered)
 
-    def _sum_rows(self, pairs: list[Product]) -> dict[Product, Array]:
-        design = self.design
-        found = sum_products(self._columns, design.offsets, design.weight, design.count, pairs)
-        weights: Any = [design.rows_per_group] * 3
-        if design.weight is not None:
-            weights = power_sums(design.weight, design.offsets, design.count)
-        return found | dict(zip([(0,), (0, 0), (0, 0, 0)], weights, strict=True))
-
-    def _sum_units(self, needed: list[Product]) -> dict[Product, Array]:
-        starts = self.design.unit_offsets[:-1]
-        return {product: np.add.reduceat(self._multiplied(product), starts) for product in needed}
-
-    @lazy
+    @property
+    @abstractmethod
     def _unit_vectors(self) -> Array:
         """x for every unit."""
-        design = self.design
-        x = np.zeros((1 + len(self._features), design.unit_total))
-        weight, units = design.weight_in_unit, design.units if design.clustered else None
-        if units is None:
-            x[0] = 1 if weight is None else weight
-        else:
-            x[0] = np.bincount(units, weight)
-        term_totals(self._columns, design.offsets, weight, units, x[1:])
-        return x
+
+    @property
+    @abstractmethod
+    def clipped(self) -> Array:
+        """By group, the rows whose log loss is capped."""
+
+    def _sum_units(self, needed: list[Product], design: Design) -> dict[Product, Array]:
+        starts = design.unit_offsets[:-1]
+        return {product: np.add.reduceat(self._multiplied(product), starts) for product in needed}
 
     def _multiplied(self, product: Product) -> Array:
         factors = [self._unit_vectors[entry] for entry in product]
-        return np.asarray(reduce(np.multiply, factors or [np.ones(self.design.unit_total)]))
+        return np.asarray(reduce(np.multiply, factors or [np.ones(self._unit_vectors.shape[1])]))
 
     def serves(self, statistics: Sequence[OfMeans]) -> bool:
-        features = {feature for statistic in statistics for feature in statistic.features}
-        return features <= set(self._features) and all(
+        return set(features_of(statistics)) <= set(self.features) and all(
             product in self.sums.products
-            for product in products_for(statistics, self._features, spread=True)
+            for product in products_for(statistics, self.features, spread=True)
         )
 
     def value(self, statistic: OfMeans) -> Array:
@@ -121,16 +111,7 @@ class Moments(Summary):
             )
         ]
 
-    @lazy
-    def clipped(self) -> Array:
-        """By group, the rows whose log loss is capped."""
-        pair, design = self.pair, self.design
-        if pair.extent and min(pair.extent.low, 1 - pair.extent.high) >= EPSILON:
-            return np.zeros(design.groups)
-        capped = np.where(pair.truth, pair.prediction, 1.0 - pair.prediction) < EPSILON
-        return design.group_totals(capped if design.count is None else capped * design.count)
-
-    def influence(self, statistic: OfMeans, label: int = 0) -> Array:
+    def influence(self, statistic: OfMeans, label: int = 0) -> Array | None:
         design, scale = self.design, np.sqrt(self.design.correction)
         effects = (
             per_unit(slope[:, 0, 0] * scale, design) * self._unit_vectors[entry]
@@ -146,7 +127,7 @@ class Moments(Summary):
         # Where every weight is 1, it changes no product.
         same_as = {
             product: tuple(entry for entry in product if entry) if design.plain else product
-            for product in products_for(statistics, self._features, spread)
+            for product in products_for(statistics, self.features, spread)
         }
         distinct = sorted(set(same_as.values()))
         values = np.empty((len(distinct), design.unit_total))
@@ -167,6 +148,47 @@ class Moments(Summary):
             )
 
         return Resampler(resample, design.unit_total, 8 * design.groups * (len(distinct) + 32))
+
+
+class RowMoments(Moments):
+    def __init__(self, pair: Pair, design: Design, statistics: Sequence[OfMeans]) -> None:
+        self.design, features = design, features_of(statistics)
+        needed = products_for(statistics, features, spread=True)
+        pairs = [product for product in needed if len(set(product)) == 2 and 0 not in product]
+        self._columns = _centred(pair, design.offsets, features, pairs)
+        found = self._sum_units(needed, design) if design.clustered else self._sum_rows(pairs)
+        found[()] = design.units_per_group
+        if not all(math.isfinite(found[j + 1,].sum()) for j in range(len(features))):
+            pair.verify()
+        super().__init__(pair, design, features, self._columns.constants, found)
+
+    def _sum_rows(self, pairs: list[Product]) -> dict[Product, Array]:
+        design = self.design
+        found = sum_products(self._columns, design.offsets, design.weight, design.count, pairs)
+        weights: Any = [design.rows_per_group] * 3
+        if design.weight is not None:
+            weights = power_sums(design.weight, design.offsets, design.count)
+        return found | dict(zip([(0,), (0, 0), (0, 0, 0)], weights, strict=True))
+
+    @lazy
+    def _unit_vectors(self) -> Array:
+        design = self.design
+        x = np.zeros((1 + len(self._columns.terms), design.unit_total))
+        weight, units = design.weight_in_unit, design.units if design.clustered else None
+        if units is None:
+            x[0] = 1 if weight is None else weight
+        else:
+            x[0] = np.bincount(units, weight)
+        term_totals(self._columns, design.offsets, weight, units, x[1:])
+        return x
+
+    @lazy
+    def clipped(self) -> Array:
+        pair, design = self.pair, self.design
+        if pair.extent and min(pair.extent.low, 1 - pair.extent.high) >= EPSILON:
+            return np.zeros(design.groups)
+        capped = np.where(pair.truth, pair.prediction, 1.0 - pair.prediction) < EPSILON
+        return design.group_totals(capped if design.count is None else capped * design.count)
 
 
 def _centred(

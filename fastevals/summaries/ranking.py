@@ -88,7 +88,7 @@ class Ranking(Summary):
     def class_rows(self) -> Array:
         if self.design.weight is None:
             return np.array([self.curve.negatives, self.curve.positives])
-        return self._class_totals(self.design.count)
+        return np.rint(self._class_totals(self.design.count))
 
     def class_sizes(self) -> Array:
         """Kish's effective numbers of negatives and positives."""
@@ -113,7 +113,7 @@ class Ranking(Summary):
         return by_group(self.flat_value(statistic))
 
     def notes(self, statistic: Any) -> list[Note]:
-        return list(statistic.notes(self))
+        return [*statistic.notes(self), *self.caveats]
 
     def influence(self, statistic: Any, label: int = 0) -> Array | None:
         slopes, rows = statistic.slopes(self), self.sorted_rows

@@ -19,6 +19,10 @@ class Feature(NamedTuple):
     parameter: float = 0.0
 
 
+def features_of(statistics: Sequence[Any]) -> list[Feature]:
+    return sorted({feature for statistic in statistics for feature in statistic.features})
+
+
 def _entries(statistic: Any, features: Sequence[Feature]) -> list[int]:
     return [1 + features.index(feature) for feature in statistic.features]
 

@@ -1,0 +1,1 @@
+"""State that merges exactly, and its file. Private, but for `Accumulator`."""

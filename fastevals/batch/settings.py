@@ -1,0 +1,161 @@
+"""What an accumulator was told to keep, in a form that can be stored and compared."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from numbers import Integral
+from typing import Any, cast
+
+from fastevals._errors import InputError, require_choice, require_whole
+from fastevals._lazy import lazy
+from fastevals.columns.binding import Slot, slots_of
+from fastevals.columns.classes import Spelled, declared_labels, like, plain
+from fastevals.columns.keywords import Columns, named_columns, require_known
+from fastevals.columns.models import require_threshold
+from fastevals.inference.options import Bootstrap, Interval, request_of
+from fastevals.metrics._catalogue import Metrics, definitions_of
+from fastevals.metrics._metric import Definition
+from fastevals.metrics._stored import from_record, has_function, record_of
+
+_OPTIONS = ("task", "positive", "labels", "threshold", "missing")
+NO_STRATA = "A state keeps no rows to stratify. Leave out strata, or evaluate the rows themselves."
+
+
+class NeedsRows(InputError):
+    """What was asked for cannot be had from a state."""
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """`slots` names a column for each of its uses, `by` among them."""
+
+    slots: dict[Slot, str]
+    options: dict[str, Any]
+    metrics: list[Definition] | None
+    interval: Any
+    max_scores: int
+
+    def under(self, keyword: str) -> dict[str, str]:
+        return {slot.name: name for slot, name in self.slots.items() if slot.keyword == keyword}
+
+    @property
+    def bootstrap(self) -> Bootstrap | None:
+        return self.interval if isinstance(self.interval, Bootstrap) else None
+
+    @lazy
+    def keywords(self) -> Columns:
+        found: dict[str, Any] = dict(self.options)
+        for (keyword, name, label), column in self.slots.items():
+            if keyword == "y_proba":
+                found.setdefault(keyword, {}).setdefault(name, {})[label] = column
+            elif keyword in ("y_pred", "y_score", "cluster"):
+                found.setdefault(keyword, {})[name] = column
+            elif keyword != "by":
+                found[keyword] = column
+        return cast(Columns, found)
+
+    def record(self, example: Any = None) -> dict[str, Any]:
+        """As plain data. Labels typed on a command line take the type of an `example` label."""
+
+        def label(value: Any) -> Any:
+            if isinstance(value, Spelled) and example is None:
+                return {"spelled": str(value)}
+            return like(value, example)
+
+        record: dict[str, Any] = {}
+        for (keyword, name, own), column in self.slots.items():
+            record.setdefault(keyword, []).append([name, label(own), column])
+        options = self.options
+        return record | {
+            **options,
+            "positive": label(options["positive"]),
+            "labels": options["labels"] and list(map(label, options["labels"])),
+            "metrics": self.metrics and list(map(record_of, self.metrics)),
+            "interval": asdict(self.bootstrap) if self.bootstrap else self.interval,
+            "max_scores": self.max_scores,
+        }
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Settings":
+        def label(value: Any) -> Any:
+            return Spelled(value["spelled"]) if isinstance(value, dict) else value
+
+        options = {option: record[option] for option in _OPTIONS}
+        options["positive"] = label(options["positive"])
+        options["labels"] = options["labels"] and list(map(label, options["labels"]))
+        slots = {
+            Slot(keyword, name, label(own)): column
+            for keyword in record
+            if keyword not in (*_OPTIONS, "metrics", "interval", "max_scores")
+            for name, own, column in record[keyword]
+        }
+        interval, metrics = record["interval"], record["metrics"]
+        unchecked = cls(slots, options, None, None, 0)
+        return settings_of(
+            unchecked.keywords,
+            metrics and list(map(from_record, metrics)),
+            unchecked.under("by") or None,
+            Bootstrap(**interval) if isinstance(interval, dict) else interval,
+            record["max_scores"],
+        )
+
+    def joined(self, other: "Settings", example: Any) -> "Settings":
+        """The settings of a merge, which keeps users' functions if either side has them."""
+        own, theirs = self.record(example), other.record(example)
+        for name in dict.fromkeys([*own, *theirs]):
+            if _comparable(name, own.get(name)) != _comparable(name, theirs.get(name)):
+                raise InputError(
+                    f"These states cannot be merged, since they differ in {name}: "
+                    f"{_shown(name, own.get(name))} against {_shown(name, theirs.get(name))}. "
+                    "Accumulate both with the same settings."
+                )
+        working = {metric.name: metric for metric in other.metrics or [] if has_function(metric)}
+        metrics = self.metrics and [working.get(metric.name, metric) for metric in self.metrics]
+        return replace(self, metrics=metrics)
+
+
+def _comparable(name: str, value: Any) -> Any:
+    unordered = name in ("y_pred", "y_score", "y_proba", "metrics")
+    return sorted(value, key=repr) if unordered and value else value
+
+
+def _shown(name: str, value: Any) -> str:
+    if name not in _OPTIONS and name != "metrics" and isinstance(value, list):
+        value = [c if own in ("", c) and k is None else (own, k, c) for own, k, c in value]
+    return f"{value!r:.300}"
+
+
+def settings_of(
+    columns: Columns, metrics: Metrics, by: Any, interval: Interval, max_scores: int
+) -> Settings:
+    require_known(columns)
+    given: dict[str, Any] = {
+        keyword: list(value) if isinstance(value, Iterator) else value
+        for keyword, value in columns.items()
+    }
+    options = {option: given.get(option) for option in _OPTIONS}
+    options["missing"] = given.get("missing", "error")
+    require_choice("missing", options["missing"], ("error", "drop"))
+    options["positive"] = plain(options["positive"])
+    if options["labels"] is not None:
+        options["labels"] = declared_labels(options["labels"])
+    if (threshold := options["threshold"]) is not None:
+        require_threshold(threshold)
+        options["threshold"] = (int if isinstance(threshold, Integral) else float)(threshold)
+
+    slots = {s._replace(label=plain(s.label)): c for s, c in slots_of(given, True).items()}
+    by = None if isinstance(by, list | tuple) and not by else by
+    slots |= {Slot("by", name): c for name, c in named_columns("by", by, "by", True).items()}
+    for slot, column in slots.items():
+        if not isinstance(column, str):
+            raise InputError(
+                f"{slot.keyword} must be the name of a column, since the values come with each "
+                'batch: update({"y": y, "p": p}) goes with y_true="y", y_pred="p".'
+            )
+
+    interval = request_of(interval, 0.95).interval
+    if isinstance(interval, Bootstrap):
+        if interval.strata is not None:
+            raise NeedsRows(NO_STRATA)
+        interval = replace(interval, replicates=int(interval.replicates), seed=int(interval.seed))
+    max_scores = require_whole("max_scores", max_scores, 2)
+    return Settings(slots, options, definitions_of(metrics), interval, max_scores)

@@ -1,0 +1,83 @@
+"""The commands of batch jobs: accumulate, merge and warmup."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import fastevals as fe
+from fastevals.batch.accumulator import MOST_SCORES
+from fastevals.cli.app import app
+from fastevals.cli.flags import (
+    COLUMNS,
+    METHODS,
+    By,
+    ColumnFlags,
+    MethodFlags,
+    MetricNames,
+    Paths,
+    Threads,
+)
+from fastevals.cli.warmup import compile_kernels
+from fastevals.kernels.pool import using_threads
+
+StateFile = Annotated[Path, Parameter(name=["--output", "-o"], help="The state file to write.")]
+
+
+def _save(total: fe.Accumulator, output: Path) -> None:
+    total.save(output)
+    print(f"{output}: {total.rows:,} rows, {total.dropped:,} dropped.", file=sys.stderr)
+
+
+@app.command
+def accumulate(
+    paths: Paths,
+    /,
+    *,
+    output: StateFile,
+    columns: ColumnFlags = COLUMNS,
+    metric: MetricNames = None,
+    by: By = None,
+    intervals: MethodFlags = METHODS,
+    key: str | None = None,
+    max_scores: int = MOST_SCORES,
+    threads: Threads = None,
+) -> None:
+    """Boil predictions down to a state file, which merges and evaluates.
+
+    Parameters
+    ----------
+    key
+        A name for these rows, such as their day. A merge refuses to count a key twice.
+    max_scores
+        The most cells of scores for each model. Past it, scores are binned.
+    """
+    total = fe.Accumulator(
+        metrics=metric,
+        by=by,
+        interval=intervals.chosen(),
+        max_scores=max_scores,
+        **columns.keywords(),
+    )
+    with using_threads(threads):
+        total.update(paths, key=key)
+    _save(total, output)
+
+
+@app.command
+def merge(
+    paths: Annotated[list[str], Parameter(help="State files, or globs or folders of them.")],
+    /,
+    *,
+    output: StateFile,
+) -> None:
+    """Merge state files into one."""
+    _save(fe.Accumulator.load(paths), output)
+
+
+@app.command
+def warmup() -> None:
+    """Compile the kernels into the cache, as when building an image."""
+    compile_kernels()
+    print("The kernels are compiled for this CPU.", file=sys.stderr)

@@ -1,0 +1,65 @@
+"""Calls that between them compile every kernel, for the usual types of column."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+import fastevals as fe
+from fastevals.kernels.blocks import LEAST_TASK_ROWS
+
+_DESIGNS: list[dict[str, Any]] = [
+    {},
+    {"sample_weight": "weight"},
+    {"count": "count"},
+    {"cluster": "day"},
+]
+_MODELS: list[dict[str, Any]] = [
+    {"y_true": "yes", "y_score": "chance"},
+    {"y_true": "yes", "y_score": "chance32"},
+    {"y_true": "code", "y_pred": "guess"},
+    {"y_true": "name", "y_pred": "name"},
+    {"y_true": "amount", "y_pred": "chance"},
+    {"y_true": "amount32", "y_pred": "chance32"},
+    {"y_true": "count", "y_proba": {1: "chance", 2: "rest"}},
+]
+
+
+def _columns(rows: int) -> dict[str, Any]:
+    rng = np.random.default_rng(0)
+    chance, amount, code = rng.random(rows), rng.random(rows), rng.integers(0, 3, rows)
+    return {
+        "yes": amount < chance,
+        "chance": chance,
+        "chance32": chance.astype(np.float32),
+        "rest": 1 - chance,
+        "amount": amount,
+        "amount32": amount.astype(np.float32),
+        "code": code,
+        "guess": code[::-1].copy(),
+        "name": pa.array(["a", "b", "c"]).take(code),
+        "weight": amount + 1,
+        "count": code % 2 + 1,
+        "day": np.arange(rows) % 300,
+    }
+
+
+def compile_kernels() -> None:
+    # Short and long columns take different kernels.
+    data, few = _columns(LEAST_TASK_ROWS), _columns(600)
+    for model, design in product(_MODELS, _DESIGNS):
+        rows = fe.Predictions(data, **model, **design)
+        fe.evaluate(rows)
+        fe.evaluate(rows, by="name", interval=fe.Bootstrap(16, scheme="poisson"))
+        fe.evaluate(few, interval=fe.Bootstrap(16), **model, **design)
+        total = fe.Accumulator(by="name", **model, **design)
+        total.update(data)
+        total.update(few)
+        fe.evaluate(total)
+        if "y_score" in model:
+            fe.evaluate(few, metrics="ks", **model, **design)
+            fe.sweep(few, **model, **design).bands(interval=fe.Bootstrap(16))
+        if model["y_true"].startswith("amount"):
+            ranks = ["spearman", "max_error", "median_ae"]
+            fe.evaluate(few, metrics=ranks, interval=fe.Bootstrap(16), **model, **design)

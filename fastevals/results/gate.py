@@ -1,0 +1,49 @@
+"""Whether results are good enough to ship."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from fastevals._rules import Rule
+from fastevals.results.result import Result
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+_MEANINGS = {
+    "pass": "every interval meets its rule",
+    "fail": "an interval lies wholly outside its rule",
+    "inconclusive": "an interval straddles its limit, or is missing",
+}
+
+
+class Gate(Result):
+    """Each rule's verdict on each of its rows. It is truthy only on a pass."""
+
+    def __init__(self, checked: Sequence[tuple[Rule, pa.Table]], keys: list[str]) -> None:
+        table = pa.concat_tables(_judged(rule, rows, keys) for rule, rows in checked)
+        found = set(table["verdict"].to_pylist())
+        self._verdict: Verdict = (
+            "fail" if "fail" in found else "inconclusive" if "inconclusive" in found else "pass"
+        )
+        super().__init__(table, f"{self._verdict.capitalize()}: {_MEANINGS[self._verdict]}.")
+
+    @property
+    def verdict(self) -> Verdict:
+        """The word "pass" if every row passes, "fail" if any fails, or else "inconclusive"."""
+        return self._verdict
+
+    def __bool__(self) -> bool:
+        return self._verdict == "pass"
+
+
+def _judged(rule: Rule, rows: pa.Table, keys: list[str]) -> pa.Table:
+    ends = np.array([rows["lower"].to_numpy(), rows["upper"].to_numpy()])
+    holds, known = rule.holds(ends), ~np.isnan(ends).any(axis=0)
+    verdicts = np.select(
+        [holds.all(axis=0), known & ~holds.any(axis=0)], ["pass", "fail"], "inconclusive"
+    )
+    shown = rows.select([*keys, "value", "lower", "upper"])
+    names = [f"by_{name}" if name in ("rule", "verdict") else name for name in shown.column_names]
+    columns = [*shown.columns, pa.repeat(str(rule), len(rows)), pa.array(verdicts), rows["note"]]
+    return pa.table(columns, names=[*names, "rule", "verdict", "note"])

@@ -1,0 +1,152 @@
+"""The state file: what it survives, and what it refuses."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pyarrow import feather
+
+import fastevals as fe
+from fastevals.batch.envelope import sealed
+from tests.batch.cases import DESIGNS, MODELS, accumulated, table
+from tests.samples import assert_same
+
+ROWS = table(60)
+VERSION_1 = Path(__file__).with_name("version_1")
+KINDS = {
+    **{model: MODELS[model] | DESIGNS["grouped"] for model in MODELS},
+    **{f"{model}_clustered": MODELS[model] | DESIGNS["everything"] for model in MODELS},
+    "binned": MODELS["scores"] | {"max_scores": 16},
+    "bootstrap": MODELS["numbers"] | {"interval": fe.Bootstrap(32, method="studentized")},
+    "own_metric": MODELS["numbers"] | {"metrics": fe.metrics.mean_of("gap", lambda y, p: y - p)},
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_files_of_version_1_open_and_merge(kind):
+    """Never rewrite these files. Each holds rows.parquet, under the key "0"."""
+    rows, saved = (
+        pq.read_table(VERSION_1 / "rows.parquet"),
+        fe.Accumulator.load(VERSION_1 / f"{kind}.arrow"),
+    )
+    fresh = fe.Accumulator(**KINDS[kind] | {"metrics": metrics_of(saved, kind)})
+    fresh.update(rows, key="more")
+    twice = accumulated(rows, **KINDS[kind] | {"metrics": metrics_of(saved, kind)}).merge(fresh)
+    assert saved.keys == {"0"}
+    assert_same(fe.evaluate(saved.merge(fresh)), fe.evaluate(twice))
+
+
+def metrics_of(saved, kind):
+    """The file's own, since the catalogue may have grown."""
+    return (
+        KINDS[kind]["metrics"]
+        if kind == "own_metric"
+        else [m.name for m in saved._state.settings.metrics]
+    )
+
+
+def test_an_empty_file_of_version_1():
+    assert fe.Accumulator.load(VERSION_1 / "empty.arrow").rows == 0
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("state") / "state.arrow"
+    accumulated(ROWS, **KINDS["scores_clustered"]).save(path)
+    return path
+
+
+def test_any_arrow_reader_opens_it(saved):
+    assert json.loads(feather.read_table(saved)["header"][0].as_py())["keys"] == ["0"]
+
+
+@settings(max_examples=150)
+@given(data=st.data())
+def test_any_cut_or_change_is_noticed(saved, data):
+    whole = bytearray(saved.read_bytes())
+    at = data.draw(st.integers(0, len(whole) - 1) | st.integers(len(whole) - 20, len(whole) - 1))
+    if data.draw(st.booleans()):
+        del whole[at:]
+    else:
+        whole[at] ^= data.draw(st.integers(1, 255))
+    (path := saved.with_name("damaged.arrow")).write_bytes(whole)
+    with pytest.raises(fe.InputError, match=r"damaged\.arrow is"):
+        fe.Accumulator.load(path)
+
+
+ODD = st.sampled_from([None, True, -1, 0, 1, 2, 70, 2**70, 0.5, "", "y", "sums", [], [[]], {}])
+
+
+def changed(value, data):
+    if not value or not isinstance(value, list | dict) or data.draw(st.integers(0, 9)) == 0:
+        return data.draw(ODD)
+    at = data.draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
+    if data.draw(st.integers(0, 9)) == 0:
+        del value[at]
+    else:
+        value[at] = changed(value[at], data)
+    return value
+
+
+@pytest.mark.parametrize("kind", ["scores_clustered", "probabilities", "bootstrap"])
+@settings(max_examples=int(os.environ.get("FASTEVALS_FUZZ", 100)))
+@given(data=st.data())
+def test_a_resealed_file_gives_a_result_or_an_input_error(kind, saved, data):
+    stored = feather.read_table(VERSION_1 / f"{kind}.arrow")
+    name = data.draw(st.just("header") | st.sampled_from(stored.column_names))
+    (value,) = stored[name].to_pylist()
+    if name == "header":
+        value = json.dumps(changed(json.loads(value), data))
+    elif value:
+        at = data.draw(st.integers(0, len(value) - 1))
+        others = [] if isinstance(value[at], str | None) else [[-1], [0], [2**40]]
+        value[at : at + 1] = data.draw(st.sampled_from([[], [None], value[:2], *others]))
+    column = pa.array([value], stored[name].type)
+    path = saved.with_name("resealed.arrow")
+    path.write_bytes(sealed(stored.set_column(stored.column_names.index(name), name, column)))
+    try:
+        report = fe.evaluate(path)
+    except fe.InputError as error:
+        report = str(error)
+    assert len(report)
+
+
+def test_foreign_and_newer_files(saved, tmp_path):
+    feather.write_feather(ROWS, tmp_path / "rows.arrow")
+    with pytest.raises(fe.InputError, match=r"not a fastevals state file.*name its columns"):
+        fe.Accumulator.load(tmp_path / "rows.arrow")
+    (tmp_path / "new").write_bytes(saved.read_bytes().replace(b"-state/1/", b"-state/2/"))
+    with pytest.raises(fe.InputError, match=r"version 2.*Upgrade"):
+        fe.Accumulator.load(tmp_path / "new")
+
+
+KILLED_WHILE_SAVING = """
+import os, pathlib, signal, sys
+import fastevals as fe
+
+def write_half(path, data):
+    with open(path, "wb", buffering=0) as file:
+        file.write(data[: len(data) // 2])
+    os.kill(os.getpid(), signal.SIGKILL)
+
+pathlib.Path.write_bytes = write_half
+fe.Accumulator(y_true="y", y_score="p").save(sys.argv[1])
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+def test_a_process_killed_while_saving_leaves_the_old_file(tmp_path):
+    accumulated(ROWS, y_true="y", y_score="p").save(tmp_path / "state.arrow")
+    killed = subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING, tmp_path / "state.arrow"])
+    assert killed.returncode == -signal.SIGKILL
+    assert len(list(tmp_path.iterdir())) == 2  # the draft is left, hidden from globs and folders
+    for path in (tmp_path / "state.arrow", tmp_path / "*", tmp_path):
+        assert fe.Accumulator.load(path).rows == len(ROWS)

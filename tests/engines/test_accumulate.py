@@ -1,0 +1,161 @@
+"""Dask and Spark give what one `evaluate` gives."""
+
+import doctest
+import os
+import sys
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+import fastevals as fe
+import fastevals.dask
+import fastevals.spark
+from fastevals.batch import job
+from fastevals.batch.accumulator import Accumulator
+from tests.samples import assert_same
+
+FLIGHTS = fe.datasets.flights().sort_by("date")
+SCORES = {
+    "y_true": "late",
+    "y_score": ["p_logistic", "p_boosted"],
+    "cluster": "date",
+    "missing": "drop",
+}
+CLASSES = {"y_true": "status", "y_pred": "status_boosted", "cluster": "date"}
+DELAYS = {
+    "y_true": "delay",
+    "y_pred": "delay_boosted",
+    "metrics": ["mse", "mae", "r2"],
+    "cluster": "date",
+    "missing": "drop",
+}
+
+
+@pytest.mark.parametrize("settings", [SCORES, CLASSES, DELAYS], ids=["scores", "classes", "delays"])
+def test_flights_with_groups_and_clusters(engine, settings):
+    total = engine.accumulate(engine.frame(FLIGHTS, 3), by="origin", **settings)
+    assert_same(fe.evaluate(total), fe.evaluate(FLIGHTS, by="origin", **settings))
+
+
+def test_many_partitions_of_which_some_are_empty(engine):
+    frame = engine.where(engine.frame(FLIGHTS, 18), "month != 4 and month != 8")
+    kept = FLIGHTS.filter(~pc.field("month").isin([4, 8]))
+    total = engine.accumulate(frame, by="month", **SCORES)
+    assert_same(fe.evaluate(total), fe.evaluate(kept, by="month", **SCORES))
+
+
+def test_a_frame_without_rows_gives_a_state_that_adds_nothing(engine):
+    nothing = engine.accumulate(engine.where(engine.frame(FLIGHTS, 2), "month > 12"), **SCORES)
+    everything = fe.Accumulator(**SCORES)
+    everything.update(FLIGHTS)
+    assert_same(fe.evaluate(nothing.merge(everything)), fe.evaluate(FLIGHTS, **SCORES))
+
+
+@pytest.mark.parametrize("process_dies", [False, True], ids=["exception", "dead process"])
+def test_a_task_that_fails_once_counts_once(engine, process_dies, tmp_path):
+    def fail():
+        if process_dies:
+            os._exit(1)
+        raise OSError("The disk is away.")
+
+    marker = tmp_path / "failed"
+    frame = engine.failing_once(engine.frame(FLIGHTS, 3), marker, fail)
+    total = engine.accumulate(frame, by="origin", **SCORES)
+    assert marker.exists()
+    assert_same(fe.evaluate(total), fe.evaluate(FLIGHTS, by="origin", **SCORES))
+
+
+def test_the_driver_gets_one_state_and_no_rows(engine, monkeypatch):
+    received, from_bytes = [], job.from_bytes
+    monkeypatch.setattr(Accumulator, "_add", lambda *_, **__: pytest.fail("rows on the driver"))
+    monkeypatch.setattr(
+        job, "from_bytes", lambda *state: received.append(state) or from_bytes(*state)
+    )
+    total = engine.accumulate(engine.frame(FLIGHTS, 10), **CLASSES)
+    assert len(received) == 1
+    assert fe.evaluate(total)["accuracy"].n == len(FLIGHTS)
+
+
+def test_no_two_partitions_or_calls_share_bootstrap_weights(engine):
+    # Copies that shared their weights would make the standard error at least √2 times too large.
+    rows = FLIGHTS.select(["delay", "delay_boosted"]).drop_null().slice(0, 1024)
+    frame = engine.frame(pa.concat_tables([rows] * 2), 2)
+    settings = {"y_true": "delay", "y_pred": "delay_boosted", "metrics": ["mae"]}
+    first, second = (
+        engine.accumulate(frame, interval=fe.Bootstrap(2000), **settings) for _ in range(2)
+    )
+    found = fe.evaluate(first.merge(second))["mae"]
+    expected = fe.evaluate(pa.concat_tables([rows] * 4), **settings)["mae"]
+    assert found.value == pytest.approx(expected.value)
+    assert found.std_error == pytest.approx(expected.std_error, rel=0.12)
+
+
+def test_a_users_metric_reaches_the_workers_and_comes_back(engine):
+    cubed = fe.metrics.mean_of("cubed", lambda y, p: abs(y - p) ** 3, direction="lower")
+    settings = DELAYS | {"metrics": [cubed]}
+    total = engine.accumulate(engine.frame(FLIGHTS, 2), **settings)
+    assert_same(fe.evaluate(total), fe.evaluate(FLIGHTS, **settings))
+
+
+def test_awkward_names_and_labels_given_as_an_iterator(engine):
+    table = pa.table({"y": ["a", "b", "b", "a"], "Y": ["a", "b", "a", "a"], "x.`z": [1, 1, 2, 2]})
+    settings = {"y_true": "y", "y_pred": "Y", "by": "x.`z", "positive": "b"}
+    total = engine.accumulate(engine.frame(table, 2), labels=iter("ba"), **settings)
+    assert_same(fe.evaluate(total), fe.evaluate(table, labels=["b", "a"], **settings))
+
+
+def test_bad_rows_on_a_worker_raise_an_input_error(engine):
+    table = pa.table({"y": [0, 1, 0, 1], "p": [0.1, 0.9, 0.2, None]})
+    with pytest.raises(fe.InputError, match="missing="):
+        engine.accumulate(engine.frame(table, 2), y_true="y", y_score="p")
+
+
+@pytest.mark.parametrize(
+    ("mistake", "error", "message"),
+    [
+        ({"by": "orign"}, fe.InputError, "no column 'orign'.*Did you mean 'origin'"),
+        ({"metrics": ["roc_aux"]}, fe.InputError, "roc_aux"),
+        ({"clusters": "date"}, TypeError, "Did you mean 'cluster'"),
+    ],
+)
+def test_mistakes_are_refused_before_any_task_runs(engine, mistake, error, message, tmp_path):
+    marker = tmp_path / "read"
+    frame = engine.failing_once(engine.frame(FLIGHTS.slice(0, 10), 2), marker, lambda: None)
+    with pytest.raises(error, match=message):
+        engine.accumulate(frame, **SCORES | mistake)
+    assert not marker.exists()
+
+
+def test_a_local_table_is_refused(engine):
+    with pytest.raises(fe.InputError, match=r"DataFrame, not Table.*Accumulator\.update"):
+        engine.accumulate(FLIGHTS, **SCORES)
+
+
+@pytest.mark.parametrize(
+    ("adapter", "module", "package"),
+    [
+        (fastevals.dask, "dask.dataframe", r"dask\[dataframe\]"),
+        (fastevals.spark, "pyspark.sql", "pyspark"),
+    ],
+    ids=["dask", "spark"],
+)
+def test_a_missing_engine_names_its_package(adapter, module, package, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ImportError, match=f"pip install {package}$"):
+        adapter.accumulate(FLIGHTS, **SCORES)
+
+
+def test_the_example_holds(engine):
+    text = engine.adapter.accumulate.__doc__
+    example = doctest.DocTestParser().get_doctest(text, {}, "accumulate", None, 0)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted
+    assert not failed
+
+
+def test_sparks_small_batches_are_coalesced(monkeypatch):
+    monkeypatch.setattr(fastevals.spark, "_ROWS_PER_UPDATE", 5000)
+    tables = list(fastevals.spark._coalesced(FLIGHTS.to_batches(max_chunksize=1000)))
+    assert [len(table) for table in tables] == [5000, 5000, 2800]
+    assert pa.concat_tables(tables).equals(FLIGHTS)
