@@ -10,9 +10,10 @@ from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.columns.design import Design
 from fastevals.inference.options import Bootstrap
-from fastevals.kernels.blocks import aligned, segment_of_each
+from fastevals.kernels.blocks import segment_of_each
 from fastevals.kernels.codes import compact, group_rows
 from fastevals.kernels.draws import LANES_PER_KEY, NO_IDS, Draws, poisson_draws, replicate_keys
+from fastevals.kernels.memory import aligned
 from fastevals.kernels.sized_draws import draw_counted, draw_sizes
 from fastevals.kernels.vectors import WIDTH
 

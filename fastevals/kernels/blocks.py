@@ -4,10 +4,9 @@ Block boundaries depend on the data alone, and blocks are added in order, so a s
 bits on any number of threads.
 """
 
-import math
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -23,24 +22,29 @@ MOST_TASK_ROWS = 1 << 21
 _MOST_LANE_OPERATIONS = 1 << 26
 
 
-def task_edges(rows: int) -> list[int]:
-    tasks = max(min(thread_count(), rows // LEAST_TASK_ROWS), rows // MOST_TASK_ROWS, 1)
+def _task_edges(rows: int, each: int = 1) -> list[int]:
+    if rows < 2 * LEAST_TASK_ROWS:
+        return [0, rows]
+    tasks = max(min(each * thread_count(), rows // LEAST_TASK_ROWS), rows // MOST_TASK_ROWS, 1)
     return [rows * task // tasks for task in range(tasks + 1)]
 
 
 def over_rows(task: Callable[[slice], Result], rows: int) -> list[Result]:
     """Run `task` on slices that cover `rows`, for work whose result ignores where they fall."""
-    return run(task, [slice(*edges) for edges in pairwise(task_edges(rows))])
+    return run(task, [slice(*edges) for edges in pairwise(_task_edges(rows))])
 
 
-def over_segments(task: Callable[[int, int], object], offsets: Array) -> None:
-    """Run `task(first, last)` on ranges of whole segments, with about equal numbers of rows."""
-    edges = task_edges(int(offsets[-1]))
+def segment_cuts(offsets: Array, each: int = 1) -> list[int]:
+    """Ranges of whole segments with about equal numbers of rows, `each` to a thread."""
+    edges = _task_edges(int(offsets[-1]), each)
     if len(edges) == 2:
-        task(0, len(offsets) - 1)
-        return
-    cuts = sorted({*np.searchsorted(offsets, edges[:-1]).tolist(), len(offsets) - 1})
-    run(lambda span: task(*span), list(pairwise(cuts)))
+        return [0, len(offsets) - 1]
+    return sorted({*offsets.searchsorted(edges[:-1]).tolist(), len(offsets) - 1})
+
+
+def over_segments(task: Callable[[int, int], object], offsets: Array, each: int = 1) -> None:
+    """Run `task(first, last)` on each of the `segment_cuts`."""
+    run(lambda span: task(*span), list(pairwise(segment_cuts(offsets, each))))
 
 
 class Blocks:
@@ -82,14 +86,6 @@ class Blocks:
         if self.bounds is self._offsets:
             return out
         return np.asarray(how.reduceat(out, self.bounds.searchsorted(self._offsets[:-1])))
-
-
-def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
-    """Zeros that start on a cache line: split vector loads would halve a kernel's speed."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    spare = np.zeros(size + 64, np.uint8)
-    start = -spare.__array_interface__["data"][0] % 64
-    return np.asarray(spare[start : start + size].view(dtype).reshape(shape))
 
 
 def offsets_of(sizes: Array) -> Array:

@@ -8,6 +8,7 @@ from fastevals._types import Array
 from fastevals.kernels.blocks import offsets_of, over_rows
 from fastevals.kernels.jit import Out, kernel
 from fastevals.kernels.keys import extent
+from fastevals.kernels.memory import empty
 
 _SLOTS = 64
 _FAR = 1 << 62
@@ -29,7 +30,7 @@ def narrow_codes(values: Array) -> tuple[Array, Array, Array] | None:
     """Byte codes, the codes used and their values, for whole numbers in a span of under 64."""
     if len(values) > 4096 and narrow_codes(values[:1024]) is None:
         return None
-    codes = np.empty(len(values), np.uint8)
+    codes = empty(len(values), np.uint8)
 
     def scan(rows: slice) -> Any:
         found = np.empty(4, np.int64)
@@ -58,7 +59,7 @@ def shifted_codes(values: Array) -> tuple[Array, Array, Array] | None:
     low, high = extent(values)[2:]
     if high - low > min(2 * len(values) + 1024, 2**32 - 1):
         return None
-    codes, seen = np.empty(len(values), np.uint32), np.zeros(high - low + 1, bool)
+    codes, seen = empty(len(values), np.uint32), np.zeros(high - low + 1, bool)
     over_rows(lambda rows: _shift(values[rows], low, codes[rows], seen), len(values))
     used = np.flatnonzero(seen)
     return codes, used, used + low
@@ -74,7 +75,7 @@ def take(table: Array, index: Array) -> Array:
     """`table[index]` on all threads, for indices known to be in range."""
     if len(index) < 1 << 12 or table.ndim > 1:
         return table.take(index, axis=0)
-    out = np.empty(len(index), table.dtype)
+    out = empty(len(index), table.dtype)
     raw = f"u{table.itemsize}"  # one compilation serves every type of a size
     over_rows(lambda rows: _take(table.view(raw), index[rows], out.view(raw)[rows]), len(index))
     return out
@@ -105,7 +106,7 @@ def _deal(codes: Array, next_place: Out, order: Out) -> None:
 
 def group_rows(codes: Array, groups: int) -> tuple[Array, Array]:
     """Row numbers in stable order of their codes, and each code's offset in that order."""
-    sizes, order = np.zeros(groups, np.int64), np.empty(len(codes), np.uint32)
+    sizes, order = np.zeros(groups, np.int64), empty(len(codes), np.uint32)
     _count(codes, sizes)
     offsets = offsets_of(sizes)
     _deal(codes, offsets[:-1].copy(), order)

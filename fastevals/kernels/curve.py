@@ -7,6 +7,7 @@ import numpy as np
 from fastevals._types import Array
 from fastevals.kernels.blocks import Blocks
 from fastevals.kernels.jit import Out, helper, kernel, summing_helper
+from fastevals.kernels.memory import empty
 from fastevals.kernels.ordering import Ordering
 
 
@@ -32,7 +33,7 @@ class Curve(NamedTuple):
 def trace(ordering: Ordering, mass: Array | None) -> Curve:
     """`mass` is each row's weight, in sorted order."""
     groups = len(ordering.offsets) - 1
-    tp, fp = np.empty((2, np.count_nonzero(ordering.ends_tie) + groups))
+    tp, fp = empty((2, np.count_nonzero(ordering.ends_tie) + groups))
     offsets = np.zeros(groups + 1, np.int64)
     _trace(ordering.positive, ordering.ends_tie, mass, ordering.offsets, tp, fp, offsets)
     return Curve(tp, fp, offsets)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.blocks import aligned
 from fastevals.kernels.jit import Out, helper, kernel
+from fastevals.kernels.memory import aligned
 from fastevals.kernels.vectors import WIDTH, copy
 
 TILE_UNITS = 32

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.blocks import Blocks, aligned, over_segments
+from fastevals.kernels.blocks import Blocks, over_segments
 from fastevals.kernels.jit import Out, helper, kernel, summing_helper
+from fastevals.kernels.memory import aligned
 from fastevals.kernels.terms import USUAL_TERMS, fill_term, usual_terms
 
 TILE_ROWS = 512

@@ -6,6 +6,7 @@ from fastevals._types import Array
 from fastevals.kernels.blocks import Blocks
 from fastevals.kernels.curve import Curve
 from fastevals.kernels.jit import Out, kernel
+from fastevals.kernels.memory import empty
 
 
 @kernel
@@ -28,8 +29,8 @@ def _write_points(
 
 def operating_points(curve: Curve, weight_scale: float | None) -> tuple[Array, Array]:
     """Rows of tp, fp, fn and tn, whole unless weighted, and rows of tpr, fpr and precision."""
-    counts = np.empty((4, len(curve.tp)), np.int64 if weight_scale is None else float)
-    rates = np.empty((3, len(curve.tp)))
+    counts = empty((4, len(curve.tp)), np.int64 if weight_scale is None else float)
+    rates = empty((3, len(curve.tp)))
     Blocks(curve.offsets).run(
         lambda *blocks: _write_points(*curve, weight_scale or 1.0, counts, rates, *blocks)
     )

@@ -1,8 +1,7 @@
 """The one sort: rows by group, then by descending value, with ties marked.
 
 Plain integers sort about three times as fast as rows by a key, so each row is packed into one
-integer: group, leading bits of the value's key, class, row number. The few rows whose values
-differ only in the bits that did not fit are sorted again on those bits.
+integer. The few rows whose values differ only in the bits that did not fit are sorted again.
 """
 
 from typing import NamedTuple
@@ -10,12 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.blocks import Blocks, offsets_of, over_rows
-from fastevals.kernels.jit import Out, kernel
+from fastevals.kernels.blocks import offsets_of, over_segments
+from fastevals.kernels.jit import Out, helper, kernel
 from fastevals.kernels.keys import Extent, extent, key_bits, key_of
-from fastevals.kernels.sorting import sort_segments
+from fastevals.kernels.memory import empty
+from fastevals.kernels.packing import Packing, pack
+from fastevals.kernels.sorting import sort_buckets
 
 _CLASH = 2
+# Several, so that a bucket is unpacked while in cache, and a slow core holds up no other.
+_TASKS_A_THREAD = 4
+_SHORT_RUN = 16
 
 
 class Ordering(NamedTuple):
@@ -45,25 +49,21 @@ def _order(
     kept = min(key_width, 62 - row_width - group_width)
     dropped = key_width - kept
 
-    packed = np.empty(size, np.int64)
-    Blocks(offsets).run(
-        lambda bounds, groups: _pack(
-            bits, magnitude, positive, bounds, groups, high, dropped, kept, row_width, packed
-        )
-    )
-    if not np.all(packed[:64][:-1] < packed[:64][1:]) or not np.all(packed[:-1] < packed[1:]):
-        packed = sort_segments(packed, offsets, group_width + kept + 1 + row_width)
+    packing = Packing(bits, magnitude, positive, high, dropped, kept, row_width)
+    packed, buckets = pack(packing, offsets, group_width)
+    found = Ordering(empty(size, np.uint32), empty(size, np.uint8), empty(size, np.uint8), offsets)
+    clashes = []
 
-    found = Ordering(
-        np.empty(size, np.uint32), np.empty(size, np.uint8), np.empty(size, np.uint8), offsets
-    )
-    clashes = over_rows(
-        lambda part: _unpack(
-            packed[part.start : part.stop + 1], bits, magnitude, row_width, dropped > 0,
-            found.rows[part], found.positive[part], found.ends_tie[part],
-        ),
-        size,
-    )  # fmt: skip
+    def sort(first: int, last: int) -> None:
+        sort_buckets(packed, buckets[first : last + 1])
+        part = slice(buckets[first], buckets[last])
+        rows, classes, ends = found.rows[part], found.positive[part], found.ends_tie[part]
+        if len(rows):
+            clashes.append(
+                _unpack(packed[part], bits, magnitude, row_width, dropped > 0, rows, classes, ends)
+            )
+
+    over_segments(sort, buckets, _TASKS_A_THREAD)
     if any(clashes):
         at, runs = _clashing_runs(packed, found.ends_tie, row_width + 1)
         rows = found.rows[at]
@@ -85,40 +85,44 @@ def _clashing_runs(packed: Array, ends_tie: Array, low_width: int) -> tuple[Arra
 
 
 @kernel
-def _pack(
-    bits: Array, magnitude: int, positive: Array, bounds: Array, groups: Array,
-    high: int, dropped: int, kept: int, row_width: int, packed: Out,
-) -> None:  # fmt: skip
-    for block in range(len(groups)):
-        group = groups[block] << kept
-        for row in range(np.uint64(bounds[block]), np.uint64(bounds[block + 1])):
-            key = ((high - key_of(bits[row], magnitude)) >> dropped) & ((1 << kept) - 1)
-            packed[row] = (((group | key) << 1 | (positive[row] == 0)) << row_width) | np.int64(row)
-
-
-@kernel
 def _unpack(
     packed: Array, bits: Array, magnitude: int, row_width: int, inexact: bool,
     rows: Out, positive: Out, ends_tie: Out,
 ) -> int:  # fmt: skip
-    """Returns the number of clashes. `packed` has one entry of look-ahead, except at the end."""
-    row_mask = (1 << row_width) - 1
+    """Returns the number of clashes that are left, in runs too long to settle here."""
+    row_mask, clashes, settled = (1 << row_width) - 1, 0, 0
+    ends_tie[len(rows) - 1] = 1
     for i in range(len(rows)):
         rows[i] = packed[i] & row_mask
         positive[i] = ~(packed[i] >> row_width) & 1
-    ends_tie[len(rows) - 1] = 1
-    clashes = 0
-    for start in range(0, len(packed) - 1, 512):
-        entries, ends = packed[start : start + 513], ends_tie[start:]
-        tied = 0
-        for i in range(len(entries) - 1):
-            same = (entries[i] ^ entries[i + 1]) >> (row_width + 1) == 0
-            ends[i] = not same
-            tied += same
-        for i in range(len(entries) - 1 if inexact and tied else 0):
-            if not ends[i]:
-                here, after = bits[entries[i] & row_mask], bits[entries[i + 1] & row_mask]
-                if key_of(here, magnitude) != key_of(after, magnitude):
-                    ends[i] = _CLASH
-                    clashes += 1
+    for i in range(len(rows) - 1):
+        ends_tie[i] = (packed[i] ^ packed[i + 1]) >> (row_width + 1) != 0
+    for start in range(0, len(rows) if inexact else 0, 256):
+        ends, apart = ends_tie[start : start + 256], np.uint8(1)
+        for i in range(len(ends)):
+            apart = np.uint8(apart & ends[i])
+        for first in range(max(start, settled), start + (0 if apart else len(ends))):
+            if first >= settled and not ends_tie[first]:
+                settled = first + 1
+                while not ends_tie[settled - 1]:
+                    settled += 1
+                run = slice(first, settled)
+                clashes += _settle(bits, magnitude, rows[run], positive[run], ends_tie[run])
+    return clashes
+
+
+@helper
+def _settle(bits: Array, magnitude: int, rows: Array, positive: Array, ends_tie: Array) -> int:
+    """Order a short run by its whole keys, or mark where a long one's differ."""
+    short, clashes = len(rows) <= _SHORT_RUN, 0
+    for i in range(1, len(rows) if short else 0):
+        key = key_of(bits[rows[i]], magnitude)
+        while i and key_of(bits[rows[i - 1]], magnitude) < key:
+            rows[i], rows[i - 1] = rows[i - 1], rows[i]
+            positive[i], positive[i - 1] = positive[i - 1], positive[i]
+            i -= 1
+    for i in range(len(rows) - 1):
+        if key_of(bits[rows[i]], magnitude) != key_of(bits[rows[i + 1]], magnitude):
+            ends_tie[i] = 1 if short else _CLASH
+            clashes += not short
     return clashes

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastevals._types import Array
 from fastevals.kernels.jit import Out, helper, kernel
+from fastevals.kernels.memory import empty
 from fastevals.kernels.ordering import Ordering
 
 _MOST_ROWS_A_CALL = 1 << 24
@@ -40,7 +41,7 @@ def centred_ranks(ordering: Ordering, values: Array | None) -> Array:
 
     With weights as `values`, or with none, that is the row's mid-rank less the mean rank.
     """
-    out = np.empty(len(ordering.rows))
+    out = empty(len(ordering.rows))
     _rank_groups(ordering.rows, ordering.ends_tie, ordering.offsets, values, out)
     return out
 

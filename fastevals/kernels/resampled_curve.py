@@ -8,10 +8,11 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from fastevals._types import Array
-from fastevals.kernels.blocks import Blocks, aligned
+from fastevals.kernels.blocks import Blocks
 from fastevals.kernels.curve import clipped_trapezoid
 from fastevals.kernels.draws import TILE_UNITS, Draws, fill_tile
 from fastevals.kernels.jit import Out, helper, kernel
+from fastevals.kernels.memory import aligned
 
 
 class SortedRows(NamedTuple):

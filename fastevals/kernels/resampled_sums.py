@@ -3,9 +3,10 @@
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.blocks import Blocks, aligned
+from fastevals.kernels.blocks import Blocks
 from fastevals.kernels.draws import TILE_UNITS, Draws, fill_tile
 from fastevals.kernels.jit import Out, helper, kernel
+from fastevals.kernels.memory import aligned
 from fastevals.kernels.vectors import WIDTH, add_scaled, load, store
 
 

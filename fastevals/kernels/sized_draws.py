@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.blocks import Blocks, aligned
+from fastevals.kernels.blocks import Blocks
 from fastevals.kernels.draws import GOLDEN, LANES_PER_KEY, hash_unit, mix
 from fastevals.kernels.jit import Out, helper, kernel
+from fastevals.kernels.memory import aligned
 
 _LEVELS = 8
 _TILE_WEIGHTS = 1024

@@ -7,40 +7,11 @@ as two rows, for a negative and for a positive.
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.blocks import Blocks, over_segments
-from fastevals.kernels.curve import Curve, points_of
-from fastevals.kernels.jit import Out, kernel, summing_helper
+from fastevals.kernels.blocks import over_segments
+from fastevals.kernels.curve import Curve
+from fastevals.kernels.jit import Out, helper, kernel
+from fastevals.kernels.memory import empty
 from fastevals.kernels.ordering import Ordering
-
-
-@summing_helper
-def _add_placement_powers(own: Array, other: Array, mean: float, out: Array) -> None:
-    squares = cubes = 0.0
-    for j in range(len(own) - 1):
-        placement = (other[j + 1] + other[j]) / 2 - mean
-        square = (own[j + 1] - own[j]) * placement * placement
-        squares += square
-        cubes += square * placement
-    out[0], out[1] = squares, cubes
-
-
-@kernel
-def _placement_powers(
-    tp: Array, fp: Array, offsets: Array, auc: Array, bounds: Array, groups: Array, out: Out
-) -> None:
-    for block in range(len(groups)):
-        group = groups[block]
-        points, last = points_of(bounds, block, offsets[group]), offsets[group + 1] - 1
-        hits, misses = tp[points], fp[points]
-        _add_placement_powers(misses, hits, auc[group] * tp[last], out[block, :2])
-        _add_placement_powers(hits, misses, (1 - auc[group]) * fp[last], out[block, 2:])
-
-
-def auc_slope_powers(curve: Curve, auc: Array) -> tuple[Array, Array]:
-    """The sums of squared and of cubed AUC slopes by class and group, straight off the curve."""
-    sums = Blocks(curve.offsets).reduce(lambda *blocks: _placement_powers(*curve, auc, *blocks), 4)
-    pairs = curve.positives * curve.negatives
-    return sums.T[::2] / pairs**2, sums.T[1::2] * [[1], [-1]] / pairs**3
 
 
 @kernel
@@ -67,7 +38,7 @@ def _area_slopes(
 
 def area_slopes(curve: Curve, areas: Array, max_fpr: float) -> Array:
     """Slopes of the area as a share of all pairs. For the whole area, DeLong's placements."""
-    slopes = np.empty((2, len(curve.tp)))
+    slopes = empty((2, len(curve.tp)))
     over_segments(
         lambda first, last: _area_slopes(
             curve.tp, curve.fp, curve.offsets[first : last + 1], areas[first:last], max_fpr, slopes
@@ -77,23 +48,29 @@ def area_slopes(curve: Curve, areas: Array, max_fpr: float) -> Array:
     return slopes
 
 
+@helper
+def _precision_step(
+    tp: Array, fp: Array, j: int, value: float, lifted: float, lowered: float
+) -> tuple[float, float, float]:
+    """A row also changes the precision at every lower threshold, which the first two add up."""
+    per_row = 1 / (tp[j] + fp[j])
+    effect = (tp[j] - tp[j - 1]) * per_row * per_row
+    lifted, lowered = lifted + effect * fp[j], lowered - effect * tp[j]
+    return lifted, lowered, tp[j] * per_row + lifted - value
+
+
 @kernel
 def _precision_slopes(tp: Array, fp: Array, offsets: Array, values: Array, slopes: Out) -> None:
     for group in range(len(values)):
         first, last = offsets[group], offsets[group + 1] - 1
-        per_positive = 1 / tp[last]
-        lifted = lowered = 0.0  # a row also changes the precision at every lower threshold
+        per_positive, lifted, lowered = 1 / tp[last], 0.0, 0.0
         for j in range(last, first, -1):
-            per_row = 1 / (tp[j] + fp[j])
-            effect = (tp[j] - tp[j - 1]) * per_row * per_row
-            lifted += effect * fp[j]
-            lowered += effect * tp[j]
-            slopes[0, j] = -lowered * per_positive
-            slopes[1, j] = (tp[j] * per_row + lifted - values[group]) * per_positive
+            lifted, lowered, raised = _precision_step(tp, fp, j, values[group], lifted, lowered)
+            slopes[0, j], slopes[1, j] = lowered * per_positive, raised * per_positive
 
 
 def precision_slopes(curve: Curve, average_precision: Array) -> Array:
-    slopes = np.empty((2, len(curve.tp)))
+    slopes = empty((2, len(curve.tp)))
     over_segments(
         lambda first, last: _precision_slopes(
             curve.tp, curve.fp, curve.offsets[first : last + 1], average_precision[first:last],
@@ -102,6 +79,31 @@ def precision_slopes(curve: Curve, average_precision: Array) -> Array:
         curve.offsets,
     )  # fmt: skip
     return slopes
+
+
+@kernel
+def _precision_powers(tp: Array, fp: Array, offsets: Array, values: Array, out: Out) -> None:
+    for group in range(len(values)):
+        lifted = lowered = n2 = n3 = p2 = p3 = 0.0
+        for j in range(offsets[group + 1] - 1, offsets[group], -1):
+            lifted, lowered, raised = _precision_step(tp, fp, j, values[group], lifted, lowered)
+            negative, positive = (fp[j] - fp[j - 1]) * lowered**2, (tp[j] - tp[j - 1]) * raised**2
+            n2, n3 = n2 + negative, n3 + negative * lowered
+            p2, p3 = p2 + positive, p3 + positive * raised
+        out[group, 0], out[group, 1], out[group, 2], out[group, 3] = n2, n3, p2, p3
+
+
+def precision_slope_powers(curve: Curve, average_precision: Array) -> tuple[Array, Array]:
+    """The sums of squared and of cubed slopes, by class and group."""
+    sums = np.empty((len(average_precision), 4))
+    over_segments(
+        lambda first, last: _precision_powers(
+            curve.tp, curve.fp, curve.offsets[first : last + 1], average_precision[first:last],
+            sums[first:last],
+        ),
+        curve.offsets,
+    )  # fmt: skip
+    return sums.T[::2] / curve.positives**2, sums.T[1::2] / curve.positives**3
 
 
 @kernel

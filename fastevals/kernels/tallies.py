@@ -8,6 +8,7 @@ from fastevals._types import Array
 from fastevals.kernels.blocks import over_rows
 from fastevals.kernels.jit import Out, helper, kernel
 from fastevals.kernels.keys import key_of
+from fastevals.kernels.memory import empty
 from fastevals.kernels.ordering import order_descending
 
 _MAGNITUDE = (1 << 63) - 1
@@ -60,13 +61,13 @@ def tally_scores(
     weight: Array | None, count: Array | None,
 ) -> Tally:  # fmt: skip
     """A cell for each score's key less its `shift` low bits, with negatives and positives apart."""
-    keys = np.empty(len(scores), np.int64)
+    keys = empty(len(scores), np.int64)
     over_rows(lambda rows: _score_keys(scores[rows], shift, keys[rows]), len(scores))
     ordering = order_descending(keys, offsets, positive)
     cells = np.count_nonzero(ordering.ends_tie)
     found = Tally(
         np.zeros(len(offsets), np.int64),
-        np.empty(cells, np.int64),
+        empty(cells, np.int64),
         np.zeros((cells, 2, 1 if weight is None else 4)),
     )
     _sum_ties(*ordering, keys, weight, count, *found)
@@ -103,8 +104,8 @@ def _merge(
 def merge_tallies(a: Tally, a_shift: int, b: Tally, b_shift: int) -> Tally:
     """Two tallies of the same owners as one, after dropping low bits of their keys."""
     most, shape = len(a.keys) + len(b.keys), a.sums.shape[1:]
-    offsets, keys = np.zeros(len(a.offsets), np.int64), np.empty(most, np.int64)
-    sums = np.empty((most, shape[0] * shape[1]))
+    offsets, keys = np.zeros(len(a.offsets), np.int64), empty(most, np.int64)
+    sums = empty((most, shape[0] * shape[1]))
     a_sums, b_sums = (own.sums.reshape(-1, sums.shape[1]) for own in (a, b))
     _merge(*a[:2], a_sums, a_shift, *b[:2], b_sums, b_shift, offsets, keys, sums)
     return Tally(offsets, keys[: offsets[-1]], sums[: offsets[-1]].reshape(-1, *shape))

@@ -11,9 +11,14 @@ from fastevals._types import Array
 from fastevals.columns.design import Design, small_sample_factor
 from fastevals.columns.pairs import Pair
 from fastevals.kernels.curve import Curve, area, precision_area
+from fastevals.kernels.placements import auc_slope_powers
 from fastevals.kernels.resampled_curve import Reading
-from fastevals.kernels.slopes import area_slopes, auc_slope_powers, precision_slopes
-from fastevals.summaries.base import Note, Spread, Statistic, by_group
+from fastevals.kernels.slopes import (
+    area_slopes,
+    precision_slope_powers,
+    precision_slopes,
+)
+from fastevals.summaries.base import Note, Spread, Statistic
 from fastevals.summaries.ranking import Ranking, Sweeps
 
 
@@ -38,8 +43,8 @@ class RankStatistic(Statistic):
     def notes(self, ranking: Ranking) -> list[Note]:
         return []
 
-    def quick_spread(self, ranking: Ranking) -> Spread | None:
-        """The spread, where it can be had without visiting the rows."""
+    def slope_powers(self, ranking: Ranking) -> tuple[Array, Array] | None:
+        """Plain rows' squared and cubed slopes by class and group, without visiting the rows."""
         return None
 
 
@@ -52,22 +57,15 @@ class Area(RankStatistic):
     """The area under the ROC curve."""
 
     def value(self, ranking: Ranking) -> Array:
-        curve = ranking.curve
-        return np.asarray(area(curve, 1.0) / (curve.positives * curve.negatives))
+        pairs = ranking.pairs
+        return np.asarray(pairs.ordered / (pairs.positives * pairs.negatives))
 
     def slopes(self, ranking: Ranking) -> Array:
         curve = ranking.curve
         return area_slopes(curve, ranking.flat_value(self) * curve.positives * curve.negatives, 1.0)
 
-    def quick_spread(self, ranking: Ranking) -> Spread | None:
-        if not ranking.design.plain:
-            return None
-        squares, cubes = auc_slope_powers(ranking.curve, ranking.flat_value(self))
-        variance = (squares * ranking.corrections).sum(axis=0)
-        skew = cubes.sum(axis=0) / squares.sum(axis=0) ** 1.5
-        return Spread(
-            by_group(variance), by_group(skew), by_group(ranking.design.rows_per_group), False
-        )
+    def slope_powers(self, ranking: Ranking) -> tuple[Array, Array]:
+        return auc_slope_powers(ranking.ordering, ranking.mass, ranking.pairs)
 
     def resampled(self, sweeps: Sweeps) -> Array:
         totals = sweeps.totals
@@ -122,6 +120,9 @@ class AveragePrecision(RankStatistic):
 
     def slopes(self, ranking: Ranking) -> Array:
         return precision_slopes(ranking.curve, ranking.flat_value(self))
+
+    def slope_powers(self, ranking: Ranking) -> tuple[Array, Array]:
+        return precision_slope_powers(ranking.curve, ranking.flat_value(self))
 
     def resampled(self, sweeps: Sweeps) -> Array:
         return np.asarray(sweeps.totals.precision_area / sweeps.totals.positives)

@@ -11,9 +11,10 @@ from fastevals._types import Array
 from fastevals.columns.design import Design, small_sample_factor
 from fastevals.columns.pairs import Pair
 from fastevals.kernels.codes import take
-from fastevals.kernels.curve import trace
+from fastevals.kernels.curve import Curve, trace
 from fastevals.kernels.draws import Draws
 from fastevals.kernels.ordering import Ordering, order_descending
+from fastevals.kernels.placements import Pairs, count_pairs
 from fastevals.kernels.resampled_curve import (
     Reading,
     SortedRows,
@@ -54,9 +55,16 @@ class Ranking(Summary):
         self.ordering = ordering or order_descending(
             pair.prediction, design.offsets, pair.truth, pair.extent
         )
-        self._mass = self._sorted(design.mass)
-        self.curve = trace(self.ordering, self._mass)
+        self.mass = self._sorted(design.mass)
         self._values: dict[Any, Array] = {}
+
+    @lazy
+    def curve(self) -> Curve:
+        return trace(self.ordering, self.mass)
+
+    @lazy
+    def pairs(self) -> Pairs:
+        return count_pairs(self.ordering, self.mass)
 
     def _sorted(self, column: Array | None) -> Array | None:
         return None if column is None else take(column, self.ordering.rows)
@@ -67,7 +75,7 @@ class Ranking(Summary):
 
     def _sort_rows(self) -> SortedRows:
         design, ordering = self.design, self.ordering
-        weight = self._mass if design.weight_in_unit is design.mass else self._sorted(design.weight)
+        weight = self.mass if design.weight_in_unit is design.mass else self._sorted(design.weight)
         units = take(design.units, ordering.rows) if design.clustered else ordering.rows
         return SortedRows(ordering.positive, ordering.ends_tie, weight, units)
 
@@ -87,7 +95,7 @@ class Ranking(Summary):
     @lazy
     def class_rows(self) -> Array:
         if self.design.weight is None:
-            return np.array([self.curve.negatives, self.curve.positives])
+            return np.array(self.pairs[:2])
         return np.rint(self._class_totals(self.design.count))
 
     def class_sizes(self) -> Array:
@@ -95,7 +103,7 @@ class Ranking(Summary):
         if self.design.weight is None:
             return by_group_each(self.class_rows)
         squares = self._class_totals(self.design.weight * self.design.mass)
-        return by_group_each(np.array([self.curve.negatives, self.curve.positives]) ** 2 / squares)
+        return by_group_each(np.array(self.pairs[:2]) ** 2 / squares)
 
     @property
     def corrections(self) -> Array:
@@ -131,7 +139,14 @@ class Ranking(Summary):
         )
 
     def spread(self, statistic: Any) -> Spread | None:
-        spread = statistic.quick_spread(self) or super().spread(statistic)
+        spread: Spread | None
+        if self.design.plain and (powers := statistic.slope_powers(self)):
+            (squares, cubes), rows = powers, by_group(self.design.rows_per_group)
+            variance = np.where(self.class_rows > 0, squares * self.corrections, 0).sum(axis=0)
+            skew = cubes.sum(axis=0) / squares.sum(axis=0) ** 1.5
+            spread = Spread(by_group(variance + 0 * squares[0]), by_group(skew), rows, False)
+        else:
+            spread = super().spread(statistic)
         return spread and spread._replace(sizes=lambda: list(self.class_sizes()))
 
     def spread_in_replicates(self, statistic: Any) -> bool:

@@ -10,6 +10,7 @@ from fastevals.columns.classes import Classes
 from fastevals.kernels.blocks import segment_of_each
 from fastevals.kernels.curve import Curve
 from fastevals.kernels.draws import Draws
+from fastevals.kernels.memory import empty
 from fastevals.kernels.operating_points import running_totals
 from fastevals.kernels.resampled_sums import resampled_sums
 from fastevals.summaries.cells import Cells
@@ -41,7 +42,7 @@ def scores_at(ranking: Ranking, points: Array | None = None) -> Array:
     firsts = origins - np.arange(len(origins))
     above_all = np.where(ranking.thresholds[firsts] == np.inf, np.nan, np.inf)
     if len(origins) == 1:
-        scores = np.concatenate([above_all, ranking.thresholds])
+        scores = np.concatenate([above_all, ranking.thresholds], out=empty(len(ranking.curve.tp)))
     else:
         scores = np.insert(ranking.thresholds.astype(float), firsts, above_all)
     return scores if points is None else scores[points]

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from fastevals.kernels.curve import trace
 from fastevals.kernels.keys import extent
 from fastevals.kernels.ordering import order_descending
-from fastevals.kernels.sorting import sort_segments
 from tests import naive
 
 
@@ -79,7 +78,4 @@ def test_the_sort_matches_numpy(shape, groups):
         "falling": lambda: np.arange(size)[::-1] << 20,
     }[shape]()
     group = np.sort(rng.integers(0, groups, size))
-    values |= group << 50
-    offsets = group.searchsorted(np.arange(groups + 1))
-    found = sort_segments(values.copy(), offsets, 50 + groups.bit_length())
-    assert np.array_equal(found, np.sort(values))
+    check_order(values, group, rng.integers(0, 2, size, np.uint8))
