@@ -7,8 +7,10 @@ import numpy as np
 from fastevals._types import Array
 from fastevals.kernels.blocks import Blocks, over_segments
 from fastevals.kernels.codes import sum_by
-from fastevals.kernels.jit import Out, kernel
+from fastevals.kernels.jit import Out, kernel, summing_helper
 from fastevals.kernels.ordering import Ordering
+
+_TILE_POINTS = 1024
 
 
 class Pairs(NamedTuple):
@@ -76,24 +78,40 @@ def count_pairs(ordering: Ordering, mass: Array | None) -> Pairs:
     return Pairs(totals[:, 0], totals[:, 1], totals[:, 2], blocks, sums)
 
 
+@summing_helper
+def _add_placement_powers(
+    hits: Array, misses: Array, of_miss: float, of_hit: float, out: Array
+) -> None:
+    n2 = n3 = p2 = p3 = 0.0
+    for j in range(len(hits) - 1):
+        tp0, tp1 = np.float64(hits[j]), np.float64(hits[j + 1])
+        fp0, fp1 = np.float64(misses[j]), np.float64(misses[j + 1])
+        x, y = (tp0 + tp1) / 2 + of_miss, (fp0 + fp1) / 2 + of_hit
+        xx, yy = (fp1 - fp0) * x * x, (tp1 - tp0) * y * y
+        n2, n3, p2, p3 = n2 + xx, n3 + xx * x, p2 + yy, p3 + yy * y
+    out[0], out[1], out[2], out[3] = out[0] + n2, out[1] + p2, out[2] + n3, out[3] - p3
+
+
 @kernel
 def _placement_powers(
-    positive: Array, ends_tie: Array, count: Array | None, bounds: Array, gaps: Array, out: Out
-) -> None:
+    positive: Array, ends_tie: Array, count: Array | None, bounds: Array, gaps: Array,
+    tile: Out, out: Out,
+) -> None:  # fmt: skip
+    """Traces the curve a tile at a time, so that the sums over it run in vector lanes."""
+    tp, fp = tile[0], tile[1]
     for block in range(len(out)):
-        hits = misses = hits_above = misses_above = 0 if count is None else 0.0
-        of_miss, of_hit = 2 * gaps[block, 1], 2 * gaps[block, 0]
-        n2 = n3 = p2 = p3 = 0.0
-        for i in range(np.uint64(bounds[block]), np.uint64(bounds[block + 1])):
-            weight = 1 if count is None else count[i]
-            hit = weight * positive[i]
-            hits, misses = hits + hit, misses + (weight - hit)
-            if ends_tie[i]:
-                x, y = hits + hits_above + of_miss, misses + misses_above + of_hit
-                xx, yy = (misses - misses_above) * x * x, (hits - hits_above) * y * y
-                n2, n3, p2, p3 = n2 + xx, n3 + xx * x, p2 + yy, p3 + yy * y
-                hits_above, misses_above = hits, misses
-        out[block, 0], out[block, 1], out[block, 2], out[block, 3] = n2 / 4, p2 / 4, n3 / 8, -p3 / 8
+        tp[0] = fp[0] = hits = rows = 0 if count is None else 0.0
+        for start in range(bounds[block], bounds[block + 1], len(tp) - 1):
+            point = np.uint64(1)
+            for i in range(
+                np.uint64(start), np.uint64(min(start + len(tp) - 1, bounds[block + 1]))
+            ):
+                weight = 1 if count is None else count[i]
+                hits, rows = hits + weight * positive[i], rows + weight
+                tp[point], fp[point] = hits, rows - hits
+                point += np.uint64(ends_tie[i])
+            _add_placement_powers(tp[:point], fp, gaps[block, 1], gaps[block, 0], out[block])
+            tp[0], fp[0] = tp[point - np.uint64(1)], fp[point - np.uint64(1)]
 
 
 def auc_slope_powers(ordering: Ordering, count: Array | None, pairs: Pairs) -> tuple[Array, Array]:
@@ -101,11 +119,11 @@ def auc_slope_powers(ordering: Ordering, count: Array | None, pairs: Pairs) -> t
     blocks, total = pairs.blocks, pairs.positives * pairs.negatives
     means = np.array([(total - pairs.ordered) / pairs.positives, pairs.ordered / pairs.negatives])
     gaps = pairs.before[:, :2] - means.T[blocks.segments]
-    sums = np.empty((len(gaps), 4))
+    sums = np.zeros((len(gaps), 4))
     over_segments(
         lambda first, last: _placement_powers(
             ordering.positive, ordering.ends_tie, count, blocks.bounds[first:], gaps[first:last],
-            sums[first:last],
+            np.empty((2, _TILE_POINTS), np.int32 if count is None else float), sums[first:last],
         ),
         blocks.bounds,
     )  # fmt: skip
