@@ -2,6 +2,8 @@
 
 import pytest
 
+from benchmarks.markdown import duration, table_lines
+
 _timings = {}
 
 
@@ -10,10 +12,6 @@ def _record(benchmark):
     yield
     if info := benchmark.extra_info:
         _timings.setdefault(info["suite"], {}).setdefault(benchmark.group, {})[info["role"]] = info
-
-
-def _time(seconds):
-    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
 
 
 def _times(ratio):
@@ -25,15 +23,15 @@ def _row(title, roles):
     ratio, must, aim = baseline["seconds"] / ours["seconds"], ours["must"], ours["aim"]
     return [
         title,
-        _time(ours["seconds"]),
+        duration(ours["seconds"]),
         f"{ours['per_second'] / 1e6:,.0f}"
         if ours["per_second"] > 1e7
         else f"{ours['per_second'] / 1e6:.2g}",
-        f"{baseline['contender']}, {_time(baseline['seconds'])}",
+        f"{baseline['contender']}, {duration(baseline['seconds'])}",
         f"**{_times(round(ratio, 1) if ratio > 2 else round(ratio, 2))}**"
         + " MISSED" * bool(must and ratio < must),
         " / ".join(_times(target) for target in (must, aim) if target),
-        f"{floor['contender']}, {_time(floor['seconds'])}" if floor else "",
+        f"{floor['contender']}, {duration(floor['seconds'])}" if floor else "",
         f"{ours['seconds'] / floor['seconds']:.1f}x" if floor else "",
     ]
 
@@ -57,5 +55,5 @@ def pytest_terminal_summary(terminalreporter):
         ]
         used = [index for index in range(len(headers)) if any(row[index] for row in rows)]
         terminalreporter.section(f"{suite}: the baseline's median time over ours")
-        for row in [headers, ["---"] * len(headers), *rows]:
-            terminalreporter.line(f"| {' | '.join(row[index] for index in used)} |")
+        head, *body = ([row[index] for index in used] for row in [headers, *rows])
+        terminalreporter.line("\n".join(table_lines(head, body)))

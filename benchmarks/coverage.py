@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 
 import fastevals as fe
+from benchmarks.markdown import print_table
 from benchmarks.populations import APPLIES, SETTINGS, draw
 from fastevals.metrics._catalogue import CATALOGUE, NAMED
 
@@ -101,12 +102,6 @@ def _rows(kind, metrics, trials, interval, settings):
         name: [_cell([own[name] for own in found[s]]) if s in found else "" for s in settings]
         for name in found["balanced"][0]
     }
-
-
-def print_table(title, headers, rows):
-    print(f"\n### {title}\n")
-    for row in [headers, ["---"] * len(headers), *rows]:
-        print(f"| {' | '.join(row)} |", flush=True)
 
 
 def default_intervals(trials):
