@@ -51,7 +51,7 @@ class ClassCells(Part):
     def merged(self, move: Move, other: Self, its_move: Move) -> Self:
         labels = self.labels and sorted({*self.labels, *(other.labels or ())})
         own, theirs = moved(self._among(labels), move), moved(other._among(labels), its_move)
-        return type(self)(merge_tallies(own, 0, theirs, 0), labels)
+        return type(self)(merge_tallies(own, theirs), labels)
 
     def _among(self, labels: list[Any] | None) -> Tally:
         if labels == self.labels:

@@ -13,14 +13,8 @@ from fastevals.batch.part import Batch, Grouping, Move, Part, require
 from fastevals.batch.settings import Settings
 from fastevals.batch.tallies import as_rows, moved, restored_tally
 from fastevals.columns.pairs import Pair, pair_of
-from fastevals.kernels.tallies import (
-    Tally,
-    coarsened,
-    least_scores,
-    merge_tallies,
-    shift_to_fit,
-    tally_scores,
-)
+from fastevals.kernels.score_tallies import least_scores, tally_scores
+from fastevals.kernels.tallies import Tally, coarsened, merge_tallies, shift_to_fit
 from fastevals.summaries.base import Note, by_group
 from fastevals.summaries.rank_statistics import Area
 from fastevals.summaries.ranking import Ranking
@@ -55,12 +49,14 @@ class ScoreCells(Part):
                 f"The scores of {len(tally.offsets) - 1:,} groups and clusters do not fit in "
                 f"{most:,} cells. Raise max_scores in fe.Accumulator, or use fewer of them."
             )
-        return cls(coarsened(tally, more) if more else tally, shift + more, most)
+        return cls(coarsened(tally, more), shift + more, most)
 
     def merged(self, move: Move, other: Self, its_move: Move) -> Self:
         shift = max(self.shift, other.shift)
         own, theirs = moved(self.tally, move), moved(other.tally, its_move)
-        both = merge_tallies(own, shift - self.shift, theirs, shift - other.shift)
+        both = merge_tallies(
+            coarsened(own, shift - self.shift), coarsened(theirs, shift - other.shift)
+        )
         return self._fitted(both, shift, self.most)
 
     def summary(self, grouping: Grouping, witness: Pair, statistic: Any) -> Ranking:

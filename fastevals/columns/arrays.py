@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from fastevals._errors import InputError
 from fastevals._types import Array
+from fastevals.kernels.memory import empty
 
 Values: TypeAlias = Any
 """A contiguous, native NumPy array of numbers or booleans, or else a `pa.ChunkedArray`."""
@@ -143,8 +144,21 @@ def _from_arrow(column: Any, name: str) -> Values:
         return _from_arrow(column.cast(pa.int64() if whole else pa.float64()), name)
     numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
     if numeric and not column.null_count:
-        return _native(column.to_numpy())
+        parts = [_numbers(chunk) for chunk in column.chunks or [column.combine_chunks()]]
+        if len(parts) == 1:
+            return _native(parts[0])
+        return np.concatenate(parts, out=empty(len(column), parts[0].dtype))
     return column
+
+
+def _numbers(chunk: pa.Array) -> Array:
+    """Straight from the buffer: Arrow's own conversion imports pandas, and is slow on bits."""
+    kind, end = np.dtype(chunk.type.to_pandas_dtype()), chunk.offset + len(chunk)
+    buffer = chunk.buffers()[1] or b""
+    if kind.kind != "b":
+        return np.frombuffer(buffer, kind, end)[chunk.offset :] if len(chunk) else np.empty(0, kind)
+    bits = np.frombuffer(buffer, np.uint8)[chunk.offset // 8 : -(-end // 8)]
+    return np.unpackbits(bits, bitorder="little").view(bool)[chunk.offset % 8 :][: len(chunk)]
 
 
 def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -82,3 +82,19 @@ def copy(_: Any, source: Any, source_row: Any, target: Any, target_row: Any, col
         return context.get_dummy_value()
 
     return types.none(source, types.intp, target, types.intp, types.intp), emit
+
+
+@_intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching an entry of a contiguous array. Any index is safe, since nothing is read."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word, data = ir.IntType(32), context.make_array(array)(context, builder, arguments[0]).data
+        at = builder.gep(data, [context.cast(builder, arguments[1], index, types.intp)])
+        address = builder.bitcast(at, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])
+        return context.get_dummy_value()
+
+    return types.none(array, index), emit

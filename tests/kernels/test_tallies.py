@@ -1,0 +1,54 @@
+"""Tallies equal sums in a dict, whichever way they are made."""
+
+from collections import defaultdict
+
+import numpy as np
+import pytest
+
+from fastevals.kernels import score_tallies
+from fastevals.kernels.tallies import coarsened, merge_tallies
+
+ROWS = 30_000
+OFFSETS = np.array([0, 9000, 9001, ROWS])
+
+
+def rows_of(seed, spread):
+    rng = np.random.default_rng(seed)
+    scores = rng.normal(size=ROWS) * 10.0 ** rng.integers(-spread, spread + 1, ROWS)
+    scores[::1000] = np.resize([0.0, -0.0, np.inf, -np.inf], 30)
+    weight, count = rng.random(ROWS), rng.integers(1, 5, ROWS).astype(float)
+    return scores, rng.integers(0, 2, ROWS, np.uint8), weight, count
+
+
+def assert_holds(tally, shift, *samples):
+    cells = defaultdict(lambda: np.zeros(tally.sums.shape[1:]))
+    owners = OFFSETS.searchsorted(np.arange(ROWS), "right") - 1
+    for scores, positive, weight, count in samples:
+        keys = np.abs(scores).view(np.int64) * np.where(scores < 0, -1, 1) >> shift
+        terms = np.ones((ROWS, 1)) if weight is None else weight[:, None] ** np.arange(4)
+        terms = terms if count is None else terms * count[:, None]
+        for owner, key, side, term in zip(owners, keys.tolist(), positive, terms, strict=True):
+            cells[owner, -key][side] += term
+    order = sorted(cells)
+    assert tally.keys.tolist() == [-key for _, key in order]
+    assert np.diff(tally.offsets).tolist() == np.bincount([owner for owner, _ in order]).tolist()
+    np.testing.assert_allclose(tally.sums, [cells[cell] for cell in order])
+
+
+@pytest.mark.parametrize(
+    ("shift", "spread", "in_table"), [(0, 0, False), (45, 0, True), (45, 99, False), (60, 99, True)]
+)
+@pytest.mark.parametrize(("weighted", "counted"), [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_scores(shift, spread, in_table, weighted, counted):
+    scores, positive, weight, count = rows_of(0, spread)
+    weight, count = weight if weighted else None, count if counted else None
+    arguments = scores, positive, shift, OFFSETS, weight, count
+    assert (score_tallies._binned(*arguments) is not None) == in_table
+    assert_holds(score_tallies.tally_scores(*arguments), shift, (scores, positive, weight, count))
+
+
+def test_merging_and_coarsening():
+    samples = rows_of(1, 0), rows_of(2, 1)
+    a, b = (score_tallies.tally_scores(*own[:2], 40, OFFSETS, *own[2:]) for own in samples)
+    assert_holds(merge_tallies(a, b), 40, *samples)
+    assert_holds(coarsened(merge_tallies(a, b), 7), 47, *samples)
