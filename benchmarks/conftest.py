@@ -1,5 +1,7 @@
 """Prints the ratio tables after a benchmark run."""
 
+from statistics import geometric_mean
+
 import pytest
 
 from benchmarks.markdown import duration, table_lines
@@ -57,3 +59,10 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.section(f"{suite}: the baseline's median time over ours")
         head, *body = ([row[index] for index in used] for row in [headers, *rows])
         terminalreporter.line("\n".join(table_lines(head, body)))
+        ratios = [
+            roles["baseline"]["seconds"] / roles["ours"]["seconds"]
+            for roles in cases.values()
+            if {"ours", "baseline"} <= set(roles)
+        ]
+        if ratios:
+            terminalreporter.line(f"Geometric mean: {_times(geometric_mean(ratios))}")

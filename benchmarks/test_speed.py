@@ -4,10 +4,14 @@ from functools import lru_cache
 
 import pytest
 
-from benchmarks import headline
+from benchmarks import drop_in, headline
 from benchmarks.case import Contender
 
-SUITES = {"headline": headline.CASES}
+SUITES = {
+    "headline": headline.CASES,
+    "drop_in": drop_in.cases(1_000_000, 3),
+    "small_drop_in": drop_in.cases(100, 1),
+}
 
 
 @lru_cache(maxsize=1)

@@ -1,7 +1,7 @@
 """How good is this model, and how sure are we?
 
 The public interface is the names in `__all__`, here and in the modules `metrics`, `datasets`,
-`dask` and `spark`. Every other module is private.
+`sklearn`, `dask` and `spark`. Every other module is private.
 """
 
 from fastevals import datasets, metrics

@@ -2,6 +2,8 @@
 
 import difflib
 import math
+import sys
+import warnings
 from collections.abc import Collection, Iterable
 from itertools import islice
 from numbers import Integral, Real
@@ -20,6 +22,15 @@ class InputError(ValueError):
     """
 
     __module__ = "fastevals"
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called the library."""
+    frame: Any = sys._getframe()
+    level = 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("fastevals.", "numpy.")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def listing(values: Collection[object], most: int = 8) -> str:

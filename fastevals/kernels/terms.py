@@ -24,7 +24,7 @@ class Term(IntEnum):
     ERROR = 7  # p - y
     RESIDUAL = 8  # p - y - a
     SQUARED_RESIDUAL = 9
-    RELATIVE_ERROR = 10  # NaN where y is 0
+    RELATIVE_ERROR = 10  # to |y| or, if that is less, to a; NaN where both are 0
     PINBALL = 11  # at the quantile a
     LOG_LOSS = 12
 
@@ -78,7 +78,8 @@ def fill_term(term: int, y: Array, p: Array, a: float, b: float, pivot: float, o
             out[i] = abs(wide(p[i]) - wide(y[i])) - pivot
     elif term == Term.RELATIVE_ERROR:
         for i in range(len(y)):
-            out[i] = abs((wide(p[i]) - wide(y[i])) / wide(y[i])) - pivot if y[i] else np.nan
+            size = max(abs(wide(y[i])), a)
+            out[i] = abs(wide(p[i]) - wide(y[i])) / size - pivot if size else np.nan
     elif term == Term.PINBALL:
         for i in range(len(y)):
             error = wide(p[i]) - wide(y[i])

@@ -29,6 +29,13 @@ def _variance(mean: Array, mean_square: Array) -> Array:
     return np.where(variance.real > 1e-13 * mean_square.real, variance, np.nan)
 
 
+def _variance_or_zero(mean: Array, mean_square: Array) -> Array:
+    return np.asarray(np.fmax(_variance(mean, mean_square), 0 * mean_square))
+
+
+TARGET_VARIANCE = OfMeans(_of(*_TRUTH), _variance_or_zero)
+ERROR_VARIANCE = OfMeans(_of(Term.RESIDUAL, Term.SQUARED_RESIDUAL), _variance_or_zero)
+
 NUMBERS = [
     Definition(
         "mse",

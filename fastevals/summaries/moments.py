@@ -33,6 +33,7 @@ from fastevals.summaries.sums import Feature, Sums, features_of, products_for
 _ON_TRUTH = (Term.TRUTH, Term.SQUARED_TRUTH, Term.PRODUCT)
 _ON_PREDICTION = (Term.PREDICTION, Term.SQUARED_PREDICTION)
 _ON_ERROR = (Term.RESIDUAL, Term.SQUARED_RESIDUAL)
+_CENTRED = _ON_TRUTH + _ON_PREDICTION + _ON_ERROR
 _PROBES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 
 
@@ -216,5 +217,22 @@ def _centred(
     sums = sum_products(probes, np.arange(rows.size + 1), None, None, pairs)
     probed = np.array([sums[1 + index,].reshape(rows.shape) for index in range(len(features))])
     constants[:, :, 2] = np.sort(probed)[:, :, len(_PROBES) // 2].T
-    constants[:, [term in _ON_TRUTH + _ON_PREDICTION + _ON_ERROR for term, _ in features], 2] = 0
+    constants[:, [term in _CENTRED for term, _ in features], 2] = 0
     return TermColumns(pair.truth, pair.prediction, terms, constants)
+
+
+def mean_values(pair: Pair, design: Design, statistics: Sequence[Any]) -> list[Array]:
+    """Each statistic by group, for callers that want no spread. Only for uncounted rows."""
+    features, weight = features_of(statistics), design.weight
+    if any(term in _CENTRED for term, _ in features):
+        columns = _centred(pair, design.offsets, features, [])
+    else:
+        constants = np.array([[(parameter, 0.0, 0.0) for _, parameter in features]] * design.groups)
+        terms = np.array([term for term, _ in features])
+        columns = TermColumns(pair.truth, pair.prediction, terms, constants)
+    sums = sum_products(columns, design.offsets, weight, None, [])
+    total = design.group_totals(weight)
+    means = {f: sums[1 + j,] / total + columns.constants[:, j, 2] for j, f in enumerate(features)}
+    if not all(math.isfinite(mean.sum()) for mean in means.values()):
+        pair.verify()
+    return [own.formula(*map(means.get, own.features)) for own in statistics]
