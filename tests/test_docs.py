@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import fastevals as fe
+import fastevals.sklearn
 from docs import catalogue
 
 ROOT = Path(__file__).parents[1]
@@ -29,7 +30,7 @@ def test_the_catalogue_is_current():
 
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
-    for module in (fe, fe.metrics, fe.datasets)
+    for module in (fe, fe.metrics, fe.datasets, fastevals.sklearn)
     for name in module.__all__
     if callable(getattr(module, name))
 }
@@ -38,7 +39,9 @@ PUBLIC = {
 @pytest.mark.parametrize("name", PUBLIC)
 def test_every_public_name_has_an_example_that_holds(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    examples = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, {}, name, None, 0)
+    examples = doctest.DocTestParser().get_doctest(
+        PUBLIC[name].__doc__, {name.rpartition(".")[2]: PUBLIC[name]}, name, None, 0
+    )
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples)
     assert attempted
     assert not failed

@@ -14,6 +14,8 @@ from fastevals.kernels.codes import compact, sum_by
 TP, FP, FN, TN = range(4)
 # What a subtraction from the total leaves of nothing.
 _ROUNDING = 2.0**-49
+# Below this share of the total, a subtraction from it has lost too many digits.
+_SLIVER = 2.0**-12
 
 
 class Table(NamedTuple):
@@ -83,8 +85,9 @@ class Cells:
         )
         table = table.reshape(shape)
         total = self.by_group(mass)[:, None]
-        rest = total - table[TP] - table[FP] - table[FN]
-        table[TN] = np.where(rest > total * _ROUNDING, rest, 0.0)
+        table[TN] = total - table[TP] - table[FP] - table[FN]
+        if (cancelled := table[TN] < total * _SLIVER).any():
+            table[TN] = np.where(cancelled, _true_negatives(table), table[TN])
         return table
 
     def by_group(self, values: Array) -> Array:
@@ -137,3 +140,13 @@ class Cells:
             changes = sum_by(group * len(self.classes) + label, change, slopes[TN, ..., 0].size)
             powers.append(slopes[TN] ** power * base[:, None] + changes.reshape(slopes[TN].shape))
         return powers
+
+
+def _true_negatives(table: Array) -> Array:
+    """From the other classes' smaller margin, which a class of overwhelming weight is not in."""
+    margins = table[TP] + table[[FN, FP]]
+    others = np.zeros(margins.shape)
+    others[:, :, 1:] = margins[:, :, :-1].cumsum(axis=2)
+    others[:, :, :-1] += margins[:, :, :0:-1].cumsum(axis=2)[:, :, ::-1]
+    rest = np.where(others[0] < others[1], others[0] - table[FP], others[1] - table[FN])
+    return np.where(rest > others.min(axis=0) * _ROUNDING, rest, 0.0)
