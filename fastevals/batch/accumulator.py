@@ -48,6 +48,7 @@ class Accumulator:
     """
 
     __module__ = "fastevals"
+    _encoding: str | None = None
 
     def __init__(
         self,
@@ -61,6 +62,7 @@ class Accumulator:
         settings = settings_of(columns, metrics, by, interval, max_scores)
         require_servable(settings)
         self._state, self._lock = State(settings), threading.Lock()
+        self._encoding = columns.get("encoding")
 
     @classmethod
     def _holding(cls, state: State) -> "Accumulator":
@@ -68,11 +70,12 @@ class Accumulator:
         found._state, found._lock = state, threading.Lock()
         return found
 
-    def update(self, batch: Any, *, key: Any = None) -> None:
+    def update(self, batch: Any, *, key: Any = None, encoding: str | None = None) -> None:
         """Count the rows of a frame, a dict of columns, a reader or files. It is all or nothing.
 
         `key` names the batch, as text. One that was already counted is refused, here and in a
-        merge. Keys also make a bootstrap of mean losses repeatable.
+        merge. Keys also make a bootstrap of mean losses repeatable. `encoding` is that of these
+        text files; a saved or merged state does not keep the one that it was made with.
         """
         state, name = self._state, uuid.uuid4().hex if key is None else str(key)
         names = frozenset([name])
@@ -80,12 +83,13 @@ class Accumulator:
             State(state.settings, ids=names) if key is None else State(state.settings, keys=names)
         )
         state.require_apart(added)
-        self._add(added, batch, name)
+        self._add(added, batch, name, encoding or self._encoding)
 
-    def _add(self, added: State, data: Any, salt: str) -> None:
+    def _add(self, added: State, data: Any, salt: str, encoding: str | None = None) -> None:
         settings = added.settings
         with np.errstate(all="ignore"), reporting_to(None):
-            batches = batches_of(data, settings.keywords, settings.under("by") or None)
+            keywords: Columns = {**settings.keywords, "encoding": encoding}
+            batches = batches_of(data, keywords, settings.under("by") or None)
             for number, batch in enumerate(batches):
                 earlier = added if added.contents else self._state
                 added = added.merged(state_of(batch, earlier, f"{salt}/{number}"))

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from fastevals._errors import InputError
@@ -18,8 +19,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from fastevals.cli.app import app
     from fastevals.results.view import visible
 
+    def show_warning(message: Warning | str, *_: object, **__: object) -> None:
+        print(f"fastevals: warning: {visible(str(message))}", file=sys.stderr)
+
     try:
-        return int(app(arguments, exit_on_error=False, print_error=False) or 0)
+        with warnings.catch_warnings():
+            warnings.showwarning = show_warning
+            return int(app(arguments, exit_on_error=False, print_error=False) or 0)
     except (InputError, CycloptsError, ImportError) as error:
         print(f"fastevals: error: {visible(str(error))}", file=sys.stderr)
         return BAD_INPUT

@@ -13,7 +13,8 @@ from fastevals.inference.options import ANALYTIC, Bootstrap, Interval
 Paths = Annotated[
     list[str],
     Parameter(
-        help="Files, globs or folders, read as one table. Without column flags, state files."
+        help="Files, globs or folders, read as one table, or - for standard input. "
+        "Without column flags, state files.",
     ),
 ]
 Several = list[str] | None
@@ -56,6 +57,8 @@ class ColumnFlags:
     """A column whose shared values mark rows that are not independent."""
     missing: Literal["error", "drop"] | None = None
     """What to do about rows with a missing value. Default: error."""
+    encoding: str | None = None
+    """The encoding of text files, such as cp1252. Default: UTF-8."""
 
     def keywords(self) -> dict[str, Any]:
         given = {field.name: getattr(self, field.name) for field in fields(self)}

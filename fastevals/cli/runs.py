@@ -25,6 +25,7 @@ def compare_runs(
     test: str | None = None,
     direction: Several = None,
     level: float = 0.95,
+    encoding: str | None = None,
     show: Literal["comparison", "distribution", "diagnostics"] | None = None,
     out: OutputFlags = OUTPUT,
     plot: Plot = None,
@@ -49,6 +50,8 @@ def compare_runs(
         Which way is better: higher or lower, or METRIC=higher for each metric that needs it.
     level
         The confidence level.
+    encoding
+        The encoding of text files. Default: UTF-8.
     show
         The table to give. Default: the comparison or, for one model, the distribution.
     """
@@ -62,6 +65,7 @@ def compare_runs(
         test=cast("Any", test),
         direction=_direction(direction or []),
         level=level,
+        encoding=encoding,
     )
     tables = {
         "comparison": found,

@@ -21,6 +21,10 @@ def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
+def is_string(values: Values) -> bool:
+    return not isinstance(values, np.ndarray) and is_text(values.type)
+
+
 def as_values(source: Any, name: str) -> Values:
     try:
         return _converted(source, name)

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from fastevals._errors import InputError
 from fastevals.columns.binding import Slot, slots_of
-from fastevals.columns.files import Files, require_columns
+from fastevals.columns.files import Files
+from fastevals.columns.header import require_columns
 from fastevals.columns.keywords import Columns, named_columns
 from fastevals.columns.paths import paths_of
 from fastevals.columns.sources import is_frame
@@ -33,7 +34,7 @@ def batches_of(data: Any, keywords: Columns, by: Any, rows: int = 4_000_000) -> 
             "its columns named. Put the values in the data, and give the column's name."
         )
     if paths:
-        yield from _read_ahead(_file_batches(Files(paths), slots, rows))
+        yield from _read_ahead(_file_batches(_files(paths, slots, keywords), slots, rows))
     else:
         # Not read ahead, since a reader may wrap a cursor that is bound to this thread.
         reader = _narrowed(data, _names(slots))
@@ -53,7 +54,7 @@ def beyond(data: Any, keywords: Columns, by: Any, most_rows: int) -> tuple[Any, 
     if not all(isinstance(given, str) for given in slots.values()):
         return data, False  # one column is in memory already, and pairs with the whole data
     if paths:
-        return data, Files(paths).longer_than(most_rows)
+        return data, _files(paths, slots, keywords).longer_than(most_rows)
     reader, rows = _narrowed(data, _names(slots)), 0
     held: deque[pa.RecordBatch] = deque()
     for batch in reader:
@@ -80,6 +81,10 @@ def _slots_with_groups(keywords: Columns, by: Any) -> dict[Slot, Any]:
 
 def _names(slots: dict[Slot, str]) -> list[str]:
     return list(dict.fromkeys(slots.values()))
+
+
+def _files(paths: list[str], slots: dict[Slot, str], keywords: Columns) -> Files:
+    return Files(paths, _names(slots), keywords.get("encoding"))
 
 
 def _narrowed(data: Any, names: list[str]) -> pa.RecordBatchReader:

@@ -10,7 +10,7 @@ import numpy as np
 from fastevals._errors import InputError, require_choice
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.columns.arrays import as_values, missing_rows
+from fastevals.columns.arrays import as_values, is_string, missing_rows
 from fastevals.columns.column import Column
 from fastevals.columns.keywords import UNNAMED_MODEL, Columns, named_columns
 from fastevals.columns.probabilities import probability_columns
@@ -61,7 +61,7 @@ class Binding:
     def further(self, keyword: str, given: Any, whole: bool = False) -> dict[str, Column]:
         """Columns that a verb names later, such as `by`, on the rows kept or the `whole`."""
         named = named_columns(keyword, given, keyword, self.source is not None)
-        found = _fetch(self.source, {Slot(keyword, name): v for name, v in named.items()})
+        found = fetch(self.source, {Slot(keyword, name): v for name, v in named.items()})
         _require_size(found, self.size)
         return {
             slot.name: column if whole else column.at(self.kept) for slot, column in found.items()
@@ -69,8 +69,10 @@ class Binding:
 
 
 def bind(data: Any, keywords: Columns) -> Binding:
-    source = None if data is None else open_source(data)
-    columns = _fetch(source, slots_of(keywords, source is not None))
+    slots = slots_of(keywords, data is not None)
+    named = [given for given in slots.values() if isinstance(given, str)]
+    source = None if data is None else open_source(data, named, keywords.get("encoding"))
+    columns = fetch(source, slots)
     size = len(next(iter(columns.values())))
     _require_size(columns, size)
     if not size:
@@ -108,7 +110,7 @@ def slots_of(keywords: Mapping[str, Any], has_data: bool) -> dict[Slot, Any]:
     return slots
 
 
-def _fetch(source: Source | None, slots: dict[Slot, Any]) -> dict[Slot, Column]:
+def fetch(source: Source | None, slots: dict[Slot, Any]) -> dict[Slot, Column]:
     names = {slot: given for slot, given in slots.items() if isinstance(given, str)}
     if source is None and names:
         slot, name = next(iter(names.items()))
@@ -130,7 +132,7 @@ def _fetch(source: Source | None, slots: dict[Slot, Any]) -> dict[Slot, Column]:
 
 
 def _typed(columns: dict[Slot, Column]) -> dict[Slot, Column]:
-    from fastevals.columns.text import as_keys, as_numbers, as_outcomes
+    from fastevals.columns.text import as_keys, as_numbers, as_outcomes, require_clear_marks
 
     compared = [slot for slot in columns if slot.keyword in ("y_true", "y_pred")]
     typed = dict(zip(compared, as_outcomes([columns[slot] for slot in compared]), strict=True))
@@ -138,6 +140,8 @@ def _typed(columns: dict[Slot, Column]) -> dict[Slot, Column]:
         if slot not in typed:
             numeric = slot.keyword in NUMERIC_KEYWORDS
             typed[slot] = as_numbers(column) if numeric else as_keys(column)
+    measured = [slot for slot in columns if slot in compared or slot.keyword in NUMERIC_KEYWORDS]
+    require_clear_marks([columns[slot] for slot in measured if not is_string(typed[slot].values)])
     return typed
 
 

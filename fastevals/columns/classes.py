@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fastevals._errors import InputError, listing
+from fastevals._errors import InputError, listing, warn
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.columns.column import Column
@@ -38,6 +38,18 @@ class Classes:
 
     def codes_of(self, column: Column) -> Array:
         return column.encoded.recoded([self.index[v] for v in distinct(column)], len(self))
+
+    def warn_of_letter_case(self) -> None:
+        if self.declared or not isinstance(self.labels[0], str):
+            return
+        spellings: dict[str, list[str]] = {}
+        for label in self.labels:
+            spellings.setdefault(label.casefold(), []).append(label)
+        if alike := [label for own in spellings.values() if own[1:] for label in own]:
+            warn(
+                f"The classes {listing(alike)} differ only in letter case, and are counted apart. "
+                "Spell each one way or, if they do differ, list them in labels."
+            )
 
     def against_rest(self) -> "Classes":
         """The two classes that a threshold separates, the positive one last."""

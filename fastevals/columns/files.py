@@ -1,53 +1,64 @@
 """Reading the named columns of files, as one table or a piece at a time."""
 
-from collections.abc import Iterator, Sequence
+import codecs
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
-from typing import Any
 
 import pyarrow as pa
 
-from fastevals._errors import InputError, listing, suggestion
-from fastevals.columns.formats import FORMATS, Csv, Format
-from fastevals.columns.paths import Location, locate
+from fastevals._errors import InputError, listing
+from fastevals.columns.formats import FORMATS, Format
+from fastevals.columns.header import columns_called, require_columns
+from fastevals.columns.paths import STANDARD_INPUT, Location, locate
+
+_TEXT = (".csv", ".tsv", ".tab", ".psv", ".txt", ".jsonl", ".ndjson", ".json")
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
-def require_columns(wanted: list[str], present: Sequence[Any], where: str) -> None:
-    for name in wanted:
-        if name not in present:
-            near = suggestion(name, map(str, present))
-            raise InputError(
-                f"There is no column {name!r} in {where}.{near} "
-                f"The columns are {listing(present, 20)}."
-            )
-        if list(present).count(name) > 1:
-            raise InputError(f"There are two columns called {name!r} in {where}. Rename one.")
-
-
-def _format_of(location: Location) -> Format:
-    suffix = PurePath(location.path).suffix.lower()
-    if suffix not in FORMATS:
+def _codec_of(encoding: str | None) -> str:
+    try:
+        "".encode(encoding or "utf-8")  # unlike a lookup, this refuses codecs that are not for text
+    except (LookupError, TypeError, ValueError) as error:
         raise InputError(
-            f"Cannot tell the format of {location.name} from its name. Use one of "
-            f"{listing(FORMATS, len(FORMATS))}, or read the file yourself and pass the frame."
-        )
-    return FORMATS[suffix]
+            f"encoding={encoding!r} is not known. Use one such as 'cp1252'."
+        ) from error
+    return codecs.lookup(encoding or "utf-8").name
 
 
 class File:
-    """`partitions` are the columns that its folders give, unless it stores them itself."""
+    """`partitions` are the columns that its folders give, unless it stores them itself.
 
-    def __init__(self, location: Location) -> None:
-        self.location, self.format = location, _format_of(location)
+    The `wanted` columns show which line of a text file is its header.
+    """
+
+    def __init__(self, location: Location, wanted: list[str], encoding: str) -> None:
+        self.location, self._encoding = location, encoding
+        path = PurePath(location.path.lower())
+        self.untyped = path.suffix not in FORMATS
         with self._opened() as file:
+            self.format = (
+                self._text_format(file, path, wanted) if self.untyped else FORMATS[path.suffix]
+            )
             self._stored = self.format.schema(file)
-            stored = self._stored.names
         self.partitions: dict[str, pa.Scalar] = {
             key: pa.scalar(value, pa.string())
             for key, value in location.partitions.items()
-            if key not in stored
+            if key not in self._stored.names
         }
-        self.names: list[str] = [*stored, *self.partitions]
+        self.names: list[str] = [*self._stored.names, *self.partitions]
+
+    def _text_format(self, file: pa.NativeFile, path: PurePath, wanted: list[str]) -> Format:
+        from fastevals.columns.text_formats import Decoding, text_format
+
+        compression = _COMPRESSIONS.get(path.suffix)
+        suffix = PurePath(path.stem).suffix if compression else path.suffix
+        if suffix not in _TEXT and self.location.name != STANDARD_INPUT:
+            raise InputError(
+                f"Cannot tell the format of {self.location.name} from its name. Use one of "
+                f"{listing([*FORMATS, *_TEXT], 20)}, or read the file yourself and pass the frame."
+            )
+        return text_format(file, Decoding(compression, self._encoding), wanted)
 
     @contextmanager
     def _opened(self) -> Iterator[pa.NativeFile]:
@@ -55,16 +66,26 @@ class File:
             # It closes with its last reference: Arrow's threads may still be reading ahead.
             yield self.location.open()
         except (pa.ArrowException, OSError, UnicodeError) as error:
+            name = self.location.name
+            if self.untyped and (isinstance(error, UnicodeError) or "UTF8" in str(error)):
+                raise InputError(
+                    f"{name} is not {self._encoding} text. Name its encoding with encoding= or "
+                    "--encoding. Spreadsheets often save cp1252 or utf-16."
+                ) from error
             raise InputError(
-                f"Cannot read {self.location.name} as {self.format.name}: {error} "
+                f"Cannot read {name}: {str(error).rstrip('.')}. "
                 "The file may be damaged, cut short or of another format; export it again."
             ) from error
 
+    def _own(self, name: str) -> str:
+        return str(columns_called(name, self.names, self.untyped)[0])
+
     def schema(self, names: list[str]) -> pa.Schema:
         types = {key: value.type for key, value in self.partitions.items()}
+        owns = {name: self._own(name) for name in names}
         return pa.schema(
-            (name, types[name] if name in types else self._stored.field(name).type)
-            for name in names
+            (name, types[own] if own in types else self._stored.field(own).type)
+            for name, own in owns.items()
         )
 
     def length(self, enough: int) -> int:
@@ -82,23 +103,25 @@ class File:
 
     def _to_read(self, names: list[str]) -> list[str]:
         """At least one column, which tells how many rows share the partitions' values."""
-        return [name for name in names if name not in self.partitions] or self.names[:1]
+        owns = dict.fromkeys(map(self._own, names))
+        return [own for own in owns if own not in self.partitions] or self.names[:1]
 
     def _completed(self, stored: pa.Table | pa.RecordBatch, names: list[str]) -> pa.Table:
-        known, rows = self.partitions, stored.num_rows
-        columns = [pa.repeat(known[n], rows) if n in known else stored[n] for n in names]
+        known, rows, owns = self.partitions, stored.num_rows, map(self._own, names)
+        columns = [pa.repeat(known[own], rows) if own in known else stored[own] for own in owns]
         return pa.Table.from_arrays(columns, names)
 
 
 class Files:
     """Files that are one table. If `untyped`, its columns are text until used."""
 
-    def __init__(self, paths: list[str]) -> None:
-        self._files = [File(location) for path in paths for location in locate(path)]
+    def __init__(self, paths: list[str], wanted: list[str], encoding: str | None) -> None:
+        codec = _codec_of(encoding)
+        self._files = [File(location, wanted, codec) for path in paths for location in locate(path)]
         self.names = self._files[0].names
-        untyped = {isinstance(file.format, Csv) for file in self._files}
+        untyped = {file.untyped for file in self._files}
         if len(untyped) > 1:
-            raise InputError("CSV files cannot be read together with typed files. Use one format.")
+            raise InputError("Text files cannot be read together with typed files. Use one format.")
         self.untyped = untyped.pop()
         if not self.untyped:
             for key in {key for file in self._files for key in file.partitions}:
@@ -107,7 +130,7 @@ class Files:
     def schema(self, names: list[str]) -> pa.Schema:
         """The types that hold these columns of every file."""
         for file in self._files:
-            require_columns(names, file.names, file.location.name)
+            require_columns(names, file.names, file.location.name, self.untyped)
         with _agreeing():
             schemas = [file.schema(names) for file in self._files]
             return pa.unify_schemas(schemas, promote_options="permissive")

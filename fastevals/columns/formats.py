@@ -1,4 +1,4 @@
-"""How each format of file gives its schema, its length and its named columns."""
+"""How each typed format of file gives its schema, its length and its named columns."""
 
 from collections.abc import Iterator
 from typing import Any, Protocol
@@ -11,8 +11,6 @@ _IPC_STREAM_END = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 class Format(Protocol):
-    name: str
-
     def schema(self, file: pa.NativeFile) -> pa.Schema: ...
 
     def length(self, file: pa.NativeFile, enough: int) -> int:
@@ -25,8 +23,6 @@ class Format(Protocol):
 
 
 class Parquet:
-    name = "parquet"
-
     def _open(self, file: pa.NativeFile, **options: Any) -> Any:
         import pyarrow.parquet as pq
 
@@ -49,8 +45,6 @@ class Parquet:
 
 class Ipc:
     """Arrow's file format, which is Feather, and its stream format, told apart by content."""
-
-    name = "ipc"
 
     def _is_stream(self, file: pa.NativeFile) -> bool:
         return bool(file.read_at(len(_IPC_FILE_START), 0) != _IPC_FILE_START)
@@ -97,46 +91,7 @@ class Ipc:
         return self._open(file, sorted(map(self.schema(file).get_field_index, names)))
 
 
-class Csv:
-    """Every column is read as text."""
-
-    name = "csv"
-
-    def _options(self, names: list[str]) -> dict[str, Any]:
-        from pyarrow import csv
-
-        types = dict.fromkeys(names, pa.string())
-        return {
-            "parse_options": csv.ParseOptions(newlines_in_values=True),
-            "convert_options": csv.ConvertOptions(include_columns=names, column_types=types),
-        }
-
-    def schema(self, file: pa.NativeFile) -> pa.Schema:
-        from pyarrow import csv
-
-        with csv.open_csv(file, **self._options([])) as reader:
-            return pa.schema((name, pa.string()) for name in reader.schema.names)
-
-    def length(self, file: pa.NativeFile, enough: int) -> int:
-        """An estimate, from the lines of the first block."""
-        start = file.read(_BLOCK_BYTES)
-        lines = max(start.count(b"\n"), start.count(b"\r")) + (not start.endswith((b"\n", b"\r")))
-        return int(lines * file.size() // len(start)) - 1
-
-    def read(self, file: pa.NativeFile, names: list[str]) -> pa.Table:
-        from pyarrow import csv
-
-        return csv.read_csv(file, **self._options(names))
-
-    def pieces(self, file: pa.NativeFile, names: list[str], rows: int) -> Iterator[pa.RecordBatch]:
-        from pyarrow import csv
-
-        with csv.open_csv(file, **self._options(names)) as reader:
-            yield from reader
-
-
 FORMATS: dict[str, Format] = {
     **dict.fromkeys((".parquet", ".pq"), Parquet()),
     **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), Ipc()),
-    ".csv": Csv(),
 }

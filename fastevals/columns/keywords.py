@@ -23,6 +23,7 @@ class Columns(TypedDict, total=False):
     count: Any
     cluster: Any
     missing: Literal["error", "drop"]
+    encoding: str | None
 
 
 def require_known(keywords: Mapping[str, Any]) -> None:

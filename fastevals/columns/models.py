@@ -169,7 +169,10 @@ class Models:
         named = [label for columns in self.class_columns.values() for label in columns]
         if self._partial and self._positive is not None and self._labels is None:
             named.append(self._positive)
-        return find_classes(self.seen, self._labels, self._positive, named)
+        found = find_classes(self.seen, self._labels, self._positive, named)
+        if not self._partial:
+            found.warn_of_letter_case()
+        return found
 
     def _class_pair(self, model: str) -> Pair:
         classes, crossed = self.classes, self._crossed.get(model)

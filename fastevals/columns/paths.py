@@ -1,8 +1,13 @@
 """Finding the files that a path, glob, folder or URI stands for."""
 
 import glob
+import mmap
 import os
 import re
+import shutil
+import sys
+import tempfile
+from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -11,6 +16,7 @@ import pyarrow as pa
 
 from fastevals._errors import InputError
 
+STANDARD_INPUT = "standard input"
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 # Spark and Hive keep markers, checksums and unfinished work under such names.
@@ -38,6 +44,22 @@ class Location(NamedTuple):
         }
 
 
+class _Spooled:
+    """A stream kept in a temporary file, since a file may be read several times."""
+
+    def __init__(self, stream: Any) -> None:
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(stream, copy)
+            copy.flush()
+            self._bytes = copy.tell() and mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
+
+    def open_input_file(self, path: str) -> pa.NativeFile:
+        return pa.BufferReader(pa.py_buffer(self._bytes or b""))
+
+
+_spooled = lru_cache(1)(_Spooled)
+
+
 def paths_of(data: Any) -> list[str]:
     """The paths that `data` is, or none if it is something else."""
     paths = data if isinstance(data, list | tuple) else [data]
@@ -47,6 +69,8 @@ def paths_of(data: Any) -> list[str]:
 
 
 def locate(path: str) -> list[Location]:
+    if path == "-":
+        return [Location(STANDARD_INPUT, _spooled(sys.stdin.buffer), path)]
     try:
         found = [file for match in _matches(path) for file in _files_at(match)]
     except (pa.ArrowException, OSError) as error:

@@ -7,7 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from fastevals._errors import InputError
-from fastevals.columns.files import Files, require_columns
+from fastevals.columns.files import Files
+from fastevals.columns.header import columns_called, require_columns
 from fastevals.columns.paths import paths_of
 
 
@@ -19,9 +20,12 @@ class Source:
     fetch: Callable[[list[str]], Any]
     untyped: bool = False
 
+    def has(self, name: str) -> bool:
+        return bool(columns_called(name, self.names, self.untyped))
+
     def read(self, names: list[str]) -> dict[str, Any]:
         names = list(dict.fromkeys(names))
-        require_columns(names, self.names, "the data")
+        require_columns(names, self.names, "the data", self.untyped)
         table = self.fetch(names) if names else {}
         return {name: table[name] for name in names}
 
@@ -31,9 +35,10 @@ def is_frame(data: Any) -> bool:
     return hasattr(data, "columns") and (hasattr(data, "iloc") or hasattr(data, "get_column"))
 
 
-def open_source(data: Any) -> Source:
+def open_source(data: Any, wanted: list[str], encoding: str | None) -> Source:
+    """The `wanted` columns and the `encoding` matter only to text files."""
     if paths := paths_of(data):
-        files = Files(paths)
+        files = Files(paths, wanted, encoding)
         return Source(files.names, files.read, files.untyped)
     if isinstance(data, Mapping):
         return Source(list(data), lambda _: data)

@@ -20,11 +20,25 @@ from fastevals.columns.column import Column
 _MISSING = ["na", "n/a", "nan", "null", "none", "#n/a"]
 # Read as numbers, these would lose their identity.
 _CODE = r"^[-+]?(0\d+|\d{19,})$"
-_FRACTION = r"^[-+]?\d*\.\d*[1-9]"
-_ANY_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+_FRACTION = r"^[-+]?\d*(\.\d*[1-9]|,\d*[1-9]\d*$)"
+_ANY_NUMBER = r"(?i)^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)$"
 _BOOLEAN = r"(?i)^(true|false)$"
 _LONG = r"\d{16}"  # too long to pass through float
+# A mark before three digits may set off thousands. Anywhere else it is a decimal mark.
+_UNCLEAR = {mark: rf"^\s*[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}\s*$" for mark in ".,"}
+_DECIMAL = {
+    mark: rf"^\s*[-+]?(\d*[{mark}](\d{{1,2}}\s*$|\d{{4}}|\d+[eE])|(0?|\d{{4,}})[{mark}]\d)"
+    for mark in ".,"
+}
 _NUMBER_TYPES = (pa.int64(), pa.float64(), pa.bool_())
+
+
+def holds(text: pa.Array | pa.ChunkedArray, character: str) -> bool:
+    """A glance at the bytes, which spares most files a search. It may see beyond a slice."""
+    chunks = text.chunks if isinstance(text, pa.ChunkedArray) else [text]
+    return any(
+        ord(character) in np.frombuffer(chunk.buffers()[2] or b"", np.uint8) for chunk in chunks
+    )
 
 
 def _blank_to_null(text: pa.ChunkedArray, also: list[str]) -> pa.ChunkedArray:
@@ -54,7 +68,29 @@ def _as_text(column: Column) -> Column:
 
 
 def _number_text(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.ascii_ltrim(_blank_to_null(text, _MISSING), "+")
+    text = pc.ascii_ltrim(_blank_to_null(text, _MISSING), "+")
+    return pc.replace_substring(text, ",", ".") if holds(text, ",") else text
+
+
+def require_clear_marks(numbers: list[Column]) -> None:
+    """Refuse 1,234 unless the text of other numbers shows that the comma is the decimal mark.
+
+    A column's own numbers decide, or else all the others'. Among decimal commas, 1.234 is unclear.
+    """
+    if not any(holds(column.values, ",") for column in numbers):
+        return
+    shown = [{m for m in _DECIMAL if _matches(c.values, _DECIMAL[m])} for c in numbers]
+    for column, own in zip(numbers, shown, strict=True):
+        marks = own or set().union(*shown)
+        for mark in "." * ("," in marks) + "," * (marks != {","}):
+            row = pc.index(pc.match_substring_regex(column.values, _UNCLEAR[mark]), True).as_py()
+            if row >= 0:
+                value = column.values[row].as_py().strip()
+                raise InputError(
+                    f"{column.name} has {value!r}, which is ambiguous: it may mean "
+                    f"{value.replace(mark, '')} or {value.replace(mark, '.')}. Save the numbers "
+                    "with a decimal point, and without a separator for thousands."
+                )
 
 
 def as_numbers(column: Column, kinds: tuple[pa.DataType, ...] = _NUMBER_TYPES) -> Column:
@@ -66,7 +102,8 @@ def as_numbers(column: Column, kinds: tuple[pa.DataType, ...] = _NUMBER_TYPES) -
     return column.refuse(
         np.logical_not(readable.to_numpy()),
         "text that is not a number",
-        "Write numbers like 1234.5, and leave missing ones empty.",
+        "Write numbers like 1234.5, without units or a separator for thousands, and leave "
+        "missing ones empty.",
     )
 
 
@@ -94,7 +131,7 @@ def as_outcomes(columns: list[Column]) -> list[Column]:
 def as_keys(column: Column) -> Column:
     """Groups and clusters become numbers, unless that would merge two of them."""
     column = _as_text(column)
-    if not _numeric(distinct := _distinct(column)):
+    if not _numeric(distinct := _distinct(column)) or _matches(distinct, _UNCLEAR[","]):
         return column
     numbers = as_numbers(replace(column, values=pa.chunked_array([distinct]))).values
     return as_numbers(column) if len(np.unique(numbers)) == len(distinct) else column
@@ -128,9 +165,10 @@ def witnesses(text: pa.ChunkedArray) -> pa.Array:
     """A few of the values that pass and fail the same tests of type as all of them do."""
     numbers = _number_text(text)
     trimmed = _blank_to_null(text, _MISSING)
+    marks = [p[mark] for p in (_UNCLEAR, _DECIMAL) for mark in p if holds(text, mark)]
     rows = {
         pc.index(found, outcome).as_py()
-        for pattern in (_CODE, _FRACTION, _ANY_NUMBER, _BOOLEAN, _LONG)
+        for pattern in (_CODE, _FRACTION, _ANY_NUMBER, _BOOLEAN, _LONG, *marks)
         for found in [pc.match_substring_regex(trimmed, pattern)]
         for outcome in (True, False)
     }

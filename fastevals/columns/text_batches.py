@@ -9,7 +9,14 @@ import pyarrow.compute as pc
 from fastevals.columns.arrays import as_arrow
 from fastevals.columns.binding import NUMERIC_KEYWORDS, Slot
 from fastevals.columns.column import Column
-from fastevals.columns.text import as_type, key_type, number_type, outcome_types, witnesses
+from fastevals.columns.text import (
+    as_type,
+    key_type,
+    number_type,
+    outcome_types,
+    require_clear_marks,
+    witnesses,
+)
 
 _OUTCOME_KEYWORDS = ("y_true", "y_pred")
 # Whether outcomes are mostly fractions is judged by this many distinct values of each.
@@ -25,12 +32,17 @@ def survey(batches: Iterable[pa.Table], slots: dict[Slot, str]) -> dict[str, pa.
     seen = {name: pa.array([], pa.string()) for name in slots.values()}
     for batch in batches:
         seen = {name: _telling(seen[name], batch[name], most.get(name)) for name in seen}
-    columns = {name: Column(name, pa.chunked_array([values])) for name, values in seen.items()}
-    return (
+    columns = {
+        name: Column(f"The column {name!r}", pa.chunked_array([values]))
+        for name, values in seen.items()
+    }
+    types = (
         {name: key_type(columns[name]) for name in keys}
         | {name: number_type(columns[name]) for name in numbers}
         | dict(zip(outcomes, outcome_types([columns[name] for name in outcomes]), strict=True))
     )
+    require_clear_marks([columns[n] for n in (*outcomes, *numbers) if types[n] != pa.string()])
+    return types
 
 
 def _telling(seen: pa.Array, more: pa.ChunkedArray, most: int | None) -> pa.Array:

@@ -9,7 +9,7 @@ import numpy as np
 from fastevals._errors import InputError, listing
 from fastevals._types import Array
 from fastevals.columns.arrays import as_arrow, missing_rows
-from fastevals.columns.binding import Slot, _fetch
+from fastevals.columns.binding import Slot, fetch
 from fastevals.columns.column import Column
 from fastevals.columns.sources import Source, open_source
 
@@ -73,16 +73,21 @@ class RunTable:
 
 
 def read_runs(
-    table: Any, metrics: list[str], model: str, run: str | None, fold: str | None
+    table: Any,
+    metrics: list[str],
+    model: str,
+    run: str | None,
+    fold: str | None,
+    encoding: str | None,
 ) -> RunTable:
-    source = open_source(table)
+    source = open_source(table, [str(model), *metrics], encoding)
     names = {"model": model}
     for option, name in {"run": run, "fold": fold, "split_id": None}.items():
         if name is not None:
             names[option] = name
-        elif option in source.names and option not in (model, run, fold):
+        elif source.has(option) and option not in (model, run, fold):
             names[option] = option
-    sizes = [name for name in _SIZES if name in source.names]
+    sizes = [name for name in _SIZES if source.has(name)]
     if len(sizes) == 1:
         raise InputError(f"The table has only {sizes[0]}. Give n_train and n_test, or neither.")
     keys, numbers = _columns(source, names, [*metrics, *sizes])
@@ -108,7 +113,7 @@ def _columns(
             raise InputError(f"{option} must be the name of a column, not {name!r:.60}.")
     # A text file's columns are typed by their slots, and those of scores are numbers.
     slots = {Slot(option): name for option, name in keys.items()}
-    fetched = _fetch(source, slots | {Slot("y_score", name): name for name in numbers})
+    fetched = fetch(source, slots | {Slot("y_score", name): name for name in numbers})
     columns = {
         slot: Column(f"The column {slots.get(slot, slot.name)!r}", column.values)
         for slot, column in fetched.items()

@@ -38,6 +38,7 @@ def compare_runs(
     test: Test | None = None,
     direction: Literal["higher", "lower"] | Mapping[str, str] | None = None,
     level: float = 0.95,
+    encoding: str | None = None,
 ) -> RunComparison:
     """Each procedure minus the baseline, over cross-validation folds or training runs.
 
@@ -57,6 +58,7 @@ def compare_runs(
         direction: "higher" or "lower" is better, or a dict of that by metric. Needed only for
             columns that are not named for one of fastevals's metrics.
         level: The intervals' confidence level. A verdict needs an adjusted p below 1 - level.
+        encoding: That of a text file. By default, UTF-8.
 
     >>> import fastevals as fe
     >>> folds = {"model": ["old"] * 4 + ["new"] * 4, "fold": [1, 2, 3, 4] * 2}
@@ -66,7 +68,7 @@ def compare_runs(
     (0.04, 'better')
     """
     level, directions = require_between("level", level, 0, 1), directions_of(metrics, direction)
-    runs = read_runs(table, list(directions), model, run, fold)
+    runs = read_runs(table, list(directions), model, run, fold, encoding)
     chosen = test or ("corrected_t" if runs.over_folds else "welch")
     require_choice("test", chosen, _METHODS)
     base, paired = _baseline(runs, baseline), chosen != "welch"

@@ -32,6 +32,7 @@ class Predictions:
         count: How many identical rows each row stands for.
         cluster: Rows that share a value are not independent.
         missing: "error", or "drop" to leave out every row with a null or NaN.
+        encoding: That of text files. By default, UTF-8.
 
     >>> import fastevals as fe
     >>> fe.Predictions(fe.datasets.flights(), y_true="late", y_score="p_boosted", missing="drop")

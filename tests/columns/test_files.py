@@ -9,15 +9,6 @@ FLIGHTS = fe.datasets.flights()
 WRITERS = {"parquet": pq.write_table, "arrow": feather.write_feather, "csv": csv.write_csv}
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(text, name="rows.csv"):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / name
-
-    return save
-
-
 @pytest.mark.parametrize("form", WRITERS)
 @pytest.mark.parametrize(
     "names",

@@ -1,0 +1,66 @@
+"""Finding the user's columns by name, and the line of a text file that holds them."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any, NamedTuple
+
+from fastevals._errors import InputError, listing, suggestion
+
+SEPARATORS = ",;\t|"
+MOST_TITLE_LINES = 100
+
+
+def _folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def columns_called(name: str, present: Sequence[Any], loosely: bool = False) -> list[Any]:
+    """Those of that very name or, failing that and `loosely`, of it in another letter case."""
+    exact = [own for own in present if isinstance(own, str) and own == name]
+    return exact or [own for own in present if loosely and _folded(own) == _folded(name)]
+
+
+def require_columns(
+    wanted: list[str], present: Sequence[Any], where: str, loosely: bool = False
+) -> None:
+    for name in wanted:
+        if not (found := columns_called(name, present, loosely)):
+            near = suggestion(name, map(str, present))
+            raise InputError(
+                f"There is no column {name!r} in {where}.{near} "
+                f"The columns are {listing(present, 20)}."
+            )
+        if len(found) > 1:
+            raise InputError(f"There are two columns called {name!r} in {where}. Rename one.")
+
+
+class Header(NamedTuple):
+    """`end` is the number of characters before the first row of data."""
+
+    names: list[str]
+    separator: str
+    end: int
+
+
+def find_header(text: str, wanted: list[str]) -> Header:
+    """The first line that holds the wanted names or, for a helpful message, the most of them."""
+    folded = set(map(_folded, wanted))
+
+    def merit(header: Header) -> tuple[int, int, int]:
+        held = len(folded.intersection(map(_folded, header.names)))
+        named = sum(map(bool, header.names))
+        return (held, -header.end, named) if held else (0, min(named, 2), -header.end)
+
+    lines = (header for separator in SEPARATORS for header in _lines(text, separator))
+    return max(lines, key=merit, default=Header([], ",", 0))
+
+
+def _lines(text: str, separator: str) -> Iterator[Header]:
+    stream = io.StringIO(text, newline="")
+    rows = csv.reader(iter(stream.readline, ""), delimiter=separator, skipinitialspace=True)
+    with suppress(csv.Error):  # under the wrong separator, a quote may never close
+        for cells in islice(rows, MOST_TITLE_LINES + 1):
+            yield Header([cell.strip() for cell in cells], separator, stream.tell())

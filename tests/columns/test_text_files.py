@@ -1,0 +1,243 @@
+"""Text files as people save them give the clean file's result."""
+
+import bz2
+import gzip
+import io
+import json
+import sys
+
+import pytest
+
+import fastevals as fe
+from fastevals.studies import _subject
+from tests.samples import assert_same
+
+HEADER = ["id", "late", "score", "delay", "guess", "town", "kind", "seen"]
+ROWS = [
+    [
+        k,
+        k % 3 == 0,
+        (k * 37 % 100 + 0.5) / 101,
+        k * 0.75,
+        float(k % 7),
+        ["Zürich", "São Paulo"][k % 2],
+        ["NA", "01", "1"][k % 3],
+        ["NA", "01", "1"][k % 5 % 3],
+    ]
+    for k in range(40)
+]
+TABLE = dict(zip(HEADER, map(list, zip(*ROWS, strict=True)), strict=True))
+CALLS = [
+    {"y_true": "late", "y_score": "score", "by": "town"},
+    {"y_true": "delay", "y_pred": "guess", "sample_weight": "score"},
+    {"y_true": "kind", "y_pred": "seen"},
+]
+
+
+def lines(separator=",", cell=str, header=HEADER):
+    return [separator.join(header), *(separator.join(map(cell, row)) for row in ROWS)]
+
+
+def text(*arguments, end="\n", **options):
+    return end.join(lines(*arguments, **options)) + end
+
+
+def decimal_comma(value):
+    return str(value).replace(".", ",")
+
+
+def with_lines(*extra):
+    clean = lines()
+    return "\n".join([*extra, *clean[:9], *extra, *clean[9:], *extra])
+
+
+def json_lines(end="\n", **extra):
+    rows = (
+        dict(zip(HEADER, row, strict=True)) | {key: own[k % 2] for key, own in extra.items()}
+        for k, row in enumerate(ROWS)
+    )
+    return end.join(json.dumps(row, ensure_ascii=False) for row in rows)
+
+
+FORMS = {
+    "clean.csv": text(),
+    "semicolons.csv": text(";"),
+    "tabs.tsv": text("\t"),
+    "tabs.csv": text("\t"),
+    "bars.txt": text("|"),
+    "decimal commas.csv": text(";", decimal_comma),
+    "quoted decimal commas.csv": text(",", lambda value: f'"{decimal_comma(value)}"'),
+    "byte-order mark.csv": "\ufeff" + text(),
+    "windows.csv": text(end="\r\n"),
+    "old mac.csv": text(end="\r"),
+    "no last line end.csv": text().rstrip(),
+    "blank rows.csv": with_lines("", "   "),
+    "separator-only rows.csv": with_lines(",,,,,,,", ",,", " , , , , , , , ", '"","",,,,,,'),
+    "title.csv": 'Scores für "late" flights; score, by town\nlate,,,\n\n' + text(),
+    "separator hint.csv": "sep=;\r\n" + text(";", end="\r\n"),
+    "spaces.csv": text(" , "),
+    "spaces and quotes.csv": text(", ", '"{}"'.format, [f'"{name}"' for name in HEADER]),
+    "capitals.CSV": text(header=[name.upper() for name in HEADER]),
+    "TRUE and False.csv": text().replace("True", "TRUE"),
+    "trailing separators.csv": text(end=",\n"),
+    "two lines in a name.csv": text(header=['"row\nid"', *HEADER[1:]]),
+    "joined.csv": "\n".join([*lines()[:9], lines()[0], *lines()[9:]]),
+    "rows.csv.gz": gzip.compress(text().encode()),
+    "rows.tsv.bz2": bz2.compress(text("\t").encode()),
+    "rows.jsonl": json_lines(),
+    "windows.ndjson": "\ufeff" + json_lines("\r\n\r\n"),
+    "other fields vary.jsonl": json_lines(note=(1, {"a": "b"})),
+    "rows.jsonl.gz": gzip.compress(json_lines().encode()),
+    "all at once.csv.gz": gzip.compress(
+        ("\ufeffExport;;\r\n;;\r\n" + text(" ; ", decimal_comma, end="\r\n") + ";;;;;;;").encode()
+    ),
+}
+
+
+@pytest.fixture(params=["whole", "in batches"], autouse=True)
+def _reading(request, monkeypatch):
+    if request.param == "in batches":
+        monkeypatch.setattr(_subject, "MOST_ROWS_READ_WHOLE", -1)
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_each_form_gives_the_tables_result(saved, name):
+    for call in CALLS:
+        assert_same(fe.evaluate(saved(FORMS[name], name), **call), fe.evaluate(TABLE, **call))
+
+
+@pytest.mark.parametrize("name", ["decimal commas.csv", "rows.jsonl"])
+def test_standard_input(monkeypatch, name):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(FORMS[name].encode())))
+    assert_same(fe.evaluate("-", **CALLS[0]), fe.evaluate(TABLE, **CALLS[0]))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("name", ["title.csv", "rows.jsonl"])
+def test_other_encodings_must_be_named(saved, name, encoding):
+    path = saved(FORMS[name].encode(encoding), name)
+    assert_same(fe.evaluate(path, **CALLS[0], encoding=encoding), fe.evaluate(TABLE, **CALLS[0]))
+    with pytest.raises(fe.InputError, match=r"not utf-8 text.*--encoding"):
+        fe.evaluate(path, **CALLS[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "row"), [("a.csv", "y\n", "%s\n"), ("a.jsonl", "", '{"y": "%s"}\n')]
+)
+def test_a_late_decoding_error_names_the_option(saved, name, start, row):
+    path = saved((start + row % ("a" * 99) * 12_000 + row % "é").encode("cp1252"), name)
+    with pytest.raises(fe.InputError, match="encoding="):
+        fe.evaluate(path, y_true="y", y_pred="y")
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "hex", 7])
+def test_unknown_encodings(saved, encoding):
+    with pytest.raises(fe.InputError, match="is not known"):
+        fe.evaluate(saved(text()), **CALLS[0], encoding=encoding)
+
+
+def test_a_row_with_only_other_columns_is_missing_and_not_blank(saved):
+    path = saved(text() + "99,,,,,,,\n,,,,,,,\n")
+    assert fe.evaluate(path, **CALLS[2], missing="drop").dropped == 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "outcome"),
+    [
+        ("1,234;1,000", "'1,234'.*1234 or 1.234"),
+        ("1,234;0.5", "'1,234'"),
+        ("1.234;0,5", "'1.234'"),
+        ("1,234;2\n1.5;2\n0,5;2", "'1,234'"),
+        ("1.234,5;0,5", "not a number.*thousands"),
+        ("1,234;0,234", 1),
+        ("1,234;1,234\n2,5;0,5", 1),
+        ("1.234;0.234", 1),
+        ("1,5E-1;1,15", 1),
+    ],
+)
+def test_a_mark_before_three_digits_needs_other_numbers_to_explain_it(saved, rows, outcome):
+    path, call = saved(f"y;p\n{rows}\n"), {"y_true": "y", "y_pred": "p", "metrics": "mae"}
+    if isinstance(outcome, str):
+        with pytest.raises(fe.InputError, match=outcome):
+            fe.evaluate(path, **call)
+    else:
+        assert fe.evaluate(path, **call)["mae"].value == pytest.approx(outcome)
+
+
+def test_commas_in_labels_and_groups_stay(saved):
+    path = saved("y;g\n1,2;1,000\n1,2,3;2,000\nx;2,000\n")
+    cells = fe.confusion(path, y_true="y", y_pred="y", by="g").to_arrow()
+    assert set(cells["g"].to_pylist()) == {"1,000", "2,000"}
+    assert set(cells["true"].to_pylist()) == {"1,2", "1,2,3", "x"}
+
+
+def test_ambiguous_dates_are_refused(saved):
+    with pytest.raises(fe.InputError, match=r"03/04/2013.*year-month-day"):
+        fe.drift(saved("y,day\n1,03/04/2013\n"), y_true="y", y_pred="y", time="day", every="day")
+
+
+def test_the_exact_name_wins_and_two_near_ones_are_refused(saved):
+    path = saved("y,Y,pp,PP\n1,0,1,0\n")
+    assert fe.evaluate(path, y_true="Y", y_pred="PP", metrics="accuracy")["accuracy"].value == 1
+    with pytest.raises(fe.InputError, match="two columns called 'Pp'"):
+        fe.evaluate(path, y_true="y", y_pred="Pp")
+
+
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("title.csv", {"y_true": "late", "y_score": "scroe", "by": "town", "cluster": "id"}),
+        ("separator hint.csv", {"y_true": "scroe", "y_pred": "gess"}),
+        ("rows.jsonl", {"y_true": "late", "y_score": "scroe"}),
+    ],
+)
+def test_a_misspelt_column_gets_the_nearest_name(saved, name, call):
+    with pytest.raises(fe.InputError, match="Did you mean 'score'"):
+        fe.evaluate(saved(FORMS[name], name), **call)
+
+
+def test_json_keeps_times_long_integers_and_late_decimals(saved, monkeypatch):
+    monkeypatch.setattr("fastevals.columns.text_formats._BLOCK_BYTES", 50)
+    rows = [(2, 2**64 - 1), (2, 2**64 - 2), (2.5, 2**64 - 2)]
+    path = saved(
+        "\n".join(json.dumps({"y": y, "g": g, "t": "2013-01-01"}) for y, g in rows), "a.jsonl"
+    )
+    report = fe.evaluate(path, y_true="y", y_pred="y", by=["g", "t"], metrics="mae")
+    assert [(int(row.g), row.t, row.n) for row in report] == [
+        (2**64 - 2, "2013-01-01", 2),
+        (2**64 - 1, "2013-01-01", 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        ('{"y": 1}\n{"y": "a"}\n', "a.jsonl", "'y' is nested, or mixes"),
+        ('{"y": 1}\n{"y": ', "a.jsonl", "Cannot read .*cut short"),
+        ('[{"y": 1}, {"y": 0}]', "a.json", "one JSON array"),
+        (gzip.compress(b"y\n" + b"1\n0\n" * 99)[:-12], "a.csv.gz", "Cannot read .*cut short"),
+    ],
+)
+def test_bad_text_names_the_cause(saved, content, name, message):
+    with pytest.raises(fe.InputError, match=message):
+        fe.evaluate(saved(content, name), y_true="y", y_pred="y")
+
+
+def test_labels_that_differ_only_in_case_draw_a_warning(saved, recwarn):
+    path, call = saved("y,p\ncat,Cat\ndog,dog\n"), {"y_true": "y", "y_pred": "p"}
+    fe.evaluate(path, **call, labels=["cat", "Cat", "dog"])
+    assert not recwarn
+    with pytest.warns(UserWarning, match="'Cat', 'cat' differ only in letter case") as caught:
+        assert fe.evaluate(path, **call)["accuracy"].value == 0.5
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_tables_of_runs_find_their_optional_columns_in_any_case(saved):
+    rows = "a;1;0,71\na;2;0,74\na;3;0,70\nb;1;0,75\nb;2;0,77\nb;3;0,76\n"
+    path = saved(f"Läufe\nModel;FOLD;Accuracy\n{rows}".encode("cp1252"))
+    table = {"model": [*"aaabbb"], "fold": [1, 2, 3] * 2}
+    table["accuracy"] = [0.71, 0.74, 0.70, 0.75, 0.77, 0.76]
+    assert_same(
+        fe.compare_runs(path, metrics="accuracy", encoding="cp1252"),
+        fe.compare_runs(table, metrics="accuracy"),
+    )
