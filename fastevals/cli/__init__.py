@@ -1,5 +1,6 @@
 """The `fastevals` command. Its flags are public; this package is not."""
 
+import io
 import os
 import sys
 import warnings
@@ -15,9 +16,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from cyclopts import CycloptsError
 
     # Importing them registers their commands.
-    from fastevals.cli import batch, comparisons, evaluation, runs, thresholds  # noqa: F401
+    from fastevals.cli import batch, comparisons, evaluation, report, runs, thresholds  # noqa: F401
     from fastevals.cli.app import app
     from fastevals.results.view import visible
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a pipe's default may not hold users' labels
 
     def show_warning(message: Warning | str, *_: object, **__: object) -> None:
         print(f"fastevals: warning: {visible(str(message))}", file=sys.stderr)

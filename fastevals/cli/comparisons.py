@@ -17,6 +17,7 @@ from fastevals.cli.flags import (
     Paths,
     Several,
     Threads,
+    period_of,
 )
 from fastevals.cli.gate import Require, status
 from fastevals.cli.output import OUTPUT, OutputFlags, Plot, save_plot
@@ -106,12 +107,11 @@ def drift(
         if reference and len(reference) == 1
         else reference
     )
-    period: Any = int(every) if every.isdecimal() else every
     keywords = columns.keywords() | intervals.keywords()
     found = fe.drift(
         paths,
         time=time,
-        every=period,
+        every=period_of(every),
         reference=known,
         tolerance=tolerance,
         metrics=metric,

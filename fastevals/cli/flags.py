@@ -30,6 +30,10 @@ def listed(name: str) -> Parameter:
     return Parameter(name=[f"--{name}s", f"--{name}"], consume_multiple=True)
 
 
+def period_of(every: str) -> Any:
+    return int(every) if every.isdecimal() else every
+
+
 @Parameter(name="*", group="Columns")
 @dataclass(frozen=True, kw_only=True)
 class ColumnFlags:

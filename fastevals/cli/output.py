@@ -1,7 +1,8 @@
 """Where and how a command's result goes."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -54,7 +55,18 @@ def save_plot(path: Path | None, draw: Callable[[], Any]) -> None:
     if path is None:
         return
     require_choice("--plot's ending", path.suffix.lower(), (".png", ".svg", ".pdf"))
-    optional_import("matplotlib", "matplotlib", "--plot").use("agg")
-    figure = draw().figure
-    write_whole(path, lambda draft: figure.savefig(draft, dpi=150))
-    sys.modules["matplotlib.pyplot"].close(figure)
+    with figure_of(draw, {}) as figure:
+        write_whole(path, lambda draft: figure.savefig(draft, dpi=150))
+
+
+@contextmanager
+def figure_of(draw: Callable[[], Any], settings: dict[str, Any]) -> Iterator[Any]:
+    """Drawn off screen, under these Matplotlib settings, and closed afterwards."""
+    matplotlib = optional_import("matplotlib", "matplotlib", "--plot")
+    matplotlib.use("agg")
+    with matplotlib.rc_context(settings):
+        figure = draw().figure
+        try:
+            yield figure
+        finally:
+            sys.modules["matplotlib.pyplot"].close(figure)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -38,18 +39,6 @@ class Classes:
 
     def codes_of(self, column: Column) -> Array:
         return column.encoded.recoded([self.index[v] for v in distinct(column)], len(self))
-
-    def warn_of_letter_case(self) -> None:
-        if self.declared or not isinstance(self.labels[0], str):
-            return
-        spellings: dict[str, list[str]] = {}
-        for label in self.labels:
-            spellings.setdefault(label.casefold(), []).append(label)
-        if alike := [label for own in spellings.values() if own[1:] for label in own]:
-            warn(
-                f"The classes {listing(alike)} differ only in letter case, and are counted apart. "
-                "Spell each one way or, if they do differ, list them in labels."
-            )
 
     def against_rest(self) -> "Classes":
         """The two classes that a threshold separates, the positive one last."""
@@ -102,6 +91,18 @@ def label_array(labels: Sequence[Any]) -> pa.Array:
         except OverflowError:
             return pa.array(labels, pa.uint64())
     return pa.array([None if label is None else str(label) for label in labels], pa.string())
+
+
+def warn_of_lookalikes(values: Iterable[Any], what: str, fix: str) -> None:
+    spellings: dict[str, list[str]] = {}
+    for value in values:
+        if isinstance(value, str):
+            spellings.setdefault(normalize("NFKC", value).casefold(), []).append(value)
+    if alike := [value for own in spellings.values() if own[1:] for value in own]:
+        warn(
+            f"The {what} {listing(alike)} differ only in letter case or in the form of a "
+            f"character, and are counted apart. {fix}"
+        )
 
 
 def is_binary(labels: Iterable[Any]) -> bool:

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastevals._types import Array
+from fastevals.columns.arrays import is_string
 from fastevals.columns.binding import Binding, Slot, bind
+from fastevals.columns.classes import distinct, warn_of_lookalikes
 from fastevals.columns.design import Design
 from fastevals.columns.encoding import ranked_together
 from fastevals.columns.frame import Frame
@@ -56,7 +58,11 @@ class Dataset:
             return self._whole
 
         def build() -> Frame:
-            return self._whole.grouped(self.binding.further("by", by))
+            columns = self.binding.further("by", by)
+            for column in columns.values():
+                if is_string(column.values):
+                    warn_of_lookalikes(distinct(column), "groups", "Spell each one way.")
+            return self._whole.grouped(columns)
 
         names = by if isinstance(by, list | tuple) and self.binding.source else [by]
         by_name = all(isinstance(name, str) for name in names)

@@ -9,7 +9,7 @@ from fastevals._errors import InputError, listing, require_between, require_choi
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.columns.binding import Binding, Slot
-from fastevals.columns.classes import Classes, distinct, find_classes, is_binary
+from fastevals.columns.classes import Classes, distinct, find_classes, is_binary, warn_of_lookalikes
 from fastevals.columns.column import Column
 from fastevals.columns.keywords import Columns
 from fastevals.columns.pairs import Kind, Pair
@@ -170,8 +170,9 @@ class Models:
         if self._partial and self._positive is not None and self._labels is None:
             named.append(self._positive)
         found = find_classes(self.seen, self._labels, self._positive, named)
-        if not self._partial:
-            found.warn_of_letter_case()
+        if not self._partial and not found.declared and isinstance(found.labels[0], str):
+            fix = "Spell each one way or, if they do differ, list them in labels."
+            warn_of_lookalikes(found.labels, "classes", fix)
         return found
 
     def _class_pair(self, model: str) -> Pair:

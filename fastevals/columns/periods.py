@@ -87,6 +87,16 @@ def periods_of(times: Array | None, every: Any, size: int) -> Periods:
     return Periods(codes, pa.array(starts if every == "hour" else starts.astype("M8[D]")))
 
 
+def fitting_period(times: Array, most: int) -> str | int:
+    """The shortest period of the calendar, or else a number of rows, that gives about `most`."""
+    present = times[~np.isnan(times)]
+    for name, unit in _UNITS.items() if times.dtype.kind == "M" and len(present) else ():
+        first, last = (end.astype(f"M8[{unit}]") for end in (present.min(), present.max()))
+        if (last - first).astype(int) < most:
+            return name
+    return max(-(-len(present) // most), 1)
+
+
 def _checked(periods: int) -> int:
     if periods > MOST_PERIODS:
         raise InputError(

@@ -17,7 +17,7 @@ from fastevals.results.selection import group_keys, matching, require_one
 from fastevals.results.view import View
 
 MOST_DENSE_CLASSES = 10_000
-_MOST_PRINTED_CLASSES = 12
+MOST_PRINTED_CLASSES = 12
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Confusion(Result):
         size = len(self.labels)
         if (
             not alike
-            or size > _MOST_PRINTED_CLASSES
+            or size > MOST_PRINTED_CLASSES
             or len(self) > 1000
             or len(matrices) * size > max(most, 60)
         ):

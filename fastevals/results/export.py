@@ -33,8 +33,10 @@ def as_json(table: pa.Table) -> str:
 def _defused(column: Any) -> Any:
     import pyarrow.compute as pc
 
-    if not pa.types.is_string(column.type):
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if not any(word in str(kind) for word in ("string", "binary")):
         return column
+    column = column.cast(pa.string())
     risky = pc.and_not(
         pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _NUMBER)
     )

@@ -10,6 +10,7 @@ import pyarrow as pa
 from fastevals._errors import InputError, listing
 from fastevals.results.export import as_csv, as_json, write_whole
 from fastevals.results.optional import optional_import
+from fastevals.results.page import Section, page
 from fastevals.results.rounding import cell
 from fastevals.results.view import View
 
@@ -78,7 +79,7 @@ class Result:
             return as_csv(self._table) if form == "csv" else as_json(self._table) + "\n"
         view = self._view(len(self))
         if form == "html":
-            return f'<!doctype html><meta charset="utf-8">{view.html()}\n'
+            return page(view.title or "fastevals", [Section(tables=[view])])
         return {"markdown": view.markdown, "latex": view.latex, "table": view.text}[form]() + "\n"
 
     def _shown(self, most: int) -> tuple[list[dict[str, Any]], list[str]]:

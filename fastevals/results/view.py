@@ -7,7 +7,7 @@ import html
 import io
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 _LATEX = {
@@ -19,7 +19,15 @@ _LATEX = {
 }  # fmt: skip
 # Underscores within a word, and brackets that open no link, are already literal.
 _MARKDOWN = re.compile(r"[\\`*|<>&$~]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|\[(?=[\^!])")
+# Alignment is also set on each cell, since an untrusted notebook loses its style sheets.
 _ALIGN = ("left", "right;white-space:nowrap")
+_STYLE = (
+    ".fastevals table{border-collapse:collapse;font-variant-numeric:tabular-nums;margin:0}"
+    ".fastevals th,.fastevals td{padding:.25em .55em;vertical-align:top}"
+    ".fastevals thead tr{border-bottom:1.5px solid}"
+    ".fastevals tr.next{border-top:1px solid #8885}"
+    ".fastevals .notes{font-size:.85em;opacity:.8}"
+)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
@@ -38,7 +46,7 @@ def _latex(text: str) -> str:
     return escaped[:3] + re.sub(r"(?<!\\)\{([][*])\}", r"\1", escaped[3:])
 
 
-def _html(text: str) -> str:
+def as_html(text: str) -> str:
     return html.escape(visible(text))
 
 
@@ -108,20 +116,34 @@ class View:
         ]
         return "\n\n".join(filter(None, parts))
 
+    def condensed(self) -> "View":
+        """For a narrow page: the keys that never change become the title."""
+        fixed = [k for k in range(self.keys) if len({row[k] for row in self.rows}) == 1]
+        kept = [k for k in range(len(self.headers)) if k not in fixed]
+        return replace(
+            self,
+            headers=[self.headers[k] for k in kept],
+            rows=[[row[k] for k in kept] for row in self.rows],
+            numeric=[place for place, k in enumerate(kept) if k in self.numeric],
+            keys=self.keys - len(fixed),
+            title=" ".join(f"{self.headers[k].capitalize()}: {self.rows[0][k]}." for k in fixed),
+        )
+
     def html(self) -> str:
         def row(tag: str, cells: Sequence[str]) -> str:
             aligned = (
-                f'<{tag} style="text-align:{_ALIGN[i in self.numeric]}">{_html(cell)}</{tag}>'
+                f'<{tag} style="text-align:{_ALIGN[i in self.numeric]}">{as_html(cell)}</{tag}>'
                 for i, cell in enumerate(cells)
             )
-            return f"<tr>{''.join(aligned)}</tr>"
+            opens_group = self.keys > 1 and cells[0]
+            return ('<tr class="next">' if opens_group else "<tr>") + "".join(aligned) + "</tr>"
 
         body = "".join(row("td", cells) for cells in self._without_repeats())
-        footer = "<br>".join(map(_html, self.footer))
-        title = f"<p>{_html(self.title)}</p>" if self.title else ""
+        footer = "<br>".join(map(as_html, self.footer))
+        title = f"<p>{as_html(self.title)}</p>" if self.title else ""
         return (
-            f'<div class="fastevals tex2jax_ignore mathjax_ignore">{title}'
-            '<div style="overflow-x:auto"><table style="font-variant-numeric:tabular-nums">'
+            f'<div class="fastevals tex2jax_ignore mathjax_ignore"><style>{_STYLE}</style>{title}'
+            '<div style="overflow-x:auto"><table>'
             f"<thead>{row('th', self.headers)}</thead><tbody>{body}</tbody></table></div>"
-            f'<p style="font-size:0.85em;opacity:0.75">{footer}</p></div>'
+            f'<p class="notes">{footer}</p></div>'
         )

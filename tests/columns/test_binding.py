@@ -293,3 +293,10 @@ def test_clusters_may_take_several_columns():
 def test_odd_input_is_refused(given, message):
     with pytest.raises(fe.InputError, match=message):
         fe.evaluate(**given)
+
+
+@pytest.mark.parametrize("twin", ["CAFÉ AU LAIT", "cafe\u0301 au lait", "café\u00a0au lait"])
+def test_groups_that_look_alike_draw_a_warning(twin):
+    with pytest.warns(UserWarning, match="groups .* counted apart"):
+        report = fe.evaluate(y_true=[0, 1], y_pred=[0, 1], by=["café au lait", twin], metrics="f1")
+    assert len(report) == 2

@@ -142,3 +142,15 @@ def test_labels_stay_text(tmp_path):
     report.write(tmp_path / "r.json")
     assert {"'=1+1", "-1"} < set(csv.read_csv(tmp_path / "r.csv")["label"].to_pylist())
     assert {row["label"] for row in json.loads((tmp_path / "r.json").read_text())} == set(names)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [pa.string(), pa.large_string(), pa.string_view(), pa.dictionary(pa.int8(), pa.string())],
+)
+def test_no_kind_of_group_or_name_becomes_a_formula(tmp_path, kind):
+    groups = {"=g": pa.array(["=1+1", "@b"], kind)}
+    report = fe.evaluate(y_true=[0, 1], y_pred={"+m": [0, 1]}, by=groups, metrics="accuracy")
+    report.write(tmp_path / "r.csv")
+    written = csv.read_csv(tmp_path / "r.csv").to_pydict()
+    assert (written["'=g"], written["model"]) == (["'=1+1", "'@b"], ["'+m"] * 2)

@@ -1,0 +1,74 @@
+"""The command that puts the other commands' answers on one page."""
+
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import fastevals as fe
+from fastevals._errors import InputError, require_choice, warn
+from fastevals.cli.app import app
+from fastevals.cli.flags import (
+    COLUMNS,
+    INTERVALS,
+    ColumnFlags,
+    IntervalFlags,
+    MetricNames,
+    Paths,
+    Several,
+    Threads,
+    period_of,
+)
+from fastevals.cli.sections import Sections
+from fastevals.kernels.pool import using_threads
+from fastevals.results.export import write_whole
+from fastevals.results.page import page
+
+
+@app.command
+def report(
+    paths: Paths,
+    /,
+    *,
+    output: Annotated[Path, Parameter(name=["--output", "-o"])] = Path("report.html"),
+    columns: ColumnFlags = COLUMNS,
+    metric: MetricNames = None,
+    baseline: str | None = None,
+    by: Several = None,
+    time: str | None = None,
+    every: str | None = None,
+    title: str = "Model evaluation",
+    intervals: IntervalFlags = INTERVALS,
+    threads: Threads = None,
+) -> None:
+    """One HTML page to share, with all that the given columns allow.
+
+    Parameters
+    ----------
+    output
+        The page to write.
+    baseline
+        The model to compare with. Default: the first.
+    by
+        A column to slice by. Repeat for several, which each get a section.
+    time
+        The column of dates or timestamps, for a section on drift.
+    every
+        hour, day, week, month, year, or a number of rows. Default: what gives up to 36 periods.
+    title
+        The page's heading.
+    """
+    require_choice("--output's ending", output.suffix.lower(), (".html", ".htm"))
+    if not columns.keywords():
+        raise InputError("A report needs the rows. Name their columns, starting with --y-true.")
+    drawn = find_spec("matplotlib") is not None
+    if not drawn:
+        warn("The report has no pictures, which need matplotlib: pip install matplotlib")
+    with using_threads(threads):
+        rows = fe.Predictions(paths, **columns.keywords())
+        sections = Sections(rows, metric, intervals.keywords(), drawn)
+        found = sections.all(paths, baseline, by or [], time, every and period_of(every))
+    write_whole(output, lambda draft: draft.write_text(page(title, found), "utf-8", "replace"))
+    print(f"{output}: {', '.join(section.heading for section in found)}.", file=sys.stderr)

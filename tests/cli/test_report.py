@@ -1,0 +1,123 @@
+import base64
+import re
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import fastevals as fe
+
+LATE = "--y-true late --y-score p_logistic --y-score p_boosted --missing drop"
+
+
+class Page(HTMLParser):
+    def __init__(self, path="report.html"):
+        super().__init__()
+        self.tags, self.addresses, self.texts = [], [], {}
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.texts.setdefault(self.tags[-1] if self.tags else "", []).append(data.strip())
+
+    def under(self, tag):
+        return list(filter(None, self.texts.get(tag, [])))
+
+    @property
+    def pictures(self):
+        images = (a.partition(",")[2] for a in self.addresses if a.startswith("data:image"))
+        return [ElementTree.fromstring(base64.b64decode(image)) for image in images]
+
+
+def test_the_page_holds_the_verbs_numbers_and_needs_no_network(command):
+    status, out, _ = command(f"report FLIGHTS {LATE} --cluster date --by origin --time date")
+    page = Page()
+    assert (status, out) == (0, "")
+    assert page.under("h2") == [
+        *("What was evaluated", "Metrics", "Comparison", "Curves", "Confusion", "By origin"),
+        "Drift",
+    ]
+    rows = fe.Predictions(
+        fe.datasets.flights(),
+        y_true="late",
+        y_score=["p_logistic", "p_boosted"],
+        cluster="date",
+        missing="drop",
+    )
+    for result in (
+        fe.evaluate(rows),
+        fe.compare(rows),
+        fe.evaluate(rows, metrics="roc_auc", by="origin"),
+        fe.drift(rows, time="date", every="month", metrics="roc_auc"),
+    ):
+        assert all(interval in " ".join(page.under("td")) for interval in intervals(result))
+    assert len(page.pictures) == 6
+    assert all(address.startswith(("#", "data:")) for address in page.addresses)
+    assert not re.search(r"url\(|@import", "".join(page.under("style")))
+
+
+def intervals(result):
+    found = re.findall(r"\[\S+, \S+\]", str(result))
+    assert found
+    return found
+
+
+@pytest.mark.parametrize(
+    ("flags", "sections"),
+    [
+        ("--y-true delay --y-pred delay_linear --missing drop", ["Metrics", "Errors"]),
+        ("--y-true status --y-pred status_boosted --every 5000", ["Metrics", "Confusion", "Drift"]),
+        ("--y-true carrier --y-pred origin --metric accuracy", ["Metrics", "Confusion"]),
+        ("--y-score p_boosted --time date --missing drop", ["Drift"]),
+    ],
+)
+def test_the_sections_follow_the_columns(command, flags, sections):
+    assert command(f"report FLIGHTS {flags}")[0] == 0
+    assert Page().under("h2")[1:] == sections
+
+
+def test_what_is_left_out_is_said(command):
+    command("report FLIGHTS --y-true late --y-score delay_linear --missing drop")
+    assert "Confusion" not in Page().under("h2")
+    assert any(re.match("Left out, confusion.*threshold", line) for line in Page().under("p"))
+
+
+def test_without_matplotlib_there_are_tables_and_a_warning(command, monkeypatch):
+    monkeypatch.setattr("fastevals.cli.report.find_spec", lambda _: None)
+    status, _, err = command(f"report FLIGHTS {LATE}")
+    assert (status, Page().pictures, Page().tags.count("table")) == (0, [], 3)
+    assert "fastevals: warning: The report has no pictures" in err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--by orgin", "Did you mean 'origin'"),
+        ("--time carrier", "not an ISO date"),
+        ("--baseline p_bosted", "Did you mean 'p_boosted'"),
+        ("--metric roc_au", "Did you mean 'roc_auc'"),
+        ("-o report.pdf", "'.html'"),
+    ],
+)
+def test_bad_input_writes_no_page(command, flags, message):
+    status, _, err = command(f"report FLIGHTS {LATE} {flags}")
+    assert (status, list(Path().iterdir())) == (2, [])
+    assert message in err
+
+
+def test_names_stay_text_in_the_page_and_its_pictures(command):
+    script, model, labels = "<script>x</script>", '"><b>m', ["$a_$", "<i>", "&lt;"] * 9
+    pq.write_table(pa.table({"y": labels, model: labels[::-1], script: labels}), "rows.parquet")
+    line = "report rows.parquet --y-true y --y-pred"
+    assert command(line, model, "--by", script, "--title", script)[0] == 0
+    page = Page()
+    assert not {"script", "b", "i"} & set(page.tags)
+    assert page.under("h1") == [script]
+    assert set(labels) <= set(page.under("td"))
+    assert set(labels) <= set(page.pictures[0].itertext())
