@@ -3,18 +3,22 @@
 Ours always goes through the public call, from raw columns to a result with its default interval.
 """
 
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import scors
 from foostrap import foostrap
 
 import fastevals as fe
-from benchmarks import data
+from benchmarks import data, floors
 from benchmarks.case import Contender, Race, case
 from benchmarks.data import MILLION
+from benchmarks.processes import FILE_TO_AUC, run_python
 
 LABELS = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
 CASES = {}
@@ -27,6 +31,7 @@ def auc():
     return Race(
         lambda: fe.evaluate(y_true=y, y_score=score, metrics="roc_auc"),
         Contender("scors", lambda: scors.roc_auc(y.view(np.uint8), score)),
+        floors.sort(score),
     )
 
 
@@ -36,6 +41,7 @@ def class_report():
     return Race(
         lambda: fe.evaluate(y_true=true, y_pred=predicted),
         Contender("np.bincount", lambda: np.bincount(true * 10 + predicted)),
+        floors.read(true, predicted),
     )
 
 
@@ -47,6 +53,7 @@ def text_report():
     return Race(
         lambda: fe.evaluate(y_true=true, y_pred=predicted),
         Contender("Polars group_by", lambda: frame.group_by("true", "predicted").len()),
+        floors.read(*true.buffers()[1:], *predicted.buffers()[1:]),
     )
 
 
@@ -60,7 +67,9 @@ def regression():
         return mse, mse**0.5, np.abs(error, out=error).mean(), 1 - mse / true.var()
 
     return Race(
-        lambda: fe.evaluate(y_true=true, y_pred=predicted), Contender("NumPy by hand", by_hand)
+        lambda: fe.evaluate(y_true=true, y_pred=predicted),
+        Contender("NumPy by hand", by_hand),
+        floors.read(true, predicted),
     )
 
 
@@ -81,6 +90,7 @@ def _auc_replicates(scheme):
     return Race(
         lambda: fe.evaluate(y_true=y, y_score=score, metrics="roc_auc", interval=interval),
         Contender("presorted scors loop", weighted_loop, 20 / 1000),
+        floors.draw(1000 * MILLION),
     )
 
 
@@ -104,6 +114,7 @@ def mse_bootstrap():
             "foostrap",
             lambda: foostrap((predicted - true) ** 2, boot_samples=1000, ci_method="percentile"),
         ),
+        floors.draw(1000 * MILLION),
     )
 
 
@@ -121,6 +132,7 @@ def _f1_replicates(count, metric):
     return Race(
         lambda: fe.evaluate(y_true=true, y_pred=predicted, metrics=metric, interval=interval),
         Contender("NumPy loop", indexed_loop, 20 / 10_000),
+        floors.read(true, predicted),
     )
 
 
@@ -145,6 +157,7 @@ def grouped_auc():
         Contender(
             "polars-ds", lambda: frame.group_by("group").agg(polars_ds.query_roc_auc("y", "score"))
         ),
+        floors.sort(score),
     )
 
 
@@ -155,6 +168,7 @@ def spearman():
     return Race(
         lambda: fe.evaluate(y_true=true, y_pred=predicted, metrics="spearman", interval=None),
         Contender("Polars", lambda: frame.select(pl.corr("true", "predicted", method="spearman"))),
+        floors.sort(true, predicted),
     )
 
 
@@ -166,6 +180,7 @@ def small_auc():
     return Race(
         lambda: fe.evaluate(y_true=y, y_score=score, metrics="roc_auc"),
         Contender("scikit-learn", lambda: roc_auc_score(y, score)),
+        floors.sort(score),
     )
 
 
@@ -182,6 +197,7 @@ def subsampled_mse():
     return Race(
         lambda: fe.subsample(y_true=true, y_pred=predicted, metrics="mse"),
         Contender("Generator.choice loop", choice_loop, 1 / 100),
+        floors.draw(2000 * MILLION),
     )
 
 
@@ -199,7 +215,7 @@ def sweep():
         curve = roc_curve(y, score, drop_intermediate=False)
         return roc_auc_score(y, score), average_precision_score(y, score), curve
 
-    return Race(ours, Contender("scikit-learn", three_calls))
+    return Race(ours, Contender("scikit-learn", three_calls), floors.sort(score))
 
 
 @headline("Comparing two models' AUC, 1M rows", 2 * MILLION, 1)
@@ -208,4 +224,21 @@ def paired_auc():
     return Race(
         lambda: fe.compare(y_true=y, y_score={"a": a, "b": b}, metrics="roc_auc"),
         Contender("scors, twice", lambda: [scors.roc_auc(y.view(np.uint8), s) for s in (a, b)]),
+        floors.sort(a, b),
+    )
+
+
+@headline("A new process, Parquet to AUC, 1M rows", MILLION, 1.2, 2)
+def new_process():
+    folder = tempfile.TemporaryDirectory()
+    pq.write_table(pa.table(data.scores(), names=["y", "score"]), Path(folder.name, "rows.parquet"))
+    usual = (
+        "import pandas, sklearn.metrics; rows = pandas.read_parquet('rows.parquet'); "
+        "sklearn.metrics.roc_auc_score(rows.y, rows.score)"
+    )
+    bare = "import numba, pyarrow.parquet; pyarrow.parquet.ParquetFile('rows.parquet').read()"
+    return Race(
+        lambda: run_python(FILE_TO_AUC, folder.name),
+        Contender("pandas and scikit-learn", lambda: run_python(usual, folder.name)),
+        Contender("import and read", lambda: run_python(bare, folder.name)),
     )

@@ -4,11 +4,12 @@ from functools import lru_cache
 
 import pytest
 
-from benchmarks import drop_in, headline
+from benchmarks import cliffs, drop_in, headline
 from benchmarks.case import Contender
 
 SUITES = {
     "headline": headline.CASES,
+    "cliffs": cliffs.CASES,
     "drop_in": drop_in.cases(1_000_000, 3),
     "small_drop_in": drop_in.cases(100, 1),
 }

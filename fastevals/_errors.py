@@ -9,6 +9,8 @@ from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
+CHANGED = "A column changed while it was in use. Pass a copy of it, or bind it again afterwards."
+
 
 class InputError(ValueError):
     """The data or an option cannot be used. The message names the cause and the fix.

@@ -16,8 +16,7 @@ def accumulate(frame: Any, **settings: Unpack[Settings]) -> Accumulator:
     """The state of all of a Dask DataFrame's rows, computed now on the current scheduler.
 
     Each partition is accumulated where it lies, and the states are merged in a tree. Only the
-    named columns are read, and only one state comes back. A task that is retried, as under
-    `dask.annotate(retries=2)`, counts once.
+    named columns are read, and only one state comes back. A task that runs twice counts once.
 
     Args:
         frame: A `dask.dataframe.DataFrame`. Its workers need fastevals installed.

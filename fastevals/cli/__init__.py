@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from fastevals._errors import InputError
 
@@ -23,8 +24,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a pipe's default may not hold users' labels
 
-    def show_warning(message: Warning | str, *_: object, **__: object) -> None:
-        print(f"fastevals: warning: {visible(str(message))}", file=sys.stderr)
+    def show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+        if issubclass(category, UserWarning) and not issubclass(category, DeprecationWarning):
+            print(f"fastevals: warning: {visible(str(message))}", file=sys.stderr)
 
     try:
         with warnings.catch_warnings():

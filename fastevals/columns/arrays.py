@@ -106,7 +106,8 @@ def _native(array: Array) -> Array:
     kind = array.dtype.newbyteorder("=")
     if kind.kind == "f" and kind.itemsize not in (4, 8):
         kind = np.dtype(np.float32 if kind.itemsize < 4 else np.float64)
-    return np.require(array, kind, ["C", "A", "E"])
+    # A view keeps its shape and type, whatever the owner does to the array's.
+    return np.require(array, kind, ["C", "A", "E"]).view()
 
 
 def _from_objects(objects: Any, name: str) -> Values:

@@ -10,7 +10,7 @@ from unicodedata import normalize
 import numpy as np
 import pyarrow as pa
 
-from fastevals._errors import InputError, listing, warn
+from fastevals._errors import CHANGED, InputError, listing, warn
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.columns.column import Column
@@ -38,7 +38,10 @@ class Classes:
         return {label: code for code, label in enumerate(self.labels)}
 
     def codes_of(self, column: Column) -> Array:
-        return column.encoded.recoded([self.index[v] for v in distinct(column)], len(self))
+        codes = [self.index.get(value) for value in distinct(column)]
+        if None in codes:
+            raise InputError(CHANGED)
+        return column.encoded.recoded(codes, len(self))
 
     def against_rest(self) -> "Classes":
         """The two classes that a threshold separates, the positive one last."""

@@ -27,6 +27,8 @@ class Dataset:
         self.binding = data if isinstance(data, Binding) else bind(data, keywords)
         self.models = Models(self.binding, keywords, partial)
         self._whole = Frame(self._design(), self.models.pair)
+        # Not in the whole frame's memory: groups refer to it, and a cycle would delay freeing.
+        self._groupings: dict[tuple[str, ...], Frame] = {}
 
     def without_targets(self) -> "Dataset":
         found = Dataset(self.binding.without_targets(), self._keywords)
@@ -56,17 +58,17 @@ class Dataset:
         """The rows in groups. Groupings by column name are remembered, with their summaries."""
         if by is None:
             return self._whole
+        names = tuple(by) if isinstance(by, list | tuple) and self.binding.source else (by,)
+        if not all(isinstance(name, str) for name in names):
+            return self._grouped(by)
+        return self._groupings.get(names) or self._groupings.setdefault(names, self._grouped(by))
 
-        def build() -> Frame:
-            columns = self.binding.further("by", by)
-            for column in columns.values():
-                if is_string(column.values):
-                    warn_of_lookalikes(distinct(column), "groups", "Spell each one way.")
-            return self._whole.grouped(columns)
-
-        names = by if isinstance(by, list | tuple) and self.binding.source else [by]
-        by_name = all(isinstance(name, str) for name in names)
-        return self._whole.remember(("by", *names), build) if by_name else build()
+    def _grouped(self, by: Any) -> Frame:
+        columns = self.binding.further("by", by)
+        for column in columns.values():
+            if is_string(column.values):
+                warn_of_lookalikes(distinct(column), "groups", "Spell each one way.")
+        return self._whole.grouped(columns)
 
     def codes(self, keyword: str, given: Any) -> Array:
         """The combinations of one or more further columns, numbered from 0."""

@@ -5,12 +5,14 @@ a kernel that returns arrays would surface as SystemError.
 """
 
 import inspect
+import os
 from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 
 from fastevals._types import Array
 from fastevals.kernels.cache import attach_cache
@@ -23,6 +25,14 @@ Out: TypeAlias = Annotated[Array, "written by the kernel"]
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 # Enough to vectorise a sum. Full fast-math would also remove the NaN checks.
 _REORDER = {"reassoc", "contract"}
+
+if hasattr(os, "register_at_fork"):
+    # A child would inherit the lock of a thread that is compiling, and wait for it for ever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 def _compiled(function: Function, fastmath: set[str] | bool, **options: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastevals._errors import CHANGED, InputError
 from fastevals._types import Array
 from fastevals.kernels.blocks import Blocks, segment_cuts
 from fastevals.kernels.jit import Out, helper, kernel
@@ -94,7 +95,10 @@ def pack(packing: Packing, offsets: Array, group_width: int) -> tuple[Array, Arr
     visit(_COUNT)
     bounds = np.zeros((1 << bits) + 1, np.int64)
     buckets = _plan_buckets(places, bucket_of, bounds)
+    ends = np.vstack([places[1:, :buckets], bounds[1 : buckets + 1]])
     visit(_DEAL)
+    if (places[:, :buckets] != ends).any():
+        raise InputError(CHANGED)
     return packed, bounds[: buckets + 1]
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,18 +21,17 @@ Result = TypeVar("Result")
 
 _MOST_THREADS = 256
 _requested: ContextVar[int | None] = ContextVar("threads", default=None)
-_executor: ThreadPoolExecutor
 
 
-def _new_executor() -> None:
-    global _executor
-    _executor = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="fastevals")
+@lru_cache(maxsize=1)
+def _executor(helpers: int) -> ThreadPoolExecutor:
+    """All callers share its threads, which end once another number of them is asked for."""
+    return ThreadPoolExecutor(helpers, thread_name_prefix="fastevals")
 
 
-_new_executor()
 if hasattr(os, "register_at_fork"):
     # A child inherits the executor's books but none of its threads.
-    os.register_at_fork(after_in_child=_new_executor)
+    os.register_at_fork(after_in_child=_executor.cache_clear)
 
 
 def thread_count() -> int:
@@ -58,8 +58,8 @@ def using_threads(threads: int | None) -> Iterator[None]:
 
 def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`task` of each item, in order. Tasks that call `run` themselves do so serially."""
-    helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
-    if not helpers:
+    threads = thread_count() if len(items) > 1 else 1
+    if threads == 1:
         return [task(item) for item in items]
 
     results: list[Any] = [None] * len(items)
@@ -76,7 +76,8 @@ def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
 
     helping: list[Future[None]] = []
     with suppress(RuntimeError):  # no new threads, as while Python exits: work alone
-        helping.extend(_executor.submit(work) for _ in range(helpers))
+        executor = _executor(threads - 1)
+        helping.extend(executor.submit(work) for _ in range(min(threads, len(items)) - 1))
     work()
     for future in helping:
         if not future.cancel():

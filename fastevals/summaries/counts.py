@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastevals._errors import InputError
+from fastevals._errors import CHANGED, InputError
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.columns.design import Design
@@ -52,7 +52,10 @@ class Counts(Summary):
         design, classes = self.design, len(self.pair.classes)
         groups = None if design.groups == 1 else segment_of_each(design.offsets)
         keys = cell_keys(self.pair.truth, self.pair.prediction, classes, groups)
-        return compact(keys, design.groups * classes**2)[1]
+        occupied, cells = compact(keys, design.groups * classes**2)
+        if not np.array_equal(occupied, self.confusion.cells.keys):
+            raise InputError(CHANGED)
+        return cells
 
     def influence(self, statistic: Any, label: int = 0) -> Array:
         design, effects = self.design, statistic.effects(self.confusion, label)
