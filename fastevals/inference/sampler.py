@@ -102,11 +102,11 @@ class Sampler:
         if counts is None:
             table = draw_sizes(keys, offsets, sizes, self.replace, self._table(lanes))
         elif self.poisson:
-            drawn = np.random.default_rng(keys[0]).poisson(counts[:, None], (len(counts), lanes))
+            drawn = np.random.default_rng(keys[:2]).poisson(counts[:, None], (len(counts), lanes))
             return Draws(keys, ids, drawn.astype(float))
         else:
             table = draw_counted(
-                np.random.default_rng(keys[0]), counts, offsets, sizes, self.replace
+                np.random.default_rng(keys[:2]), counts, offsets, sizes, self.replace
             )
         return Draws(keys, ids, table, sizes.astype(float) if self.strata is None else None)
 

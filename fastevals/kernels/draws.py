@@ -2,7 +2,7 @@
 
 A weight is a hash of the seed, the replicate and the unit's id, so it is the same for every
 model, in any order of rows, on any thread. Replicates lie side by side in vector lanes, and one
-64-bit hash feeds four of them. With 16 bits each, every probability is right to within 2^-16.
+32-bit hash feeds two of them. With 16 bits each, every probability is right to within 2^-16.
 """
 
 import math
@@ -16,12 +16,13 @@ from fastevals.kernels.memory import aligned
 from fastevals.kernels.vectors import WIDTH, copy
 
 TILE_UNITS = 32
-LANES_PER_KEY = 4
+LANES_PER_KEY = 2
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 NO_IDS = np.empty(0, np.uint32)
 
 _POISSON_CDF = np.cumsum([math.exp(-1) / math.factorial(k) for k in range(8)])
-_T0, _T1, _T2, _T3, _T4, _T5, _T6, _T7 = (np.rint(_POISSON_CDF * 2**16) - 1).astype(np.uint16)
+# Uniform numbers are signed, since AVX2 has no unsigned comparison.
+_POISSON_LIMITS = tuple((np.rint(_POISSON_CDF * 2**16) - 1 - 2**15).astype(np.int16))
 
 
 class Draws(NamedTuple):
@@ -43,7 +44,7 @@ class Draws(NamedTuple):
     def source(self) -> tuple[Array, Array, Array, Array, Array]:
         """What `fill_tile` takes after the units: these, and room for hashes and for weights."""
         assert self.lanes % WIDTH == 0
-        hashes = aligned((TILE_UNITS * len(self.keys),), np.uint64)
+        hashes = aligned((TILE_UNITS * len(self.keys),), np.uint32)
         return (
             self.keys,
             self.ids,
@@ -54,8 +55,8 @@ class Draws(NamedTuple):
 
 
 def replicate_keys(seed: int, replicates: int) -> Array:
-    """One key for every four replicates. The seed is hashed, so that seeds share none."""
-    return np.random.PCG64(seed).random_raw(-(-replicates // LANES_PER_KEY))
+    """One key for every two replicates. The seed is hashed, so that seeds share none."""
+    return np.random.PCG64(seed).random_raw(-(-replicates // LANES_PER_KEY)).astype(np.uint32)
 
 
 def poisson_draws(keys: Array, ids: Array = NO_IDS) -> Draws:
@@ -65,22 +66,39 @@ def poisson_draws(keys: Array, ids: Array = NO_IDS) -> Draws:
 @helper
 def mix(z: Any) -> Any:
     """The SplitMix64 finaliser."""
-    return _stir(z ^ (z >> np.uint64(30)))
-
-
-@helper
-def _stir(z: Any) -> Any:
-    """`mix` without its first step, which changes nothing for input that is already random."""
-    z = z * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))
 
 
 @helper
 def hash_unit(unit: int, keys: Array, out: Array) -> None:
-    hashed = mix(np.uint64(unit) * GOLDEN)
+    """The unit's own strong hash picks a bijection of the keys, which are random already.
+
+    So one narrow multiplication a key is enough. Numba widens every result to 64 bits, and the
+    casts let LLVM narrow it again.
+    """
+    word, hashed = np.uint32, mix(np.uint64(unit + 1) * GOLDEN)
+    offset, factor = word(hashed), word(hashed >> np.uint64(32) | np.uint64(1))
     for k in range(len(keys)):
-        out[k] = _stir(hashed + keys[k])
+        z = word(keys[k] + offset)
+        z = word(word(z ^ (z >> word(15))) * factor)
+        out[k] = z ^ (z >> word(16))
+
+
+@helper
+def limits_passed(u: Any, limits: Any, zero: Any) -> Any:
+    """How many of the eight `limits` lie below `u`.
+
+    `zero` is a 0 that LLVM cannot see. Knowing that the sum fits a byte, it would narrow each
+    comparison on its own, which on AVX2 takes twice as long.
+    """
+    half, (a, b, c, d, e, f, g, h) = np.int16, limits
+    passed = half(
+        half(u > a) + half(u > b) + half(u > c) + half(u > d)
+        + half(u > e) + half(u > f) + half(u > g) + half(u > h) + half(zero)
+    )  # fmt: skip
+    return np.int8(min(max(passed, half(-128)), half(127)))
 
 
 @helper
@@ -96,14 +114,9 @@ def fill_tile(
         else:
             hash_unit(unit, keys, hashes[i * len(keys) :])
     if not len(table):
-        uniform, flat, byte = hashes.view(np.uint16), tile.reshape(-1), np.uint8
+        uniform, flat = hashes.view(np.int16), tile.reshape(-1)
         for j in range(len(units) * tile.shape[1]):
-            u = uniform[j]
-            # Numba widens every sum to 64 bits; the cast lets LLVM narrow it again.
-            flat[j] = byte(
-                byte(u > _T0) + byte(u > _T1) + byte(u > _T2) + byte(u > _T3)
-                + byte(u > _T4) + byte(u > _T5) + byte(u > _T6) + byte(u > _T7)
-            )  # fmt: skip
+            flat[j] = limits_passed(uniform[j], _POISSON_LIMITS, len(units) >> 48)
 
 
 @kernel

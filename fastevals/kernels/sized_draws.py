@@ -12,7 +12,7 @@ import numpy as np
 
 from fastevals._types import Array
 from fastevals.kernels.blocks import Blocks
-from fastevals.kernels.draws import GOLDEN, LANES_PER_KEY, hash_unit, mix
+from fastevals.kernels.draws import GOLDEN, LANES_PER_KEY, hash_unit, limits_passed, mix
 from fastevals.kernels.jit import Out, helper, kernel
 from fastevals.kernels.memory import aligned
 
@@ -23,7 +23,7 @@ _TILE_WEIGHTS = 1024
 @helper
 def _limit(probability: float) -> Any:
     """The 16-bit number that a uniform one stays at or under with this probability."""
-    return np.uint16(min(max(probability * 65536 - 0.5, 0.0), 65535.0))
+    return np.int16(int(min(max(probability * 65536 - 0.5, 0.0), 65535.0)) - 32768)
 
 
 @helper
@@ -51,10 +51,11 @@ def _fill_rows(uniform: Array, limits: Array, replace: bool, rows: Array) -> Non
             rows[j] = byte(uniform[j] > limits[0, j]) ^ byte(limits[1, j])
         return
     for j in range(len(rows)):
-        drawn = byte(0)
-        for level in range(_LEVELS):
-            drawn = byte(drawn + byte(uniform[j] > limits[level, j]))
-        rows[j] = drawn
+        own = (
+            limits[0, j], limits[1, j], limits[2, j], limits[3, j],
+            limits[4, j], limits[5, j], limits[6, j], limits[7, j],
+        )  # fmt: skip
+        rows[j] = limits_passed(uniform[j], own, len(rows) >> 48)
 
 
 @helper
@@ -85,7 +86,7 @@ def _draw_independently(
             for i in range(len(rows)):
                 hash_unit(start + i, keys, hashes[i * len(keys) :])
             flat = rows.reshape(-1)
-            _fill_rows(hashes.view(np.uint16), limits, replace, flat)
+            _fill_rows(hashes.view(np.int16), limits, replace, flat)
             for j in range(len(flat)):
                 partial[j] = np.uint8(partial[j] + flat[j])
             room -= _LEVELS if replace else 1
@@ -102,7 +103,7 @@ def _reach_sizes(
         rows = table[offsets[segment] : offsets[segment + 1]]
         for lane in range(table.shape[1]):
             stream = np.uint64(segment * LANES_PER_KEY + lane % LANES_PER_KEY)
-            state = mix(~keys[lane // LANES_PER_KEY] + mix(stream * GOLDEN))
+            state = mix(np.uint64(keys[lane // LANES_PER_KEY]) + mix(stream * GOLDEN))
             missing = sizes[segment, lane] - totals[segment, lane]
             if replace and missing < 0:
                 for unit in range(len(rows)):
@@ -124,8 +125,8 @@ def draw_sizes(keys: Array, offsets: Array, sizes: Array, replace: bool, table: 
     lanes = sizes.shape[1]
     width = lanes * max(min(_TILE_WEIGHTS // lanes, int(offsets[-1]) // len(sizes) // 256), 1)
     hashes, limits = (
-        aligned((width // LANES_PER_KEY,), np.uint64),
-        aligned((_LEVELS, width), np.uint16),
+        aligned((width // LANES_PER_KEY,), np.uint32),
+        aligned((_LEVELS, width), np.int16),
     )
     partial, totals = aligned((width,), np.uint8), np.zeros(sizes.shape, np.int32)
     Blocks(offsets).run_in_order(

@@ -41,7 +41,14 @@ def test_files_of_version_1_open_and_merge(kind):
     fresh.update(rows, key="more")
     twice = accumulated(rows, **KINDS[kind] | {"metrics": metrics_of(saved, kind)}).merge(fresh)
     assert saved.keys == {"0"}
-    assert_same(fe.evaluate(saved.merge(fresh)), fe.evaluate(twice))
+    # Stored replicates need not be those that this release would draw.
+    assert_same(*(fe.evaluate(own, interval="analytic") for own in (saved.merge(fresh), twice)))
+
+
+def test_replicates_of_version_1_give_the_interval_that_they_gave():
+    found = fe.evaluate(VERSION_1 / "bootstrap.arrow")["mse"]
+    expected = (0.20723387295243895, 0.7143367682078068, 1.9512941234841557)
+    assert (found.std_error, found.lower, found.upper) == pytest.approx(expected, rel=1e-9)
 
 
 def metrics_of(saved, kind):

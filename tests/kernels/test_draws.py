@@ -32,8 +32,8 @@ def assert_uncorrelated(columns):
 def test_weights_are_poisson():
     weights = poisson(20_000, 256)
     assert_fits(weights, stats.poisson(1), 6)
-    for lane in range(4):  # each quarter of a hash
-        assert_fits(weights[:, lane::4], stats.poisson(1), 6)
+    for lane in range(2):  # each half of a hash
+        assert_fits(weights[:, lane::2], stats.poisson(1), 6)
 
 
 def test_replicates_units_and_seeds_are_uncorrelated():
@@ -44,7 +44,7 @@ def test_replicates_units_and_seeds_are_uncorrelated():
 
 def test_no_structure_across_units_and_replicates():
     weights = poisson(2000, 2000) - 1
-    for step in (1, 4):
+    for step in (1, 2):
         square = (
             weights[1:, step:] * weights[:-1, step:] * weights[1:, :-step] * weights[:-1, :-step]
         )
@@ -52,9 +52,13 @@ def test_no_structure_across_units_and_replicates():
     assert weights.sum(axis=0).var() / 2000 == pytest.approx(1, abs=0.1)
 
 
+def test_two_units_stay_uncorrelated_over_millions_of_replicates():
+    assert_uncorrelated(poisson(12, 2_000_000).T)
+
+
 def test_a_weight_depends_only_on_seed_replicate_and_unit():
     units = np.random.default_rng(0).permutation(100).astype(np.uint32)
-    later = weights_of(poisson_draws(replicate_keys(0, 64)[4:]), units)
+    later = weights_of(poisson_draws(replicate_keys(0, 64)[8:]), units)
     assert np.array_equal(later, poisson(100, 64)[units, 16:])
 
 
