@@ -108,7 +108,8 @@ class Sampler:
             table = draw_counted(
                 np.random.default_rng(keys[:2]), counts, offsets, sizes, self.replace
             )
-        return Draws(keys, ids, table, sizes.astype(float) if self.strata is None else None)
+        fixed = sizes.astype(float) if self.strata is None else None
+        return Draws(keys, ids, table, fixed, at_most_once=counts is None and not self.replace)
 
 
 def bootstrap_sampler(design: Design, options: Bootstrap, strata: Array | None) -> Sampler:

@@ -36,6 +36,7 @@ class Draws(NamedTuple):
     ids: Array
     table: Array
     sizes: Array | None = None
+    at_most_once: bool = False
 
     @property
     def lanes(self) -> int:

@@ -11,12 +11,19 @@ from numba import extending, types
 from numba.core import cgutils
 
 WIDTH = 16
-_DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
+ROW_WIDTH = 4
 
 _Vector: Any = type("Vector", (types.Type,), {})
-_VECTOR = _Vector("vector")
+_LANES, _ROW = _Vector("lanes"), _Vector("row")
+_WIDTHS = {_LANES: WIDTH, _ROW: ROW_WIDTH}
+
+
+def _doubles(vector: Any) -> Any:
+    return ir.VectorType(ir.DoubleType(), _WIDTHS[vector])
+
+
 extending.register_model(_Vector)(
-    lambda manager, kind: extending.models.PrimitiveModel(manager, kind, _DOUBLES)
+    lambda manager, kind: extending.models.PrimitiveModel(manager, kind, _doubles(kind))
 )
 
 
@@ -24,16 +31,18 @@ def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], extending.intrinsic(definition))
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any, row: Any, column: Any) -> Any:
-    """To WIDTH entries of a contiguous matrix."""
-    matrix = context.make_array(kind)(context, builder, array)
-    last = builder.add(column, column.type(WIDTH - 1))
+def _pointer(
+    context: Any, builder: Any, kind: Any, array: Any, *index: Any, width: int = WIDTH
+) -> Any:
+    """To `width` entries of a contiguous array."""
+    own = context.make_array(kind)(context, builder, array)
+    last = [*index[:-1], builder.add(index[-1], index[-1].type(width - 1))]
     cgutils.get_item_pointer(
-        context, builder, kind, matrix, [row, last], boundscheck=context.enable_boundscheck
+        context, builder, kind, own, last, boundscheck=context.enable_boundscheck
     )
-    first = cgutils.get_item_pointer(context, builder, kind, matrix, [row, column])
+    first = cgutils.get_item_pointer(context, builder, kind, own, list(index))
     return builder.bitcast(
-        first, ir.VectorType(context.get_data_type(kind.dtype), WIDTH).as_pointer()
+        first, ir.VectorType(context.get_data_type(kind.dtype), width).as_pointer()
     )
 
 
@@ -43,9 +52,34 @@ def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = builder.load(_pointer(context, builder, matrix, *arguments), align=1)
-        return builder.uitofp(vector, _DOUBLES) if matrix.dtype == types.uint8 else vector
+        if matrix.dtype != types.uint8:
+            return vector
+        # As the last digits of 2^52, which is faster than the CPU's own conversion.
+        words, doubles = ir.VectorType(ir.IntType(64), WIDTH), _doubles(_LANES)
+        raised = builder.or_(builder.zext(vector, words), words([(1023 + 52) << 52] * WIDTH))
+        return builder.fsub(builder.bitcast(raised, doubles), doubles([2.0**52] * WIDTH))
 
-    return _VECTOR(matrix, types.intp, types.intp), emit
+    return _LANES(matrix, types.intp, types.intp), emit
+
+
+@_intrinsic
+def load_row(_: Any, flat: Any, start: Any) -> Any:
+    """flat[start : start + ROW_WIDTH], of float64."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_pointer(context, builder, flat, *arguments, width=ROW_WIDTH), align=8)
+
+    return _ROW(flat, types.intp), emit
+
+
+@_intrinsic
+def store_row(_: Any, flat: Any, start: Any, row: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        place = _pointer(context, builder, flat, *arguments[:2], width=ROW_WIDTH)
+        builder.store(arguments[2], place, align=8)
+        return context.get_dummy_value()
+
+    return types.none(flat, types.intp, row), emit
 
 
 @_intrinsic
@@ -58,17 +92,22 @@ def store(_: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
 
 
 @_intrinsic
+def add(_: Any, left: Any, right: Any) -> Any:
+    return left(left, right), lambda _, builder, __, arguments: builder.fadd(*arguments)
+
+
+@_intrinsic
 def add_scaled(_: Any, total: Any, vector: Any, factor: Any) -> Any:
     """total + vector × factor, for a scalar factor."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         index = ir.IntType(32)
-        single = builder.insert_element(_DOUBLES(ir.Undefined), arguments[2], index(0))
+        single = builder.insert_element(_doubles(_LANES)(ir.Undefined), arguments[2], index(0))
         spread = builder.shuffle_vector(single, single, ir.VectorType(index, WIDTH)(None))
         product = builder.fmul(arguments[1], spread, flags=["contract"])
         return builder.fadd(arguments[0], product, flags=["contract"])
 
-    return _VECTOR(total, vector, types.float64), emit
+    return _LANES(total, vector, types.float64), emit
 
 
 @_intrinsic

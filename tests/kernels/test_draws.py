@@ -1,13 +1,14 @@
 """The generator behind the bootstrap and subsampling. Seeds are fixed, so no test is flaky."""
 
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from fastevals.kernels import sized_draws
-from fastevals.kernels.draws import poisson_draws, replicate_keys, weights_of
+from fastevals.kernels.draws import NO_IDS, Draws, poisson_draws, replicate_keys, weights_of
+from fastevals.kernels.resampled_sums import resampled_sums
 from fastevals.kernels.sized_draws import draw_counted
 
 
@@ -120,3 +121,15 @@ def test_counted_units_draw_like_their_rows(replace):
     assert (table[:5].sum(axis=0) == 9).all()
     assert (table[5] == 4).all()
     assert_fits(table[2], stats.binom(9, 6 / 20) if replace else stats.hypergeom(20, 6, 9), 5)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 5, 9])
+@pytest.mark.parametrize("replace", [True, False])
+def test_sums_under_a_table_are_its_matrix_products(rows, replace):
+    offsets = np.array([0, 1, 4, 37, 40_000])
+    sizes = np.repeat(np.diff(offsets)[:, None] // 2 + 1, 272, axis=1)
+    keys, values = replicate_keys(0, 272), np.random.default_rng(0).normal(size=(rows, 40_000))
+    table = draw_sizes(keys, offsets, sizes, replace)
+    found = resampled_sums(values, None, offsets, Draws(keys, NO_IDS, table, None, not replace))
+    expected = [values[:, low:high] @ table[low:high] for low, high in pairwise(offsets)]
+    np.testing.assert_allclose(found, np.stack(expected, axis=1), atol=1e-10)
