@@ -7,6 +7,8 @@ import pyarrow as pa
 
 from fastevals._errors import InputError
 from fastevals._types import Array
+from fastevals.columns.to_arrow import numbers_array
+from fastevals.kernels.blocks import offsets_of, over_segments
 from fastevals.kernels.memory import empty
 
 Values: TypeAlias = Any
@@ -73,7 +75,7 @@ def _converted(source: Any, name: str) -> Values:
 
 
 def as_arrow(values: Values) -> pa.Array:
-    return pa.array(values) if isinstance(values, np.ndarray) else values.combine_chunks()
+    return numbers_array(values) if isinstance(values, np.ndarray) else values.combine_chunks()
 
 
 def select(values: Values, rows: Array) -> Values:
@@ -152,8 +154,20 @@ def _from_arrow(column: Any, name: str) -> Values:
         parts = [_numbers(chunk) for chunk in column.chunks or [column.combine_chunks()]]
         if len(parts) == 1:
             return _native(parts[0])
-        return np.concatenate(parts, out=empty(len(column), parts[0].dtype))
+        return _concatenated(parts)
     return column
+
+
+def _concatenated(parts: list[Array]) -> Array:
+    offsets = offsets_of(np.array([len(part) for part in parts]))
+    whole = empty(offsets[-1], parts[0].dtype)
+    over_segments(
+        lambda first, last: np.concatenate(
+            parts[first:last], out=whole[offsets[first] : offsets[last]]
+        ),
+        offsets,
+    )
+    return whole
 
 
 def _numbers(chunk: pa.Array) -> Array:

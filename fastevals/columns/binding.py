@@ -157,7 +157,9 @@ def _require_size(columns: dict[Slot, Column], size: int) -> None:
 def _rows_to_use(columns: dict[Slot, Column], drop: bool) -> tuple[Array | None, int]:
     """The rows to keep, unless that is all, and how many were dropped for a missing value."""
     weights = [c for slot, c in columns.items() if slot.keyword in ("sample_weight", "count")]
-    absent = _any([np.asarray(column.values) == 0 for column in weights])
+    absent = _any(
+        [np.asarray(c.values) == 0 for c in weights if not (c.is_float and c.extent.low > 0)]
+    )
     if absent is not None and absent.all():
         names = " or ".join(column.name for column in weights)
         raise NoRows(f"{names} is zero in every row. At least one weight must be positive.")

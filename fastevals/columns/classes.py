@@ -14,6 +14,7 @@ from fastevals._errors import CHANGED, InputError, listing, warn
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.columns.column import Column
+from fastevals.columns.to_arrow import numbers_array, text_array
 
 MOST_CLASSES = 1_000_000
 
@@ -87,13 +88,23 @@ def listed_labels(column: Column, values: Any) -> list[Any]:
 
 def label_array(labels: Sequence[Any]) -> pa.Array:
     """Labels in their own type or, where types differ, as text."""
-    kinds = {type(label) for label in labels if label is not None}
-    if kinds and (len(kinds) == 1 or kinds == {int, float}):
-        try:
-            return pa.array(labels)
-        except OverflowError:
-            return pa.array(labels, pa.uint64())
-    return pa.array([None if label is None else str(label) for label in labels], pa.string())
+    present = [label for label in labels if label is not None]
+    kinds = set(map(type, present))
+    if kinds in ({bool}, {float}, {int, float}):
+        values = numbers_array(np.array(present, bool if bool in kinds else float))
+    elif kinds == {int}:
+        values = numbers_array(np.array(present, np.uint64 if max(present) >= 2**63 else np.int64))
+    else:
+        values = text_array(list(map(str, present)))
+    return values if len(present) == len(labels) else _with_nulls(values, labels)
+
+
+def _with_nulls(values: pa.Array, labels: Sequence[Any]) -> pa.Array:
+    if not len(values):
+        return pa.nulls(len(labels), values.type)
+    absent = np.array([label is None for label in labels])
+    places = np.where(absent, len(values), np.cumsum(~absent) - 1)
+    return pa.concat_arrays([values, pa.nulls(1, values.type)]).take(numbers_array(places))
 
 
 def warn_of_lookalikes(values: Iterable[Any], what: str, fix: str) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.kernels.blocks import segment_of_each
-from fastevals.kernels.codes import compact, take
+from fastevals.kernels.codes import compact, joined, take
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +33,11 @@ class Design:
     @property
     def groups(self) -> int:
         return len(self.offsets) - 1
+
+    @property
+    def group_of_row(self) -> Array | None:
+        """None where all rows are of one group."""
+        return None if self.groups == 1 else segment_of_each(self.offsets)
 
     @property
     def clustered(self) -> bool:
@@ -89,8 +94,9 @@ class Design:
     def _cluster_units(self) -> tuple[Array, Array, Array]:
         assert self.cluster is not None
         clusters = int(self.cluster.max()) + 1
-        keys = segment_of_each(self.offsets) * clusters + self.cluster
-        distinct, units = compact(keys, self.groups * clusters)
+        distinct, units = compact(
+            *joined((self.group_of_row, self.groups), (self.cluster, clusters))
+        )
         offsets = distinct.searchsorted(np.arange(self.groups + 1) * clusters)
         return units, offsets, (distinct % clusters).astype(np.uint32)
 

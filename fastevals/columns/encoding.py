@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from fastevals._types import Array
 from fastevals.columns.arrays import Values, as_arrow, is_text
-from fastevals.kernels.codes import compact, narrow_codes, shifted_codes, take
+from fastevals.kernels.codes import compact, joined, narrow_codes, shifted_codes, take
+from fastevals.kernels.memory import empty
 from fastevals.kernels.strings import MOST_CODES, code_strings
 
 # Below this, Arrow's general encoder is done before a kernel has been set up.
@@ -33,8 +34,13 @@ class Encoded(NamedTuple):
 
 def encode(values: Values) -> Encoded:
     """Null is a value like any other. Unused categories are left out."""
+    if isinstance(values, np.ndarray) and values.dtype == bool:
+        codes = np.not_equal(values.view(np.uint8), 0, out=empty(len(values), bool))
+        true = np.count_nonzero(codes)
+        used = np.arange(int(true == len(codes)), 1 + (true > 0))
+        return Encoded(codes.view(np.uint8), used, used.astype(bool))
     if isinstance(values, np.ndarray):
-        narrow = narrow_codes(values.view(np.uint8) if values.dtype == bool else values)
+        narrow = narrow_codes(values)
         if narrow is None and values.dtype in (np.int32, np.int64):
             narrow = shifted_codes(values)
         if narrow is not None:
@@ -48,12 +54,12 @@ def encode(values: Values) -> Encoded:
         floats = values.to_numpy() + 0.0  # -0.0 becomes 0.0
         values = pa.chunked_array([pa.array(floats, from_pandas=True)])  # NaN becomes null
     coded = values.dictionary_encode(null_encoding="encode")
-    codes = [chunk.indices.to_numpy().view(np.uint32) for chunk in coded.chunks]
+    parts = [chunk.indices.to_numpy().view(np.uint32) for chunk in coded.chunks]
     distinct = coded.chunks[-1].dictionary
     if is_text(distinct.type):
         distinct = distinct.cast(pa.string())
     return Encoded(
-        codes[0] if len(codes) == 1 else np.concatenate(codes), np.arange(len(distinct)), distinct
+        parts[0] if len(parts) == 1 else np.concatenate(parts), np.arange(len(distinct)), distinct
     )
 
 
@@ -127,8 +133,7 @@ def ranked_together(columns: list[Encoded]) -> tuple[Array, list[pa.Array]]:
     keys = [values]
     for column in columns[1:]:
         inner, values = ranked(column)
-        combined = codes * np.int64(len(values)) + inner
-        distinct, codes = compact(combined, len(keys[0]) * len(values))
+        distinct, codes = compact(*joined((codes, len(keys[0])), (inner, len(values))))
         keys = [
             *(key.take(distinct // len(values)) for key in keys),
             values.take(distinct % len(values)),

@@ -22,9 +22,11 @@ def _non_negative(column: Column) -> None:
 def scaled_weights(column: Column) -> tuple[Array, float]:
     """The weights with the largest near 1, so that their powers stay in range, and the divisor.
 
-    The divisor is a power of two, which loses no digits.
+    The divisor is a power of two, which loses no digits. Ordinary weights are used in place.
     """
     _non_negative(column)
+    if column.numbers.dtype == np.float64 and 2**-16 < column.extent.high < 2**16:
+        return column.numbers, 1.0
     scale = math.ldexp(1.0, math.frexp(column.extent.high)[1] - 1)
     return np.divide(column.numbers, scale, dtype=np.float64), scale
 

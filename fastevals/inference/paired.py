@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from fastevals.inference.options import Bootstrap, Request
 from fastevals.inference.sampler import Sampler
 from fastevals.inference.verdicts import two_sided
 from fastevals.metrics._metric import Shape
-from fastevals.summaries.base import Spread, by_group, spread_of
+from fastevals.summaries.base import Spread, Summary, by_group, influence_between
 
 MOST_PAIRED_CLASSES = 1000
 _RIGHT_OR_WRONG = ("accuracy", "error_rate")
@@ -36,16 +36,21 @@ class Contrast(NamedTuple):
         low, high = self.model.metric.bounds
         return low - high, high - low
 
+    @property
+    def _sides(self) -> list[tuple[Summary, Any]]:
+        return [(own.summary, own.metric.statistic) for own in self]
+
     def influence(self, label: int) -> Array | None:
-        own, other = self.model.influence(label), self.baseline.influence(label)
-        return None if own is None or other is None else own - other
+        model, baseline = self._sides
+        return influence_between(model, baseline, label)
 
     def spread(self) -> Spread | None:
+        (summary, statistic), baseline = self._sides
         spreads = []
         for label in range(len(self.model.labels)):
-            if (influence := self.influence(label)) is None:
+            if (spread := summary.difference(statistic, *baseline, label)) is None:
                 return None
-            spreads.append(spread_of(influence, self.model.summary.design))
+            spreads.append(spread)
         variance, skew = (
             np.hstack([np.asarray(own[field]) for own in spreads]) for field in (0, 1)
         )

@@ -4,6 +4,7 @@ Block boundaries depend on the data alone, and blocks are added in order, so a s
 bits on any number of threads.
 """
 
+import math
 from collections.abc import Callable
 from itertools import pairwise
 from typing import TypeVar
@@ -20,6 +21,7 @@ BLOCK_ROWS = 1 << 15
 LEAST_TASK_ROWS = 1 << 16
 MOST_TASK_ROWS = 1 << 21
 _MOST_LANE_OPERATIONS = 1 << 26
+_MOST_TABLES = 16
 
 
 def _task_edges(rows: int, each: int = 1) -> list[int]:
@@ -32,6 +34,16 @@ def _task_edges(rows: int, each: int = 1) -> list[int]:
 def over_rows(task: Callable[[slice], Result], rows: int) -> list[Result]:
     """Run `task` on slices that cover `rows`, for work whose result ignores where they fall."""
     return run(task, [slice(*edges) for edges in pairwise(_task_edges(rows))])
+
+
+def summed_over_rows(
+    add: Callable[[slice, Array], object], rows: int, shape: tuple[int, ...]
+) -> Array:
+    """Let `add(rows, table)` add slices of the rows to tables of their own, and total those."""
+    parts = min(max(rows // max(2 * LEAST_TASK_ROWS, 16 * math.prod(shape)), 1), _MOST_TABLES)
+    tables = np.zeros((parts, *shape))
+    run(lambda k: add(slice(rows * k // parts, rows * (k + 1) // parts), tables[k]), range(parts))
+    return np.asarray(tables[0] if parts == 1 else tables.sum(axis=0))
 
 
 def segment_cuts(offsets: Array, each: int = 1) -> list[int]:

@@ -57,9 +57,16 @@ class _Files:
             draft.replace(self._path(key))
 
 
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all of its compiler, and SciPy's linear algebra with it."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def attach_cache(dispatcher: Any) -> None:
     """Cache `dispatcher` on disk, or leave it uncached where no folder is writable."""
     with suppress(RuntimeError):
-        store = caching.FunctionCache(dispatcher.py_func)
+        store = _Cache(dispatcher.py_func)
         store._cache_file = _Files(store.cache_path, dispatcher.py_func)
         dispatcher._cache = store

@@ -1,11 +1,12 @@
 """Integer codes: making, translating, grouping and summing by them."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.blocks import offsets_of, over_rows
+from fastevals.kernels.blocks import BLOCK_ROWS, LEAST_TASK_ROWS, offsets_of, over_rows
 from fastevals.kernels.jit import Out, kernel
 from fastevals.kernels.keys import extent
 from fastevals.kernels.memory import empty
@@ -46,12 +47,9 @@ def narrow_codes(values: Array) -> tuple[Array, Array, Array] | None:
 
 
 @kernel
-def _shift(values: Array, low: int, codes: Out, seen: Out) -> None:
+def _shift(values: Array, low: int, span: int, codes: Out) -> None:
     for i in range(len(values)):
-        codes[i] = min(np.uint64(values[i] - low), np.uint64(len(seen) - 1))
-    for i in range(len(values)):
-        if not seen[codes[i]]:  # threads share `seen`, and writes would fight over its lines
-            seen[codes[i]] = True
+        codes[i] = min(np.uint64(values[i] - low), np.uint64(span))
 
 
 def shifted_codes(values: Array) -> tuple[Array, Array, Array] | None:
@@ -59,9 +57,9 @@ def shifted_codes(values: Array) -> tuple[Array, Array, Array] | None:
     low, high = extent(values)[2:]
     if high - low > min(2 * len(values) + 1024, 2**32 - 1):
         return None
-    codes, seen = empty(len(values), np.uint32), np.zeros(high - low + 1, bool)
-    over_rows(lambda rows: _shift(values[rows], low, codes[rows], seen), len(values))
-    used = np.flatnonzero(seen)
+    codes = empty(len(values), np.uint32)
+    over_rows(lambda rows: _shift(values[rows], low, high - low, codes[rows]), len(values))
+    used = np.flatnonzero(_seen(codes, high - low + 1))
     return codes, used, used + low
 
 
@@ -81,13 +79,52 @@ def take(table: Array, index: Array) -> Array:
     return out
 
 
+def joined(*digits: tuple[Array | None, int]) -> tuple[Array, int]:
+    """Columns of codes, each with its number of codes, as one key, and the number of keys.
+
+    The first column is the most significant. None stands for zeros.
+    """
+    size = math.prod(base for _, base in digits)
+    columns = [(codes, base) for codes, base in digits if codes is not None]
+    keys = empty(len(columns[0][0]), np.uint32 if size < 1 << 32 else np.int64)
+
+    def join(rows: slice) -> None:
+        for start in range(rows.start, rows.stop, BLOCK_ROWS):
+            block = slice(start, min(start + BLOCK_ROWS, rows.stop))
+            own = keys[block]
+            own[:] = columns[0][0][block]
+            for codes, base in columns[1:]:
+                own *= base
+                np.add(own, codes[block], out=own, dtype=own.dtype, casting="unsafe")
+
+    over_rows(join, len(keys))
+    return keys, size
+
+
+@kernel
+def _mark(codes: Array, seen: Out) -> None:
+    for i in range(len(codes)):
+        if not seen[codes[i]]:  # threads share `seen`, and writes would fight over its lines
+            seen[codes[i]] = True
+
+
+def _seen(codes: Array, size: int) -> Array:
+    seen = np.zeros(size, bool)
+    if len(codes) < LEAST_TASK_ROWS:
+        seen[codes] = True
+    else:
+        over_rows(lambda rows: _mark(codes[rows], seen), len(codes))
+    return seen
+
+
 def compact(keys: Array, size: int) -> tuple[Array, Array]:
     """The distinct keys in order, and each key's rank among them. Keys lie in [0, size)."""
     if size > 4 * len(keys) + 1024:
         distinct, ranks = np.unique(keys, return_inverse=True)
-        return distinct, ranks.astype(np.uint32)
-    seen = np.zeros(size, bool)
-    seen[keys] = True
+        return distinct.astype(np.int64), ranks.astype(np.uint32)
+    seen = _seen(keys, size)
+    if keys.dtype == np.uint32 and seen.all():
+        return np.arange(size), keys
     return np.flatnonzero(seen), take(np.cumsum(seen, dtype=np.uint32) - 1, keys)
 
 

@@ -6,8 +6,14 @@ import numpy as np
 
 from fastevals._errors import InputError
 from fastevals._types import Array
-from fastevals.kernels.blocks import LEAST_TASK_ROWS, MOST_TASK_ROWS, over_rows, segment_of_each
-from fastevals.kernels.codes import compact
+from fastevals.kernels.blocks import (
+    LEAST_TASK_ROWS,
+    MOST_TASK_ROWS,
+    over_rows,
+    segment_of_each,
+    summed_over_rows,
+)
+from fastevals.kernels.codes import compact, joined
 from fastevals.kernels.jit import Out, kernel
 from fastevals.kernels.pool import run, thread_count
 
@@ -51,13 +57,6 @@ def _tally_keys(keys: Array, weight: Array | None, count: Array | None, table: O
             cell[power] += term
 
 
-def cell_keys(true: Array, predicted: Array, classes: int, owners: Array | None) -> Array:
-    keys = true.astype(np.int64) if owners is None else owners * np.int64(classes) + true
-    keys *= classes
-    keys += predicted
-    return keys
-
-
 def tally(
     true: Array, predicted: Array, classes: int, owners: Array | None, owner_count: int,
     weight: Array | None, count: Array | None, powers: int,
@@ -65,10 +64,20 @@ def tally(
     """Cells of any rows. `owners` is each row's group or cluster."""
     if owner_count * classes**2 >= 2**63:
         raise InputError("There are too many clusters for this many classes. Use fewer of either.")
-    keys, cells = compact(cell_keys(true, predicted, classes, owners), owner_count * classes**2)
-    table = np.zeros((len(keys), powers))
-    _tally_keys(cells, weight, count, table)
-    return Counted(keys, table)
+    keys, cells = compact(*joined((owners, owner_count), (true, classes), (predicted, classes)))
+    return Counted(keys, weight_powers(cells, len(keys), weight, count, powers))
+
+
+def weight_powers(
+    codes: Array, size: int, weight: Array | None, count: Array | None, powers: int
+) -> Array:
+    """By code, the sums of count times the first `powers` powers of weight."""
+
+    def add(rows: slice, table: Array) -> None:
+        weights, counts = (None if own is None else own[rows] for own in (weight, count))
+        _tally_keys(codes[rows], weights, counts, table)
+
+    return summed_over_rows(add, len(codes), (size, powers))
 
 
 def tally_plain(true: Array, predicted: Array, classes: int, offsets: Array) -> Counted:

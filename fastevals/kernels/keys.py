@@ -6,11 +6,11 @@ import numpy as np
 
 from fastevals._types import Array
 from fastevals.kernels.blocks import over_rows
-from fastevals.kernels.jit import Out, helper, kernel
+from fastevals.kernels.jit import helper
 
 
 class Extent(NamedTuple):
-    """The least and greatest key of a column, and their values. A NaN shows at one end."""
+    """The least and greatest key of a column, and their values. A NaN shows at both ends."""
 
     low_key: int
     high_key: int
@@ -31,30 +31,9 @@ def key_of(bits: Any, magnitude: int) -> Any:
     return -(bits & magnitude) if (bits < 0) & (magnitude != 0) else bits
 
 
-@kernel
-def _key_range(bits: Array, magnitude: int, out: Out) -> None:
-    low = high = key_of(bits[0], magnitude)
-    for i in range(len(bits)):
-        key = key_of(bits[i], magnitude)
-        low = key if key < low else low
-        high = key if key > high else high
-    out[0], out[1] = low, high
-
-
 def extent(values: Array) -> Extent:
-    bits, magnitude = key_bits(values)
-
-    def scan(rows: slice) -> list[int]:
-        ends = np.empty(2, np.int64)
-        _key_range(bits[rows], magnitude, ends)
-        return [int(ends[0]), int(ends[1])]
-
-    def value_of(key: int) -> Any:
-        if not magnitude:
-            return key
-        size = float(bits.dtype.type(min(abs(key), magnitude)).view(values.dtype))
-        return -size if key < 0 else size
-
-    ends = over_rows(scan, len(values))
-    low, high = min(low for low, _ in ends), max(high for _, high in ends)
-    return Extent(low, high, value_of(low), value_of(high))
+    ends = over_rows(lambda rows: (values[rows].min(), values[rows].max()), len(values))
+    both = np.array(ends[0] if len(ends) == 1 else (np.min(ends), np.max(ends)))
+    bits, magnitude = key_bits(both)
+    low, high = (-(own & magnitude) if own < 0 and magnitude else own for own in bits.tolist())
+    return Extent(low, high, *both.tolist())

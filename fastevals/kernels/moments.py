@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.blocks import Blocks, over_segments
+from fastevals.kernels.blocks import Blocks, over_rows, summed_over_rows
 from fastevals.kernels.jit import Out, helper, kernel, summing_helper
-from fastevals.kernels.memory import aligned
+from fastevals.kernels.memory import aligned, empty
 from fastevals.kernels.terms import USUAL_TERMS, fill_term, usual_terms
 
 TILE_ROWS = 512
@@ -168,15 +168,50 @@ def _term_totals(
 def term_totals(
     columns: TermColumns, offsets: Array, weight: Array | None, units: Array | None, out: Array
 ) -> None:
-    """Fill `out`, terms by units and zeroed, with weighted terms. No `units` means one per row."""
-    y, p, terms, constants = columns
-    over_segments(
-        lambda first, last: _term_totals(
-            y, p, terms, constants[first:last], weight, units, offsets[first : last + 1],
-            aligned((1, TILE_ROWS)), out,
-        ),
-        offsets,
-    )  # fmt: skip
+    """Fill `out`, terms by units, with weighted terms. No `units` means one per row."""
+
+    def add(rows: slice, table: Array) -> None:
+        own = offsets.clip(rows.start, rows.stop)
+        _term_totals(*columns, weight, units, own, aligned((1, TILE_ROWS)), table)
+
+    if units is None:
+        over_rows(lambda rows: add(rows, out), len(columns.truth))
+    else:
+        out[:] = summed_over_rows(add, len(units), out.shape)
+
+
+@kernel
+def _combine_terms(
+    y: Array, p: Array, terms: Array, constants: Array, weight: Array | None, factors: Array,
+    tile: Out, out: Out, bounds: Array, groups: Array,
+) -> None:  # fmt: skip
+    for block in range(len(groups)):
+        own, factor = constants[groups[block]], factors[groups[block]]
+        for start in range(bounds[block], bounds[block + 1], TILE_ROWS):
+            rows = slice(start, min(start + TILE_ROWS, bounds[block + 1]))
+            total = out[rows]
+            for i in range(len(total)):
+                total[i] = factor[0]
+            for t in range(len(terms)):
+                fill_term(terms[t], y[rows], p[rows], own[t, 0], own[t, 1], own[t, 2], tile)
+                scale = factor[t + 1]
+                for i in range(len(total)):
+                    total[i] += scale * tile[i]
+            if weight is not None:
+                _multiply(total, weight[rows])
+
+
+def combined_terms(
+    columns: TermColumns, offsets: Array, weight: Array | None, factors: Array
+) -> Array:
+    """Each row's x times its group's `factors`."""
+    out = empty(len(columns.truth))
+    Blocks(offsets).run(
+        lambda *blocks: _combine_terms(
+            *columns, weight, factors, aligned((TILE_ROWS,)), out, *blocks
+        )
+    )
+    return out
 
 
 @kernel

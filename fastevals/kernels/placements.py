@@ -6,7 +6,6 @@ import numpy as np
 
 from fastevals._types import Array
 from fastevals.kernels.blocks import Blocks, over_segments
-from fastevals.kernels.codes import sum_by
 from fastevals.kernels.jit import Out, kernel, summing_helper
 from fastevals.kernels.ordering import Ordering
 
@@ -127,5 +126,5 @@ def auc_slope_powers(ordering: Ordering, count: Array | None, pairs: Pairs) -> t
         ),
         blocks.bounds,
     )  # fmt: skip
-    found = sum_by(blocks.segments, sums, len(total)).T
+    found = np.add.reduceat(sums, blocks.segments.searchsorted(np.arange(len(total)))).T
     return found[:2] / total**2, found[2:] / total**3

@@ -27,7 +27,13 @@ def _area_slopes(
         for j in range(first, last if max_fpr < 1 else first):
             if fp[j] < limit <= fp[j + 1]:
                 height = tp[j] + (tp[j + 1] - tp[j]) * (limit - fp[j]) / (fp[j + 1] - fp[j])
-        for j in range(first, last):
+        hits, misses = tp[first : last + 1], fp[first : last + 1]
+        of_negative, of_positive = slopes[0, first + 1 :], slopes[1, first + 1 :]
+        # The whole area has a loop of its own, without a division, which vectorises.
+        for j in range(last - first if max_fpr == 1 else 0):
+            of_negative[j] = ((hits[j] + hits[j + 1]) / 2 - area / negatives) * per_pair
+            of_positive[j] = (limit - (misses[j] + misses[j + 1]) / 2 - area / positives) * per_pair
+        for j in range(first, last if max_fpr < 1 else first):
             width, rise = fp[j + 1] - fp[j], tp[j + 1] - tp[j]
             inside = 1.0 if fp[j + 1] <= limit else max(limit - fp[j], 0.0) / max(width, 1e-300)
             right = max(limit - fp[j + 1], 0.0) + width * inside * inside / 2
@@ -124,7 +130,8 @@ def total_by_unit(
     weight: Array | None, units: Array, unit_count: int,
 ) -> Array:  # fmt: skip
     """Each unit's sum of slope times weight, scaled by group and class. Rows are sorted."""
-    totals = np.zeros(unit_count)
+    totals = empty(unit_count)
+    totals[:] = 0
     over_segments(
         lambda first, last: _total_by_unit(
             ordering.positive, ordering.ends_tie, ordering.offsets[first : last + 1],

@@ -1,5 +1,6 @@
 """Laying the engine's arrays out as tidy tables."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,11 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.columns.classes import label_array
 from fastevals.columns.dataset import Dataset
 from fastevals.columns.frame import Frame
 from fastevals.columns.pairs import Kind
+from fastevals.columns.to_arrow import numbers_array, table_of, text_array
 from fastevals.inference.estimates import Estimates
 from fastevals.inference.measures import Measure, Plan
 from fastevals.results.context import Context
@@ -23,12 +26,12 @@ def with_groups(
 ) -> pa.Table:
     """The `by` columns of `groups`, then `columns`. Names in related tables are `reserved`."""
     keys = {
-        name: values.take(groups)
+        name: values.take(numbers_array(groups))
         for name, values in zip(
             by_names(frame, {*columns, *reserved}), frame.keys.values(), strict=True
         )
     }
-    return pa.table(keys | columns)
+    return table_of(keys | columns)
 
 
 def by_names(frame: Frame, taken: Collection[str]) -> tuple[str, ...]:
@@ -70,7 +73,7 @@ class Rows:
     measures: Sequence[Measure]
     estimates: Sequence[Estimates]
 
-    @property
+    @lazy
     def shape(self) -> tuple[int, int, int]:
         groups, _, replicates = self.estimates[0].value.shape
         return groups, sum(found.value.shape[1] for found in self.estimates), replicates
@@ -86,12 +89,13 @@ class Rows:
         return np.indices(self.shape, sparse=True)[axis] + np.zeros(self.shape, np.int64)
 
     def per_label(self, values: pa.Array) -> pa.Array:
-        return values if len(values) == np.prod(self.shape) else values.take(self.index(1).ravel())
+        once = len(values) == math.prod(self.shape)
+        return values if once else values.take(numbers_array(self.index(1).ravel()))
 
     def per_measure(self, texts: Sequence[str]) -> pa.Array:
         widths = (found.value.shape[1] for found in self.estimates)
         repeated = [text for text, width in zip(texts, widths, strict=True) for _ in range(width)]
-        return self.per_label(pa.array(repeated, pa.string()))
+        return self.per_label(text_array(repeated))
 
     def keys(self, baselines: Sequence[str] | None = None) -> dict[str, Any]:
         return {
@@ -114,9 +118,9 @@ class Rows:
         }
         return numbers | {
             "level": np.full(len(numbers["value"]), level),
-            "method": pa.array(self.flat([own.method for own in found]), pa.string()),
+            "method": text_array(self.flat([own.method for own in found])),
             "n": self.flat(sizes).astype(np.int64),
-            "note": pa.array(self.flat([own.written_notes() for own in found]), pa.string()),
+            "note": text_array(self.flat([own.written_notes() for own in found])),
         }
 
     def deviations(self) -> Array:

@@ -9,8 +9,11 @@ import numpy as np
 from fastevals._types import Array
 from fastevals.columns.design import Design
 from fastevals.columns.pairs import Pair
+from fastevals.kernels.blocks import LEAST_TASK_ROWS, over_rows
 from fastevals.kernels.draws import Draws
+from fastevals.kernels.memory import empty
 from fastevals.kernels.moments import power_sums
+from fastevals.kernels.pool import run
 
 COMPLEX_STEP = 1e-30
 
@@ -93,6 +96,13 @@ class Summary(ABC):
         influence = self.influence(statistic)
         return None if influence is None else spread_of(influence, self.design)
 
+    def difference(
+        self, statistic: Any, other: "Summary", theirs: Any, label: int
+    ) -> Spread | None:
+        """The spread of `statistic` here less that of `theirs` in `other`, on the same units."""
+        gaps = influence_between((self, statistic), (other, theirs), label)
+        return None if gaps is None else spread_of(gaps, self.design)
+
     def spread_in_replicates(self, statistic: Any) -> bool:
         """Whether `resampler` can give each replicate a spread of its own."""
         return False
@@ -140,6 +150,25 @@ def by_group(values: Array) -> Array:
 def spread_of(influence: Array, design: Design) -> Spread:
     _, squares, cubes = by_group_each(power_sums(influence, design.unit_offsets, design.unit_count))
     return Spread(squares, cubes / squares**1.5, by_group(design.units_per_group), design.clustered)
+
+
+def influence_between(
+    model: tuple[Summary, Any], baseline: tuple[Summary, Any], label: int
+) -> Array | None:
+    """Each is a summary and its statistic."""
+
+    def influence(side: tuple[Summary, Any]) -> Array | None:
+        return side[0].influence(side[1], label)
+
+    sides = [model, baseline]
+    own, other = (
+        run(influence, sides) if model[0].design.size >= LEAST_TASK_ROWS else map(influence, sides)
+    )
+    if own is None or other is None:
+        return None
+    gaps = empty(len(own))
+    over_rows(lambda rows: np.subtract(own[rows], other[rows], out=gaps[rows]), len(gaps))
+    return gaps
 
 
 def by_group_each(rows: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,11 +12,11 @@ from fastevals._types import Array
 from fastevals.columns.design import Design
 from fastevals.columns.pairs import Pair
 from fastevals.kernels.blocks import segment_of_each
-from fastevals.kernels.codes import compact, group_rows, take
-from fastevals.kernels.counting import cell_keys, tally, tally_plain
+from fastevals.kernels.codes import compact, group_rows, joined, take
+from fastevals.kernels.counting import Counted, tally, tally_plain
 from fastevals.kernels.draws import Draws, weights_of
 from fastevals.kernels.resampled_sums import resampled_sums
-from fastevals.summaries.base import Note, Resampler, Spread, Summary, per_unit
+from fastevals.summaries.base import Note, Resampler, Spread, Summary, by_group, per_unit
 from fastevals.summaries.cells import Cells, Parts
 from fastevals.summaries.confusion import Confusion, Variation
 
@@ -25,6 +26,7 @@ MOST_GROUPS_TIMES_CLASSES = 2_000_000
 class Counts(Summary):
     def __init__(self, pair: Pair, design: Design) -> None:
         super().__init__(pair, design)
+        self._joint: WeakKeyDictionary[Counts, Counted] = WeakKeyDictionary()
         if design.groups * len(pair.classes) > MOST_GROUPS_TIMES_CLASSES:
             raise InputError(
                 f"{design.groups:,} groups of {len(pair.classes):,} classes are past the limit of "
@@ -50,9 +52,8 @@ class Counts(Summary):
     @lazy
     def cell_of_row(self) -> Array:
         design, classes = self.design, len(self.pair.classes)
-        groups = None if design.groups == 1 else segment_of_each(design.offsets)
-        keys = cell_keys(self.pair.truth, self.pair.prediction, classes, groups)
-        occupied, cells = compact(keys, design.groups * classes**2)
+        sides = ((codes, classes) for codes in (self.pair.truth, self.pair.prediction))
+        occupied, cells = compact(*joined((design.group_of_row, design.groups), *sides))
         if not np.array_equal(occupied, self.confusion.cells.keys):
             raise InputError(CHANGED)
         return cells
@@ -66,6 +67,31 @@ class Counts(Summary):
         if statistic.is_mean:
             rows *= per_unit(np.sqrt(design.correction), design)
         return rows if design.weight is None else rows * design.weight
+
+    def difference(self, statistic: Any, other: Summary, theirs: Any, label: int) -> Spread | None:
+        """Independent rows that share a cell in both models share an effect, so count those."""
+        design, cells = self.design, self.confusion.cells
+        if design.clustered or not isinstance(other, Counts):
+            return super().difference(statistic, other, theirs, label)
+        size = max(len(cells.keys), len(other.confusion.cells.keys))
+        if other not in self._joint:
+            both, powers = (self.cell_of_row, other.cell_of_row), 1 if design.plain else 3
+            self._joint[other] = tally(*both, size, None, 1, design.weight, design.count, powers)
+        keys, sums = self._joint[other]
+        own, its = np.divmod(keys, size)
+        gaps = (
+            statistic.effects(self.confusion, label)[own, 0]
+            - theirs.effects(other.confusion, label)[its, 0]
+        )
+        if statistic.is_mean:
+            gaps *= np.sqrt(design.correction)[cells.group[own]]
+        squares, cubes = (
+            by_group(np.bincount(cells.group[own], times * gaps**power))
+            for power, times in zip(
+                (2, 3), np.broadcast_to(sums, (len(keys), 3)).T[1:], strict=True
+            )
+        )
+        return Spread(squares, cubes / squares**1.5, by_group(design.units_per_group), False)
 
     def spread_in_replicates(self, statistic: Any) -> bool:
         return True
@@ -118,7 +144,7 @@ def _independent(pair: Pair, design: Design) -> Confusion:
             pair.truth,
             pair.prediction,
             classes,
-            segment_of_each(design.offsets),
+            design.group_of_row,
             design.groups,
             design.weight,
             design.count,
@@ -170,7 +196,7 @@ def collapsed(models: list[Counts], strata: Array | None) -> tuple[list[Counts],
     pattern, patterns = models[0].cell_of_row, len(cells.keys)
     for codes in [model.cell_of_row for model in models[1:]] + ([] if strata is None else [strata]):
         size = int(codes.max()) + 1
-        distinct, pattern = compact(pattern * np.int64(size) + codes, patterns * size)
+        distinct, pattern = compact(*joined((pattern, patterns), (codes, size)))
         patterns = len(distinct)
     example = np.empty(patterns, np.uint32)
     example[pattern] = design.units

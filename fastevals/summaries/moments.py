@@ -13,8 +13,18 @@ from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.columns.design import Design
 from fastevals.columns.pairs import Pair
+from fastevals.kernels.blocks import over_rows
+from fastevals.kernels.counting import weight_powers
 from fastevals.kernels.draws import Draws
-from fastevals.kernels.moments import Product, TermColumns, power_sums, sum_products, term_totals
+from fastevals.kernels.memory import empty
+from fastevals.kernels.moments import (
+    Product,
+    TermColumns,
+    combined_terms,
+    power_sums,
+    sum_products,
+    term_totals,
+)
 from fastevals.kernels.resampled_sums import resampled_sums
 from fastevals.kernels.terms import EPSILON, Term
 from fastevals.summaries.base import (
@@ -85,11 +95,23 @@ class Moments(Summary):
 
     def _sum_units(self, needed: list[Product], design: Design) -> dict[Product, Array]:
         starts = design.unit_offsets[:-1]
-        return {product: np.add.reduceat(self._multiplied(product), starts) for product in needed}
+        return {
+            product: np.add.reduceat(self._multiplied([product])[0], starts) for product in needed
+        }
 
-    def _multiplied(self, product: Product) -> Array:
-        factors = [self._unit_vectors[entry] for entry in product]
-        return np.asarray(reduce(np.multiply, factors or [np.ones(self._unit_vectors.shape[1])]))
+    def _multiplied(self, products: list[Product]) -> Array:
+        """Products by units."""
+        x = self._unit_vectors
+        found = empty((len(products), x.shape[1]))
+
+        def multiply(units: slice) -> None:
+            for row, product in zip(found[:, units], products, strict=True):
+                row[:] = x[product[0], units] if product else 1
+                for entry in product[1:]:
+                    row *= x[entry, units]
+
+        over_rows(multiply, x.shape[1])
+        return found
 
     def serves(self, statistics: Sequence[OfMeans]) -> bool:
         return set(features_of(statistics)) <= set(self.features) and all(
@@ -131,9 +153,7 @@ class Moments(Summary):
             for product in products_for(statistics, self.features, spread)
         }
         distinct = sorted(set(same_as.values()))
-        values = np.empty((len(distinct), design.unit_total))
-        for row, product in zip(values, distinct, strict=True):
-            row[:] = self._multiplied(product)
+        values = self._multiplied(distinct)
 
         def resample(draws: Draws) -> Sums:
             # The first product counts the units, which a draw of a fixed size already knows.
@@ -174,14 +194,24 @@ class RowMoments(Moments):
     @lazy
     def _unit_vectors(self) -> Array:
         design = self.design
-        x = np.zeros((1 + len(self._columns.terms), design.unit_total))
+        x = empty((1 + len(self._columns.terms), design.unit_total))
         weight, units = design.weight_in_unit, design.units if design.clustered else None
         if units is None:
             x[0] = 1 if weight is None else weight
         else:
-            x[0] = np.bincount(units, weight)
+            x[0] = weight_powers(units, design.unit_total, weight, None, 1)[:, 0]
         term_totals(self._columns, design.offsets, weight, units, x[1:])
         return x
+
+    def influence(self, statistic: OfMeans, label: int = 0) -> Array | None:
+        """Independent rows are too many to keep every term of."""
+        design, gradient = self.design, self.sums.gradient(statistic)
+        if design.clustered:
+            return super().influence(statistic, label)
+        factors = np.hstack(list(gradient.values()))[:, :, 0] * np.sqrt(design.correction)[:, None]
+        (y, p, terms, constants), used = self._columns, [entry - 1 for entry in gradient if entry]
+        columns = TermColumns(y, p, terms[used], constants.take(used, axis=1))
+        return combined_terms(columns, design.offsets, design.weight, np.ascontiguousarray(factors))
 
     @lazy
     def clipped(self) -> Array:

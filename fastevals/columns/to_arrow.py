@@ -1,0 +1,39 @@
+"""Arrow arrays straight from buffers.
+
+`pa.array` imports pandas wherever that is installed, which would be a third of a short job's time.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fastevals._types import Array
+
+_MOST_JOINED = 1000
+
+
+def numbers_array(values: Array) -> pa.Array:
+    flat = np.packbits(values, bitorder="little") if values.dtype == bool else values
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(flat))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def text_array(texts: Sequence[str] | Array) -> pa.Array:
+    if len(texts) > _MOST_JOINED:
+        return pa.array(texts, pa.string())
+    encoded = [text.encode() for text in texts]
+    offsets = np.array([0, *accumulate(map(len, encoded))], np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(texts), buffers)
+
+
+def table_of(columns: dict[str, Any]) -> pa.Table:
+    """Columns are Arrow's or NumPy's, or lists."""
+    arrays = [
+        numbers_array(own) if isinstance(own, np.ndarray) and own.dtype.kind in "biuf" else own
+        for own in columns.values()
+    ]
+    return pa.Table.from_arrays(arrays, list(columns))
