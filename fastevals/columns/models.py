@@ -29,6 +29,8 @@ class Models:
 
     def __init__(self, binding: Binding, keywords: Columns, partial: bool = False) -> None:
         self._partial = partial
+        designed = ("sample_weight", "count", "cluster")
+        self._plain = not any(slot.keyword in designed for slot in binding.columns)
         self._truth = binding.columns.get(Slot("y_true"))
         self.has_targets = self._truth is not None
         self.predicted, self.scores = binding.under("y_pred"), binding.under("y_score")
@@ -139,10 +141,10 @@ class Models:
         """Long integer columns are counted as their labels are found, and never coded."""
         columns = [self.truth.values, *(column.values for column in self.predicted.values())]
         signed = all(isinstance(c, np.ndarray) and c.dtype.kind == "i" for c in columns)
+        if not signed or not self._plain or len(self.truth) < LEAST_TASK_ROWS:
+            return {}
         found = {}
-        for model, column in (
-            self.predicted.items() if signed and len(self.truth) >= LEAST_TASK_ROWS else ()
-        ):
+        for model, column in self.predicted.items():
             if (crossed := cross_integers(self.truth.values, column.values)) is None:
                 return {}
             found[model] = crossed

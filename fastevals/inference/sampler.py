@@ -15,6 +15,7 @@ from fastevals.kernels.codes import compact, group_rows
 from fastevals.kernels.draws import LANES_PER_KEY, NO_IDS, Draws, poisson_draws, replicate_keys
 from fastevals.kernels.memory import aligned
 from fastevals.kernels.sized_draws import draw_counted, draw_sizes
+from fastevals.kernels.subsets import draw_subsets
 from fastevals.kernels.vectors import WIDTH
 
 # Poisson weights vary a resample's size by 1/√n, which no longer matters past this many units.
@@ -80,11 +81,15 @@ class Sampler:
     def bytes_per_lane(self) -> int:
         if self.design.unit_count is not None:
             return 48 * self.design.unit_total
-        return 0 if self.poisson else self.design.unit_total + 12 * len(self.segments[1])
+        return 0 if self.poisson else self._table_rows + 12 * len(self.segments[1])
+
+    @property
+    def _table_rows(self) -> int:
+        return self.design.unit_total if self.replace else -(-self.design.unit_total // 8)
 
     def _table(self, lanes: int) -> Array:
         """This thread's table, reused: fresh pages cost as much to clear as to fill."""
-        size = self.design.unit_total * lanes
+        size = self._table_rows * lanes
         if len(getattr(self._scratch, "table", ())) < size:
             self._scratch.table = aligned((size,), np.uint8)
         return np.asarray(self._scratch.table[:size].reshape(-1, lanes))
@@ -100,7 +105,9 @@ class Sampler:
         else:
             sizes = self.sizes.take(np.arange(first, first + lanes), axis=1, mode="clip")
         if counts is None:
-            table = draw_sizes(keys, offsets, sizes, self.replace, self._table(lanes))
+            table = (draw_sizes if self.replace else draw_subsets)(
+                keys, offsets, sizes, self._table(lanes)
+            )
         elif self.poisson:
             drawn = np.random.default_rng(keys[:2]).poisson(counts[:, None], (len(counts), lanes))
             return Draws(keys, ids, drawn.astype(float))
@@ -109,7 +116,7 @@ class Sampler:
                 np.random.default_rng(keys[:2]), counts, offsets, sizes, self.replace
             )
         fixed = sizes.astype(float) if self.strata is None else None
-        return Draws(keys, ids, table, fixed, at_most_once=counts is None and not self.replace)
+        return Draws(keys, ids, table, fixed, packed=counts is None and not self.replace)
 
 
 def bootstrap_sampler(design: Design, options: Bootstrap, strata: Array | None) -> Sampler:

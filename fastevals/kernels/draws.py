@@ -29,20 +29,21 @@ class Draws(NamedTuple):
     """A batch of replicates: rows of `table` or, if that is empty, Poisson(1) by `keys`.
 
     `ids` gives each unit's row or key, where that is not the unit's own number. `sizes`, groups
-    by lanes, is the number of units drawn, where that is fixed.
+    by lanes, is the number of units drawn, where that is fixed. A `packed` table has a bit for
+    each unit, eight to a row.
     """
 
     keys: Array
     ids: Array
     table: Array
     sizes: Array | None = None
-    at_most_once: bool = False
+    packed: bool = False
 
     @property
     def lanes(self) -> int:
         return int(self.table.shape[1])
 
-    def source(self) -> tuple[Array, Array, Array, Array, Array]:
+    def source(self) -> tuple[Any, ...]:
         """What `fill_tile` takes after the units: these, and room for hashes and for weights."""
         assert self.lanes % WIDTH == 0
         hashes = aligned((TILE_UNITS * len(self.keys),), np.uint32)
@@ -50,6 +51,7 @@ class Draws(NamedTuple):
             self.keys,
             self.ids,
             self.table,
+            self.packed,
             hashes,
             aligned((TILE_UNITS, self.lanes), self.table.dtype),
         )
@@ -104,12 +106,16 @@ def limits_passed(u: Any, limits: Any, zero: Any) -> Any:
 
 @helper
 def fill_tile(
-    units: Array, keys: Array, ids: Array, table: Array, hashes: Array, tile: Array
+    units: Array, keys: Array, ids: Array, table: Array, packed: bool, hashes: Array, tile: Array
 ) -> None:
     """The weights of up to TILE_UNITS units, as units by lanes."""
     for i in range(len(units)):
         unit = ids[units[i]] if len(ids) else units[i]
-        if len(table):
+        if packed:
+            row, own, bit = table[unit >> 3], tile[i], np.uint8(1 << (unit & 7))
+            for lane in range(len(own)):
+                own[lane] = np.uint8(row[lane]) & bit != 0
+        elif len(table):
             for lane in range(0, tile.shape[1], WIDTH):
                 copy(table, unit, tile, i, lane)
         else:
@@ -122,10 +128,10 @@ def fill_tile(
 
 @kernel
 def _write_weights(
-    units: Array, keys: Array, ids: Array, table: Array, hashes: Out, out: Out
+    units: Array, keys: Array, ids: Array, table: Array, packed: bool, hashes: Out, out: Out
 ) -> None:
     for start in range(0, len(units), TILE_UNITS):
-        fill_tile(units[start : start + TILE_UNITS], keys, ids, table, hashes, out[start:])
+        fill_tile(units[start : start + TILE_UNITS], keys, ids, table, packed, hashes, out[start:])
 
 
 def weights_of(draws: Draws, units: Array) -> Array:

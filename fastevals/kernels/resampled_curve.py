@@ -57,7 +57,7 @@ def _add_precision(gained: Array, weight: float, tp: Array, fp: Array, total: Ar
 @kernel
 def _sweep(
     positive: Array, ends_tie: Array, weight: Array | None, units: Array,
-    keys: Array, ids: Array, table: Array, hashes: Out, tile: Out,
+    keys: Array, ids: Array, table: Array, packed: bool, hashes: Out, tile: Out,
     with_precision: bool, state: Out, bounds: Array, groups: Array,
 ) -> None:  # fmt: skip
     for block in range(len(groups)):
@@ -66,7 +66,7 @@ def _sweep(
         in_tie = True  # whether `tied` may hold the positives of an unfinished tie
         for start in range(bounds[block], bounds[block + 1], TILE_UNITS):
             stop = min(start + TILE_UNITS, bounds[block + 1])
-            fill_tile(units[start:stop], keys, ids, table, hashes, tile)
+            fill_tile(units[start:stop], keys, ids, table, packed, hashes, tile)
             for i in range(start, stop):
                 drawn, w = tile[i - start], 1.0 if weight is None else weight[i]
                 if not positive[i] and not in_tie:
@@ -117,7 +117,7 @@ def _add_placements(
 @kernel
 def _read(
     positive: Array, ends_tie: Array, weight: Array | None, units: Array,
-    keys: Array, ids: Array, table: Array, hashes: Out, tile: Out,
+    keys: Array, ids: Array, table: Array, packed: bool, hashes: Out, tile: Out,
     reading: int, state: Out, bounds: Array, groups: Array,
 ) -> None:  # fmt: skip
     for block in range(len(groups)):
@@ -125,7 +125,7 @@ def _read(
         found, tp, fp, tp0, fp0, a, b = own[0], own[1], own[2], own[3], own[4], own[5], own[6]
         for start in range(bounds[block], bounds[block + 1], TILE_UNITS):
             stop = min(start + TILE_UNITS, bounds[block + 1])
-            fill_tile(units[start:stop], keys, ids, table, hashes, tile)
+            fill_tile(units[start:stop], keys, ids, table, packed, hashes, tile)
             for i in range(start, stop):
                 _add(
                     tp if positive[i] else fp, tile[i - start], 1.0 if weight is None else weight[i]

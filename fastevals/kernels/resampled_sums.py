@@ -27,14 +27,14 @@ def _add_tile(tile: Array, values: Array, k: int, start: int, size: int, sums: A
 
 @kernel
 def _resampled_sums(
-    values: Array, units: Array, keys: Array, ids: Array, table: Array, hashes: Out, tile: Out,
-    in_place: bool, out: Out, bounds: Array, segments: Array,
+    values: Array, units: Array, keys: Array, ids: Array, table: Array, packed: bool, hashes: Out,
+    tile: Out, in_place: bool, out: Out, bounds: Array, segments: Array,
 ) -> None:  # fmt: skip
     for block in range(len(segments)):
         for start in range(bounds[block], bounds[block + 1], TILE_UNITS):
             size = min(TILE_UNITS, bounds[block + 1] - start)
             if not in_place:
-                fill_tile(units[start : start + size], keys, ids, table, hashes, tile)
+                fill_tile(units[start : start + size], keys, ids, table, packed, hashes, tile)
             for k in range(0, len(values), 2):
                 weights = table[start:] if in_place else tile
                 _add_tile(weights, values, k, start, size, out[segments[block]])
@@ -46,7 +46,7 @@ def resampled_sums(values: Array, units: Array | None, offsets: Array, draws: Dr
     Returns rows of `values` by segments by lanes. No `units` means one for each column, in order.
     """
     in_place = units is None and len(draws.table) > 0 and not len(draws.ids)
-    if in_place and draws.at_most_once:
+    if in_place and draws.packed:
         return subset_sums(values, offsets, draws.table)
     if units is None:
         units = np.arange(0 if in_place else values.shape[1], dtype=np.uint32)

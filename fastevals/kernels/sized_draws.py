@@ -1,8 +1,8 @@
-"""Draws of an exact size from each segment of units, with or without replacement.
+"""Draws of an exact size from each segment of units, with replacement.
 
 Independent weights, given their total, are already a uniform draw of that total. So each lane
-starts from vectorised Poisson or Bernoulli weights and adds or removes the few units by which it
-missed its size, at random. That is exact, with about √n random accesses instead of n.
+starts from vectorised Poisson weights and adds the few units by which it missed its size, at
+random. That is exact, with about √n random accesses instead of n.
 """
 
 import math
@@ -21,35 +21,26 @@ _TILE_WEIGHTS = 1024
 
 
 @helper
-def _limit(probability: float) -> Any:
+def limit_of(probability: float) -> Any:
     """The 16-bit number that a uniform one stays at or under with this probability."""
     return np.int16(int(min(max(probability * 65536 - 0.5, 0.0), 65535.0)) - 32768)
 
 
 @helper
-def _set_limits(units: int, sizes: Array, replace: bool, limits: Array) -> None:
+def _set_limits(units: int, sizes: Array, limits: Array) -> None:
     for lane in range(len(sizes)):
         size = sizes[lane]
-        if not replace:
-            limits[0, lane] = _limit(1 - min(size, units - size) / units)
-            limits[1, lane] = 2 * size > units  # past half, draw the units left out
-            continue
         rate = max(size - 3 * math.sqrt(size), 0.0) / units  # so that the total rarely overshoots
         chance = below = math.exp(-rate)
         for level in range(_LEVELS):
-            limits[level, lane] = _limit(below)
+            limits[level, lane] = limit_of(below)
             chance *= rate / (level + 1)
             below += chance
 
 
 @helper
-def _fill_rows(uniform: Array, limits: Array, replace: bool, rows: Array) -> None:
+def _fill_rows(uniform: Array, limits: Array, rows: Array) -> None:
     """All three arrays run over a tile's units and lanes as one, for the sake of long loops."""
-    byte = np.uint8
-    if not replace:
-        for j in range(len(rows)):
-            rows[j] = byte(uniform[j] > limits[0, j]) ^ byte(limits[1, j])
-        return
     for j in range(len(rows)):
         own = (
             limits[0, j], limits[1, j], limits[2, j], limits[3, j],
@@ -70,15 +61,15 @@ def _carry(partial: Array, totals: Array) -> None:
 
 @kernel
 def _draw_independently(
-    keys: Array, offsets: Array, sizes: Array, replace: bool, hashes: Out, limits: Out,
+    keys: Array, offsets: Array, sizes: Array, hashes: Out, limits: Out,
     partial: Out, table: Out, totals: Out, bounds: Array, segments: Array,
 ) -> None:  # fmt: skip
     lanes = table.shape[1]
     tile_units, room = len(partial) // lanes, 255
     for block in range(len(segments)):
         segment = segments[block]
-        _set_limits(offsets[segment + 1] - offsets[segment], sizes[segment], replace, limits)
-        for level in range(_LEVELS if replace else 2):
+        _set_limits(offsets[segment + 1] - offsets[segment], sizes[segment], limits)
+        for level in range(_LEVELS):
             for j in range(lanes, len(partial)):
                 limits[level, j] = limits[level, j - lanes]
         for start in range(bounds[block], bounds[block + 1], tile_units):
@@ -86,41 +77,44 @@ def _draw_independently(
             for i in range(len(rows)):
                 hash_unit(start + i, keys, hashes[i * len(keys) :])
             flat = rows.reshape(-1)
-            _fill_rows(hashes.view(np.int16), limits, replace, flat)
+            _fill_rows(hashes.view(np.int16), limits, flat)
             for j in range(len(flat)):
                 partial[j] = np.uint8(partial[j] + flat[j])
-            room -= _LEVELS if replace else 1
+            room -= _LEVELS
             if room < _LEVELS or start + tile_units >= bounds[block + 1]:
                 _carry(partial, totals[segment])
                 room = 255
 
 
+@helper
+def stream_of(keys: Array, segment: int, lane: int) -> Any:
+    """The first state of a lane's own random numbers. Adding GOLDEN gives the next."""
+    stream = np.uint64(segment * LANES_PER_KEY + lane % LANES_PER_KEY)
+    return mix(np.uint64(keys[lane // LANES_PER_KEY]) + mix(stream * GOLDEN))
+
+
+@helper
+def one_of(units: int, state: Any) -> int:
+    return int(np.int64(mix(state) >> np.uint64(11)) * 2.0**-53 * units)
+
+
 @kernel
-def _reach_sizes(
-    keys: Array, offsets: Array, sizes: Array, replace: bool, totals: Array, table: Out
-) -> None:
+def _reach_sizes(keys: Array, offsets: Array, sizes: Array, totals: Array, table: Out) -> None:
     for segment in range(len(sizes)):
         rows = table[offsets[segment] : offsets[segment + 1]]
         for lane in range(table.shape[1]):
-            stream = np.uint64(segment * LANES_PER_KEY + lane % LANES_PER_KEY)
-            state = mix(np.uint64(keys[lane // LANES_PER_KEY]) + mix(stream * GOLDEN))
+            state = stream_of(keys, segment, lane)
             missing = sizes[segment, lane] - totals[segment, lane]
-            if replace and missing < 0:
+            if missing < 0:
                 for unit in range(len(rows)):
                     rows[unit, lane] = 0
                 missing = sizes[segment, lane]
-            while missing:
+            for _ in range(missing):
                 state += GOLDEN
-                unit = int((mix(state) >> np.uint64(11)) * 2.0**-53 * len(rows))
-                if replace:
-                    rows[unit, lane] += 1
-                    missing -= 1
-                elif rows[unit, lane] == (missing < 0):
-                    rows[unit, lane] = missing > 0
-                    missing -= 1 if missing > 0 else -1
+                rows[np.uint64(one_of(len(rows), state)), np.uint64(lane)] += 1
 
 
-def draw_sizes(keys: Array, offsets: Array, sizes: Array, replace: bool, table: Array) -> Array:
+def draw_sizes(keys: Array, offsets: Array, sizes: Array, table: Array) -> Array:
     """Fill `table`, bytes as units by lanes, so that it sums to `sizes`, segments by lanes."""
     lanes = sizes.shape[1]
     width = lanes * max(min(_TILE_WEIGHTS // lanes, int(offsets[-1]) // len(sizes) // 256), 1)
@@ -131,18 +125,18 @@ def draw_sizes(keys: Array, offsets: Array, sizes: Array, replace: bool, table: 
     partial, totals = aligned((width,), np.uint8), np.zeros(sizes.shape, np.int32)
     Blocks(offsets).run_in_order(
         lambda *blocks: _draw_independently(
-            keys, offsets, sizes, replace, hashes, limits, partial, table, totals, *blocks
+            keys, offsets, sizes, hashes, limits, partial, table, totals, *blocks
         ),
         lanes,
     )
-    _reach_sizes(keys, offsets, sizes, replace, totals, table)
+    _reach_sizes(keys, offsets, sizes, totals, table)
     return table
 
 
 def draw_counted(
     generator: np.random.Generator, counts: Array, offsets: Array, sizes: Array, replace: bool
 ) -> Array:
-    """`draw_sizes` where each unit stands for `counts` rows, at a cost that ignores the counts.
+    """Draws of `sizes` where each unit stands for `counts` rows, at a cost that ignores the counts.
 
     Every segment is halved and its size split between the halves, until single units remain.
     """

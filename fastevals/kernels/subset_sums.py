@@ -20,13 +20,13 @@ _LANES = 256
 
 
 @helper
-def _tabulate(values: Array, start: int, size: int, subsets: Array) -> None:
-    """Of up to ROW_WIDTH rows of `values`. Units past `size` count as 0."""
+def _tabulate(values: Array, start: int, low: int, high: int, subsets: Array) -> None:
+    """Of up to ROW_WIDTH rows of `values`. Units outside [low, high) count as 0."""
     for k in range(len(values)):
         own = values[k, start:]
         for unit in range(_TILE_UNITS):
             place = _TABLE * (unit >> 2) + (ROW_WIDTH << (unit & 3)) + k
-            subsets[np.uint64(place)] = own[unit] if unit < size else 0.0
+            subsets[np.uint64(place)] = own[unit] if low <= start + unit < high else 0.0
     for table in range(0, _QUARTETS * _TABLE, _TABLE):
         for bit in range(1, 4):
             unit = table + (ROW_WIDTH << bit)
@@ -38,14 +38,16 @@ def _tabulate(values: Array, start: int, size: int, subsets: Array) -> None:
 
 @helper
 def _add_picks(drawn: Array, first: int, subsets: Array, picks: Array, sums: Array) -> None:
-    """For up to _LANES lanes from `first`. Past the last unit, that unit stands in."""
-    last, lanes = len(drawn) - 1, min(drawn.shape[1] - first, _LANES)
-    for quartet in range(_QUARTETS):
-        unit, own = 4 * quartet, picks[quartet * _LANES :]
-        a, b = drawn[min(unit, last), first:], drawn[min(unit + 1, last), first:]
-        c, d = drawn[min(unit + 2, last), first:], drawn[min(unit + 3, last), first:]
+    """For up to _LANES lanes from `first`."""
+    lanes = min(drawn.shape[1] - first, _LANES)
+    for eight in range(len(drawn)):
+        row, low, high = (
+            drawn[eight, first:],
+            picks[2 * eight * _LANES :],
+            picks[(2 * eight + 1) * _LANES :],
+        )
         for lane in range(lanes):
-            own[lane] = ROW_WIDTH * (a[lane] + 2 * b[lane] + 4 * c[lane] + 8 * d[lane])
+            low[lane], high[lane] = ROW_WIDTH * (row[lane] & 15), ROW_WIDTH * (row[lane] >> 4)
     for lane in range(lanes):
         total = load_row(sums, ROW_WIDTH * (first + lane))
         for quartet in range(_QUARTETS):
@@ -59,16 +61,17 @@ def _subset_sums(
     values: Array, table: Array, subsets: Out, picks: Out, out: Out, bounds: Array, segments: Array
 ) -> None:
     for block in range(len(segments)):
-        for start in range(bounds[block], bounds[block + 1], _TILE_UNITS):
-            drawn = table[start : min(start + _TILE_UNITS, bounds[block + 1])]
+        low, high = bounds[block], bounds[block + 1]
+        for start in range(low & ~7, high, _TILE_UNITS):
+            drawn = table[start >> 3 :][: _QUARTETS // 2]
             for part in range(len(out)):
-                _tabulate(values[part * ROW_WIDTH :][:ROW_WIDTH], start, len(drawn), subsets)
+                _tabulate(values[part * ROW_WIDTH :][:ROW_WIDTH], start, low, high, subsets)
                 for first in range(0, table.shape[1], _LANES):
                     _add_picks(drawn, first, subsets, picks, out[part, segments[block]])
 
 
 def subset_sums(values: Array, offsets: Array, table: Array) -> Array:
-    """As `resampled_sums`, for a `table` of zeros and ones."""
+    """As `resampled_sums`, for a packed `table`."""
     parts, lanes = -(-len(values) // ROW_WIDTH), table.shape[1]
     out = aligned((parts, len(offsets) - 1, lanes * ROW_WIDTH))
     scratch = aligned((_QUARTETS * _TABLE,)), aligned((_QUARTETS * _LANES,), np.uint8)

@@ -10,7 +10,8 @@ from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.columns.design import Design, small_sample_factor
 from fastevals.columns.pairs import Pair
-from fastevals.kernels.codes import take
+from fastevals.kernels.codes import joined, take
+from fastevals.kernels.counting import weight_powers
 from fastevals.kernels.curve import Curve, trace
 from fastevals.kernels.draws import Draws
 from fastevals.kernels.ordering import Ordering, order_descending
@@ -86,24 +87,24 @@ class Ranking(Summary):
         rows = self.ordering.rows
         return take(self.pair.prediction, rows if ends.all() else rows[ends])
 
-    def _class_totals(self, column: Array | None) -> Array:
-        """Negatives and positives by groups: the sum of `column`, where None stands for ones."""
-        truth = self.pair.truth
-        positive = self.design.group_totals(truth if column is None else column * truth)
-        return np.array([self.design.group_totals(column) - positive, positive])
+    def _class_totals(self, power: int) -> Array:
+        """Negatives and positives by groups: the sum of this power of the weight, 0 or more."""
+        design = self.design
+        codes, size = joined((design.group_of_row, design.groups), (self.pair.truth, 2))
+        weight = design.weight if power else None
+        return weight_powers(codes, size, weight, design.count, power or 1)[:, -1].reshape(-1, 2).T
 
     @lazy
     def class_rows(self) -> Array:
         if self.design.weight is None:
             return np.array(self.pairs[:2])
-        return np.rint(self._class_totals(self.design.count))
+        return np.rint(self._class_totals(0))
 
     def class_sizes(self) -> Array:
         """Kish's effective numbers of negatives and positives."""
         if self.design.weight is None:
             return by_group_each(self.class_rows)
-        squares = self._class_totals(self.design.weight * self.design.mass)
-        return by_group_each(np.array(self.pairs[:2]) ** 2 / squares)
+        return by_group_each(np.array(self.pairs[:2]) ** 2 / self._class_totals(2))
 
     @property
     def corrections(self) -> Array:

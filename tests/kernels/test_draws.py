@@ -10,6 +10,7 @@ from fastevals.kernels import sized_draws
 from fastevals.kernels.draws import NO_IDS, Draws, poisson_draws, replicate_keys, weights_of
 from fastevals.kernels.resampled_sums import resampled_sums
 from fastevals.kernels.sized_draws import draw_counted
+from fastevals.kernels.subsets import draw_subsets
 
 
 def poisson(units, replicates, seed=0):
@@ -63,9 +64,17 @@ def test_a_weight_depends_only_on_seed_replicate_and_unit():
     assert np.array_equal(later, poisson(100, 64)[units, 16:])
 
 
+def draws_of(keys, offsets, sizes, replace):
+    table = np.full(
+        (offsets[-1] if replace else -(-offsets[-1] // 8), sizes.shape[1]), 85, np.uint8
+    )
+    (sized_draws.draw_sizes if replace else draw_subsets)(keys, offsets, sizes, table)
+    return Draws(keys, NO_IDS, table, packed=not replace)
+
+
 def draw_sizes(keys, offsets, sizes, replace):
-    table = np.empty((offsets[-1], sizes.shape[1]), np.uint8)
-    return sized_draws.draw_sizes(keys, offsets, sizes, replace, table)
+    table = draws_of(keys, offsets, sizes, replace).table
+    return table if replace else np.unpackbits(table, 0, offsets[-1], "little")
 
 
 def sized(units, size, replace, lanes):
@@ -130,6 +139,8 @@ def test_sums_under_a_table_are_its_matrix_products(rows, replace):
     sizes = np.repeat(np.diff(offsets)[:, None] // 2 + 1, 272, axis=1)
     keys, values = replicate_keys(0, 272), np.random.default_rng(0).normal(size=(rows, 40_000))
     table = draw_sizes(keys, offsets, sizes, replace)
-    found = resampled_sums(values, None, offsets, Draws(keys, NO_IDS, table, None, not replace))
+    draws, units = draws_of(keys, offsets, sizes, replace), np.arange(40_000, dtype=np.uint32)
+    assert np.array_equal(weights_of(draws, units), table)
+    found = resampled_sums(values, None, offsets, draws)
     expected = [values[:, low:high] @ table[low:high] for low, high in pairwise(offsets)]
     np.testing.assert_allclose(found, np.stack(expected, axis=1), atol=1e-10)
