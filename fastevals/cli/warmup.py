@@ -8,6 +8,7 @@ import pyarrow as pa
 
 import fastevals as fe
 from fastevals.kernels.blocks import LEAST_TASK_ROWS
+from fastevals.sklearn import median_absolute_error
 
 _DESIGNS: list[dict[str, Any]] = [
     {},
@@ -48,6 +49,7 @@ def _columns(rows: int) -> dict[str, Any]:
 def compile_kernels() -> None:
     # Short and long columns take different kernels.
     data, few = _columns(LEAST_TASK_ROWS), _columns(600)
+    median_absolute_error(data["amount"], data["chance"])
     for model, design in product(_MODELS, _DESIGNS):
         rows = fe.Predictions(data, **model, **design)
         fe.evaluate(rows)
@@ -57,8 +59,15 @@ def compile_kernels() -> None:
         total.update(data)
         total.update(few)
         fe.evaluate(total)
+        fe.subsample(few, fractions=[0.5], repeats=2, **model, **design)
+        for keyword in model.keys() & {"y_pred", "y_score"}:
+            twice: dict[str, Any] = model | {keyword: dict.fromkeys("ab", model[keyword])}
+            fe.compare(data, **twice, **design)
         if "y_score" in model:
-            fe.evaluate(few, metrics="ks", **model, **design)
+            fe.evaluate(few, metrics=["ks", "partial_auc(0.5)"], **model, **design)
+            binned = fe.Accumulator(max_scores=2000, **model, **design)
+            for _ in range(2):
+                binned.update(data)
             fe.sweep(few, **model, **design).bands(interval=fe.Bootstrap(16))
         if model["y_true"].startswith("amount"):
             ranks = ["spearman", "max_error", "median_ae"]

@@ -18,7 +18,7 @@ from fastevals.summaries.base import Replicates, Summary
 from fastevals.summaries.counts import Counts, collapsed
 
 MOST_KEPT_VALUES = 100_000_000
-_BATCH_BYTES = 1 << 27
+_BATCH_BYTES = 160 * 2**20
 _VECTOR_LANES = 64
 # Drawing a count costs about as much as this many keyed weights.
 _COUNT_DRAW_COST = 100

@@ -43,7 +43,7 @@ class Draws(NamedTuple):
     def lanes(self) -> int:
         return int(self.table.shape[1])
 
-    def source(self) -> tuple[Any, ...]:
+    def source(self) -> tuple[Array, Array, Array, bool, Array, Array]:
         """What `fill_tile` takes after the units: these, and room for hashes and for weights."""
         assert self.lanes % WIDTH == 0
         hashes = aligned((TILE_UNITS * len(self.keys),), np.uint32)

@@ -96,9 +96,9 @@ def _sweep(
 
 
 def resampled_sweep(rows: SortedRows, offsets: Array, draws: Draws, with_precision: bool) -> Swept:
-    state, source = aligned((len(offsets) - 1, 5, draws.lanes)), draws.source()
+    state, given = aligned((len(offsets) - 1, 5, draws.lanes)), (*rows, *draws.source())
     Blocks(offsets).run_in_order(
-        lambda *blocks: _sweep(*rows, *source, with_precision, state, *blocks),
+        lambda *blocks: _sweep(*given, with_precision, state, *blocks),
         draws.lanes,
     )
     return Swept(*state.swapaxes(0, 1)[:4])
@@ -158,10 +158,10 @@ def resampled_reading(
     share: float | Array,
 ) -> Array:
     """A second sweep. Gaps and areas are in units of weight squared."""
-    state, source = aligned((len(offsets) - 1, 7, draws.lanes)), draws.source()
+    state, given = aligned((len(offsets) - 1, 7, draws.lanes)), (*rows, *draws.source())
     state[:, 5], state[:, 6] = swept.positives * share, swept.negatives * share
     Blocks(offsets).run_in_order(
-        lambda *blocks: _read(*rows, *source, int(reading), state, *blocks),
+        lambda *blocks: _read(*given, int(reading), state, *blocks),
         2 * draws.lanes,
     )
     return state[:, 0]

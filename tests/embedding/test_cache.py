@@ -73,3 +73,21 @@ def test_an_install_that_can_write_nowhere(install, tmp_path):
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "LOCALAPPDATA"], tmp_path / "home")
     assert run(path=install.parent, NUMBA_CACHE_DIR=None, **homes) == COMPILED
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_warmup_leaves_nothing_to_compile():
+    program = """
+        import gc
+        from numba.core import dispatcher, event
+        import fastevals as fe
+        from fastevals.cli.warmup import compile_kernels
+
+        with event.install_recorder("numba:compile") as compiled:
+            compile_kernels()
+        found = (own for own in gc.get_objects() if isinstance(own, dispatcher.Dispatcher))
+        kernels = [own for own in found if type(own._cache).__module__.startswith("fastevals")]
+        unused = [own.__name__ for own in kernels if not own.signatures]
+        print(len(kernels) > 50, unused, len(compiled.buffer))
+    """
+    assert hosts.finish(hosts.start(program)).startswith("True [] ")
+    assert hosts.finish(hosts.start(program)) == "True [] 0\n"

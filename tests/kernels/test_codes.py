@@ -1,5 +1,6 @@
 from collections import Counter
 
+import numba
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastevals.columns.encoding import encode
-from fastevals.kernels.codes import compact, group_rows, narrow_codes, sum_by
+from fastevals.kernels.codes import compact, group_rows, joined, narrow_codes, sum_by, take
 from fastevals.kernels.counting import cross_integers, tally, tally_plain
 
 
@@ -80,3 +81,20 @@ def test_compacting_grouping_and_summing(keys, size):
     assert np.array_equal(order, np.argsort(keys, kind="stable"))
     sums = sum_by(ranks, np.column_stack([np.ones(len(keys)), keys]), len(distinct))
     assert np.array_equal(sums.T, [np.diff(offsets), np.diff(offsets) * distinct])
+
+
+@pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="needs NUMBA_BOUNDSCHECK=1")
+def test_bounds_checks_reach_the_kernels():
+    with pytest.raises(IndexError):
+        take(np.zeros(10), np.full(5000, 10))
+
+
+@pytest.mark.parametrize("sizes", [(3, 5, 7), (2**20, 2**20, 3)])
+@pytest.mark.parametrize("rows", [10, 300_000])
+def test_joined_codes_count_in_mixed_radix(sizes, rows):
+    rng = np.random.default_rng(0)
+    kinds = (np.int64, np.uint32, np.uint8)
+    codes = [rng.integers(0, size, rows, kind) for size, kind in zip(sizes, kinds, strict=True)]
+    keys, size = joined((None, 1), *zip(codes, sizes, strict=True))
+    assert size == np.prod(sizes)
+    assert np.array_equal(keys, np.ravel_multi_index(codes, sizes))

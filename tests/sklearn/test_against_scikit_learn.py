@@ -73,7 +73,7 @@ def agree(name, *columns, **options):
 
 
 def weights_for(data, rng, rows):
-    kind = data.draw(one_of([None, None, "whole", "quarters", "zeros"]), "weights")
+    kind = data.draw(one_of([None, None, "whole", "quarters", "zeros"]), label="weights")
     if kind is None:
         return None
     weights = rng.integers(kind != "zeros", 9 if kind != "zeros" else 3, rows)
@@ -84,11 +84,16 @@ def weights_for(data, rng, rows):
 def holder(data):
     """Some way to hold a column or a matrix."""
     frame = lambda v: pd.Series(v) if v.ndim == 1 else pd.DataFrame(v)  # noqa: E731
-    return data.draw(one_of([np.asarray, np.asfortranarray, np.ndarray.tolist, frame]), "holder")
+    return data.draw(
+        one_of([np.asarray, np.asfortranarray, np.ndarray.tolist, frame]), label="holder"
+    )
 
 
 def classes_for(data, rng, rows):
-    names, count = NAMES[data.draw(one_of(list(NAMES)), "names")], data.draw(one_of([1, 2, 2, 4]))
+    names, count = (
+        NAMES[data.draw(one_of(list(NAMES)), label="names")],
+        data.draw(one_of([1, 2, 2, 4])),
+    )
     hold = holder(data)
     return [hold(names[rng.integers(0, count, rows)]) for _ in range(2)], names
 
