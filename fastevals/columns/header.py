@@ -11,6 +11,11 @@ from fastevals._errors import InputError, listing, suggestion
 
 SEPARATORS = ",;\t|"
 MOST_TITLE_LINES = 100
+JSON_KEY_LINES = 1000
+_HOW_FAR = (
+    f" A header may have {MOST_TITLE_LINES} lines above it, and a JSON key must appear "
+    f"in the first {JSON_KEY_LINES:,}."
+)
 
 
 def _folded(name: str) -> str:
@@ -31,7 +36,7 @@ def require_columns(
             near = suggestion(name, map(str, present))
             raise InputError(
                 f"There is no column {name!r} in {where}.{near} "
-                f"The columns are {listing(present, 20)}."
+                f"The columns are {listing(present, 20)}.{_HOW_FAR if loosely and not near else ''}"
             )
         if len(found) > 1:
             raise InputError(f"There are two columns called {name!r} in {where}. Rename one.")

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from fastevals._errors import InputError
 from fastevals._types import Array
-from fastevals.columns.header import SEPARATORS, Header, find_header
+from fastevals.columns.header import JSON_KEY_LINES, SEPARATORS, Header, find_header
 from fastevals.columns.text import holds
 
 _HEAD_BYTES = 2**20
@@ -53,7 +53,7 @@ def _json_names(text: str) -> list[str]:
     """The keys of the objects that the text starts with."""
     names: dict[str, Any] = {}
     with suppress(ValueError, RecursionError):
-        for line in filter(bytes.strip, text.encode().splitlines()[:1000]):
+        for line in filter(bytes.strip, text.encode().splitlines()[:JSON_KEY_LINES]):
             if not isinstance(row := json.loads(line), dict):
                 break
             names |= row

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+import fastevals as fe
 from tests.embedding import hosts
 from tests.embedding.past_limits import PAST
 
@@ -32,3 +33,16 @@ def test_every_stated_limit_has_a_call():
 def test_each_is_refused():
     printed = hosts.finish(hosts.start(PROGRAM, PYTHONUTF8=1, OPENBLAS_NUM_THREADS=1))
     assert printed.splitlines() == list(PAST)
+
+
+@pytest.mark.parametrize(
+    ("limit", "cause"),
+    [
+        ("Lines above", "100 lines above"),
+        ("Characters in a row", "1,000,000 characters"),
+        ("Lines of JSON", "first 1,000"),
+    ],
+)
+def test_the_limits_of_text_files_are_named(limit, cause):
+    with pytest.raises(fe.InputError, match=cause):
+        PAST[limit]()
