@@ -81,11 +81,6 @@ class KnottedCurve:
     def offsets(self) -> Array:
         return np.searchsorted(self.points, self.ranking.curve.offsets)
 
-    @property
-    def observed(self) -> tuple[Array, Array]:
-        curve = self.ranking.curve
-        return curve.tp[self.points, None], curve.fp[self.points, None]
-
     @lazy
     def _stretches(self) -> tuple[Array, Array]:
         """The sorted rows' weights as positives and as negatives, and where each point ends."""
