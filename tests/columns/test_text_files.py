@@ -215,7 +215,11 @@ def test_json_keeps_times_long_integers_and_late_decimals(saved, monkeypatch):
         ('{"y": 1}\n{"y": "a"}\n', "a.jsonl", "'y' is nested, or mixes"),
         ('{"y": 1}\n{"y": ', "a.jsonl", "Cannot read .*cut short"),
         ('[{"y": 1}, {"y": 0}]', "a.json", "one JSON array"),
-        (gzip.compress(b"y\n" + b"1\n0\n" * 99)[:-12], "a.csv.gz", "Cannot read .*cut short"),
+        (
+            gzip.compress(b"y\n" + b"1\n0\n" * 99, mtime=0)[:-12],
+            "a.csv.gz",
+            "Cannot read .*cut short",
+        ),
     ],
 )
 def test_bad_text_names_the_cause(saved, content, name, message):
