@@ -7,7 +7,7 @@ from fastevals.kernels.jit import Out, helper, kernel
 from fastevals.kernels.memory import empty
 from fastevals.kernels.ordering import Ordering
 
-_MOST_ROWS_A_CALL = 1 << 24
+_MOST_ROWS_A_CALL = 1 << 20  # each is a cache miss, and Ctrl-C waits for the call
 
 
 @helper

@@ -60,7 +60,7 @@ def test_ten_thousand_calls_leak_neither_memory_nor_threads():
         import fastevals as fe
         from tests.embedding import hosts
 
-        small, large = hosts.columns(200), hosts.columns()
+        small, large = hosts.columns(400), hosts.columns()
         calls = [
             *[lambda: fe.evaluate(small, y_true="yes", y_score="score", metrics="roc_auc")] * 45,
             *[lambda: fe.evaluate(small, y_true="amount", y_pred="guess", metrics="mse")] * 45,
