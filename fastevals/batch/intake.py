@@ -7,7 +7,7 @@ from typing import Any
 
 from fastevals._errors import InputError
 from fastevals.batch.owners import Owners
-from fastevals.batch.part import Batch
+from fastevals.batch.part import Batch, Part
 from fastevals.batch.roles import PARTS, Role, roles_of
 from fastevals.batch.settings import NeedsRows, Settings
 from fastevals.batch.state import Contents, State
@@ -19,6 +19,7 @@ from fastevals.columns.models import Models
 from fastevals.columns.pairs import Kind
 from fastevals.inference.measures import Wanted, plan
 from fastevals.inference.sampler import ONLY_POISSON
+from fastevals.kernels.pool import run, thread_count
 from fastevals.metrics._catalogue import NAMED
 from fastevals.summaries.one_vs_rest import one_class
 
@@ -50,18 +51,25 @@ def state_of(data: Any, earlier: State, salt: str) -> State:
             sharing.setdefault(role, []).append(item)
 
     seed = f"{settings.bootstrap and settings.bootstrap.seed} {salt}".encode(errors="replace")
-    own_seed, parts = int.from_bytes(hashlib.sha256(seed).digest()), {}
-    for role, items in sharing.items():
+    own_seed = int.from_bytes(hashlib.sha256(seed).digest())
+
+    def part_of(role: Role) -> Part:
+        items = sharing[role]
         pair = frame.pair(role.model, items[0].kind)
         if role.kind == "scores" and role.model in models.scores:
             models.scores[role.model].require_exact_as_float()
         if isinstance(role.detail, int):
             pair = replace(one_class(pair, role.detail), classes=pair.classes)
-        parts[role] = PARTS[role.kind].of(
+        return PARTS[role.kind].of(
             Batch(pair, frame.design, settings, own_seed),
             [item.metric.statistic for item in items],
             earlier.contents and earlier.contents.parts.get(role),
         )
+
+    # Binned scores are counted on one thread, so parts go side by side if that fills the cores.
+    roles = list(sharing)
+    found = run(part_of, roles) if len(roles) >= thread_count() else map(part_of, roles)
+    parts = dict(zip(roles, found, strict=True))
     dataset.require_present()
     owners = Owners(list(frame.keys.values()), frame.design.rows_per_group)
     contents = Contents(task, witnesses_of(models, task), owners, frame.design.weight_scale, parts)

@@ -41,9 +41,8 @@ def as_values(source: Any, name: str) -> Values:
 
 def _converted(source: Any, name: str) -> Values:
     kind = getattr(source, "dtype", None)
-    if str(getattr(getattr(kind, "categories", None), "dtype", kind)).startswith(
-        ("period", "interval")
-    ):
+    element = getattr(getattr(kind, "categories", None), "dtype", kind)
+    if not isinstance(element, np.dtype) and str(element).startswith(("period", "interval")):
         source = source.astype("string")  # pandas's bins and periods, as they print
     if isinstance(source, np.ma.MaskedArray):
         flat = _flat(source, name)

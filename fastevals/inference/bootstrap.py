@@ -93,7 +93,8 @@ def _corrections(sample: Replicated) -> tuple[Array, Array, Array]:
     bias = ndtri((sample.defined + below - above) / (2 * sample.defined))  # ties count half
     skew = sample.skew()
     if skew is None:  # that of a linear statistic's replicates equals that of its influence values
-        skew = (sample.deviations**3).sum(-1, keepdims=True) / sample.defined / sample.std_error**3
+        cubes = (sample.deviations**2 * sample.deviations).sum(-1, keepdims=True)
+        skew = cubes / sample.defined / sample.std_error**3
     one_sided = np.isinf(bias)
     return (
         np.where(one_sided, 0, bias),

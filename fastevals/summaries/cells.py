@@ -130,15 +130,17 @@ class Cells:
         """
         unit, label, own, whole = self._touches
         group = self.unit_group[unit]
-        slope = slopes[:, group, label]
-        untouched = slope[TN] * whole[unit, None]
-        actual = untouched + ((slope[:TN] - slope[TN]) * own).sum(axis=0)
-        powers = []
-        for power, times in zip((2, 3), copies, strict=True):
-            base = sum_by(self.unit_group, times * whole[:, None] ** power, self.groups)
-            change = times[unit] * (actual**power - untouched**power)
-            changes = sum_by(group * len(self.classes) + label, change, slopes[TN, ..., 0].size)
-            powers.append(slopes[TN] ** power * base[:, None] + changes.reshape(slopes[TN].shape))
+        slot, flat = group * len(self.classes) + label, slopes.reshape(4, -1, slopes.shape[-1])
+        untouched = flat[TN].take(slot, axis=0) * whole[unit, None]
+        actual = untouched + ((flat[:TN] - flat[TN]).take(slot, axis=1) * own).sum(axis=0)
+        bases = [slopes[TN], whole[:, None], actual, untouched]
+        powers, raised = [], bases
+        for times in copies:
+            # Multiplied up, since ** 3 calls pow for each number.
+            slope, weight, real, assumed = raised = list(map(np.multiply, raised, bases))
+            base = sum_by(self.unit_group, times * weight, self.groups)
+            changes = sum_by(slot, times[unit] * (real - assumed), flat.shape[1])
+            powers.append(slope * base[:, None] + changes.reshape(slope.shape))
         return powers
 
 

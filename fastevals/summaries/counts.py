@@ -85,11 +85,10 @@ class Counts(Summary):
         )
         if statistic.is_mean:
             gaps *= np.sqrt(design.correction)[cells.group[own]]
+        _, square_times, cube_times = np.broadcast_to(sums, (len(keys), 3)).T
         squares, cubes = (
-            by_group(np.bincount(cells.group[own], times * gaps**power))
-            for power, times in zip(
-                (2, 3), np.broadcast_to(sums, (len(keys), 3)).T[1:], strict=True
-            )
+            by_group(np.bincount(cells.group[own], terms))
+            for terms in (square_times * gaps**2, cube_times * gaps**2 * gaps)
         )
         return Spread(squares, cubes / squares**1.5, by_group(design.units_per_group), False)
 

@@ -45,6 +45,7 @@ _ON_PREDICTION = (Term.PREDICTION, Term.SQUARED_PREDICTION)
 _ON_ERROR = (Term.RESIDUAL, Term.SQUARED_RESIDUAL)
 _CENTRED = _ON_TRUTH + _ON_PREDICTION + _ON_ERROR
 _PROBES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
+_MIDDLE = len(_PROBES) // 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,7 +177,7 @@ class RowMoments(Moments):
         self.design, features = design, features_of(statistics)
         needed = products_for(statistics, features, spread=True)
         pairs = [product for product in needed if len(set(product)) == 2 and 0 not in product]
-        self._columns = _centred(pair, design.offsets, features, pairs)
+        self._columns = _pivoted(_centred(pair, design.offsets, features), design.offsets, pairs)
         found = self._sum_units(needed, design) if design.clustered else self._sum_rows(pairs)
         found[()] = design.units_per_group
         if not all(math.isfinite(found[j + 1,].sum()) for j in range(len(features))):
@@ -222,47 +223,45 @@ class RowMoments(Moments):
         return design.group_totals(capped if design.count is None else capped * design.count)
 
 
-def _centred(
-    pair: Pair, offsets: Array, features: list[Feature], pairs: list[Product]
-) -> TermColumns:
-    """Centre every term, by group, on the median of five of its values.
-
-    That is near enough to the mean that no digits cancel, and a constant becomes exactly 0.
-    """
+def _probes(offsets: Array) -> Array:
+    """Five rows of each group, whose median is near enough to the mean that no digits cancel."""
     sizes = offsets[1:] - offsets[:-1]
-    rows = offsets[:-1, None] + (sizes[:, None] * _PROBES).astype(np.int64)
-    y, p = pair.truth[rows], pair.prediction[rows]
-    truth, prediction, error = np.sort([y, p, p - y.astype(float)])[:, :, len(_PROBES) // 2]
+    return np.asarray(offsets[:-1, None] + (sizes[:, None] * _PROBES).astype(np.int64))
 
-    terms = np.array([feature.term for feature in features])
-    constants = np.zeros((len(sizes), len(features), 3))
-    constants[:, :, 1] = prediction[:, None]
-    for index, (term, parameter) in enumerate(features):
-        constants[:, index, 0] = (
-            truth if term in _ON_TRUTH else error if term in _ON_ERROR else parameter
-        )
 
-    # Each probe is summed on its own, by the kernel that the rows will need anyway.
-    probes = TermColumns(y.ravel(), p.ravel(), terms, constants.repeat(len(_PROBES), axis=0))
-    sums = sum_products(probes, np.arange(rows.size + 1), None, None, pairs)
-    probed = np.array([sums[1 + index,].reshape(rows.shape) for index in range(len(features))])
-    constants[:, :, 2] = np.sort(probed)[:, :, len(_PROBES) // 2].T
-    constants[:, [term in _CENTRED for term, _ in features], 2] = 0
+def _centred(pair: Pair, offsets: Array, features: list[Feature]) -> TermColumns:
+    """The terms, with the columns that they multiply centred, so that a constant is exactly 0."""
+    constants = np.zeros((len(offsets) - 1, len(features), 3))
+    constants[:, :, 0] = [parameter for _, parameter in features]
+    if centred := [(j, term) for j, (term, _) in enumerate(features) if term in _CENTRED]:
+        rows = _probes(offsets)
+        y, p = pair.truth[rows], pair.prediction[rows]
+        truth, prediction, error = np.sort([y, p, p - y.astype(float)])[:, :, _MIDDLE]
+        constants[:, :, 1] = prediction[:, None]
+        for j, term in centred:
+            constants[:, j, 0] = error if term in _ON_ERROR else truth
+    terms = np.array([term for term, _ in features])
     return TermColumns(pair.truth, pair.prediction, terms, constants)
+
+
+def _pivoted(columns: TermColumns, offsets: Array, pairs: list[Product]) -> TermColumns:
+    """Centre the other terms too, which only their higher powers need."""
+    (y, p, terms, constants), rows = columns, _probes(offsets).ravel()
+    # Each probe is summed on its own, by the kernel that the rows will need anyway.
+    probes = TermColumns(y[rows], p[rows], terms, constants.repeat(len(_PROBES), axis=0))
+    sums = sum_products(probes, np.arange(len(rows) + 1), None, None, pairs)
+    for j, term in enumerate(terms.tolist()):
+        if term not in _CENTRED:
+            constants[:, j, 2] = np.sort(sums[1 + j,].reshape(-1, len(_PROBES)))[:, _MIDDLE]
+    return columns
 
 
 def mean_values(pair: Pair, design: Design, statistics: Sequence[Any]) -> list[Array]:
     """Each statistic by group, for callers that want no spread. Only for uncounted rows."""
     features, weight = features_of(statistics), design.weight
-    if any(term in _CENTRED for term, _ in features):
-        columns = _centred(pair, design.offsets, features, [])
-    else:
-        constants = np.array([[(parameter, 0.0, 0.0) for _, parameter in features]] * design.groups)
-        terms = np.array([term for term, _ in features])
-        columns = TermColumns(pair.truth, pair.prediction, terms, constants)
-    sums = sum_products(columns, design.offsets, weight, None, [])
+    sums = sum_products(_centred(pair, design.offsets, features), design.offsets, weight, None, [])
     total = design.group_totals(weight)
-    means = {f: sums[1 + j,] / total + columns.constants[:, j, 2] for j, f in enumerate(features)}
+    means = {feature: sums[1 + j,] / total for j, feature in enumerate(features)}
     if not all(math.isfinite(mean.sum()) for mean in means.values()):
         pair.verify()
     return [own.formula(*map(means.get, own.features)) for own in statistics]
