@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fastevals._errors import InputError
 from fastevals._estimates import Verdict
 from fastevals._lazy import lazy
 from fastevals._types import Array
@@ -14,7 +15,7 @@ from fastevals.results.comparison import ESTIMATE_COLUMNS, TEST_COLUMNS, verdict
 from fastevals.results.context import Context
 from fastevals.results.plots.timeline import plot_timeline
 from fastevals.results.report import Report
-from fastevals.results.result import Result, Row
+from fastevals.results.result import Refusal, Result, Row
 from fastevals.results.rounding import with_interval
 from fastevals.results.selection import matching, rows_of_metric
 from fastevals.results.view import View
@@ -77,6 +78,13 @@ class Drift(Report):
     def shift(self) -> Shift:
         """How the predictions and the classes' shares have moved. It needs no targets."""
         return self._shift()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the shift itself, since its rows may be in files or a state."""
+        try:
+            return vars(self) | {"shift": self.shift, "_shift": None}
+        except InputError as error:
+            return vars(self) | {"_shift": Refusal(str(error))}
 
     def plot(self, metric: Any = None, *, ax: Any = None) -> Any:
         """Draw `metric`, or else the first, over time, and return the axes."""

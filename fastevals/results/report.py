@@ -30,6 +30,10 @@ ReplicatesOfRow = Callable[[int], Replicates]
 LayOut = Callable[[], tuple[pa.Table, Uncertainty]]
 
 
+def no_replicates(row: int) -> None:
+    """For a table that no bootstrap lies behind."""
+
+
 class Report(Evaluation):
     """Metrics with their intervals: a row per group, model, metric and class.
 

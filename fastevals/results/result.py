@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pyarrow as pa
 
@@ -123,6 +124,16 @@ class Evaluation(Result):
     def dropped(self) -> int:
         """The number of rows left out for a missing value."""
         return self._context.dropped
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Stands in for a part of a result that cannot be had, and says why when it is asked for."""
+
+    reason: str
+
+    def __call__(self, *question: Any) -> NoReturn:
+        raise InputError(self.reason)
 
 
 def _is_numeric(field: pa.Field) -> bool:

@@ -13,6 +13,7 @@ from fastevals.results.context import Context
 from fastevals.results.estimate import Estimate
 from fastevals.results.joint import Uncertainty
 from fastevals.results.plots.runs import plot_folds, plot_quantiles, plot_runs
+from fastevals.results.report import no_replicates
 from fastevals.results.result import Result, Row
 from fastevals.results.rounding import percent
 from fastevals.results.view import View
@@ -116,7 +117,7 @@ class RunComparison(Differences):
         # Welch's degrees of freedom are at least these.
         degrees, unbounded = np.full(len(rows), min(context.counts) - 1), np.full(len(rows), np.inf)
         uncertainty = Uncertainty(deviations, degrees, -unbounded, unbounded)
-        super().__init__(table, context, uncertainty, replicates=lambda row: None)
+        super().__init__(table, context, uncertainty, no_replicates)
         if len(context.counts) > 2:
             self._footer = ["The p-values have Holm's adjustment within each metric."]
         self._baseline, self._results = baseline, results
