@@ -11,6 +11,7 @@ from fastevals._errors import InputError, require_choice
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.gathering import Gathering
+from fastevals.binding.ignored import ignored_rows, ignored_values
 from fastevals.binding.long_tables import pivoted, rows_by_cell
 from fastevals.binding.output_matrices import OUTPUT_KEYWORDS, holds_outputs, output_matrices
 from fastevals.binding.queries import RankedLists, doubt_missing_scores, lists_in, ranked_lists
@@ -38,6 +39,8 @@ _NONE_COMPLETE = (
     'No rows are left after missing="drop": each has a missing value in some column. '
     "Check for a column that is empty."
 )
+_ALL_IGNORED = "No rows are left, since every target is ignored or missing. Check ignore."
+_TARGETS = Slot("y_true")
 _MAY_HOLD_VECTORS = ("y_score", *MATRIX_KEYWORDS)
 
 OfRows = Column | Matrix
@@ -69,7 +72,8 @@ class Binding:
     """What was `given`, of `size` rows, and the same as `bound`, cut down to the rows `kept`.
 
     A matrix is one thing, in the slot of its model. Its columns' slots add a label to that.
-    Where the input's rows were `gathered`, a row here is one item.
+    Where the input's rows were `gathered`, a row here is one item. `ignored` marks the rows
+    that were left out for their target.
     """
 
     source: Source | None
@@ -79,6 +83,7 @@ class Binding:
     dropped: int
     drops: bool = False
     gathered: Gathered | None = None
+    ignored: Array | None = None
 
     @lazy
     def bound(self) -> dict[Slot, Bound]:
@@ -126,7 +131,7 @@ class Binding:
 
     def without_targets(self) -> "Binding":
         columns = {slot: column for slot, column in self.given.items() if slot.keyword != "y_true"}
-        kept, dropped = _rows_to_use(columns, self.drops)
+        kept, dropped = _rows_to_use(columns, self.drops, self.ignored)
         return replace(self, given=columns, kept=kept, dropped=dropped)
 
     def under(self, keyword: str) -> dict[str, Column]:
@@ -154,7 +159,14 @@ class Binding:
         return values.astype(np.result_type(values, np.int64 if values.dtype != bool else bool))
 
 
-def bind(data: Any, keywords: Columns) -> Binding:
+def bind_predictions(data: Any, keywords: Columns) -> Binding:
+    """Of the rows with a target and those without, but not those whose target is ignored."""
+    if not ignored_values(keywords.get("ignore")):
+        keywords = keywords | {"y_true": None}
+    return bind(data, keywords, keeps_targets=False)
+
+
+def bind(data: Any, keywords: Columns, keeps_targets: bool = True) -> Binding:
     slots = slots_of(keywords, data is not None)
     named = [argument for argument in slots.values() if isinstance(argument, str)]
     source = None if data is None else open_source(data, named, keywords.get("encoding"))
@@ -173,25 +185,34 @@ def bind(data: Any, keywords: Columns) -> Binding:
     missing = keywords.get("missing", "error")
     require_choice("missing", missing, ("error", "drop"))
     drops = missing == "drop"
+    ignored, targets = None, columns.get(_TARGETS)
+    if (ignore := ignored_values(keywords.get("ignore"))) and isinstance(targets, Column):
+        ignored = ignored_rows(targets, ignore)
+    if not keeps_targets:
+        columns.pop(_TARGETS, None)
     if any(slot.keyword in GATHERING_KEYWORDS for slot in slots):
-        return _bind_items(source, columns, size, drops)
-    kept, dropped = _rows_to_use(columns, drops)
-    return Binding(source, columns, size, kept, dropped, drops)
+        return _bind_items(source, columns, size, drops, ignored)
+    kept, dropped = _rows_to_use(columns, drops, ignored)
+    return Binding(source, columns, size, kept, dropped, drops, ignored=ignored)
 
 
 def _bind_items(
-    source: Source | None, given: dict[Slot, OfRows], size: int, drops: bool
+    source: Source | None, given: dict[Slot, OfRows], size: int, drops: bool, ignored: Array | None
 ) -> Binding:
     """A query's rows, or a long table's rows of one item, become one row."""
     has_queries = any(slot.keyword == "query" for slot in given)
+    heeded = None if ignored is None else np.flatnonzero(~ignored)
+    if heeded is not None and not len(heeded):
+        raise NoRows(_ALL_IGNORED, size)
+    columns = {slot: column.at(heeded) for slot, column in given.items()}
     if has_queries:
-        doubt_missing_scores(given, drops)
-    for column in () if drops else given.values():
+        doubt_missing_scores(columns, drops)
+    for column in () if drops else columns.values():
         column.require_present()
     incomplete = _union([column.missing_rows() for column in given.values()]) if drops else None
-    if incomplete is not None and incomplete.all():
+    if (unused := _union([incomplete, ignored])) is not None and unused.all():
         raise NoRows(_NONE_COMPLETE, size)
-    complete = None if incomplete is None else np.flatnonzero(~incomplete)
+    complete = None if unused is None else np.flatnonzero(~unused)
     columns = {slot: column.at(complete) for slot, column in given.items()}
     by_item: dict[Slot, Bound] = {}
     if has_queries:
@@ -200,7 +221,7 @@ def _bind_items(
         rows = lists.sizes.reshape(gathering.shape)
         items = gathering.shared_items(rows, drops)
         by_item |= ranked_lists(columns, gathering, lists, items)
-        del columns[Slot("y_true")]
+        del columns[_TARGETS]
     else:
         gathering = Gathering.by("item", columns)
         rows = rows_by_cell(gathering)
@@ -350,8 +371,10 @@ def _require_size(columns: Mapping[Slot, Bound], first: str, size: int) -> None:
             )
 
 
-def _rows_to_use(given: Mapping[Slot, Bound], drop: bool) -> tuple[Array | None, int]:
-    """The rows to keep, unless that is all, and how many were dropped for a missing value.
+def _rows_to_use(
+    given: Mapping[Slot, Bound], drop: bool, ignored: Array | None = None
+) -> tuple[Array | None, int]:
+    """The rows to keep, unless that is all, and how many were dropped as missing or ignored.
 
     A row of no weight is left out too, but does not count as dropped.
     """
@@ -363,13 +386,13 @@ def _rows_to_use(given: Mapping[Slot, Bound], drop: bool) -> tuple[Array | None,
         names = " or ".join(column.name for column in weights)
         raise NoRows(f"{names} is zero in every row. At least one weight must be positive.")
     incomplete = _union([each.missing_rows() for each in given.values()]) if drop else None
-    unused = _union([weightless, incomplete])
+    unused = _union([weightless, incomplete, ignored])
     if unused is None:
         return None, 0
     lost = unused if weightless is None else unused & ~weightless
     dropped = _rows_counted(lost, columns.get(Slot("count")))
     if unused.all():
-        raise NoRows(_NONE_COMPLETE, dropped)
+        raise NoRows(_NONE_COMPLETE if ignored is None else _ALL_IGNORED, dropped)
     return np.flatnonzero(~unused), dropped
 
 

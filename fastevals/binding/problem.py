@@ -79,7 +79,7 @@ class Problem:
         shape = ""
         excluded: tuple[str, ...] = ()
         if self.outcomes:
-            shape, excluded = "outcome", ("y_true", *MODEL_KEYWORDS[:-1], *of_classes)
+            shape, excluded = "outcome", ("y_true", *MODEL_KEYWORDS[:-1], *of_classes, "ignore")
         elif self.ranks_queries:
             shape, excluded = "query", of_classes
         elif self.outputs:
@@ -219,6 +219,11 @@ class Problem:
                 if len(self.classes) == 2:
                     offers.append(inputs.PROBABILITIES)
         return offers
+
+    @property
+    def offers_classes_and_scores(self) -> bool:
+        has_classes = bool(self.predicted) or self.threshold is not None
+        return has_classes and bool(self.scored or self.probabilistic)
 
     @lazy
     def _offers_of_outcomes(self) -> list[Reads]:

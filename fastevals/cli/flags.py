@@ -80,6 +80,8 @@ class Columns:
     """In place of --cluster, two columns. Rows that share either value are not independent."""
     missing: Literal["error", "drop"] | None = None
     """What to do about rows with a missing value. Default: error."""
+    ignore: Annotated[Several, Parameter(allow_leading_hyphen=True, negative=())] = None
+    """A target that marks rows to leave out, such as -100 for padding. Repeat for several."""
     encoding: str | None = None
     """The encoding of text files, such as cp1252. Default: UTF-8."""
 

@@ -30,6 +30,7 @@ class Columns(TypedDict, total=False):
     count: Any
     cluster: Any
     missing: Literal["error", "drop"]
+    ignore: Any
     encoding: str | None
 
 

@@ -12,6 +12,7 @@ from fastevals.metrics._catalogue import DEFAULTS, DEFAULTS_OF_LABELS
 from fastevals.metrics._labels import over_labels
 from fastevals.metrics._metric import Definition
 from fastevals.metrics._scores import extends_to_all_classes, on_class_probabilities
+from fastevals.metrics._stored import has_lost_function
 from fastevals.summaries.one_vs_rest import EachClass
 
 _NEEDS = {
@@ -26,6 +27,7 @@ _NEEDS = {
     inputs.AS_GIVEN: "one prediction a row, which a query does not have: use a built-in metric",
 }
 
+_TAKEN = {"scores": inputs.SCORES, "classes": inputs.CLASSES}
 
 _INSTEAD = {
     "outcome": " With outcome, ask for mean, median, quantile(q) or pass_at(k).",
@@ -60,6 +62,7 @@ class Plan(NamedTuple):
 def plan(problem: Problem, metrics: list[Definition] | None) -> Plan:
     """Without `metrics`, those of the defaults that each model can serve."""
     task, wanted = problem.task(_implied_task(metrics or [])), []
+    _require_takes(problem, metrics or [])
     served: set[Definition] = set()
     metrics_or_defaults = metrics or (DEFAULTS_OF_LABELS if problem.outputs else DEFAULTS)
     forms: dict[Definition, Definition] = {}  # shared by the models
@@ -76,12 +79,26 @@ def plan(problem: Problem, metrics: list[Definition] | None) -> Plan:
                 served.add(metric)
     for metric in metrics or []:
         if metric not in served:
-            needs = _NEEDS[metric.statistic.reads]
+            needs = _NEEDS[_needed_by(metric)]
             if metric.of_all_labels and not problem.outputs:
                 needs = "several labels or outputs a row: pass y_true as a matrix or a dict"
             instead = _INSTEAD.get(task, "")
             raise InputError(f"The metric {metric.name!r} needs {needs}.{instead}")
     return Plan(task, wanted)
+
+
+def _require_takes(problem: Problem, metrics: list[Definition]) -> None:
+    """A saved state's sums were settled when they were made."""
+    for metric in metrics if problem.offers_classes_and_scores else []:
+        if _needed_by(metric) == inputs.AS_GIVEN and not has_lost_function(metric):
+            raise InputError(
+                f"These rows offer both scores and predicted classes, and {metric.name!r} does "
+                'not say which it takes. Make it with takes="scores" or takes="classes".'
+            )
+
+
+def _needed_by(metric: Definition) -> Reads:
+    return _TAKEN[metric.takes] if metric.takes else metric.statistic.reads
 
 
 def _special_case(metric: Definition, offers: list[Reads]) -> Definition:
@@ -100,7 +117,9 @@ def _form_for(problem: Problem, metric: Definition) -> Definition:
 
 
 def _match(model: str, metric: Definition, offers: list[Reads], has_labels: bool) -> Wanted | None:
-    reads = metric.statistic.reads or offers[0]
+    reads = _needed_by(metric) or offers[0]
+    if metric.takes == "scores" and reads not in offers:
+        reads = inputs.CLASS_PROBABILITIES
     is_users_of_lists = reads == inputs.RANKED_LISTS and not metric.statistic.reads
     if is_users_of_lists or (metric.of_all_labels and not has_labels):
         return None
@@ -116,7 +135,7 @@ def _implied_task(metrics: list[Definition]) -> str | None:
     example_of = {
         "regression" if metric.statistic.reads == inputs.NUMBERS else "classification": metric.name
         for metric in metrics
-        if metric.statistic.reads in (*_OF_CLASSES_OR_SCORES, inputs.NUMBERS)
+        if _needed_by(metric) in (*_OF_CLASSES_OR_SCORES, inputs.NUMBERS)
     }
     if len(example_of) > 1:
         raise InputError(

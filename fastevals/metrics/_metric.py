@@ -11,6 +11,7 @@ from fastevals.binding.inputs import Reads
 from fastevals.summaries.base import Statistic
 
 Direction = Literal["higher", "lower", "zero", "one"]
+Takes = Literal["scores", "classes"] | None
 
 SHARE = (0.0, 1.0)
 SIGNED = (-1.0, 1.0)
@@ -51,6 +52,7 @@ class Definition:
     average_of: tuple["Definition", str] | None = None  # a metric of one class or label, and how
     of_all_labels: bool = False  # it reads several labels at once, and not each on its own
     rises_with_noise: bool = False  # so that a perfect model still shows some
+    takes: Takes = None  # what a user's function is to get, where the rows offer both
 
     @property
     def is_order_statistic(self) -> bool:

@@ -45,18 +45,24 @@ def _user_part(metric: Definition) -> _UserPart | None:
 
 
 def has_function(metric: Definition) -> bool:
+    return _user_part(metric) is not None and not has_lost_function(metric)
+
+
+def has_lost_function(metric: Definition) -> bool:
     part = _user_part(metric)
-    return part is not None and not isinstance(part.function, _Lost)
+    return part is not None and isinstance(part.function, _Lost)
 
 
 def record_of(metric: Definition) -> Any:
     if (part := _user_part(metric)) is None:
         return metric.spelling or metric.name
-    return [part.maker, metric.name, metric.direction, *metric.bounds]
+    takes = [metric.takes] if metric.takes else []
+    return [part.maker, metric.name, metric.direction, *metric.bounds, *takes]
 
 
 def from_record(record: Any) -> Metric:
     if isinstance(record, str):
         return Metric(definition_of(record))
-    maker, name, direction, low, high = record
-    return _MAKERS[maker](name, _Lost(name), direction=direction, bounds=(low, high))
+    maker, name, direction, low, high, *takes = record
+    said = {"takes": takes[0]} if takes else {}
+    return _MAKERS[maker](name, _Lost(name), direction=direction, bounds=(low, high), **said)

@@ -8,7 +8,7 @@ from fastevals._errors import InputError, require_choice
 from fastevals._estimates import Method
 from fastevals._types import Array
 from fastevals.binding.inputs import AS_GIVEN
-from fastevals.metrics._metric import ANY, Definition, Metric
+from fastevals.metrics._metric import ANY, Definition, Metric, Takes
 from fastevals.summaries.base import Statistic
 from fastevals.summaries.class_statistics import UserFormula
 from fastevals.summaries.means import mean_of_items, ratio_of_items
@@ -23,6 +23,7 @@ def mean_of(
     loss: Callable[..., Any],
     *,
     columns: Sequence[Any] = (),
+    takes: Takes = None,
     direction: Better = None,
     bounds: Bounds = None,
 ) -> Metric:
@@ -33,13 +34,16 @@ def mean_of(
     sees the rows in the order given, even with `by`, so it may use an array of its own. `columns`
     are further ones, by name or as values, that it gets next. Outcomes come with no `y_true`.
 
+    `takes` is "scores" or "classes", and must be given where the rows offer both, as they do with
+    a `threshold`. Scores are the positive class's or, if there is none, every class's probability.
+
     >>> import fastevals as fe
     >>> close = fe.metrics.mean_of("close", lambda y, p: abs(y - p) < 1, bounds=(0, 1))
     >>> fe.evaluate(y_true=[1.0, 2, 3, 4], y_pred=[1.5, 2, 5, 4], metrics=close)["close"].value
     0.75
     """
     statistic = mean_of_items(AS_GIVEN, Losses(name, (loss,), _further(columns)))
-    return _metric(name, loss, statistic, direction, bounds, Method.HALL)
+    return _metric(name, loss, statistic, direction, bounds, Method.HALL, takes)
 
 
 def ratio_of(
@@ -48,6 +52,7 @@ def ratio_of(
     denominator: Callable[..., Any],
     *,
     columns: Sequence[Any] = (),
+    takes: Takes = None,
     direction: Better = None,
     bounds: Bounds = None,
 ) -> Metric:
@@ -64,7 +69,7 @@ def ratio_of(
     if not callable(denominator):
         raise InputError("ratio_of takes a name and then two functions.")
     statistic = ratio_of_items(AS_GIVEN, Losses(name, (numerator, denominator), _further(columns)))
-    return _metric(name, numerator, statistic, direction, bounds, Method.DELTA)
+    return _metric(name, numerator, statistic, direction, bounds, Method.DELTA, takes)
 
 
 def _further(columns: Any) -> tuple[Any, ...]:
@@ -82,7 +87,8 @@ def from_counts(
 ) -> Metric:
     """An elementwise `formula(tp, fp, fn, tn)` of the positive class, or of each class.
 
-    Weighted counts are scaled to add up to the number of rows. Options as for `mean_of`.
+    Weighted counts are scaled to add up to the number of rows. `direction` and `bounds` are as
+    for `mean_of`.
 
     >>> import fastevals as fe
     >>> jaccard = fe.metrics.from_counts("jaccard", lambda tp, fp, fn, tn: tp / (tp + fp + fn))
@@ -93,7 +99,12 @@ def from_counts(
 
 
 def from_function(
-    name: str, f: Callable[..., Any], *, direction: Better = None, bounds: Bounds = None
+    name: str,
+    f: Callable[..., Any],
+    *,
+    takes: Takes = None,
+    direction: Better = None,
+    bounds: Bounds = None,
 ) -> Metric:
     """Any `f(y_true, y_pred) -> float`, bootstrapped by calling it on every resample.
 
@@ -105,7 +116,7 @@ def from_function(
     >>> fe.evaluate(y_true=[0.5] * 5, y_pred=[0.5, 1.5, 2.5, 3.5, 4.5], metrics=p75)["p75"].value
     3.0
     """
-    return _metric(name, f, UserFunction(name, f), direction, bounds, Method.BCA)
+    return _metric(name, f, UserFunction(name, f), direction, bounds, Method.BCA, takes)
 
 
 def _metric(
@@ -115,11 +126,14 @@ def _metric(
     direction: Better,
     bounds: Bounds,
     method: Method,
+    takes: Takes = None,
 ) -> Metric:
     if not isinstance(name, str) or not name or not callable(function):
         raise InputError("A metric of your own takes a name and then a function.")
     if direction is not None:
         require_choice("direction", direction, ("higher", "lower"))
+    if takes is not None:
+        require_choice("takes", takes, ("scores", "classes"))
     definition = Definition(
         name,
         "",
@@ -128,6 +142,7 @@ def _metric(
         bounds=_range(bounds),
         method=method,
         undefined="its function gave no finite number",
+        takes=takes,
     )
     return Metric(definition)
 

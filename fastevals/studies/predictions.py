@@ -38,6 +38,7 @@ class Predictions:
         count: How many identical rows each row stands for.
         cluster: Rows that share a value are not independent. See also `Serial` and `Crossed`.
         missing: "error", or "drop" to leave out every row with a null or NaN.
+        ignore: A target, or several, that marks rows to leave out, such as padding. It is no class.
         encoding: That of text files. By default, UTF-8.
 
     >>> import fastevals as fe
@@ -65,7 +66,7 @@ class Predictions:
 
     @property
     def dropped(self) -> int:
-        """The number of rows left out for a missing value."""
+        """The number of rows left out for a missing value or an ignored target."""
         return self._dataset.dropped
 
     def plot(

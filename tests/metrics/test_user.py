@@ -101,7 +101,7 @@ def test_a_group_that_a_function_refuses_spoils_no_other():
 
 
 def test_a_threshold_gives_functions_classes_and_bounds_are_checked():
-    wrong = fe.metrics.mean_of("wrong", lambda y, p: 3 * (y != p), bounds=(0, 1))
+    wrong = fe.metrics.mean_of("wrong", lambda y, p: 3 * (y != p), takes="classes", bounds=(0, 1))
     assert (
         fe.evaluate(y_true=[0, 1, 1], y_score=[0.1, 0.2, 0.7], threshold=0.5, metrics=wrong)[
             wrong
