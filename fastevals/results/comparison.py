@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from fastevals.results.report import ReplicatesOfRow, Report
 from fastevals.results.result import Row
 from fastevals.results.rounding import UNDEFINED
 from fastevals.results.selection import matching
+from fastevals.results.view import View
 
 ESTIMATE_COLUMNS = (
     dict.fromkeys(("metric", "label"), pa.string())
@@ -22,6 +24,7 @@ ESTIMATE_COLUMNS = (
     | {"method": pa.string(), "n": pa.int64(), "note": pa.string()}
 )
 TEST_COLUMNS = {"p_value": pa.float64(), "p_adjusted": pa.float64(), "verdict": pa.string()}
+_BASELINE_BY_NAME = "No baseline was named, so the model whose name sorts first stands as it."
 
 
 class Differences(Report):
@@ -34,6 +37,11 @@ class Differences(Report):
 
     def _cells(self, row: Row) -> dict[str, str]:
         return super()._cells(row) | verdict_cells(row)
+
+    def _view(self, most: int) -> View:
+        view = super()._view(most)
+        remarks = [_BASELINE_BY_NAME] if self._context.baseline_by_name else []
+        return replace(view, footer=[*view.footer, *remarks])
 
 
 def verdict_cells(row: Row) -> dict[str, str]:

@@ -23,6 +23,8 @@ class Context:
     crossed: tuple[int, ...] = ()  # each crossed column's number of values
     serial: bool = False
     noun: str = "row"  # or "item" or "query", where several rows make one
+    ignores: bool = False  # whether some targets were to be left out
+    baseline_by_name: bool = False  # nobody named one, and the models are in their names' order
 
     @property
     def unit(self) -> str:
@@ -41,7 +43,8 @@ class Context:
             units = "{:,} by {:,} crossed clusters".format(*self.crossed)
         clusters = f", in {units}{' of clusters' * self.bucketed}" if self.clusters else ""
         dropped = f"{self.dropped:,}" if self.noun == "row" else _counted(self.dropped, "row")
-        lost = f"{dropped} dropped for missing values" if self.dropped else "none dropped"
+        reason = "as missing or ignored" if self.ignores else "for missing values"
+        lost = f"{dropped} dropped {reason}" if self.dropped else "none dropped"
         facts = [f"{self.task.capitalize()}: {rows} used{clusters}, {lost}."]
         facts += [] if self.positive is None else [f"Positive class: {self.positive}."]
         facts += [] if self.threshold is None else [f"Threshold: {self.threshold:.10g}."]

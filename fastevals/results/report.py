@@ -141,6 +141,13 @@ class Report(Evaluation):
             name: Spelled(text) for name, text in group_keys(picks, self._context.by).items()
         }
         rows = matching(self._table, {"metric": self._full_name(metric), **where}, spelled)
+        if self._context.baseline_by_name and "baseline" not in where | spelled:
+            raise InputError(
+                f"A gate needs to know which model is the baseline. The models are in the order "
+                f"of their names, which puts {self._table['baseline'][0].as_py()!r} first. Name it "
+                "when you compare, with baseline= (--baseline), or in the rule, as in "
+                "metric[baseline=name]."
+            )
         if contrast is None:
             return Check(rule, None, rows, self._table.take(rows), self._uncertainty.take(rows))
         if contrast != self._CONTRAST:

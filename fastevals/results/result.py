@@ -122,7 +122,7 @@ class Evaluation(Result):
 
     @property
     def dropped(self) -> int:
-        """The number of rows left out for a missing value."""
+        """The number of rows left out for a missing value or an ignored target."""
         return self._context.dropped
 
 

@@ -12,16 +12,14 @@ from fastevals._types import Array
 from fastevals.binding.inputs import CLASSES
 from fastevals.columns.to_arrow import repeated_text
 from fastevals.design.batches import MOST_KEPT_VALUES
-from fastevals.evidence.base import Evidence, Groups
 from fastevals.inference.curves import band
-from fastevals.inference.options import Request, request_of
-from fastevals.inference.plan import Plan
+from fastevals.inference.options import Request
 from fastevals.kernels.ranking.curve import Curve
 from fastevals.kernels.ranking.operating_points import operating_points
 from fastevals.metrics._catalogue import DEFAULTS, Metrics, definitions_of
 from fastevals.metrics._metric import Definition
 from fastevals.runtime.blocks import segment_of_each
-from fastevals.studies._tidy import with_groups
+from fastevals.studies._tidy import with_keys
 from fastevals.summaries.ranking import Ranking
 from fastevals.summaries.thresholds import confusion_at, knots, scores_at, value_at
 
@@ -30,7 +28,6 @@ _RESERVED = (
     *(*COUNTS, *RATES, "threshold", "recall", "metric", "value", "lower", "upper", "level", "note"),
     *("threshold_lower", "threshold_upper", "optimism", "corrected_value"),
 )
-INHERITED: Any = "as for the sweep"
 
 
 def class_metrics(metrics: Metrics) -> list[Definition]:
@@ -56,19 +53,16 @@ class CurveRows(NamedTuple):
 class Curves:
     """`by_unit` are the rankings to resample. A state's can be coarser than its `rankings`."""
 
-    evidence: Evidence
-    groups: Groups
-    plan: Plan
+    keys: dict[str, pa.Array]
     rankings: dict[str, Ranking]
     by_unit: dict[str, Ranking]
     request: Request
     threads: int | None
     progress: bool | None
 
-    def request_for(self, interval: Any, level: float | None) -> Request:
-        chosen = self.request.interval if interval is INHERITED else interval
-        request = request_of(chosen, self.request.level if level is None else level)
-        return self.evidence.stratified(request)
+    @property
+    def groups(self) -> int:
+        return next(iter(self.rankings.values())).design.groups
 
     def table(self, rows_of: Callable[[Ranking], CurveRows]) -> pa.Table:
         """The rows of each model, one model after another."""
@@ -76,7 +70,7 @@ class Curves:
         for model, ranking in self.rankings.items():
             groups, columns = rows_of(ranking)
             names = repeated_text(model, len(next(iter(columns.values()))))
-            tables.append(with_groups(self.groups, groups, {"model": names, **columns}, _RESERVED))
+            tables.append(with_keys(self.keys, groups, {"model": names, **columns}, _RESERVED))
         return pa.concat_tables(tables)
 
     def points(self, most: int | None = None) -> pa.Table:
@@ -90,7 +84,7 @@ class Curves:
             weight_scale = None if design.weight is None else design.weight_scale
             counts, rates = operating_points(curve, weight_scale)
             columns = dict(zip(COUNTS + RATES, [*counts, *rates], strict=True))
-            groups = segment_of_each(curve.offsets) if self.groups.keys else np.empty(0)
+            groups = segment_of_each(curve.offsets) if self.keys else np.empty(0)
             return CurveRows(groups, {"threshold": scores_at(ranking, kept), **columns})
 
         return self.table(rows_of)

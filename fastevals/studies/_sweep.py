@@ -1,6 +1,6 @@
 """The result of a sweep, which can still ask the engine questions."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, Literal
@@ -9,45 +9,67 @@ import numpy as np
 import pyarrow as pa
 
 from fastevals._errors import require_between, require_choice, require_whole
+from fastevals._lazy import lazy
 from fastevals.binding.problem import require_threshold
 from fastevals.inference.estimation import estimate
 from fastevals.inference.measures import Measure
-from fastevals.inference.options import Bootstrap, Interval, Request
+from fastevals.inference.options import Bootstrap, Interval, Request, request_of
 from fastevals.metrics._catalogue import Metrics
 from fastevals.metrics._metric import Metric
 from fastevals.results.advice import BINNED_THRESHOLDS, constraint_meaning, threshold_meaning
+from fastevals.results.context import Context
 from fastevals.results.plots.curves import plot_against_threshold, plot_curve
 from fastevals.results.record import Record
 from fastevals.results.report import Report
-from fastevals.results.result import Result
+from fastevals.results.result import Evaluation, Refusal, Result
 from fastevals.results.selection import group_keys, matching, require_one
 from fastevals.results.view import View
 from fastevals.studies._best import best_threshold
 from fastevals.studies._confident import counts_at
-from fastevals.studies._curves import INHERITED, CurveRows, Curves, class_metrics
+from fastevals.studies._curves import CurveRows, Curves, class_metrics
 from fastevals.studies._running import running
-from fastevals.studies._tidy import EstimateRows, context_of, report_of
+from fastevals.studies._snapshot import Snapshot
+from fastevals.studies._tidy import EstimateRows, report_in, report_keys
 
+INHERITED: Any = "as for the sweep"
+_NO_STRATA = "A pickled sweep has no columns to take new strata from. Give them to fe.sweep."
 _PLOTTED_POINTS = 1500
 _PRINTED_POINTS = 20
 
 
-class Sweep(Result):
+class Sweep(Evaluation):
     """Rows of the `by` columns, model, threshold, tp, fp, fn, tn, tpr, fpr and precision.
 
     A row counts as positive when its score is at or above the threshold.
     """
 
-    def __init__(self, curves: Curves) -> None:
-        table = curves.points()
-        self._curves = curves
-        self._context = context_of(curves.evidence, curves.groups, curves.plan, table)
-        super().__init__(table, self._context.title())
+    def __init__(
+        self,
+        table: pa.Table,
+        context: Context,
+        curves: Curves,
+        stratified: Callable[[Request], Request],
+    ) -> None:
+        """`stratified` reads the columns that a later bootstrap names as its strata."""
+        super().__init__(table, context.title())
+        self._context, self._snapshot, self._stratified = context, Snapshot(curves), stratified
 
-    @property
-    def dropped(self) -> int:
-        """The number of rows left out for a missing value."""
-        return self._context.dropped
+    @lazy
+    def _curves(self) -> Curves:
+        return self._snapshot.restored()
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self) | {"_stratified": Refusal(_NO_STRATA)}
+        state.pop("_curves", None)
+        return state
+
+    def _request(self, interval: Interval, level: float | None) -> Request:
+        own = self._curves.request
+        level = own.level if level is None else level
+        if interval is INHERITED:
+            return request_of(own.interval, level)._replace(strata=own.strata)
+        request = request_of(interval, level)
+        return request if request.bootstrap.strata is None else self._stratified(request)
 
     def _running(self) -> AbstractContextManager[object]:
         return running(self._curves.threads, self._curves.progress)
@@ -63,7 +85,7 @@ class Sweep(Result):
         """Class metrics at one threshold, with intervals."""
         require_threshold(threshold)
         curves, definitions = self._curves, class_metrics(metrics)
-        request, measures = curves.request_for(interval, level), []
+        request, measures = self._request(interval, level), []
         with self._running():
             for model, ranking in curves.rankings.items():
                 counts = counts_at(ranking, curves.by_unit[model], threshold)
@@ -71,11 +93,8 @@ class Sweep(Result):
             rows = EstimateRows(measures, estimate(measures, request))
             for measured, estimates in zip(measures, rows.estimates, strict=True):
                 estimates.note_all(curves.rankings[measured.model].caveats)
-            report = report_of(
-                curves.evidence, curves.groups, curves.plan, rows, request.shown_level
-            )
-        report._context = replace(report._context, threshold=threshold)
-        return report
+        context = replace(self._context, by=report_keys(curves.keys), threshold=threshold)
+        return report_in(context, curves.keys, rows, request.shown_level)
 
     def best(
         self,
@@ -98,12 +117,12 @@ class Sweep(Result):
         keys, by = self._curve_keys(), self._context.by
         rows = matching(keys, group_keys(group, by) | ({} if model is None else {"model": model}))
         require_one(keys, rows, keys.column_names, by)
-        request = self._curves.request_for(interval, level)
+        request = self._request(interval, level)
         return self._best(rows.tolist(), metric, subject_to, confidence, request)
 
     def _curve_keys(self) -> pa.Table:
         """The `by` columns and the model of each curve, by model and then group."""
-        groups = np.arange(self._curves.groups.design.groups)
+        groups = np.arange(self._curves.groups)
         # A table takes its length from its columns, so one stands in.
         table = self._curves.table(lambda _: CurveRows(groups, {"threshold": groups}))
         return table.drop_columns("threshold")
@@ -123,7 +142,7 @@ class Sweep(Result):
             confidence = require_between("confidence", confidence, 0.5, 1)
         with self._running():
             for row in key_rows:
-                model, group = keys["model"][row].as_py(), row % curves.groups.design.groups
+                model, group = keys["model"][row].as_py(), row % curves.groups
                 answer = best_threshold(
                     curves, model, group, definition, subject_to, confidence, request
                 )
@@ -154,7 +173,7 @@ class Sweep(Result):
         Each is valid at its own point: the outer ends of the percentile bootstrap and of Wilson's.
         """
         require_choice("curve", curve, ("roc", "pr"))
-        request = self._curves.request_for(interval, level)
+        request = self._request(interval, level)
         with self._running():
             table = self._curves.bands(curve, require_whole("points", points, 2), request)
         meaning = self._context.meaning(request.level, "each point's true value")

@@ -90,6 +90,7 @@ def _context_by(by: Sequence[str], evidence: Evidence, groups: Groups, plan: Pla
         crossed=design.dependence.crossed,
         serial=design.dependence.unit is Unit.SERIAL_CLUSTER,
         noun=problem.noun,
+        ignores=bool(problem.ignored),
     )
 
 
@@ -219,12 +220,21 @@ def _of_row(group: int, label: int, replicates: Array) -> Array:
 def report_of(
     evidence: Evidence, groups: Groups, plan: Plan, rows: EstimateRows, level: float
 ) -> Report:
+    context = _context_by(report_keys(groups.keys), evidence, groups, plan)
+    return report_in(context, groups.keys, rows, level)
+
+
+def report_keys(by: Collection[str]) -> tuple[str, ...]:
+    """What a report calls these `by` columns."""
+    return tuple(_by_names(by, _REPORT_COLUMNS))
+
+
+def report_in(
+    context: Context, by: dict[str, pa.Array], rows: EstimateRows, level: float
+) -> Report:
     """This uses `rows` up: their table waits until it is read, and must not keep the data alive."""
     rows.measures = ()
-    context = _context_by(_by_names(groups.keys, _REPORT_COLUMNS), evidence, groups, plan)
-    return Report._when_read(
-        partial(_laid_out, groups.keys, rows, level), context, rows.replicates()
-    )
+    return Report._when_read(partial(_laid_out, by, rows, level), context, rows.replicates())
 
 
 def _laid_out(

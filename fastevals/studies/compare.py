@@ -1,18 +1,20 @@
 """Is this model better than that one?"""
 
-from functools import partial
+from dataclasses import replace
 from typing import Any, Unpack
 
 import pyarrow as pa
 
 from fastevals.columns.keywords import Columns
+from fastevals.evidence.base import Evidence
+from fastevals.evidence.dataset import Dataset
 from fastevals.inference.options import ANALYTIC, Interval
 from fastevals.inference.paired import paired_tests
 from fastevals.inference.plan import plan
 from fastevals.inference.verdicts import holm_within, require_directions, verdicts
 from fastevals.metrics._catalogue import Metrics
 from fastevals.results.comparison import Comparison
-from fastevals.studies._agreement import agreement
+from fastevals.studies._agreement import agreement_of
 from fastevals.studies._pairings import model_pairs, pairings_of
 from fastevals.studies._running import running
 from fastevals.studies._subject import TooLong, subject_of
@@ -35,6 +37,7 @@ def compare(
     """Each model minus the baseline on the same rows, with a paired test and a verdict.
 
     `baseline` is the first model by default; `all_pairs` compares each with every earlier one.
+    A long table's models are in the order of their names, so there `check` asks for the baseline.
     `p_adjusted` is Holm's, over all the rows of a metric. Other arguments as for `evaluate`.
 
     >>> import fastevals as fe
@@ -73,6 +76,13 @@ def compare(
             },
         )
         context = context_of(evidence, groups, planned, table)
-        alike = partial(agreement, evidence, groups, pairs, context, level, threads)
+        alike = agreement_of(evidence, groups, pairs, context, level, threads)
+        context = replace(context, baseline_by_name=baseline is None and _is_long_table(evidence))
         uncertainty = rows.uncertainty([pairing.bounds for pairing in pairings])
         return Comparison(table, context, uncertainty, rows.replicates(), alike)
+
+
+def _is_long_table(evidence: Evidence) -> bool:
+    """Its models come from a column, in the order of their names. Others' are in the user's."""
+    gathered = evidence.binding.gathered if isinstance(evidence, Dataset) else None
+    return gathered is not None and bool(gathered.gathering.models)

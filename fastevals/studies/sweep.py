@@ -9,6 +9,7 @@ from fastevals.studies._curves import Curves
 from fastevals.studies._running import running
 from fastevals.studies._subject import subject_of
 from fastevals.studies._sweep import Sweep
+from fastevals.studies._tidy import context_of
 from fastevals.summaries.recentred import resolutions
 
 
@@ -38,7 +39,10 @@ def sweep(
         planned, groups = plan(evidence.problem, metrics), evidence.grouped(by)
         evidence.problem.require_positive()
         measures = groups.measures(planned.wanted)
-        rankings, by_unit = ({m.model: resolutions(m.summary)[k] for m in measures} for k in (0, 1))
-        return Sweep(
-            Curves(evidence, groups, planned, rankings, by_unit, request, threads, progress)
-        )
+        rankings, by_unit = {}, {}
+        for measure in measures:
+            rankings[measure.model], by_unit[measure.model] = resolutions(measure.summary)
+        curves = Curves(groups.keys, rankings, by_unit, request, threads, progress)
+        table = curves.points()
+        context = context_of(evidence, groups, planned, table)
+        return Sweep(table, context, curves, evidence.stratified)
