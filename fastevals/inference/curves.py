@@ -80,8 +80,29 @@ def band(
     return np.array([value, *ends])[..., 0]
 
 
+def _highest(merit: Array, among: Array) -> Array:
+    """Which points of each lane tie for the highest merit."""
+    highest = np.where(among, merit, -np.inf).max(axis=0)
+    least = highest * (1 - _TIE_TOLERANCE * np.sign(highest))
+    return np.asarray(among & (merit >= least))
+
+
+def _undominated(tp: Array, fp: Array, among: Array) -> Array:
+    """Without the points that another beats in hits or in false alarms, and matches in the other.
+
+    Both counts grow along the curve, so that other is a point's nearest neighbour `among` them.
+    Of points with the same counts, as where a replicate lacks a row, the first is kept.
+    """
+    kept = among.copy()
+    last_tp = np.maximum.accumulate(np.where(kept, tp, -np.inf))
+    kept[1:] &= tp[1:] > last_tp[:-1]
+    next_fp = np.minimum.accumulate(np.where(kept, fp, np.inf)[::-1])[::-1]
+    kept[:-1] &= fp[:-1] < next_fp[1:]
+    return kept
+
+
 class Choices(NamedTuple):
-    """By replicate: the point chosen, and by how much it did better there than on the rows."""
+    """By replicate: the point chosen, and how much of its value there came from being chosen."""
 
     points: Array
     optimism: Array
@@ -117,16 +138,22 @@ class Search:
         return np.concatenate(run(measure_block, range(0, len(tp), step)))
 
     def choose(self, tp: Array, fp: Array) -> tuple[Array, Array]:
-        """The metric, and by lane the best allowed point: the first of a tie, or NO_POINT."""
+        """The metric, and by lane the best allowed point, or NO_POINT."""
         values = self.measure(self.metric, tp, fp)
         merit = values if self.metric.direction == "higher" else -values
         allowed = np.isfinite(merit)
         allowed[0] &= self.ranking.thresholds[0] != np.inf  # no threshold lies above +inf
-        for constraint in self.constraints:
-            allowed &= constraint.rule.holds(self.bound(constraint, tp, fp))
-        highest = np.where(allowed, merit, -np.inf).max(axis=0)
-        is_best = allowed & (merit >= highest - _TIE_TOLERANCE * np.abs(highest))
-        return values, np.where(allowed.any(axis=0), is_best.argmax(axis=0), NO_POINT)
+        bounds = [self.bound(constraint, tp, fp) for constraint in self.constraints]
+        for constraint, bound in zip(self.constraints, bounds, strict=True):
+            allowed &= constraint.rule.holds(bound)
+        is_best = _highest(merit, allowed)
+        if not len(points := np.flatnonzero(is_best.any(axis=1))):
+            return values, np.full(tp.shape[1], NO_POINT)
+        # Of equals, one that makes no needless mistake, and then has most room in each constraint.
+        is_best = _undominated(tp[points], fp[points], is_best[points])
+        for constraint, bound in zip(self.constraints, bounds, strict=True):
+            is_best = _highest(-bound[points] if constraint.end else bound[points], is_best)
+        return values, np.where(is_best.any(axis=0), points[is_best.argmax(axis=0)], NO_POINT)
 
     def resample(self, best: int, values: Array, sampler: Sampler) -> Choices:
         """Choose again in each replicate, among points all over the curve and many near `best`.
@@ -143,7 +170,10 @@ class Search:
         def batch(_: slice, draws: Draws) -> Array:
             resampled, chosen = self.choose(*knotted.resampled(draws))
             points = candidates[chosen]
-            optimism = resampled[chosen, np.arange(draws.lanes)] - values[points]
+            luck = resampled - values[candidates, None]
+            # A fixed point's luck averages 0, and taking it off removes most of the noise.
+            fixed = np.nan_to_num(luck[candidates.searchsorted(best)])
+            optimism = luck[chosen, np.arange(draws.lanes)] - fixed
             return np.where(chosen != NO_POINT, [points, optimism], np.nan)
 
         items = self.ranking.design.size + 64 * len(candidates)

@@ -12,7 +12,7 @@ def threshold_meaning(level: float, bootstrapped: bool) -> str:
     if not bootstrapped:
         return (
             "The value is optimistic, since these rows chose the threshold. "
-            "A bootstrap corrects it."
+            "Without interval=None, it is corrected."
         )
     return (
         f"The threshold chosen in {percent(level)} of resamples lies between threshold_lower "

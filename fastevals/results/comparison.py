@@ -1,6 +1,5 @@
 """The result of comparing models."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -14,7 +13,7 @@ from fastevals.results.joint import Uncertainty
 from fastevals.results.plots.grids import plot_points
 from fastevals.results.report import ReplicatesOfRow, Report
 from fastevals.results.result import Row
-from fastevals.results.rounding import UNDEFINED
+from fastevals.results.rounding import p_value
 from fastevals.results.selection import matching
 from fastevals.results.view import View
 
@@ -34,6 +33,7 @@ class Differences(Report):
     _VALUE = "difference"
     _ESTIMATED = "the true difference"
     _NO_EFFECT = 0
+    _CAPTION = "Each number is a difference: the model minus its baseline."
 
     def _cells(self, row: Row) -> dict[str, str]:
         return super()._cells(row) | verdict_cells(row)
@@ -45,9 +45,7 @@ class Differences(Report):
 
 
 def verdict_cells(row: Row) -> dict[str, str]:
-    p = row["p_adjusted"]
-    shown = UNDEFINED if math.isnan(p) else "< 0.0001" if p < 1e-4 else f"{p:#.2g}"
-    return {"adjusted p": shown, "verdict": row["verdict"]}
+    return {"adjusted p": p_value(row["p_adjusted"], row["level"]), "verdict": row["verdict"]}
 
 
 class Agreement(Report):

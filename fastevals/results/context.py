@@ -1,14 +1,16 @@
 """What was evaluated, in words."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
-from fastevals.results.rounding import percent
+from fastevals.results.rounding import exact, percent
 
 
 @dataclass(frozen=True)
 class Context:
     """`by` has the names of the result's group columns. `clusters` is 0 for independent rows."""
+
+    caution: ClassVar[str] = ""  # what a caption must say that the intervals leave out
 
     task: str
     rows: int
@@ -45,11 +47,13 @@ class Context:
         dropped = f"{self.dropped:,}" if self.noun == "row" else _counted(self.dropped, "row")
         reason = "as missing or ignored" if self.ignores else "for missing values"
         lost = f"{dropped} dropped {reason}" if self.dropped else "none dropped"
-        facts = [f"{self.task.capitalize()}: {rows} used{clusters}, {lost}."]
-        facts += [] if self.positive is None else [f"Positive class: {self.positive}."]
-        facts += [] if self.threshold is None else [f"Threshold: {self.threshold:.10g}."]
+        facts = [f"{self.task.capitalize()}: {rows} used{clusters}, {lost}.", *self.class_facts()]
         facts += ["Scores are binned."] if self.binned else []
         return " ".join(facts)
+
+    def class_facts(self) -> list[str]:
+        facts = [] if self.positive is None else [f"Positive class: {self.positive}."]
+        return facts if self.threshold is None else [*facts, f"Threshold: {exact(self.threshold)}."]
 
     def meaning(self, level: float, of: str = "the metric's true value") -> str:
         hint = "" if self.clusters else " If they share a day or a user, name it as the cluster."

@@ -54,6 +54,7 @@ class Drift(Report):
 
     _KEYS = ("period", "model", "metric", "label")
     _CONTRAST = "change"
+    _CAPTION = "Each number is the metric in that period, not its change from the reference."
     _SHOWS_SIZES = True
 
     def __init__(

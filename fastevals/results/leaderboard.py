@@ -14,6 +14,7 @@ class Leaderboard(Report):
 
     _KEYS = ("metric", "label", "model")
     _ESTIMATED = "the true values of all the models at once"
+    _SCOPE = "They are widened to hold for all the models at once."
 
     def __init__(self, *report: Any) -> None:
         super().__init__(*report)

@@ -3,7 +3,6 @@
 from typing import Any
 
 from fastevals.results.result import Result
-from fastevals.results.rounding import cell
 from fastevals.results.view import View
 
 
@@ -18,11 +17,6 @@ class Record(Result):
     def _view(self, most: int) -> View:
         if len(self) > 1:
             return super()._view(most)
-        (row,) = self._table.to_pylist()
-        # A threshold is written in full, so that it can be copied.
-        cells = {
-            name: repr(value) if name == "threshold" else cell(value, name)
-            for name, value in row.items()
-        }
+        (cells,) = self._written(self._table.to_pylist())
         header, *lines = ([name, text] for name, text in cells.items() if text)
         return View(header, lines, title=self._title, footer=self._footer)

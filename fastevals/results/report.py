@@ -28,6 +28,7 @@ from fastevals.results.view import View
 ReplicatesOfRow = Callable[[int], Replicates]
 """The bootstrap's values for a row, by its number."""
 LayOut = Callable[[], tuple[pa.Table, Uncertainty]]
+_NEAREST = "gap to the nearest value"  # what a row that is being printed holds besides its columns
 
 
 def no_replicates(row: int) -> None:
@@ -50,6 +51,8 @@ class Report(Evaluation):
     _KEYS: ClassVar[tuple[str, ...]] = ("model", "metric", "label")
     _VALUE: ClassVar[str] = "value"
     _ESTIMATED: ClassVar[str] = "the metric's true value"
+    _CAPTION: ClassVar[str] = ""  # what the numbers of `format` are, unless the metrics themselves
+    _SCOPE: ClassVar[str] = ""  # what its intervals hold for, unless each for its own value
     _NO_EFFECT: ClassVar[float | None] = None
     _CONTRAST: ClassVar[str | None] = None  # a further column with an interval of its own
     _SHOWS_SIZES: ClassVar[bool] = False
@@ -195,9 +198,11 @@ class Report(Evaluation):
     def to_dict(self) -> dict[str, float]:
         """Flat numbers for an experiment tracker, under keys like "p_boosted/roc_auc.lower".
 
-        A key joins the group, the model unless it is unnamed, and the metric with its class.
+        A key joins the group, the model unless it is unnamed, the metric with its class, and any
+        column but `value`, such as std_error, change, gap, rank or p_adjusted, where it is defined.
         """
         flat: dict[str, float] = {}
+        unsaid = {*self._keys, "value", "level", "n"}
         for row in self._table.to_pylist():
             path = [
                 rounding.key_text(row[key])
@@ -206,8 +211,12 @@ class Report(Evaluation):
             ]
             row["metric"] = metric_key(row["metric"])
             key = "/".join([*path, self._metric_title(row, "{}_{}")])
-            extras = () if math.isnan(row["lower"]) else ("std_error", "lower", "upper")
-            numbers = {key: row["value"]} | {f"{key}.{column}": row[column] for column in extras}
+            numbers = {key: row["value"]} | {
+                f"{key}.{column}": float(number)
+                for column, number in row.items()
+                if column not in unsaid and isinstance(number, int | float)
+                if not math.isnan(number)
+            }
             add_numbers(flat, numbers)
         return flat
 
@@ -220,14 +229,14 @@ class Report(Evaluation):
         """A table of models by metrics, with a line that says what its uncertainty is."""
         require_choice("uncertainty", uncertainty, ("interval", "se", "sd"))
         require_choice("style", style, ("markdown", "latex"))
-        rows, keys, notes = self._table.to_pylist(), self._subject_keys, _Footnotes()
+        rows, keys, notes = self._first_rows(len(self)), self._subject_keys, _Footnotes()
         lines: dict[tuple[Any, ...], dict[str, str]] = {}  # by subject, and then by metric
         for row, deviation in zip(rows, self._uncertainty.deviation, strict=True):
             if uncertainty == "interval":
-                number = str(rounding.with_interval(row["value"], row["lower"], row["upper"]))
+                number = str(_rounded(row))
             else:
                 spread = row["std_error"] if uncertainty == "se" else deviation
-                number = rounding.plus_minus(row["value"], spread)
+                number = rounding.plus_minus(row["value"], spread, row["std_error"], row[_NEAREST])
             line = lines.setdefault(tuple(row[key] for key in keys), {})
             line[self._metric_title(row, "{} ({})")] = f"{number} {notes.mark(row['note'])}".strip()
         metrics = list(dict.fromkeys(metric for line in lines.values() for metric in line))
@@ -238,7 +247,7 @@ class Report(Evaluation):
                 for subject, line in lines.items()
             ],
             numeric=range(len(keys), len(keys) + len(metrics)),
-            footer=[self._legend(uncertainty, rows), *notes.lines()],
+            footer=[self._caption(uncertainty, rows), *notes.lines()],
         )
         return view.markdown() if style == "markdown" else view.latex()
 
@@ -253,18 +262,35 @@ class Report(Evaluation):
             table = rows_of_metric(table, self._full_name(metric))
         first, *others = table["metric"].unique().to_pylist()
         xlabel = self._VALUE.capitalize() if others else text(first, 40)
+        if not others and self._NO_EFFECT is not None:
+            xlabel = f"{self._VALUE.capitalize()} in {xlabel}"
         keys = [key for key in self._keys if key != "model"]
         return plot_intervals(table, keys, xlabel, self._NO_EFFECT, ax)
 
+    def _first_rows(self, most: int) -> list[Row]:
+        rows = super()._first_rows(most)
+        gaps = rounding.nearest_gaps(np.array([row["value"] for row in rows], float)[:, None])
+        return [row | {_NEAREST: gap} for row, (gap,) in zip(rows, gaps.tolist(), strict=True)]
+
+    def _caption(self, uncertainty: str, rows: list[Row]) -> str:
+        has_brackets = uncertainty == "interval" and not _all_undefined(rows, "lower")
+        scope = [self._SCOPE, self._context.caution] if has_brackets else []
+        sentences = [self._CAPTION, self._legend(uncertainty, rows), *scope]
+        return " ".join(filter(None, [*sentences, *self._context.class_facts()]))
+
     def _legend(self, uncertainty: str, rows: list[Row]) -> str:
         units = self._context.units
-        if all(math.isnan(row["lower"]) for row in rows):
+        if _all_undefined(rows, "lower"):
             return "Values only: there are no intervals."
+        if uncertainty != "interval" and _all_undefined(rows, "std_error"):
+            return "Values only: there are no standard errors."
         if uncertainty != "sd":
             return f"{self._uncertainty_words(uncertainty)}."
+        has_sums = (self._uncertainty.deviation < self._table["std_error"].to_numpy()).any()
+        of_sums = ", of the mean where the metric is a sum" if has_sums else ""
         return (
-            f"± is one standard deviation between {units} (the standard error × √{units}). "
-            "It is not the uncertainty of the value."
+            f"± is one standard deviation between {units} (the standard error × √{units}{of_sums})."
+            " It is not the uncertainty of the value."
         )
 
     def _uncertainty_words(self, uncertainty: str) -> str:
@@ -275,7 +301,7 @@ class Report(Evaluation):
 
     def _cells(self, row: Row) -> dict[str, str]:
         """What is printed between a row's keys and its size, by heading."""
-        value, interval = rounding.with_interval(row["value"], row["lower"], row["upper"])
+        value, interval = _rounded(row)
         cells = {self._VALUE: value}
         if not math.isnan(self._level):
             cells[f"{rounding.percent(self._level)} interval"] = interval or rounding.UNDEFINED
@@ -307,6 +333,14 @@ class Report(Evaluation):
             "label": [None, self._context.positive],
         }
         return key in usual and all(row[key] in usual[key] for row in rows)
+
+
+def _all_undefined(rows: list[Row], column: str) -> bool:
+    return all(math.isnan(row[column]) for row in rows)
+
+
+def _rounded(row: Row) -> rounding.Rounded:
+    return rounding.with_interval(row["value"], row["lower"], row["upper"], row[_NEAREST])
 
 
 def _short_names(metric: str) -> list[str]:

@@ -1,11 +1,13 @@
 """What every result can do."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
+import numpy as np
 import pyarrow as pa
 
 from fastevals._errors import InputError, listing
@@ -14,7 +16,7 @@ from fastevals.results.export import as_csv, as_json, write_text, write_whole
 from fastevals.results.flat import flat_numbers
 from fastevals.results.optional import optional_import
 from fastevals.results.page import Section, page
-from fastevals.results.rounding import cell
+from fastevals.results.rounding import cell, nearest_gaps
 from fastevals.results.view import View, printable
 
 Row = dict[str, Any]
@@ -38,8 +40,15 @@ class Result:
     ['model', 'true', 'predicted', 'count']
     """
 
-    def __init__(self, table: pa.Table, title: str = "", footer: Sequence[str] = ()) -> None:
-        self._table, self._title, self._footer = table, title, footer
+    def __init__(
+        self,
+        table: pa.Table,
+        title: str = "",
+        footer: Sequence[str] = (),
+        limits: Sequence[float] = (),
+    ) -> None:
+        """Numbers are printed with the digits that show on which side of the `limits` they lie."""
+        self._table, self._title, self._footer, self._limits = table, title, footer, limits
 
     def __len__(self) -> int:
         return int(self._table.num_rows)
@@ -95,6 +104,17 @@ class Result:
         rest = len(self) - most
         return [f"{rest:,} more rows are not shown; an export has them all."] if rest > 0 else []
 
+    def _written(self, rows: list[Row]) -> list[dict[str, str]]:
+        """Numbers that differ do not print alike."""
+        floats = [field.name for field in self._table.schema if pa.types.is_floating(field.type)]
+        numbers = np.array([[row[name] for name in floats] for row in rows], float)
+        gaps = nearest_gaps(numbers.reshape(len(rows), len(floats)), self._limits).tolist()
+        by_name = (dict(zip(floats, of_row, strict=True)) for of_row in gaps)
+        return [
+            {name: cell(value, name, gap.get(name, math.inf)) for name, value in row.items()}
+            for row, gap in zip(rows, by_name, strict=True)
+        ]
+
     def _view(self, most: int) -> View:
         """The first `most` rows, without the columns that are blank in all of them."""
         rows, schema = self._first_rows(most), self._table.schema
@@ -102,7 +122,7 @@ class Result:
         names = filled or schema.names
         return View(
             names,
-            [[cell(row[name], name) for name in names] for row in rows],
+            [[cells[name] for name in names] for cells in self._written(rows)],
             numeric=[index for index, name in enumerate(names) if _is_numeric(schema.field(name))],
             title=self._title,
             footer=[*self._cut_notice(most), *self._footer],

@@ -33,6 +33,8 @@ class Disparities(Report):
     _VALUE = "largest gap"
     _ESTIMATED = "the largest true gap between two of a column's slices"
     _NO_EFFECT = 0
+    _CAPTION = "Each number is the largest gap between two of the column's slices."
+    _SCOPE = "They allow for having picked those two."
 
     def plot(self, metric: Any = None, *, ax: Any = None) -> Any:
         """Draw each column's gap, and return the axes."""
@@ -58,6 +60,7 @@ class Slices(Report):
 
     _KEYS = ("slice", "model", "metric", "label")
     _CONTRAST = "gap"
+    _CAPTION = "Each number is the metric on the slice's own rows, not its gap from the others."
     _SHOWS_SIZES = True
 
     def __init__(

@@ -20,12 +20,14 @@ class Subsamples(Evaluation):
         super().__init__(table)
         self._context = context
         footer = [
-            f"size counts {context.units}. spread is the standard "
-            "deviation between draws, and coverage how often their intervals held the full value."
+            f"size counts {context.units}. spread is the standard deviation between draws.",
+            "coverage is the share of all draws whose interval held the full value. Those counted "
+            "in no_interval did not.",
         ]
         if overlap:
             footer.append(
-                "Draws overlap, which flatters both. corrected_spread is that of fresh test sets."
+                "Draws overlap, so they lie closer to the full value than fresh test sets would. "
+                "corrected_spread and coverage allow for that."
             )
         self._summary = Result(summary, context.title(), footer)
 
@@ -33,7 +35,8 @@ class Subsamples(Evaluation):
     def summary(self) -> Result:
         """A row per size: full_value, mean, spread, corrected_spread, mean_std_error, coverage.
 
-        `repeats` counts the draws in which the metric is defined.
+        `repeats` counts the draws in which the metric is defined, and `no_interval` those that
+        have no interval, which count against `coverage`.
         """
         return self._summary
 

@@ -12,7 +12,7 @@ from fastevals._types import Array
 from fastevals.design.sampler import Sampler
 from fastevals.inference.constraints import Constraint
 from fastevals.inference.curves import NO_POINT, Search
-from fastevals.inference.options import Bootstrap, Request
+from fastevals.inference.options import Request
 from fastevals.inference.verdicts import require_direction
 from fastevals.metrics._metric import Definition
 from fastevals.results.advice import threshold_note
@@ -51,7 +51,7 @@ def best_threshold(
         raise InputError(_why_none(search, tp, fp))
     threshold, value = search.threshold_at(best), float(values[best, 0])
     answer = {"model": model, "metric": metric.name, "threshold": threshold, "value": value}
-    if isinstance(request.interval, Bootstrap):
+    if request.interval is not None:
         if by_unit is not ranking:
             ranking = by_unit
             search = replace(search, ranking=ranking)
@@ -105,7 +105,9 @@ def _uncertainty(
         points = sampler.widened(np.array(best), choices.points).ravel().clip(0, len(values) - 1)
         ends = np.quantile(points[~failed], tails, method="inverted_cdf").round()
         upper, lower = scores_at(search.ranking, ends.astype(int))  # scores fall along the curve
-        optimism = choices.optimism[~failed].mean()
+        # Under constraints, noise can still give it the wrong sign.
+        no_gain = max if search.metric.direction == "higher" else min
+        optimism = no_gain(choices.optimism[~failed].mean(), 0.0)
     return {
         "threshold_lower": lower,
         "threshold_upper": upper,

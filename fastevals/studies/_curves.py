@@ -109,19 +109,20 @@ class Curves:
 
         return self.table(rows_of)
 
-    def bands(self, kind: str, points: int, request: Request) -> pa.Table:
+    def require_room_for_bands(self, points: int, request: Request) -> None:
+        if self.groups * points * request.bootstrap.replicates > MOST_KEPT_VALUES:
+            raise InputError(
+                f"Groups x points x replicates is past the limit of {MOST_KEPT_VALUES:,}. "
+                "Use fewer of one of them."
+            )
+
+    def bands(self, kind: str, grid: Array, request: Request) -> pa.Table:
         x, y = ("fpr", "tpr") if kind == "roc" else ("recall", "precision")
         by_unit = dict(zip(self.rankings.values(), self.by_unit.values(), strict=True))
+        grid = grid if kind == "roc" else grid[grid > 0]  # precision is undefined at a recall of 0
 
         def rows_of(ranking: Ranking) -> CurveRows:
             sampler, groups = request.sampler(by_unit[ranking].design), ranking.design.groups
-            if groups * points * sampler.replicates > MOST_KEPT_VALUES:
-                raise InputError(
-                    f"Groups x points x replicates is past the limit of {MOST_KEPT_VALUES:,}. "
-                    "Use fewer of one of them."
-                )
-            first = 1 if kind == "pr" else 0  # precision is undefined at a recall of 0
-            grid = np.arange(first, points) / (points - 1)
             banded = band(ranking, by_unit[ranking], kind, grid, sampler, request.level)
             value, lower, upper = banded.reshape(3, -1)
             columns = {x: np.tile(grid, groups), y: value, "lower": lower, "upper": upper}

@@ -24,6 +24,7 @@ from fastevals.results.page import Picture, Section
 from fastevals.results.plots.off_screen import figure_of
 from fastevals.results.report import Report
 from fastevals.results.result import Result
+from fastevals.results.rounding import exact
 from fastevals.results.view import View
 from fastevals.studies._pairings import model_pairs
 from fastevals.studies.calibration import calibration
@@ -237,7 +238,7 @@ class Sections:
             return None
         cells = confusion(self._rows, **self._whole)
         cut = cells._context.threshold
-        lines = [] if cut is None else [f"Scores of {cut:.10g} and above count as positive."]
+        lines = [] if cut is None else [f"Scores of {exact(cut)} and above count as positive."]
         shown: Result = cells
         if len(cells.labels) > MOST_PRINTED_CLASSES:
             shown, lines = cells.most_confused(20), [*lines, "The most frequent mistakes."]

@@ -18,7 +18,7 @@ from fastevals.metrics._catalogue import Metrics
 from fastevals.metrics._metric import Metric
 from fastevals.results.advice import BINNED_THRESHOLDS, constraint_meaning, threshold_meaning
 from fastevals.results.context import Context
-from fastevals.results.plots.curves import plot_against_threshold, plot_curve
+from fastevals.results.plots.curves import grid_for_bands, plot_against_threshold, plot_curve
 from fastevals.results.record import Record
 from fastevals.results.report import Report
 from fastevals.results.result import Evaluation, Refusal, Result
@@ -33,6 +33,7 @@ from fastevals.studies._tidy import EstimateRows, report_in, report_keys
 
 INHERITED: Any = "as for the sweep"
 _NO_STRATA = "A pickled sweep has no columns to take new strata from. Give them to fe.sweep."
+_FOR_A_THRESHOLD = Bootstrap(512)
 _PLOTTED_POINTS = 1500
 _PRINTED_POINTS = 20
 
@@ -107,12 +108,18 @@ class Sweep(Evaluation):
         interval: Interval = INHERITED,
         level: float | None = None,
     ) -> Record:
-        """The `.threshold` with the best `.value` of a class metric; of equals, the highest.
+        """The `.threshold` with the best `.value` of a class metric.
+
+        That value is optimistic, since these rows chose the threshold. `.corrected_value` is what
+        to expect on new rows. It comes from a bootstrap, as do `.optimism`, `.threshold_lower` and
+        `.threshold_upper`, and `interval=None` leaves them out.
 
         `subject_to` is one or more rules like "precision >= 0.8". They hold on these rows, and on
         new ones only about half the time. With a `confidence` such as 0.95, each must hold for its
-        metric's one-sided Wilson bound. With a `Bootstrap`, the result also
-        has `.threshold_lower`, `.threshold_upper`, `.optimism` and `.corrected_value`.
+        metric's one-sided Wilson bound.
+
+        Of equally good thresholds, it takes one that no other beats in both kinds of mistake, then
+        the one with most room in the constraints, and then the highest.
         """
         keys, by = self._curve_keys(), self._context.by
         rows = matching(keys, group_keys(group, by) | ({} if model is None else {"model": model}))
@@ -138,6 +145,7 @@ class Sweep(Evaluation):
         """The best threshold of the curve in each of these rows of `_curve_keys`."""
         curves, keys, tables = self._curves, self._curve_keys(), []
         (definition,) = class_metrics([metric])
+        request = request._replace(default=_FOR_A_THRESHOLD)
         if confidence is not None:
             confidence = require_between("confidence", confidence, 0.5, 1)
         with self._running():
@@ -150,7 +158,7 @@ class Sweep(Evaluation):
                 by = {f"by_{name}" if name in answer else name: key for name, key in by.items()}
                 tables.append(pa.table(by | {name: [value] for name, value in answer.items()}))
         table = pa.concat_tables(tables, promote_options="permissive")
-        meaning = threshold_meaning(request.level, isinstance(request.interval, Bootstrap))
+        meaning = threshold_meaning(request.level, request.interval is not None)
         binned = any(ranking.binned for ranking in curves.rankings.values())
         advice = [constraint_meaning(confidence)] if subject_to else []
         return Record(table, self._title, [meaning, *advice, *[BINNED_THRESHOLDS] * binned])
@@ -174,8 +182,10 @@ class Sweep(Evaluation):
         """
         require_choice("curve", curve, ("roc", "pr"))
         request = self._request(interval, level)
+        points = require_whole("points", points, 2)
         with self._running():
-            table = self._curves.bands(curve, require_whole("points", points, 2), request)
+            self._curves.require_room_for_bands(points, request)
+            table = self._curves.bands(curve, np.arange(points) / (points - 1), request)
         meaning = self._context.meaning(request.level, "each point's true value")
         return Result(table, self._title, [meaning])
 
@@ -199,8 +209,13 @@ class Sweep(Evaluation):
                 values = self._curves.metrics(definitions, _PLOTTED_POINTS)
             return plot_against_threshold(values, keys, ax)
         banded = isinstance(self._curves.request.interval, Bootstrap) if bands is None else bands
-        shading = self.bands(kind).to_arrow() if banded and kind != "gain" else None
-        return plot_curve(kind, self.thinned(_PLOTTED_POINTS).to_arrow(), shading, keys, ax)
+        points, shading = self.thinned(_PLOTTED_POINTS).to_arrow(), None
+        if banded and kind != "gain":
+            with self._running():
+                grid = grid_for_bands(kind, points)
+                self._curves.require_room_for_bands(len(grid), self._curves.request)
+                shading = self._curves.bands(kind, grid, self._curves.request)
+        return plot_curve(kind, points, shading, keys, ax)
 
     def _view(self, most: int) -> View:
         if len(self) <= most:

@@ -48,6 +48,7 @@ class _Statistics(NamedTuple):
     corrected_spread: Array
     mean_std_error: Array
     coverage: Array
+    no_interval: Array
 
 
 def subsample(
@@ -183,13 +184,23 @@ def _statistics(draws: Estimates, full_value: Array, left_out: Array, replace: b
     mean_square = _mean((shifted - _mean(shifted, defined)[..., None]) ** 2, defined)
     spread = np.sqrt(mean_square * repeats / (repeats - 1))
     # Draws without replacement vary less than fresh samples, by the finite population correction.
-    corrected = spread if replace else np.where(left_out > 0, spread / np.sqrt(left_out), np.nan)
-    target = full_value[..., None]
+    shrinkage = np.array(1.0) if replace else np.where(left_out > 0, np.sqrt(left_out), np.nan)
+    # So the full value is moved as far from each draw as the truth would be from a fresh sample.
+    target = value + (full_value[..., None] - value) / shrinkage[..., None]
     rounding = 1e-12 * np.abs(target)
     covers = (lower <= target + rounding) & (target - rounding <= upper)
-    coverage = _mean(covers, ~np.isnan(lower + target))
-    mean, mean_std_error = _mean(value, defined), _mean(std_error, ~np.isnan(std_error))
-    return _Statistics(repeats, full_value, mean, spread, corrected, mean_std_error, coverage)
+    no_interval = np.isnan(lower)
+    is_known = ~no_interval.all(axis=-1) & ~np.isnan(full_value + shrinkage)
+    return _Statistics(
+        repeats=repeats,
+        full_value=full_value,
+        mean=_mean(value, defined),
+        spread=spread,
+        corrected_spread=spread / shrinkage,
+        mean_std_error=_mean(std_error, ~np.isnan(std_error)),
+        coverage=np.where(is_known, covers.mean(axis=-1), np.nan),
+        no_interval=no_interval.sum(axis=-1),
+    )
 
 
 def _summary(

@@ -52,3 +52,15 @@ def test_the_keys_say_which_number_it_is():
 def test_slices_and_ranks_are_named_and_not_numbered():
     assert "g=1/a/roc_auc.lower" in fe.slices(ROWS, **TWO, by="g").to_dict()
     assert "b/roc_auc" in fe.leaderboard(ROWS, **TWO).to_dict()
+
+
+def test_a_report_gives_its_further_columns():
+    for result, key, names in [
+        (fe.compare(ROWS, **TWO), "b/a/roc_auc", ["p_value", "p_adjusted"]),
+        (fe.drift(ROWS, **ONE, every=100), "1/a/roc_auc", ["change", "change_upper", "p_value"]),
+        (fe.slices(ROWS, **ONE, by="g"), "g=2/a/roc_auc", ["gap", "gap_lower"]),
+        (fe.leaderboard(ROWS, **TWO), "b/roc_auc", ["rank", "rank_upper", "tied_for_best"]),
+    ]:
+        flat = result.to_dict()
+        (row,) = (row for row in result if row.value == flat[key])
+        assert [flat[f"{key}.{name}"] for name in names] == [getattr(row, name) for name in names]

@@ -72,16 +72,30 @@ def test_the_default_study_and_its_summary():
     draws, summary = study.to_pandas(), study.summary.to_pandas()
     assert (len(draws), summary["size"].tolist()) == (2000, list(range(50, 1001, 50)))
     full = fe.evaluate(**columns("numbers", 1000))["mse"]
-    held = (draws["lower"] <= full.value) & (full.value <= draws["upper"])
-    assert_close(summary["coverage"], held.groupby(draws["size"]).mean())
+    shrunk = np.sqrt(1 - draws["size"] / 1000)
+    lower, upper = ((draws[end] - draws["value"]) * shrunk for end in ("lower", "upper"))
+    held = (full.value - draws["value"]).between(lower, upper).groupby(draws["size"]).mean()
+    assert_close(summary["coverage"][:-1], held.to_numpy()[:-1])
+    assert summary["coverage"][:-1].between(0.88, 0.99).all()
     last = summary.iloc[-1]
     assert (last["spread"], last["mean"], last["mean_std_error"]) == (
         0,
         pytest.approx(full.value),
         pytest.approx(full.std_error),
     )
-    assert np.isnan(last["corrected_spread"])
+    assert last[["corrected_spread", "coverage"]].isna().all()
     assert "corrected_spread" in str(study)
+
+
+def test_draws_without_an_interval_count_against_coverage():
+    rng, y = np.random.default_rng(0), np.arange(2000) < 40
+    rows = {"y_true": y, "y_score": rng.normal(size=2000) + y, "metrics": "roc_auc", "sizes": 50}
+    study = fe.subsample(**rows, replace=True)
+    draws, (summary,) = study.to_pandas(), study.summary.to_arrow().to_pylist()
+    assert summary["no_interval"] == draws["lower"].isna().sum() > 20
+    held = (draws["lower"] <= summary["full_value"]) & (summary["full_value"] <= draws["upper"])
+    assert summary["coverage"] == held.sum() / 100
+    assert fe.subsample(**rows, interval=None).summary.to_pandas()["coverage"].isna().all()
 
 
 @pytest.mark.parametrize("kind", KINDS)

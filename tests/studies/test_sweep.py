@@ -80,22 +80,63 @@ GOALS = {
 )
 def test_best_equals_a_brute_force_search(goal, rows, least):
     y, score, count = np.array(rows).T
-    merits = {}
+    merits, counts = {}, {}
     for threshold in [np.inf, *np.unique(score)[::-1]]:
         tn, fp, fn, tp = np.bincount(2 * y + (score >= threshold), count, 4)
         with np.errstate(all="ignore"):
             if np.isfinite(merit := GOALS[goal](tp, fp, fn, tn)) and (
                 not least or tp / (tp + fp) >= least
             ):
-                merits[threshold] = round(merit, 10)
+                merits[threshold], counts[threshold] = round(merit, 10), (tp, fp)
     sweep, rule = fe.sweep(y_true=y, y_score=score, count=count), least and f"precision >= {least}"
     if not merits:
         with pytest.raises(fe.InputError, match="threshold"):
             sweep.best(goal, subject_to=rule)
         return
     best = sweep.best(goal, subject_to=rule)
-    assert best.threshold == max(merits, key=merits.get)
+    tied = {t: counts[t] for t, merit in merits.items() if merit == max(merits.values())}
+    unbeaten = {
+        t: tp / (tp + fp) if least else 0
+        for t, (tp, fp) in tied.items()
+        if not any(tied[u][0] >= tp and tied[u][1] <= fp for u in tied if u != t)
+    }
+    assert best.threshold == max(unbeaten, key=unbeaten.get)
     assert best.value == pytest.approx(next(iter(sweep.at(best.threshold, goal))).value)
+
+
+def test_of_equals_it_takes_the_one_that_loses_nothing():
+    y = np.array([1, 1, 0, 1, 1, 0, 0, 0])  # a precision of 2/3 at three rows, and at six
+    sweep = fe.sweep(y_true=y, y_score=[9, 9, 9, 5, 5, 5, 1, 1])
+    assert sweep.best("precision", subject_to="recall >= 0.2").threshold == 5
+    assert sweep.best("precision", subject_to="fpr <= 0.6").threshold == 9
+    untied = fe.sweep(y_true=y, y_score=-np.arange(8))
+    assert untied.best("precision").threshold == untied.best("specificity").threshold == -1
+    assert untied.best("precision", subject_to="recall <= 0.9").threshold == -1
+
+
+@pytest.mark.parametrize("rule", [None, "precision >= 0.55"])
+@pytest.mark.parametrize(("goal", "sign"), [("f1", 1), ("cost(fp=1, fn=2)", -1)])
+def test_the_correction_is_made_by_default_and_never_flatters(goal, sign, rule):
+    sweep = fe.sweep(**columns("scores"), cluster=np.arange(120) // 10)
+    default = sweep.best(goal, rule)
+    assert sign * default.corrected_value < sign * default.value
+    assert default.threshold_lower <= default.threshold <= default.threshold_upper
+    for seed in range(10):
+        best = sweep.best(goal, rule, interval=fe.Bootstrap(4, seed=seed))
+        assert sign * best.corrected_value <= sign * best.value
+    assert "corrected_value" not in sweep.best(goal, rule, interval=None).to_arrow().column_names
+
+
+@pytest.mark.slow
+def test_the_corrected_value_is_what_new_rows_give():
+    rng, y, errors = np.random.default_rng(0), np.arange(100) % 2, []
+    for _ in range(300):
+        best = fe.sweep(y_true=y, y_score=y + rng.normal(size=100)).best("accuracy")
+        truth = (stats.norm.cdf(best.threshold) + stats.norm.sf(best.threshold - 1)) / 2
+        errors.append([best.value - truth, best.corrected_value - truth])
+    plain, corrected = np.mean(errors, axis=0)
+    assert plain > 0.03
+    assert abs(corrected) < plain / 2
 
 
 @pytest.mark.parametrize("prevalence", [0.02, 0.5, 0.9])
@@ -164,9 +205,9 @@ def test_bands_and_optimism_equal_a_naive_bootstrap_of_the_same_draws(scheme):
 
     original, resampled = f1(WEIGHT), np.array([f1(w) for w in drawn])
     chosen, best = resampled.round(12).argmax(axis=1), sweep.best("f1")
-    assert best.corrected_value == pytest.approx(
-        original.max() - np.mean(resampled.max(axis=1) - original[chosen])
-    )
+    gained_there = resampled.max(axis=1) - resampled[:, original.argmax()]
+    lost_here = original.max() - original[chosen]
+    assert best.corrected_value == pytest.approx(original.max() - np.mean(gained_there + lost_here))
     assert [best.threshold_lower, best.threshold_upper] == np.sort(thresholds[chosen])[
         [1, 77]
     ].tolist()

@@ -6,9 +6,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fastevals._types import Array
 from fastevals.results.plots import style
+from fastevals.results.rounding import percent
 
 _MARGIN = 0.02
+_GEOMETRIC_STEPS = 40
+_LONGEST_STRAIGHT_STEP, _STEPS_IN_A_TIE = 0.005, 33
+_BAND_COLUMNS = {"roc": ("fpr", "tpr"), "pr": ("recall", "precision")}
 _AXES = {
     "roc": ("False positive rate", "True positive rate"),
     "pr": ("Recall", "Precision"),
@@ -16,28 +21,64 @@ _AXES = {
 }
 
 
+def grid_for_bands(kind: str, points: pa.Table) -> Array:
+    """Even steps, and geometric ones from the first row on, where a curve moves fastest."""
+    x = points["fpr" if kind == "roc" else "tpr"].to_numpy()
+    first = x.min(where=x > 0, initial=0.01)
+    return np.union1d(np.linspace(0, 1, 101), np.geomspace(first, 0.05, _GEOMETRIC_STEPS))
+
+
 def plot_curve(
     kind: str, points: pa.Table, bands: pa.Table | None, keys: Sequence[str], ax: Any
 ) -> Any:
     ax, legend = style.axes(ax, 5.6, 5.0), []
+    shadings = [] if bands is None else list(style.series(bands, keys))
     for index, name, curve in style.series(points, keys):
-        flagged = curve["tp"] + curve["fp"]
-        x, y = {
-            "roc": (curve["fpr"], curve["tpr"]),
-            "pr": (curve["tpr"], curve["precision"]),
-            "gain": (flagged / flagged[-1], curve["tpr"]),
-        }[kind]
+        x, y = _path(kind, curve)
         (drawn,) = ax.plot(x, y, **style.line(index))
         legend.append((drawn, name))
         if kind == "pr":  # with every row flagged, precision is that of chance
             ax.axhline(curve["precision"][-1], **style.GUIDE)
+        if shadings:
+            style.shade(ax, *_band_along(kind, x, y, shadings[index].columns), index)
     if bands is not None:
-        for index, _, band in style.series(bands, keys):
-            style.shade(ax, band["fpr" if kind == "roc" else "recall"], band, index)
+        level = percent(bands["level"][0].as_py())
+        ax.set_title(f"Shaded: a {level} interval at each point", fontsize="medium")
     if kind != "pr":
         ax.plot([0, 1], [0, 1], **style.GUIDE)
     ax.set(xlim=(-_MARGIN, 1 + _MARGIN), ylim=(-_MARGIN, 1 + _MARGIN))
     return style.finish(ax, *_AXES[kind], legend)
+
+
+def _path(kind: str, curve: dict[str, Array]) -> tuple[Array, Array]:
+    tp, fp = curve["tp"], curve["fp"]
+    if kind == "roc":
+        return curve["fpr"], curve["tpr"]
+    if kind == "gain":
+        return (tp + fp) / (tp + fp)[-1], curve["tpr"]
+    # Among tied scores the counts grow in a straight line, and precision does not.
+    points = np.arange(len(tp))
+    long = np.flatnonzero(np.diff(curve["tpr"]) > _LONGEST_STRAIGHT_STEP)
+    places = np.union1d(points, long[:, None] + np.linspace(0, 1, _STEPS_IN_A_TIE) ** 2)
+    tp, fp, recall = (np.interp(places, points, column) for column in (tp, fp, curve["tpr"]))
+    with np.errstate(invalid="ignore"):
+        return recall, tp / (tp + fp)
+
+
+def _band_along(
+    kind: str, x: Array, y: Array, band: dict[str, Array]
+) -> tuple[Array, dict[str, Array]]:
+    """The band at the curve's points too, since between its own it must still hold the curve."""
+    grid, value = (band[name] for name in _BAND_COLUMNS[kind])
+    along, heights = np.append(grid, x), np.append(value, y)
+    lower = np.minimum(np.interp(along, grid, band["lower"]), heights)
+    upper = np.maximum(np.interp(along, grid, band["upper"]), heights)
+    # Where the curve rises or falls at one place, the band takes in the whole step.
+    places, place = np.unique(along, return_inverse=True)
+    ends = {"lower": np.full(len(places), np.nan), "upper": np.full(len(places), np.nan)}
+    np.fmin.at(ends["lower"], place, lower)
+    np.fmax.at(ends["upper"], place, upper)
+    return places, ends
 
 
 def plot_against_threshold(points: pa.Table, keys: Sequence[str], ax: Any) -> Any:
