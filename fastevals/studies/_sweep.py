@@ -33,7 +33,7 @@ from fastevals.studies._tidy import EstimateRows, report_in, report_keys
 
 INHERITED: Any = "as for the sweep"
 _NO_STRATA = "A pickled sweep has no columns to take new strata from. Give them to fe.sweep."
-_FOR_A_THRESHOLD = Bootstrap(512)
+_FOR_A_THRESHOLD = Bootstrap(200)
 _PLOTTED_POINTS = 1500
 _PRINTED_POINTS = 20
 
