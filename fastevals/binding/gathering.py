@@ -11,6 +11,7 @@ from fastevals._errors import InputError, listing
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import warn_of_lookalikes
+from fastevals.columns.arrays import is_text
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked, ranked_together
 from fastevals.columns.matrix import Matrix
@@ -54,6 +55,9 @@ class Gathering:
         )
         heads = None if runs is None else runs[:-1]
         items, keys = ranked_together([column.at(heads).encoded for column in under(noun)])
+        for values in keys:
+            plural = "queries" if noun == "query" else "items"
+            warn_of_lookalikes(_maybe_alike(values), plural, "Spell each one way.")
         if not under("model"):
             return cls(noun, items, keys, [], None, runs)
         for keyword in MODEL_KEYWORDS:
@@ -122,14 +126,14 @@ class Gathering:
         )
 
     @lazy
-    def _example_rows(self) -> Array:
+    def first_rows(self) -> Array:
         examples = np.empty(len(self), np.uint32)
         examples[self.item_of_row[::-1]] = np.arange(len(self.item_of_row), dtype=np.uint32)[::-1]
         return examples
 
     def per_item(self, of_rows: OfRows, items: Array) -> OfRows:
         """The one value that each of these items has in all its rows."""
-        counterparts = take(self._example_rows, self.item_of_row)
+        counterparts = take(self.first_rows, self.item_of_row)
         if len(rows := np.flatnonzero(of_rows.differs_from(counterparts))):
             items = np.unique(self.item_of_row[rows])
             raise InputError(
@@ -137,4 +141,32 @@ class Gathering:
                 f"{self.noun}: {self.named(items)}. The {self.noun} is the unit, so give all its "
                 f"rows one value, or name this column as a part of {self.noun} too."
             )
-        return of_rows.at(self._example_rows[items])  # type: ignore[return-value]
+        return of_rows.at(self.first_rows[items])  # type: ignore[return-value]
+
+
+def require_every_model(columns: Mapping[Slot, Column | Matrix], incomplete: Array) -> None:
+    """A model with no complete row would vanish from the results."""
+    if not isinstance(models := columns.get(Slot("model")), Column):
+        return
+    codes, names = ranked(models.encoded)
+    is_lost = np.bincount(codes[~incomplete], minlength=len(names)) == 0
+    if lost := names.filter(is_lost).drop_null().to_pylist():
+        raise InputError(
+            f'Every row of {listing(lost)} in {models.name} has a missing value, so missing="drop" '
+            "leaves nothing of it. Fill those rows in, or take them out of the table."
+        )
+
+
+def _maybe_alike(keys: pa.Array) -> list[str]:
+    """The few among millions of keys that are equal to another, but for case or Unicode form."""
+    import pyarrow.compute as pc
+
+    if not is_text(keys.type):
+        return []
+    keys = keys.cast(pa.string())
+    if pc.all(pc.string_is_ascii(keys)).as_py() and pc.ascii_lower(keys).equals(keys):
+        return []
+    distinct = keys.unique().drop_null()
+    folded = pc.utf8_lower(pc.utf8_normalize(distinct, "NFKD"))
+    codes = folded.dictionary_encode().indices.to_numpy()
+    return list(distinct.filter(np.bincount(codes)[codes] > 1).to_pylist())

@@ -22,6 +22,9 @@ from fastevals.kernels.ranking.lists import (
     place_relevant,
 )
 
+# For the grade of a row that was not judged, and the score of one that was not retrieved.
+_STAND_INS = {"y_true": 0.0, "y_score": -np.inf}
+
 
 @dataclass(frozen=True, eq=False)
 class RankedLists:
@@ -59,6 +62,65 @@ def doubt_missing_scores(columns: Mapping[Slot, Column | Matrix], drops: bool) -
             f"{scores.name} is missing in {np.count_nonzero(missing):,} rows, which are dropped "
             f"from every model's lists. That can make a model look better than it is. {fix}"
         )
+
+
+def completed_lists(
+    columns: Mapping[Slot, Column | Matrix], drops: bool
+) -> tuple[dict[Slot, Column | Matrix], Array | None]:
+    """The columns with their gaps filled, and the rows to drop, which are always whole lists.
+
+    To take one row out of a list would lift those below it. So, as in trec_eval, a row with no
+    grade keeps its place and is not relevant, and a row with no score was not retrieved.
+    """
+    if not drops:
+        _require_grades_and_scores(columns)
+        return dict(columns), None
+    gaps = {slot: rows for slot, c in columns.items() if (rows := c.missing_rows()) is not None}
+    if not gaps:
+        return dict(columns), None
+    query_of_row, list_of_row = _codes(columns, "query"), _codes(columns, "query", "model")
+    filled, dropped = dict(columns), np.zeros(len(query_of_row), bool)
+    for slot, missing in gaps.items():
+        if slot.keyword in _STAND_INS and isinstance(column := columns[slot], Column):
+            if missing.all():
+                column.refuse(missing, "missing values (null or NaN)", "Check the column.")
+            dropped |= ~_in_any_row(~missing, list_of_row)
+            filled[slot] = _filled(column, missing, _STAND_INS[slot.keyword])
+        else:
+            dropped |= _in_any_row(missing, query_of_row)
+    return filled, dropped if dropped.any() else None
+
+
+def _require_grades_and_scores(columns: Mapping[Slot, Column | Matrix]) -> None:
+    for slot, column in columns.items():
+        if slot.keyword not in _STAND_INS or not isinstance(column, Column):
+            continue
+        is_whole = column.is_float and not np.isnan(column.extent.low)
+        if not is_whole and (missing := column.missing_rows()) is not None:
+            column.refuse(
+                missing,
+                "missing values (null or NaN)",
+                "Give a grade of 0 to a row that was not judged, and a score of -inf to one that "
+                'was not retrieved. missing="drop" does both.',
+            )
+
+
+def _codes(columns: Mapping[Slot, Column | Matrix], *keywords: str) -> Array:
+    keys = [c for slot, c in columns.items() if slot.keyword in keywords and isinstance(c, Column)]
+    return ranked_together([column.encoded for column in keys])[0]
+
+
+def _in_any_row(marked: Array, codes: Array) -> Array:
+    """For each row, whether any that has its code is marked."""
+    return np.asarray(np.bincount(codes, marked)[codes] > 0)
+
+
+def _filled(column: Column, missing: Array, stand_in: float) -> Column:
+    present = column.at(np.flatnonzero(~missing))
+    present.require_exact_as_float()
+    values = np.full(len(column), stand_in)
+    values[~missing] = present.numbers
+    return Column(column.name, values, column.origins)
 
 
 def lists_in(gathering: Gathering) -> Grouped:

@@ -3,6 +3,7 @@
 from datetime import date, datetime, timedelta
 from itertools import compress, repeat
 from typing import Any, TypeAlias
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,12 @@ import pyarrow as pa
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.columns.decimals import plainest
-from fastevals.columns.pandas_types import periods_or_intervals
+from fastevals.columns.pandas_types import (
+    as_printed,
+    first_object,
+    is_missing,
+    periods_or_intervals,
+)
 from fastevals.columns.tensors import is_tensor, untensored, without_tensors
 from fastevals.columns.to_arrow import is_number_array, numbers_array
 from fastevals.runtime.blocks import offsets_of, over_segments
@@ -26,6 +32,8 @@ _CONVERSION_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
 # NumPy's units of time that Arrow lacks, and what stands in for each.
 _ARROW_TIME_TYPES = {"Y": "M8[D]", "M": "M8[D]", "W": "M8[D]", "h": "M8[s]", "m": "M8[s]"}
 _USUAL_TYPES = frozenset(map(np.dtype, (bool, np.int64, np.float32, np.float64)))
+_NUMBERS = (int, float, np.number, np.bool_)
+_HEX_OF_BYTE = np.frombuffer(bytes(range(256)).hex().encode(), np.uint16)
 _KINDS_OF_TIME = (datetime, date, timedelta)  # in this order, since a datetime is also a date
 
 
@@ -37,6 +45,11 @@ def is_text(kind: pa.DataType) -> bool:
 
 def is_string(values: Values) -> bool:
     return not isinstance(values, np.ndarray) and is_text(values.type)
+
+
+def is_ordered(values: Values) -> bool:
+    """Whether these are categories of text with a declared order."""
+    return is_string(values) and pa.types.is_dictionary(values.type) and values.type.ordered
 
 
 def as_values(source: Any, name: str) -> Values:
@@ -90,7 +103,7 @@ def _from_anything(source: Any, name: str) -> Values:
     if type(source) is np.ndarray and source.ndim and is_number_array(source):
         return _from_numpy(source, name)
     if (labelled := periods_or_intervals(source)) is not None:
-        return _from_anything(labelled.astype("string"), name)  # as they print
+        return _from_arrow(as_printed(labelled), name)
     source = without_tensors(source)
     dtype = getattr(source, "dtype", None)
     if hasattr(dtype, "fill_value"):  # a sparse column of pandas, which Arrow refuses
@@ -102,6 +115,10 @@ def _from_anything(source: Any, name: str) -> Values:
     if isinstance(source, list | tuple | range):
         return _from_objects(source, name)
     if not isinstance(dtype, np.dtype):  # NumPy would lose its nulls or its categories
+        if str(dtype) == "Object":  # Polars would export the objects' addresses
+            return _from_objects(source.to_list(), name)
+        if hasattr(dtype, "categories") and hasattr(dtype, "ordered"):
+            return _from_arrow(pa.array(source), name)
         if hasattr(source, "__arrow_c_stream__"):
             return _from_arrow(pa.chunked_array(source), name)
         if hasattr(source, "__arrow_c_array__") or hasattr(source, "__arrow_array__"):
@@ -138,6 +155,10 @@ def _has_inner_zeros(strings: Array) -> bool:
 
 
 def _from_objects(objects: Any, name: str) -> Values:
+    if isinstance(first := first_object(objects), UUID):
+        objects = [None if is_missing(value) else str(value) for value in objects]
+    elif isinstance(first, _NUMBERS):
+        objects = _promoted(objects)
     try:
         array = pa.array(objects, from_pandas=True)  # which reads NaN as null
     except _CONVERSION_ERRORS as error:
@@ -155,6 +176,16 @@ def _from_objects(objects: Any, name: str) -> Values:
         present = compress(objects, array.is_valid().to_numpy(zero_copy_only=False))
         _require_one_kind_of_time(list(present), name)
     return _from_arrow(array, name)
+
+
+def _promoted(numbers: Any) -> Any:
+    """Beside integers, Arrow cuts the fraction off a float16, and refuses Python's booleans."""
+    types = set(map(type, numbers))
+    if np.float16 in types and len(types) > 1:
+        return [float(number) if type(number) is np.float16 else number for number in numbers]
+    if bool in types and any(issubclass(each, int | np.integer) for each in types - {bool}):
+        return [int(number) if type(number) is bool else number for number in numbers]
+    return numbers
 
 
 def _require_one_kind_of_time(times: list[Any], name: str) -> None:
@@ -207,6 +238,8 @@ def unwrapped(column: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
     kind = column.type
     if isinstance(kind, pa.BaseExtensionType):
         storage = pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type)
+        if kind.extension_name == "arrow.uuid":
+            return pa.chunked_array(list(map(_uuids_as_text, storage.chunks)), pa.large_string())
         is_boolean = kind.extension_name == "arrow.bool8"
         return storage.cast(pa.bool_()) if is_boolean else unwrapped(storage)
     if pa.types.is_run_end_encoded(kind):
@@ -214,6 +247,16 @@ def unwrapped(column: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
 
         return unwrapped(pc.run_end_decode(column))
     return column
+
+
+def _uuids_as_text(uuids: pa.FixedSizeBinaryArray) -> pa.Array:
+    """As they print, and as text files and Spark hold them."""
+    stored = np.frombuffer(uuids.buffers()[1] or b"", np.uint8, 16 * len(uuids), 16 * uuids.offset)
+    digits = _HEX_OF_BYTE[stored].view(np.uint8).reshape(-1, 32)
+    text = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1).ravel()
+    is_valid = np.packbits(uuids.is_valid().to_numpy(zero_copy_only=False), bitorder="little")
+    buffers = [pa.py_buffer(is_valid), pa.py_buffer(text)]
+    return pa.Array.from_buffers(pa.binary(36), len(uuids), buffers).cast(pa.large_string())
 
 
 def _one_column(array: Any, name: str) -> Any:

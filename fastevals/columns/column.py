@@ -10,11 +10,12 @@ import pyarrow as pa
 from fastevals._errors import BadRows, InputError
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.columns.arrays import Values, is_text, missing_rows, select
+from fastevals.columns.arrays import Values, is_ordered, is_text, missing_rows, select
 from fastevals.columns.decimals import exact_numbers, is_decimal, nearest_floats
 from fastevals.columns.encoding import Encoded, encode
 from fastevals.kernels.coding.keys import Extent, extent
 
+_FIRST_DAY, _END_OF_LAST_DAY = np.datetime64("0001-01-01"), np.datetime64("10000-01-01")
 TO_PROBABILITIES = (
     "Convert them first: logits need a sigmoid or a softmax. With a column per class, pass them "
     "as y_logits."
@@ -93,6 +94,27 @@ class Column:
             self.refuse(
                 np.isinf(self.values), "infinite values", "Only finite numbers can be used."
             )
+
+    def require_nameable(self) -> None:
+        """Arrow's dates reach further than Python's, as DuckDB's 'infinity' does."""
+        kind = None if isinstance(self.values, np.ndarray) else self.values.type
+        if kind is None or not (pa.types.is_date(kind) or pa.types.is_timestamp(kind)):
+            return
+        times = self.values.to_numpy()
+        if np.datetime_data(times.dtype)[0] == "ns":  # which spans only the years 1677 to 2262
+            return
+        if (is_beyond := (times < _FIRST_DAY) | (times >= _END_OF_LAST_DAY)).any():
+            replace(self, values=pa.chunked_array([times.astype(str)])).refuse(
+                is_beyond,
+                "dates outside the years 1 to 9999, such as a database's 'infinity',",
+                "Make those null, which is a group of its own, or convert the column to text.",
+            )
+
+    @property
+    def declared_order(self) -> list[str] | None:
+        """All the categories, used or not, if they are ordered."""
+        declared = self.encoded.declared if is_ordered(self.values) else None
+        return None if declared is None else list(declared.to_pylist())
 
     @lazy
     def is_binary(self) -> bool:

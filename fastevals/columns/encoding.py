@@ -16,11 +16,15 @@ _LEAST_CHUNK_ROWS = 4096
 
 
 class Encoded(NamedTuple):
-    """Rows with the code `used[k]` hold `values[k]`. `values` is a NumPy or an Arrow array."""
+    """Rows with the code `used[k]` hold `values[k]`. `values` is a NumPy or an Arrow array.
+
+    `declared` has all the categories, if they are ordered. The values are then in that order.
+    """
 
     codes: Array
     used: Array
     values: Any
+    declared: pa.Array | None = None
 
     def recoded(self, new_codes: Any, size: int) -> Array:
         """The rows with `values[k]` coded as `new_codes[k]`, which is less than `size`."""
@@ -111,18 +115,28 @@ def _string_buffers(chunk: pa.Array) -> tuple[Array, Array]:
 def _encode_categories(column: pa.ChunkedArray) -> Encoded:
     """A dictionary may repeat a value or leave one unused, so its entries are encoded in turn."""
     whole = column.cast(pa.dictionary(pa.uint32(), pa.string())).combine_chunks()
-    entries = encode(pa.chunked_array([whole.dictionary, pa.nulls(1, pa.string())]))
+    entries = _encode_by_hashing(pa.chunked_array([whole.dictionary, pa.nulls(1, pa.string())]))
     null_entry = len(whole.dictionary)
     codes = take(entries.codes, whole.indices.fill_null(null_entry).to_numpy())
     is_used = np.zeros(len(entries.used), bool)
     is_used[codes] = True
-    return Encoded(codes, np.flatnonzero(is_used), entries.values.filter(is_used))
+    used = np.flatnonzero(is_used)
+    # Entries are coded in the order in which they first occur, and null comes last.
+    declared = entries.values.drop_null() if column.type.ordered else None
+    return Encoded(codes, used, entries.values.filter(is_used), declared)
 
 
 def ranked(encoded: Encoded) -> tuple[Array, pa.Array]:
-    """Each row's rank among the distinct values, and those in order, with null last."""
+    """Each row's rank among the distinct values, and those in order: declared, or else sorted.
+
+    Null comes last. Ordered categories stay such, so that they are ranked alike once merged.
+    """
     import pyarrow.compute as pc
 
+    if encoded.declared is not None:
+        places = pc.index_in(encoded.values, encoded.declared)
+        categories = pa.DictionaryArray.from_arrays(places, encoded.declared, ordered=True)
+        return encoded.recoded(np.arange(len(places)), len(places)), categories
     values = as_arrow(encoded.values) if isinstance(encoded.values, np.ndarray) else encoded.values
     order = pc.sort_indices(values).to_numpy()
     ranks = np.empty(len(order), np.int64)

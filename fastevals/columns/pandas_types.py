@@ -30,7 +30,10 @@ def with_pandas_type(column: Any, field: pa.Field) -> Any:
 def periods_or_intervals(source: Any) -> Any:
     """As pandas holds them, or None if the column has other values."""
     if isinstance(source, pa.Array | pa.ChunkedArray):
-        if getattr(source.type, "extension_name", None) not in _EXTENSIONS:
+        if pa.types.is_dictionary(source.type) and _is_of_pandas(source.type.value_type):
+            whole = source.combine_chunks() if isinstance(source, pa.ChunkedArray) else source
+            source = whole.dictionary_decode()
+        if not _is_of_pandas(source.type):
             return None
         column = source if len(source) else pa.nulls(0, source.type)  # pandas needs a chunk
         return source.type.to_pandas_dtype().__from_arrow__(column)
@@ -44,6 +47,18 @@ def periods_or_intervals(source: Any) -> Any:
     return None
 
 
+def as_printed(labelled: Any) -> pa.DictionaryArray:
+    """Periods or intervals as ordered categories, since their names do not sort as they do."""
+    import pandas as pd
+
+    categorical = pd.Categorical(labelled)
+    if not categorical.ordered:
+        categorical = categorical.reorder_categories(categorical.categories.sort_values())
+    names = pa.array(categorical.categories.astype("string"), pa.large_string())
+    codes = pa.array(categorical.codes, mask=categorical.codes < 0)
+    return pa.DictionaryArray.from_arrays(codes, names.cast(pa.string()), ordered=True)
+
+
 def with_periods_as_starts(source: Any) -> Any:
     """A column of periods as the times at which they start. Any other stays as it is."""
     periods = periods_or_intervals(source)
@@ -51,6 +66,10 @@ def with_periods_as_starts(source: Any) -> Any:
         return source
     periods = periods.astype(element)
     return getattr(periods, "array", periods).to_timestamp().to_numpy()
+
+
+def _is_of_pandas(kind: pa.DataType) -> bool:
+    return getattr(kind, "extension_name", None) in _EXTENSIONS
 
 
 def _element_type(source: Any) -> Any:

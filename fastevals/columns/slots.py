@@ -89,6 +89,8 @@ def _output_slots(
     """Those of the targets and of the predictions. A matrix stays whole, with no label."""
 
     def by_label(whole: Slot, given: Any, labels: list[Any]) -> dict[Slot, Any]:
+        if hasattr(given, "tocsr"):  # SciPy's DOK format is a dict too
+            return {whole: given}
         names = getattr(given, "column_names", None) or getattr(given, "columns", None)
         if names is not None:
             given = {name: given[name] for name in names}
@@ -114,10 +116,13 @@ def _output_slots(
     targets = by_label(Slot("y_true"), keywords["y_true"], [])
     predictions: dict[Slot, Any] = {}
     labels = [slot.label for slot in targets if slot.label is not None]
+    listed = keywords["labels"] if _is_listed(keywords.get("labels")) else ()
     for keyword in ("y_pred", "y_score"):
         if (given := keywords.get(keyword)) is None:
             continue
-        is_by_model = isinstance(given, Mapping) and all(map(is_table, given.values()))
+        is_keyed = isinstance(given, Mapping) and not hasattr(given, "tocsr")
+        is_by_label = is_keyed and set(given) == set(labels or listed)  # each may be a pair
+        is_by_model = is_keyed and not is_by_label and all(map(is_table, given.values()))
         for model, table in given.items() if is_by_model else [(UNNAMED_MODEL, given)]:
             predictions |= by_label(Slot(keyword, str(model)), table, labels)
     return targets, predictions

@@ -60,8 +60,11 @@ def repeated_text(text: str, times: int) -> pa.Array:
 
 
 def table_of(columns: dict[str, Any]) -> pa.Table:
-    """Columns are Arrow's or NumPy's, or lists."""
-    arrays = [
-        numbers_array(column) if is_number_array(column) else column for column in columns.values()
-    ]
-    return pa.Table.from_arrays(arrays, list(columns))
+    """Columns are Arrow's or NumPy's, or lists. Ordered categories become plain text."""
+    return pa.Table.from_arrays(list(map(_plain, columns.values())), list(columns))
+
+
+def _plain(column: Any) -> Any:
+    if isinstance(column, pa.DictionaryArray) and column.type.ordered:
+        return column.dictionary_decode()
+    return numbers_array(column) if is_number_array(column) else column

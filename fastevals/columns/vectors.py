@@ -135,4 +135,6 @@ def _in_arrow(source: Any) -> pa.ChunkedArray | None:
     is_nested = any(word in dtype for word in ("list", "array", "struct", "extension"))
     if is_nested and hasattr(source, "__arrow_c_stream__"):
         return unwrapped(pa.chunked_array(source))
+    if is_nested and hasattr(getattr(source, "array", source), "__arrow_array__"):  # pandas 2.2
+        return unwrapped(pa.array(source))
     return None

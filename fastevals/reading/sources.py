@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -33,17 +34,18 @@ class Source:
         return {name: table[name] for name in names}
 
 
-def open_source(data: Any, wanted: list[str], encoding: str | None) -> Source:
-    """The `wanted` columns and the `encoding` matter only to text files."""
+def open_source(data: Any, wanted: list[str], options: Any) -> Source:
+    """The `wanted` columns and the `options` matter only to text files."""
     if paths := paths_of(data):
+        encoding = options.get("encoding") if isinstance(options, Mapping) else options
         files = Files(paths, wanted, encoding)
         return Source(files.names, files.read, files.untyped)
     if isinstance(data, Mapping):
         return Source(list(data), lambda _: data)
     if _is_frame(data):
         # As a stream, it would convert every column to Arrow, even those that cannot be.
-        return Source(list(data.columns), lambda _: data)
-    if hasattr(data, "__arrow_c_stream__"):
+        return Source([*data.columns, *_index_names(data)], partial(_columns_of_frame, data))
+    if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
         try:
             table = pa.table(data)
         except (pa.ArrowException, TypeError) as error:
@@ -82,6 +84,20 @@ def open_stream(data: Any, names: list[str]) -> pa.RecordBatchReader:
             ) from error
 
     return pa.RecordBatchReader.from_batches(pa.schema(map(reader.schema.field, names)), batches())
+
+
+def _index_names(frame: Any) -> list[str]:
+    """The named levels of a pandas index are columns too, unless a column has the name."""
+    levels = getattr(getattr(frame, "index", None), "names", ())
+    return [name for name in levels if isinstance(name, str) and name not in frame.columns]
+
+
+def _columns_of_frame(frame: Any, names: list[str]) -> dict[str, Any]:
+    levels = _index_names(frame)
+    return {
+        name: frame.index.get_level_values(name) if name in levels else frame[name]
+        for name in names
+    }
 
 
 def _is_frame(data: Any) -> bool:

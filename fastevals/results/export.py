@@ -27,10 +27,18 @@ def as_json(table: pa.Table) -> str:
     def safe(value: Any) -> Any:
         if isinstance(value, float) and not math.isfinite(value):
             return None if math.isnan(value) else str(value)
-        return value
+        return _spelled(value) if isinstance(value, bytes) else value
 
     rows = ({name: safe(value) for name, value in row.items()} for row in table.to_pylist())
     return "[" + ",\n ".join(json.dumps(row, ensure_ascii=False, default=str) for row in rows) + "]"
+
+
+def _spelled(key: bytes) -> str:
+    """Bytes that are not text, such as a digest, are written in hexadecimal."""
+    try:
+        return key.decode()
+    except UnicodeDecodeError:
+        return f"0x{key.hex()}"
 
 
 def _defused(column: Any) -> Any:
@@ -40,6 +48,8 @@ def _defused(column: Any) -> Any:
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if not any(word in str(kind) for word in ("string", "binary")):
         return column
+    if "binary" in str(kind):
+        column = pa.array([key if key is None else _spelled(key) for key in column.to_pylist()])
     column = column.cast(pa.string())
     risky = pc.and_not(
         pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _NUMBER)
@@ -70,7 +80,9 @@ def write_whole(path: str | os.PathLike[str], write: Callable[[Path], object]) -
             _replace(Path(os.path.realpath(target)), write)
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
-        raise InputError(f"Cannot write {path}: {reason}. Check the folder.") from error
+        raise InputError(
+            f"Cannot write {path}: {reason}. Check the file and its folder."
+        ) from error
 
 
 def is_stream(path: Path) -> bool:
@@ -93,7 +105,8 @@ def _send(stream: Path, write: Callable[[Path], object]) -> None:
 
 def _replace(file: Path, write: Callable[[Path], object]) -> None:
     try:
-        previous = file.stat()
+        with file.open("rb+") as existing:  # a rename would get past its write protection
+            previous = os.fstat(existing.fileno())
     except FileNotFoundError:
         previous = None
         file.parent.mkdir(parents=True, exist_ok=True)
