@@ -117,7 +117,7 @@ def _from_anything(source: Any, name: str) -> Values:
     if not isinstance(dtype, np.dtype):  # NumPy would lose its nulls or its categories
         if str(dtype) == "Object":  # Polars would export the objects' addresses
             return _from_objects(source.to_list(), name)
-        if hasattr(dtype, "categories") and hasattr(dtype, "ordered"):
+        if hasattr(source, "factorize") and np.ndim(source) == 1:  # any column of pandas
             return _from_arrow(pa.array(source), name)
         if hasattr(source, "__arrow_c_stream__"):
             return _from_arrow(pa.chunked_array(source), name)

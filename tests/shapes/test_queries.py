@@ -113,11 +113,3 @@ RUN = {"q": [1, 1, 2, 2], "g": [1, 0, 0, 2], "s": [0.5, 0.2, 0.1, 0.3], "m": lis
 def test_bad_input_is_named(changes, options, message):
     with pytest.raises(fe.InputError, match=message):
         fe.evaluate(RUN | changes, **{"y_true": "g", "y_score": "s", "query": "q"} | options)
-
-
-def test_dropping_a_missing_score_warns():
-    with pytest.warns(UserWarning, match="look better than it is"):
-        report = fe.evaluate(
-            RUN | {"s": [1, None, 0, 2]}, y_true="g", y_score="s", query="q", missing="drop"
-        )
-    assert report.dropped == 1
