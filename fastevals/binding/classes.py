@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ import pyarrow as pa
 from fastevals._errors import CHANGED, InputError, listing, warn
 from fastevals._lazy import lazy
 from fastevals._types import Array
+from fastevals.binding.codings import lookalikes
 from fastevals.columns.column import Column
 from fastevals.columns.to_arrow import numbers_array, text_array
 
@@ -26,12 +26,14 @@ class Classes:
     """`declared` means that the user listed the labels, so that averages include unseen ones.
 
     Classes `by_place` are a negative and a positive one, whose labels are only their names.
+    An `ignored` label is no class. It has a code only because a model can predict it, in error.
     """
 
     labels: tuple[Any, ...]
     positive: int | None
     declared: bool = False
     by_place: bool = False
+    ignored: frozenset[Any] = frozenset()
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -39,6 +41,11 @@ class Classes:
     @lazy
     def index(self) -> dict[Any, int]:
         return {label: code for code, label in enumerate(self.labels)}
+
+    @lazy
+    def real(self) -> Array:
+        """The codes of all but the ignored."""
+        return np.delete(np.arange(len(self)), [self.index[label] for label in self.ignored])
 
     def codes_of(self, column: Column) -> Array:
         codes = [self.index.get(value) for value in distinct(column)]
@@ -49,7 +56,7 @@ class Classes:
     def against_rest(self) -> "Classes":
         """The two classes that a threshold separates, the positive one last."""
         assert self.positive is not None
-        others = [label for code, label in enumerate(self.labels) if code != self.positive]
+        others = [self.labels[code] for code in self.real if code != self.positive]
         positive = self.labels[self.positive]
         if len(others) == 1:
             return Classes((others[0], positive), 1, self.declared, by_place=True)
@@ -81,6 +88,11 @@ def like(label: Any, example: Any) -> Any:
             if isinstance(parsed := json.loads(label.lower()), int | float):
                 return plain(parsed)
     return str(label)
+
+
+def as_typed(value: Any) -> Any:
+    """Text that spells a number is that number, since a file or a flag cannot tell them apart."""
+    return like(Spelled(value) if isinstance(value, str) else value, example=0)
 
 
 def all_like(labels: Iterable[Any], example: Any) -> list[Any]:
@@ -123,13 +135,9 @@ def _with_nulls(values: pa.Array, labels: Sequence[Any]) -> pa.Array:
 
 
 def warn_of_lookalikes(values: Iterable[Any], what: str, fix: str) -> None:
-    spellings: dict[str, list[str]] = {}
-    for value in values:
-        if isinstance(value, str):
-            spellings.setdefault(normalize("NFKC", value).casefold(), []).append(value)
-    if alike := [value for forms in spellings.values() if len(forms) > 1 for value in forms]:
+    if alike := lookalikes(values):
         warn(
-            f"The {what} {listing(alike)} differ only in letter case or in the form of a "
+            f"The {what} {listing(alike)} differ only in letter case, spacing or the form of a "
             f"character, and are counted apart. {fix}"
         )
 
@@ -139,7 +147,11 @@ def is_binary(labels: Iterable[Any]) -> bool:
 
 
 def classes_of(
-    seen: Sequence[tuple[str, Sequence[Any]]], labels: Any, positive: Any, expected: Sequence[Any]
+    seen: Sequence[tuple[str, Sequence[Any]]],
+    labels: Any,
+    positive: Any,
+    expected: Sequence[Any],
+    ignore: Sequence[Any] = (),
 ) -> Classes:
     """The classes, given the name and distinct values of the targets and of each prediction.
 
@@ -157,13 +169,29 @@ def classes_of(
     examples += [("y_proba's classes", label) for label in _one_of_each_type(expected)]
     _require_one_kind(examples)
     if declared:
-        return Classes(tuple(declared), _positive_code(declared, positive), declared=True)
+        predicted = _ignored_among({label for _, values in seen[1:] for label in values}, ignore)
+        listed = [*declared, *sorted(predicted.difference(declared))]
+        return _classes(listed, positive, ignore, declared=True)
 
     occurring = sorted(set().union(*(values for _, values in seen), expected))
     if positive is not None and len(occurring) == 1:
         occurring = sorted({*occurring, positive})  # rows of the other class only
     occurring = _completed(occurring, isinstance(example, bool))
-    return Classes(tuple(occurring), _positive_code(occurring, positive))
+    return _classes(occurring, positive, ignore, declared=False)
+
+
+def _classes(labels: list[Any], positive: Any, ignore: Sequence[Any], declared: bool) -> Classes:
+    ignored = _ignored_among(labels, ignore)
+    real = [label for label in labels if label not in ignored] if ignored else labels
+    positive = _positive_among(real, positive)
+    code = None if positive is None else labels.index(positive)
+    return Classes(tuple(labels), code, declared, ignored=ignored)
+
+
+def _ignored_among(labels: Iterable[Any], ignore: Sequence[Any]) -> frozenset[Any]:
+    if not ignore:
+        return frozenset()
+    return frozenset(k for k in labels if (as_typed(k) if isinstance(k, str) else k) in ignore)
 
 
 def find_classes(
@@ -239,7 +267,7 @@ def _require_one_kind(named: list[tuple[str, Any]]) -> None:
 def require_declared(column: Column, seen: Sequence[Any], classes: Classes) -> None:
     if strays := set(seen) - classes.index.keys():
         is_stray = column.encoded.recoded([label in strays for label in distinct(column)], 2)
-        fix = "Add them to labels, or leave labels out."
+        fix = "Add them to labels, or leave labels out. Name padding in ignore."
         column.refuse(is_stray.astype(bool), "classes that are not in labels", fix)
 
 
@@ -250,12 +278,12 @@ def _completed(labels: list[Any], boolean: bool) -> list[Any]:
     return [-1, 1] if labels == [-1] else [int(v) if isinstance(v, bool) else v for v in labels]
 
 
-def _positive_code(labels: list[Any], positive: Any) -> int | None:
+def _positive_among(labels: list[Any], positive: Any) -> Any:
     if positive is None:
-        return labels.index(1) if set(labels) in ({0, 1}, {-1, 1}) else None
+        return 1 if set(labels) in ({0, 1}, {-1, 1}) else None
     if positive not in labels:
         raise InputError(
             f"positive={positive!r} is not one of the classes, {listing(labels)}. Check its "
             "spelling or, if it just does not occur in these rows, list it in labels."
         )
-    return labels.index(positive)
+    return positive

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastevals._errors import InputError
 from fastevals._types import Array
-from fastevals.binding.classes import Spelled, distinct, like
+from fastevals.binding.classes import as_typed, distinct
 from fastevals.columns.column import Column
 
 
@@ -24,11 +24,6 @@ def ignored_values(ignore: Any) -> list[Any]:
             'For null and NaN, say missing="drop".'
         )
     return sorted(set(values), key=repr)
-
-
-def as_typed(value: Any) -> Any:
-    """Text that spells a number is that number, since a file or a flag cannot tell them apart."""
-    return like(Spelled(value) if isinstance(value, str) else value, example=0)
 
 
 def ignored_rows(targets: Column, ignored: list[Any]) -> Array:

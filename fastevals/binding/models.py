@@ -12,6 +12,7 @@ from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.binding import Binding
 from fastevals.binding.classes import Classes, checked_labels, distinct, is_binary, require_declared
+from fastevals.binding.codings import Pairs
 from fastevals.binding.inputs import CLASS_PROBABILITIES, CLASSES, Input, Inputs, Reads
 from fastevals.binding.logits import checked_logits
 from fastevals.binding.outcomes import PASSES, SAMPLES, checked_outcomes
@@ -22,6 +23,7 @@ from fastevals.binding.probabilities import (
     in_order_of,
 )
 from fastevals.binding.problem import Problem
+from fastevals.binding.weights import checked_counts
 from fastevals.columns.column import Column
 from fastevals.columns.keywords import Columns
 from fastevals.columns.slots import MATRIX_KEYWORDS, Slot
@@ -31,6 +33,7 @@ from fastevals.runtime.pool import run
 
 _TARGETS = Slot("y_true")
 _PROBED_ROWS = 64
+_MOST_PAIRED_ROWS = 1 << 14
 
 
 class RowFacts:
@@ -81,6 +84,15 @@ class RowFacts:
     def labels(self) -> dict[Slot, list[Any]]:
         return self._labels
 
+    def pairs(self, slot: Slot) -> Pairs:
+        size, count = len(self.truth), self._columns.get(Slot("count"))
+        sample = None
+        if size > _MOST_PAIRED_ROWS:  # at random, since the classes may come in a cycle
+            sample = np.random.default_rng(0).integers(size, size=_MOST_PAIRED_ROWS)
+        true, predicted = (_labels_by_row(self._columns[s].at(sample)) for s in (_TARGETS, slot))
+        rows = np.ones(len(true)) if count is None else checked_counts(count.at(sample))
+        return Pairs(true, predicted, rows)
+
     def require_among(self, classes: Classes) -> None:
         for slot, labels in self._labels.items():
             require_declared(self._columns[slot], labels, classes)
@@ -117,6 +129,11 @@ class RowFacts:
         slots, long = [_TARGETS, *self._predictions], len(self.truth) >= LEAST_TASK_ROWS
         values = run(lambda slot: self._columns[slot].encoded.values, slots, in_parallel=long)
         return dict(zip(slots, values, strict=True))
+
+
+def _labels_by_row(column: Column) -> Array:
+    labels = np.array(distinct(column))
+    return np.asarray(labels[column.encoded.recoded(np.arange(len(labels)), len(labels))])
 
 
 class Models:

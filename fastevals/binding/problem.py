@@ -9,13 +9,15 @@ from typing import Any, Protocol
 
 from fastevals._errors import InputError, listing, require_between, require_choice
 from fastevals._lazy import lazy
-from fastevals.binding import inputs
-from fastevals.binding.classes import Classes, classes_of, warn_of_lookalikes
+from fastevals.binding import codings, inputs
+from fastevals.binding.classes import Classes, classes_of
+from fastevals.binding.ignored import ignored_values
 from fastevals.binding.inputs import Input, Reads
 from fastevals.columns.keywords import Columns
 from fastevals.columns.slots import MATRIX_KEYWORDS, MODEL_KEYWORDS, Slot
 
 _MOST_UNASKED_CLASSES = 1000
+_TARGETS = Slot("y_true")
 
 
 class Facts(Protocol):
@@ -42,6 +44,9 @@ class Facts(Protocol):
 
     def labels(self) -> Mapping[Slot, Sequence[Any]]:
         """The distinct values of the targets, and then of each column of predicted classes."""
+
+    def pairs(self, slot: Slot) -> codings.Pairs:
+        """The targets beside a column of predicted classes, in all the rows or an even sample."""
 
 
 class Problem:
@@ -71,6 +76,7 @@ class Problem:
         self._positive, self._labels = keywords.get("positive"), keywords.get("labels")
         self._labels = None if self.outputs else self._labels  # there they name the columns
         self.threshold = keywords.get("threshold")
+        self.ignored = ignored_values(keywords.get("ignore"))
         self._check_shape(keywords)
         self._check_options()
 
@@ -171,7 +177,22 @@ class Problem:
                     f"{self._facts.name(slot)} has {distinct:,} distinct numbers, which are "
                     'unlikely to be classes. Say task="regression" or task="classification".'
                 )
+        for slot in filter(self._holds_quantities, self._predicted_labels):
+            raise InputError(
+                f"{self._facts.name(slot)} holds whole numbers that look more like quantities than "
+                'classes. Say task="regression" or task="classification".'
+            )
         return "classification"
+
+    @property
+    def _predicted_labels(self) -> dict[Slot, Sequence[Any]]:
+        return {slot: labels for slot, labels in self._facts.labels().items() if slot != _TARGETS}
+
+    def _holds_quantities(self, slot: Slot) -> bool:
+        labels = self._facts.labels()
+        return codings.are_quantities(
+            labels[_TARGETS], labels[slot], lambda: self._facts.pairs(slot)
+        )
 
     @lazy
     def classes(self) -> Classes:
@@ -179,11 +200,24 @@ class Problem:
         if self._partial and self._positive is not None and self._labels is None:
             expected.append(self._positive)
         seen = [(self._facts.name(slot), values) for slot, values in self._facts.labels().items()]
-        classes = classes_of(seen, self._labels, self._positive, expected)
-        if not self._partial and not classes.declared and isinstance(classes.labels[0], str):
-            fix = "Spell each one way or, if they do differ, list them in labels."
-            warn_of_lookalikes(classes.labels, "classes", fix)
+        classes = classes_of(
+            seen, self._labels, self._positive, expected, () if self.outputs else self.ignored
+        )
+        if not (self._partial or classes.declared or self.outputs or len(expected) >= len(classes)):
+            self._require_same_classes(classes)
         return classes
+
+    def _require_same_classes(self, classes: Classes) -> None:
+        """Of classes that the user has not listed, as `labels` or as columns of probabilities."""
+        targets = self._facts.labels()[_TARGETS]
+        codings.require_no_padding(self._facts.name(_TARGETS), targets)
+        codings.require_one_spelling(classes.labels)
+        for slot in self._predicted_labels:
+            self._require_one_coding(slot, set(targets), classes)
+
+    def _require_one_coding(self, slot: Slot, targets: set[Any], classes: Classes) -> None:
+        name, predicted = self._facts.name(slot), set(self._facts.labels()[slot]) - classes.ignored
+        codings.require_one_coding(name, targets, predicted, lambda: self._facts.pairs(slot))
 
     def require_positive(self) -> int:
         if self.classes.positive is None:

@@ -79,7 +79,7 @@ def plan(problem: Problem, metrics: list[Definition] | None) -> Plan:
                 served.add(metric)
     for metric in metrics or []:
         if metric not in served:
-            needs = _NEEDS[_needed_by(metric)]
+            needs = _NEEDS[needed_by(metric)]
             if metric.of_all_labels and not problem.outputs:
                 needs = "several labels or outputs a row: pass y_true as a matrix or a dict"
             instead = _INSTEAD.get(task, "")
@@ -90,14 +90,14 @@ def plan(problem: Problem, metrics: list[Definition] | None) -> Plan:
 def _require_takes(problem: Problem, metrics: list[Definition]) -> None:
     """A saved state's sums were settled when they were made."""
     for metric in metrics if problem.offers_classes_and_scores else []:
-        if _needed_by(metric) == inputs.AS_GIVEN and not has_lost_function(metric):
+        if needed_by(metric) == inputs.AS_GIVEN and not has_lost_function(metric):
             raise InputError(
                 f"These rows offer both scores and predicted classes, and {metric.name!r} does "
                 'not say which it takes. Make it with takes="scores" or takes="classes".'
             )
 
 
-def _needed_by(metric: Definition) -> Reads:
+def needed_by(metric: Definition) -> Reads:
     return _TAKEN[metric.takes] if metric.takes else metric.statistic.reads
 
 
@@ -117,7 +117,7 @@ def _form_for(problem: Problem, metric: Definition) -> Definition:
 
 
 def _match(model: str, metric: Definition, offers: list[Reads], has_labels: bool) -> Wanted | None:
-    reads = _needed_by(metric) or offers[0]
+    reads = needed_by(metric) or offers[0]
     if metric.takes == "scores" and reads not in offers:
         reads = inputs.CLASS_PROBABILITIES
     is_users_of_lists = reads == inputs.RANKED_LISTS and not metric.statistic.reads
@@ -135,7 +135,7 @@ def _implied_task(metrics: list[Definition]) -> str | None:
     example_of = {
         "regression" if metric.statistic.reads == inputs.NUMBERS else "classification": metric.name
         for metric in metrics
-        if _needed_by(metric) in (*_OF_CLASSES_OR_SCORES, inputs.NUMBERS)
+        if needed_by(metric) in (*_OF_CLASSES_OR_SCORES, inputs.NUMBERS)
     }
     if len(example_of) > 1:
         raise InputError(

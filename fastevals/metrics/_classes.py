@@ -116,7 +116,7 @@ def _present(t: Table) -> Array:
     return np.asarray((t.tp + t.fn).real > 0)
 
 
-_ABSENT = (Remark.ABSENT_CLASSES, lambda t: ~_present(t))
+_ABSENT = (Remark.ABSENT_CLASSES, lambda t: ~_present(t) & t.is_real)
 
 
 def _agreement(t: Table) -> Array:
@@ -191,7 +191,7 @@ OVERALL = [
 ]
 
 _CLASS_WEIGHTS: dict[str, Callable[[Table], Array]] = {
-    "macro": lambda t: ((t.tp + t.fp + t.fn).real > 0) | t.declared,
+    "macro": lambda t: (((t.tp + t.fp + t.fn).real > 0) | t.declared) & t.is_real,
     "weighted": lambda t: t.tp + t.fn,
 }
 
@@ -202,7 +202,9 @@ def averaged(metric: Definition, average: str) -> Definition:
     formula, method = metric.statistic.formula, Method.DELTA
     if average == "micro":
         of_rows = metric in _ACCURACY_WHEN_POOLED
-        statistic = Pooled(lambda t: t[:4], formula, of_rows)
+        statistic = Pooled(
+            lambda t: [entry * t.is_real for entry in (t.tp, t.fp, t.fn, t.tn)], formula, of_rows
+        )
         method = Method.WILSON if of_rows else method
     else:
         weights = _CLASS_WEIGHTS[average]

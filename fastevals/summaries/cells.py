@@ -20,13 +20,17 @@ _SLIVER = 2.0**-12
 
 
 class Table(NamedTuple):
-    """Each class against the rest. `declared` classes count in averages even if unseen."""
+    """Each class against the rest. `declared` classes count in averages even if unseen.
+
+    `is_real` is false for a label that is ignored, which counts in no average.
+    """
 
     tp: Array
     fp: Array
     fn: Array
     tn: Array
     declared: bool = False
+    is_real: Array | bool = True
 
 
 class Parts(NamedTuple):
