@@ -11,10 +11,11 @@ from fastevals._errors import InputError, require_choice
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.gathering import Gathering
-from fastevals.binding.ignored import ignored_rows, ignored_values
+from fastevals.binding.ignored import ignored_rows, ignored_values, with_labels_masked
 from fastevals.binding.long_tables import pivoted, rows_by_cell
 from fastevals.binding.output_matrices import OUTPUT_KEYWORDS, holds_outputs, output_matrices
 from fastevals.binding.queries import RankedLists, doubt_missing_scores, lists_in, ranked_lists
+from fastevals.binding.scores import ranks_of_grades, require_second_decides
 from fastevals.binding.weights import MOST_COUNTED_ROWS
 from fastevals.columns.arrays import as_values
 from fastevals.columns.column import Column
@@ -29,8 +30,10 @@ from fastevals.columns.slots import (
     NUMERIC_KEYWORDS,
     ONE_ENTRY_A_LABEL,
     Slot,
+    is_matrix,
     slots_of,
 )
+from fastevals.columns.tensors import without_tensors
 from fastevals.columns.vectors import matrix_of, refuse_printed_vectors, vectors_in, width_of
 from fastevals.reading.sources import Source, open_source
 
@@ -188,6 +191,10 @@ def bind(data: Any, keywords: Columns, keeps_targets: bool = True) -> Binding:
     ignored, targets = None, columns.get(_TARGETS)
     if (ignore := ignored_values(keywords.get("ignore"))) and isinstance(targets, Column):
         ignored = ignored_rows(targets, ignore)
+    elif ignore and isinstance(targets, Matrix):
+        matrices = {slot: each for slot, each in columns.items() if isinstance(each, Matrix)}
+        masked, ignored = with_labels_masked(matrices, ignore)
+        columns |= masked
     if not keeps_targets:
         columns.pop(_TARGETS, None)
     if any(slot.keyword in GATHERING_KEYWORDS for slot in slots):
@@ -248,6 +255,7 @@ def _bound(source: Source | None, slots: dict[Slot, Any], labels: Any) -> dict[S
         of_outputs = [slot for slot in slots if slot.keyword in OUTPUT_KEYWORDS]
         tables = {slot: values[slot] for slot in of_outputs if slot.label is None}
         by_label = {slot: slots[slot] for slot in of_outputs if slot.label is not None}
+        values |= {slot: _of_one_label(slot, slots[slot], values[slot]) for slot in by_label}
         bound |= output_matrices(tables, _columns_of(source, by_label, values), labels)
         slots = {slot: slots[slot] for slot in slots if slot.keyword not in OUTPUT_KEYWORDS}
     values = _with_entries(slots, {slot: values[slot] for slot in slots})
@@ -269,6 +277,17 @@ def _bound(source: Source | None, slots: dict[Slot, Any], labels: Any) -> dict[S
         elif slot.label is matrix.labels[0]:
             bound[slot._replace(label=None)] = matrix
     return bound
+
+
+def _of_one_label(slot: Slot, argument: Any, values: Any) -> Any:
+    """Its column. A label's scores may be pairs, as a binary classifier gives them."""
+    if slot.keyword != "y_score":
+        return values
+    title = _title(slot, argument)
+    if is_matrix(values) and (pairs := np.asarray(without_tensors(values))).shape[1] == 2:
+        require_second_decides(pairs, title)
+        return Entry(pairs, 1)
+    return _entries_in(values, title, [slot]).get(slot, values)
 
 
 def _read(source: Source | None, slots: dict[Slot, Any]) -> dict[Slot, Any]:
@@ -327,6 +346,7 @@ def _entries_in(values: Any, title: str, slots: list[Slot]) -> dict[Slot, Entry]
         matrix = matrix_of(vectors, title, len(slots), ONE_ENTRY_A_LABEL)
     else:
         matrix = matrix_of(vectors, title, 2, "Pass more classes as y_proba, with labels.")
+        require_second_decides(matrix, title)
     places = range(matrix.shape[1])[-len(slots) :]  # a score is the second of two
     return {slot: Entry(matrix, place) for slot, place in zip(slots, places, strict=True)}
 
@@ -358,6 +378,8 @@ def _column(values: Any, title: str, keyword: str) -> Column:
     column = Column(title, as_values(values, title))
     if keyword in _MAY_HOLD_VECTORS:
         refuse_printed_vectors(column)
+    if keyword == "y_score":
+        column = ranks_of_grades(column)
     is_key = keyword not in NUMERIC_KEYWORDS | NUMBER_OR_LABEL_KEYWORDS | {"time"}
     return column if is_key else column.rounded()
 

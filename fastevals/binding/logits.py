@@ -17,11 +17,19 @@ from fastevals.kernels.classes.probabilities import Compared, Judged, compare_ro
 from fastevals.runtime.pool import run
 
 _BLOCK_CELLS = 1 << 17  # so that a block's float64 copy stays in the cache
-_TOLERANCE_OF_TOTAL = 1e-3
+# How far rounded probabilities may add up from 1. A few rows of logits may come as near by chance.
+_TOLERANCE_OF_TOTAL, _TOLERANCE_OF_FEW_TOTALS, _FEW_ROWS = 0.05, 0.001, 4
+# Between these margins, float64 probabilities tell the rows apart.
+_LEAST_MARGIN, _GREATEST_MARGIN = -700.0, 24.0
 
 
 class Logits(Probabilities):
-    """Each row's largest logit is taken off first, so no exponential overflows."""
+    """Each row's largest logit is taken off first, so no exponential overflows.
+
+    Rows rank by a class's margin, which is its log-odds against all the others. The class's score
+    is its probability, which thresholds are set on, but is the margin itself where the probability
+    would round to 0 or 1. That keeps the order.
+    """
 
     def _over_blocks(self, use: Callable[[slice, Array], object]) -> None:
         """`use` gets each block of rows, with their logits less the largest."""
@@ -70,6 +78,35 @@ class Logits(Probabilities):
         self._over_blocks(lambda rows, shifted: np.copyto(by_class.T[rows], _softmax(shifted)))
         return replace(self.given, values=by_class.T, parts=None)
 
+    def by_class(self) -> Array:
+        return self._scores
+
+    @lazy
+    def _scores(self) -> Array:
+        by_class = np.empty(self.given.values.shape[::-1])
+        self._over_blocks(lambda rows, shifted: np.copyto(by_class.T[rows], _scores(shifted)))
+        return by_class
+
+    def scores_of(self, code: int) -> Column:
+        scores = np.empty(len(self.truth))
+        self._over_blocks(lambda rows, shifted: np.copyto(scores[rows], _scores(shifted)[:, code]))
+        return Column(self.given.name_of(self.given.labels[code]), scores, self.given.origins)
+
+
+def _scores(shifted: Array) -> Array:
+    scores = np.exp(shifted)
+    totals = scores.sum(axis=1)
+    scores /= totals[:, None]
+    if shifted.min() < _LEAST_MARGIN + np.log(totals.max()):
+        margins = shifted - np.log(totals)[:, None]  # the others hold all of the total
+        np.copyto(scores, margins, where=margins < _LEAST_MARGIN)
+    if len(sure := np.flatnonzero(totals < 1 + np.exp(-_GREATEST_MARGIN))):
+        others, top = shifted[sure], shifted[sure].argmax(axis=1)
+        others[np.arange(len(sure)), top] = -np.inf
+        second = np.maximum(others.max(axis=1), np.finfo(float).min)
+        scores[sure, top] = -second - np.log(np.exp(others - second[:, None]).sum(axis=1))
+    return scores
+
 
 def _softmax(shifted: Array) -> Array:
     np.exp(shifted, out=shifted)
@@ -78,9 +115,11 @@ def _softmax(shifted: Array) -> Array:
 
 
 def checked_logits(matrix: Matrix, truth: Array, name: str) -> Logits:
+    tolerance = _TOLERANCE_OF_TOTAL if len(truth) > _FEW_ROWS else _TOLERANCE_OF_FEW_TOTALS
+
     def scan(rows: slice) -> tuple[Array, Judged]:
         block = native(matrix.values[rows])
-        return block.max(axis=1), judge_rows(block, truth[rows], _TOLERANCE_OF_TOTAL)
+        return block.max(axis=1), judge_rows(block, truth[rows], tolerance)
 
     maxima, of_blocks = zip(*run(scan, row_slices(matrix.values, 8 * _BLOCK_CELLS)), strict=True)
     largest = np.concatenate(maxima)

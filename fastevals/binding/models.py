@@ -23,6 +23,7 @@ from fastevals.binding.probabilities import (
     in_order_of,
 )
 from fastevals.binding.problem import Problem
+from fastevals.binding.scores import as_probabilities, holds_probabilities
 from fastevals.binding.weights import checked_counts
 from fastevals.columns.column import Column
 from fastevals.columns.keywords import Columns
@@ -57,7 +58,7 @@ class RowFacts:
         return self._columns[slot].is_float
 
     def holds_probabilities(self, slot: Slot) -> bool:
-        return self._columns[slot].holds_probabilities
+        return holds_probabilities(self._columns[slot])
 
     def has_binary_targets(self) -> bool:
         values = self.truth.values
@@ -186,7 +187,7 @@ class Models:
     @lazy
     def _of_positive_class(self) -> dict[str, Column]:
         return {
-            model: probabilities.matrix.column(self.problem.require_positive())
+            model: probabilities.scores_of(self.problem.require_positive())
             for model, probabilities in self.probabilities.items()
         }
 
@@ -222,8 +223,17 @@ class Models:
             threshold = self.problem.threshold_for(model)
             return lambda: at_or_above(scores.numbers, threshold)
         if name is Input.PROBABILITY:
-            scores.require_probabilities()
+            scores = self._probabilities_of(model)
         return lambda: scores.numbers
+
+    def gives_probabilities(self, model: str) -> bool:
+        return model not in self.scores or holds_probabilities(self.scores[model])
+
+    def _probabilities_of(self, model: str) -> Column:
+        """Of the positive class."""
+        if model in self.problem.of_logits:
+            return self.probabilities[model].matrix.column(self.problem.require_positive())
+        return as_probabilities(self.scores_of(model))
 
     def _require_positive_second(self, scores: Column) -> None:
         classes = self.problem.classes

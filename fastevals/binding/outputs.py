@@ -11,8 +11,10 @@ from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.binding import Binding
 from fastevals.binding.classes import Classes
+from fastevals.binding.ignored import MASK
 from fastevals.binding.inputs import CLASSES, NUMBERS, PROBABILITIES, Inputs, Reads
 from fastevals.binding.models import Models, RowFacts, at_or_above, inputs_of_numbers
+from fastevals.binding.scores import are_probabilities, as_probabilities
 from fastevals.columns.column import Column
 from fastevals.columns.matrix import Matrix, SparseMatrix
 from fastevals.columns.slots import Slot
@@ -33,6 +35,12 @@ def _marks_of(matrix: Matrix) -> Marks | None:
     offsets = compressed.indptr.astype(np.int64)
     marks = Marks(offsets[:-1], offsets[1:], compressed.indices.astype(np.uint32))
     return marks if (compressed.data == 1).all() else None
+
+
+def _marks(marked: Array) -> Marks:
+    marks = marks_in(marked)
+    assert marks is not None
+    return marks
 
 
 class OutputFacts(RowFacts):
@@ -60,7 +68,7 @@ class OutputFacts(RowFacts):
         return self._extents[slot]
 
     def holds_probabilities(self, slot: Slot) -> bool:
-        return bool(self.extent(slot).low >= 0 and self.extent(slot).high <= 1)
+        return are_probabilities(self.extent(slot).low, self.extent(slot).high)
 
     def _marks_if_binary(self, slot: Slot) -> Marks | None:
         if slot not in self._marks:
@@ -93,6 +101,18 @@ def _refuse_as_labels(matrix: Matrix) -> NoReturn:
     raise InputError(CHANGED)
 
 
+class _Indicators(Inputs):
+    """One label's columns are written out for each use, or a sparse matrix would end up dense."""
+
+    @classmethod
+    def of_label(cls, sides: Sequence[ByLabel], place: int, rows: int) -> "_Indicators":
+        return cls(lambda: tuple(side.indicator(place, rows) for side in sides), ABSENT_OR_PRESENT)
+
+    @property
+    def columns(self) -> tuple[Array, ...]:  # type: ignore[override]
+        return self.make()
+
+
 @dataclass(frozen=True, eq=False)
 class Outputs:
     """One model's inputs for all the labels. `threshold` makes its classes, if it gave scores."""
@@ -120,7 +140,20 @@ class Outputs:
             return self.facts.marks(self.slot)
         marks = marks_in(self.matrix.values, lambda scores: at_or_above(scores, threshold))
         assert marks is not None
-        return marks
+        return (
+            marks
+            if self.mask is None
+            else shared_marks(marks, _marks(~self.mask), len(self.labels))
+        )
+
+    @property
+    def mask(self) -> Array | None:
+        """Rows by labels, true where one is ignored."""
+        return self.facts.matrices[MASK].values if MASK in self.facts.matrices else None
+
+    @lazy
+    def masked(self) -> Marks | None:
+        return None if self.mask is None else _marks(self.mask)
 
     @lazy
     def hits(self) -> Marks:
@@ -149,12 +182,9 @@ class Outputs:
             return inputs_of_numbers(targets.column(place), self.matrix.column(place))
         if self.reads == CLASSES:
             sides = self.true_rows, self._predicted_rows
-            return Inputs(
-                lambda: tuple(side.indicator(place, rows) for side in sides),
-                ABSENT_OR_PRESENT,
-                crossed=self._crossed(place),
-            )
+            return replace(_Indicators.of_label(sides, place, rows), crossed=self._crossed(place))
         scores = self.matrix.columns[self.labels[place]]
+        scores = as_probabilities(scores) if self.reads == PROBABILITIES else scores
         return Inputs(
             lambda: (self.true_rows.indicator(place, rows), scores.numbers),
             ABSENT_OR_PRESENT,
@@ -180,14 +210,28 @@ class OutputInputs(Inputs):
     def take(self, rows: Array) -> "OutputInputs":
         return replace(self, rows=rows if self.rows is None else take(self.rows, rows))
 
-    def at_place(self, place: int) -> Inputs:
-        inputs = self.whole.of_label(place)
-        return inputs if self.rows is None else inputs.take(self.rows)
+    @lazy
+    def _sides(self) -> list[ByLabel]:
+        sides = self.whole.true, self.whole.predicted
+        return [by_label(self.at_rows(marks), len(self.whole.labels)) for marks in sides]
 
-    def of_label(self, label: Any) -> Inputs:
+    def at_place(self, place: int) -> Inputs:
+        if self.rows is None:
+            return self.whole.of_label(place)
+        if self.whole.reads == CLASSES:
+            return _Indicators.of_label(self._sides, place, len(self.rows))
+        return self.whole.of_label(place).take(self.rows)
+
+    def heeded(self, places: int | slice) -> Array | None:
+        """Which of the rows count for these labels, unless all do for every label."""
+        if (mask := self.whole.mask) is None:
+            return None
+        return ~(mask[:, places] if self.rows is None else mask[self.rows, places])
+
+    def place_of(self, label: Any) -> int:
         if label not in self.whole.place_of:
             raise InputError(f"The reference has no label {label!r}. Give both the same labels.")
-        return self.at_place(self.whole.place_of[label])
+        return self.whole.place_of[label]
 
     def at_rows(self, marks: Marks) -> Marks:
         return marks if self.rows is None else marks.at(self.rows)
@@ -206,6 +250,6 @@ class OutputModels(Models):
             self.facts.extent(slot)
         if reads == PROBABILITIES and not self.facts.holds_probabilities(slot):
             for column in self.facts.matrices[slot].columns.values():
-                column.require_probabilities()
+                as_probabilities(column)
         threshold = self.problem.threshold_for(model) if from_scores and reads == CLASSES else None
         return OutputInputs(tuple, whole=Outputs(self.facts, slot, reads, threshold))

@@ -10,6 +10,7 @@ from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import Classes, all_like
 from fastevals.binding.inputs import Inputs
+from fastevals.binding.scores import are_probabilities
 from fastevals.columns.column import Column
 from fastevals.columns.matrix import Matrix
 from fastevals.kernels.classes.probabilities import (
@@ -20,6 +21,8 @@ from fastevals.kernels.classes.probabilities import (
     scan_rows,
 )
 from fastevals.kernels.coding.codes import take
+
+_BFLOAT16_EPSILON = 2.0**-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +42,12 @@ class Probabilities:
         return compare_rows(self.matrix.values, self.truth)
 
     def by_class(self) -> Array:
-        """Call it before threads share out the classes, or each would transpose the matrix."""
+        """The scores that rank the rows. Call it before threads share out the classes."""
         return self.matrix.by_column
+
+    def scores_of(self, code: int) -> Column:
+        """One class's, without the cost of `by_class`."""
+        return self.matrix.column(code)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -84,8 +91,21 @@ def checked_probabilities(matrix: Matrix, truth: Array, name: str) -> Probabilit
     tolerance = min(0.0005 * len(matrix.labels), 0.01) + 1e-6
     judged = judge_rows(matrix.values, truth, tolerance)
     if not judged.are_distributions:
+        if _were_bfloat16(matrix.values):
+            tolerance = max(tolerance, _BFLOAT16_EPSILON)
+        low, high = matrix.values.min(), matrix.values.max()
+        if (low < 0 or high > 1) and are_probabilities(low, high):
+            matrix = replace(matrix, values=matrix.values.clip(0, 1), parts=None)
+        judged = judge_rows(matrix.values, truth, tolerance)
+    if not judged.are_distributions:
         _refuse(matrix, tolerance, name)
     return Probabilities(matrix, truth, judged)
+
+
+def _were_bfloat16(values: Array) -> bool:
+    """Those are the upper halves of float32 numbers."""
+    singles = values.astype(np.float32)
+    return bool((singles == values).all() and not (singles.view(np.uint32) & 0xFFFF).any())
 
 
 def _refuse(matrix: Matrix, tolerance: float, name: str) -> NoReturn:

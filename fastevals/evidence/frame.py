@@ -17,6 +17,7 @@ from fastevals.inference.measures import Measure
 from fastevals.inference.plan import Wanted
 from fastevals.kernels.coding.codes import group_rows
 from fastevals.summaries.base import Items, Statistic, Summary
+from fastevals.summaries.label_totals import heeding, require_few_totals
 
 
 @dataclass(eq=False)
@@ -39,13 +40,20 @@ class Frame(Groups):
     def items(self, wanted: Wanted) -> Items:
         statistic, rows = wanted.metric.statistic, self.design.origins
         if self.whole and rows is not None and statistic.reduce and statistic.reduce.in_given_order:
-            return Items(self.whole.items(wanted).inputs.take(rows), self.design)
+            return Items(self.whole.items(wanted).inputs.take(rows), self._design_for(wanted))
         inputs = self.inputs(wanted.model, wanted.reads)
         if wanted.label is not None and isinstance(inputs, OutputInputs):
-            inputs = inputs.of_label(wanted.label)
+            inputs = inputs.at_place(inputs.place_of(wanted.label))
         if self.further and statistic.reduce and (columns := statistic.reduce.further_columns):
             inputs = inputs.holding(*inputs.columns, *map(self.further, columns))
-        return statistic.items_of(inputs, self.design)
+        return statistic.items_of(inputs, self._design_for(wanted))
+
+    def _design_for(self, wanted: Wanted) -> Design:
+        inputs = None if wanted.label is None else self.inputs(wanted.model, wanted.reads)
+        if not isinstance(inputs, OutputInputs):
+            return self.design
+        require_few_totals(self.design.groups, len(inputs.whole.labels))
+        return heeding(self.design, inputs.heeded(inputs.place_of(wanted.label)))
 
     def measures(self, wanted: list[Wanted]) -> list[Measure]:
         keys = [each.summary_key for each in wanted]

@@ -118,8 +118,10 @@ def _form_for(problem: Problem, metric: Definition) -> Definition:
 
 def _match(model: str, metric: Definition, offers: list[Reads], has_labels: bool) -> Wanted | None:
     reads = needed_by(metric) or offers[0]
-    if metric.takes == "scores" and reads not in offers:
-        reads = inputs.CLASS_PROBABILITIES
+    if metric.takes == "scores" and inputs.CLASS_PROBABILITIES in offers:
+        reads = (
+            inputs.PROBABILITIES if inputs.PROBABILITIES in offers else inputs.CLASS_PROBABILITIES
+        )
     is_users_of_lists = reads == inputs.RANKED_LISTS and not metric.statistic.reads
     if is_users_of_lists or (metric.of_all_labels and not has_labels):
         return None

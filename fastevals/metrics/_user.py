@@ -35,7 +35,8 @@ def mean_of(
     are further ones, by name or as values, that it gets next. Outcomes come with no `y_true`.
 
     `takes` is "scores" or "classes", and must be given where the rows offer both, as they do with
-    a `threshold`. Scores are the positive class's or, if there is none, every class's probability.
+    a `threshold`. Of `y_proba` and `y_logits`, the scores are the positive class's probabilities
+    if there are two classes, and otherwise the matrix.
 
     >>> import fastevals as fe
     >>> close = fe.metrics.mean_of("close", lambda y, p: abs(y - p) < 1, bounds=(0, 1))

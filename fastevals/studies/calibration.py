@@ -138,7 +138,7 @@ def _binned(
     # Each occupied bin becomes a group of a new design.
     rows, offsets = group_rows(codes, len(occupied))
     measure = _share_of_positives(ranking, rows, offsets)
-    design, scores = measure.design, ranking.mean_probabilities[rows].astype(float)
+    design, scores = measure.design, ranking.mean_probabilities[rows].astype(float).clip(0, 1)
     lower = np.minimum.reduceat(inputs.prediction[rows].astype(float), offsets[:-1]).clip(0, 1)
     upper = np.maximum.reduceat(ranking.greatest_scores[rows].astype(float), offsets[:-1]).clip(
         0, 1

@@ -22,7 +22,7 @@ from fastevals.kernels.resampling.draws import Draws
 from fastevals.runtime.memory import empty
 from fastevals.runtime.pool import run
 from fastevals.summaries.base import Items, Resampler, Statistic, Summary, Values
-from fastevals.summaries.label_totals import LabelTotals
+from fastevals.summaries.label_totals import LabelTotals, heeding, require_few_totals
 from fastevals.summaries.placed_ranking import RunRanking
 from fastevals.summaries.rank_statistics import Area, AveragePrecision, Gini, RankStatistic
 
@@ -45,10 +45,13 @@ class OverLabels(Statistic):
     def summarise(self, items: Items, statistics: Sequence[Self]) -> Summary["OverLabels"]:
         inputs, design = items
         assert isinstance(inputs, OutputInputs)
+        require_few_totals(
+            design.groups, 1 if self.average == "micro" else len(inputs.whole.labels)
+        )
         inner = [each.inner for each in statistics]
         if self.average == "micro":
             return PooledLabels(items, inner)
-        is_plain = inputs.rows is None and design.mass is None
+        is_plain = inputs.rows is None and design.mass is None and inputs.whole.mask is None
         of_runs = all(isinstance(each, _OF_RUNS) for each in inner)
         if is_plain and of_runs and inputs.whole.matrix.values.dtype.kind == "f":
             return LabelRankings(items, statistics)
@@ -98,7 +101,11 @@ class EachLabel(_OfLabels):
 
     @lazy
     def _summaries(self) -> list[Summary[Statistic]]:
-        return [self._summary_of(self.inputs.at_place(k), self.design) for k in self._places]
+        inputs, design = self.inputs, self.design
+        return [
+            self._summary_of(inputs.at_place(k), heeding(design, inputs.heeded(k)))
+            for k in self._places
+        ]
 
     @lazy
     def _supports(self) -> LabelTotals:
@@ -284,6 +291,8 @@ class PooledLabels(_OfLabels):
         design, labels = self.design, len(self._places)
         rows = np.arange(design.size, dtype=np.uint32).repeat(labels)
         pooled = design.take(rows, design.offsets * labels)
+        if (heeded := self.inputs.heeded(slice(None))) is not None:
+            pooled = heeding(pooled, heeded.ravel())
         if design.dependence.rows_are_units:
             return replace(
                 pooled, dependence=Clusters(rows), count=pooled.count if counted else None

@@ -69,8 +69,11 @@ class OverLabelCounts(Statistic):
         return np.nan_to_num(slopes_of(linearised, list(table)), posinf=0, neginf=0)
 
 
-def _table(true: Array, predicted: Array, hits: Array, total: Array) -> Array:
-    table = np.array([hits, predicted - hits, true - hits, total - true - predicted + hits])
+def _table(
+    total: Array, true: Array, predicted: Array, hits: Array, masked: Array | int = 0
+) -> Array:
+    neither = total - masked - true - predicted + hits
+    table = np.array([hits, predicted - hits, true - hits, neither])
     return np.where(
         table > _ROUNDING * np.array([0 * hits, predicted, true, total + 0 * hits]), table, 0
     )
@@ -86,10 +89,12 @@ class LabelCounts(Summary[OverLabelCounts]):
             LabelTotals(inputs.at_rows(marks), self.design, len(whole.labels))
             for marks in (whole.true, whole.predicted, whole.hits)
         ]
+        masks = [] if whole.masked is None else [inputs.at_rows(whole.masked)]
+        self._masked = [LabelTotals(marks, self.design, len(whole.labels)) for marks in masks]
 
     def _table_of(self, column: Array | None) -> Array:
-        true, predicted, hits = (each.of(column) for each in self._sets)
-        return _table(true, predicted, hits, by_group(self.design.group_totals(column)))
+        total = by_group(self.design.group_totals(column))
+        return _table(total, *(each.of(column) for each in [*self._sets, *self._masked]))
 
     @lazy
     def table(self) -> Array:
@@ -121,6 +126,8 @@ class LabelCounts(Summary[OverLabelCounts]):
         effects = self._true.effects(fn - tn)
         effects += self._predicted.effects(fp - tn)
         effects += self._hits.effects(tp - fp - fn + tn)
+        for masked in self._masked:
+            effects -= masked.effects(tn)
         of_none = tn.sum(axis=1)[:, 0]
         effects += of_none if len(of_none) == 1 else of_none[segment_of_each(self.design.offsets)]
         return effects
@@ -134,7 +141,7 @@ class LabelCounts(Summary[OverLabelCounts]):
     def resampler(
         self, statistics: Sequence[OverLabelCounts], with_influence: bool
     ) -> Resampler[Values[OverLabelCounts]]:
-        sets = [*self._sets, LabelTotals.of_all_rows(self.design)]
+        sets = [LabelTotals.of_all_rows(self.design), *self._sets, *self._masked]
 
         def resample(draws: Draws) -> Values[OverLabelCounts]:
             table = _table(*(each.resampled(draws) for each in sets))

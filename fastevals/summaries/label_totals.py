@@ -1,6 +1,6 @@
 """The weight of the rows that have each label, by group and in replicates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,21 @@ from fastevals.kernels.coding.codes import compact, group_rows, joined
 from fastevals.kernels.resampling.draws import Draws
 from fastevals.kernels.resampling.sums import resampled_sums
 from fastevals.summaries.counts import MOST_GROUPS_TIMES_CLASSES
+
+
+def require_few_totals(groups: int, labels: int) -> None:
+    if groups * labels > max(MOST_GROUPS_TIMES_CLASSES, labels):
+        raise InputError(
+            f"{groups:,} groups of {labels:,} labels are past the limit of "
+            f"{MOST_GROUPS_TIMES_CLASSES:,} for groups times labels. Use fewer groups."
+        )
+
+
+def heeding(design: Design, heeded: Array | None) -> Design:
+    """The same units, in which a row whose label is ignored weighs nothing."""
+    if heeded is None:
+        return design
+    return replace(design, weight=heeded * (1.0 if design.weight is None else design.weight))
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +46,7 @@ class LabelTotals:
 
     def of(self, by_row: Array | None) -> Array:
         """The totals of a column, where None stands for ones."""
-        if self.design.groups * self.labels > max(MOST_GROUPS_TIMES_CLASSES, self.labels):
-            raise InputError(
-                f"{self.design.groups:,} groups of {self.labels:,} labels are past the limit of "
-                f"{MOST_GROUPS_TIMES_CLASSES:,} for groups times labels. Use fewer groups."
-            )
+        require_few_totals(self.design.groups, self.labels)
         return label_totals(self.marks, by_row, self.design.offsets, self.labels)[..., None]
 
     @lazy

@@ -1,6 +1,6 @@
 """Ranking metrics of class probabilities: each class against the rest, and their averages."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import Classes
 from fastevals.binding.inputs import CLASS_PROBABILITIES, Inputs, Reads
+from fastevals.binding.probabilities import ProbabilityInputs
 from fastevals.design.influence import (
     Addend,
     Influence,
@@ -25,7 +26,6 @@ from fastevals.kernels.resampling.draws import Draws
 from fastevals.runtime.blocks import segment_of_each
 from fastevals.runtime.pool import run, thread_count
 from fastevals.summaries.base import Items, Resampler, Statistic, Summary, Values
-from fastevals.summaries.class_averages import average_terms
 from fastevals.summaries.class_probabilities import OneClass
 from fastevals.summaries.rank_statistics import RankStatistic
 from fastevals.summaries.ranking import RankInfluence, Ranking
@@ -40,23 +40,30 @@ class EachClass(Statistic):
     average: str | None = None
     reads: Reads = field(default=CLASS_PROBABILITIES, kw_only=True)
 
+    @property
+    def summary_key(self) -> Hashable:
+        return EachClass, None if self.average else self.inner.summary_key
+
     def summarise(self, items: Items, statistics: Sequence[Self]) -> "OneVsRest":
-        return OneVsRest(items)
+        return OneVsRest(items, self)
 
     def labels(self, classes: Classes) -> Sequence[Any]:
-        return [None] if self.average else classes.labels
+        return [None] if self.average else [classes.labels[code] for code in classes.real]
 
 
 class _AllClasses(Ranking):
     """Every (row, class) as an item, though a row's classes are drawn together."""
 
     def __init__(self, rows: Items) -> None:
-        (true_class, probabilities), design = rows.inputs.columns, rows.design
-        self._width = width = probabilities.shape[1]
-        is_positive = (true_class[:, None] == np.arange(width)).view(np.uint8).ravel()
+        inputs, design = rows
+        assert isinstance(inputs, ProbabilityInputs)
+        codes = inputs.classes.real
+        self._width = width = len(codes)
+        is_positive = (inputs.truth[:, None] == codes).view(np.uint8).ravel()
+        scores = inputs.whole.by_class().T[slice(None) if inputs.rows is None else inputs.rows]
         row = np.arange(design.size, dtype=np.uint32).repeat(width)
-        inputs = Inputs.of(is_positive, probabilities.ravel())
-        super().__init__(Items(inputs, design.take(row, design.offsets * width)))
+        pooled = Inputs.of(is_positive, scores.take(codes, axis=1).ravel())
+        super().__init__(Items(pooled, design.take(row, design.offsets * width)))
 
     @lazy
     def sorted_rows(self) -> SortedRows:
@@ -67,15 +74,24 @@ class _AllClasses(Ranking):
 
 
 class OneVsRest(Summary[EachClass]):
+    def __init__(self, items: Items, statistic: EachClass) -> None:
+        super().__init__(items)
+        self._statistic = statistic
+
     @lazy
     def rankings(self) -> list[Ranking]:
         rows = Items(self.inputs, self.design)
 
         def ranking(code: int) -> Ranking:
-            return Ranking(OneClass(code)(rows))
+            items, inner = OneClass(code)(rows), self._statistic.inner
+            # An average needs each row's effect, for which all the rows are sorted anyway.
+            return Ranking(items) if self._statistic.average else inner.summarise(items, [inner])
 
-        first = ranking(0)  # alone, since it transposes the matrix for all
-        others = range(1, len(self.classes))
+        codes = self.classes.real.tolist()
+        first, others = (
+            ranking(codes[0]),
+            codes[1:],
+        )  # alone, since it transposes the matrix for all
         side_by_side = (
             self.design.size >= _LEAST_THREADED_ROWS and len(others) >= 4 * thread_count()
         )
@@ -87,25 +103,24 @@ class OneVsRest(Summary[EachClass]):
 
     @lazy
     def _supports(self) -> Array:
-        return np.hstack([by_group(ranking.curve.positives) for ranking in self.rankings])
+        return np.hstack([by_group(ranking.class_weights[1]) for ranking in self.rankings])
 
     def _per_class(self, statistic: EachClass) -> Array:
         return np.hstack([ranking.value(statistic.inner) for ranking in self.rankings])
 
     def _shares(self, statistic: EachClass, supports: Array) -> Array:
+        """A class without a value in the rows themselves is left out, in replicates too."""
         weights = supports if statistic.average == "weighted" else np.ones(supports.shape)
+        weights = weights * ~np.isnan(self._per_class(statistic))
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
     def _averaged(self, statistic: EachClass, values: Array, supports: Array) -> Array:
-        """Whether a class is undefined is judged on the rows themselves, also in a replicate."""
-        if statistic.average is None:
-            return values
-        undefined = np.isnan(self._per_class(statistic))
-        terms = average_terms(values, self._shares(statistic, supports), undefined)
-        average = terms.weighted_values.sum(axis=1, keepdims=True)
-        return np.where(undefined.all(axis=1, keepdims=True), np.nan, average)
+        shares = self._shares(statistic, supports)
+        return np.asarray(np.where(shares == 0, 0, shares * values).sum(axis=1, keepdims=True))
 
     def value(self, statistic: EachClass) -> Array:
+        if statistic.average is None:
+            return self._per_class(statistic)
         if statistic.average == "micro":
             return self._all.value(statistic.inner)
         return self._averaged(statistic, self._per_class(statistic), self._supports)
@@ -113,13 +128,13 @@ class OneVsRest(Summary[EachClass]):
     def notes(self, statistic: EachClass) -> Notes:
         if statistic.average != "macro":
             return {}
-        zeroed = np.isnan(self._per_class(statistic)).sum(axis=1, keepdims=True)
-        return {Remark.ZEROED_CLASSES: zeroed * ~np.isnan(self.value(statistic))}
+        left_out = np.isnan(self._per_class(statistic)).sum(axis=1, keepdims=True)
+        return {Remark.ABSENT_CLASSES: left_out * ~np.isnan(self.value(statistic))}
 
     def influence(self, statistic: EachClass) -> Influence | None:
         if statistic.average and not statistic.inner.smooth:
             return None
-        each = _SideBySide([RankInfluence(statistic.inner, ranking) for ranking in self.rankings])
+        each = _SideBySide([_influence(statistic.inner, ranking) for ranking in self.rankings])
         if statistic.average is None:
             return each
 
@@ -139,7 +154,8 @@ class OneVsRest(Summary[EachClass]):
         terms = list(map(Addend, shares.T, classes))
         if statistic.average == "weighted":  # a row also adds to its class's share
             gains = (values - self.value(statistic)[..., 0]) / self._supports.sum(axis=1)
-            effects = gains[segment_of_each(design.offsets), self.inputs.truth]
+            place = self.classes.real.searchsorted(self.inputs.truth)
+            effects = gains[segment_of_each(design.offsets), place]
             terms.append(Addend(1.0, KnownInfluence.of_rows(effects, design)))
         return terms
 
@@ -159,6 +175,8 @@ class OneVsRest(Summary[EachClass]):
                 if statistic.average == "micro":
                     return all_swept[0].value(statistic.inner)
                 values = np.hstack([sweeps.value(statistic.inner) for sweeps in each_swept])
+                if statistic.average is None:
+                    return values
                 supports = np.stack([sweeps.totals.positives for sweeps in each_swept], axis=1)
                 return self._averaged(statistic, values, supports)
 
@@ -166,6 +184,12 @@ class OneVsRest(Summary[EachClass]):
 
         design, classes = self.design, len(self.classes)
         return Resampler(resample, design.size * classes, 128 * design.groups * (classes + 1))
+
+
+def _influence(statistic: RankStatistic, ranking: Ranking) -> Influence:
+    influence = ranking.influence(statistic)
+    assert influence is not None
+    return influence
 
 
 class _SideBySide(Influence):
