@@ -379,7 +379,7 @@ def _column(values: Any, title: str, keyword: str) -> Column:
     if keyword in _MAY_HOLD_VECTORS:
         refuse_printed_vectors(column)
     if keyword == "y_score":
-        column = ranks_of_grades(column)
+        column = ranks_of_grades(column, values)
     is_key = keyword not in NUMERIC_KEYWORDS | NUMBER_OR_LABEL_KEYWORDS | {"time"}
     return column if is_key else column.rounded()
 

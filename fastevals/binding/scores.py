@@ -1,11 +1,13 @@
 """Reading one score a row from what holds it: probabilities, pairs of them, or ordered grades."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from fastevals._types import Array
+from fastevals.columns.arrays import as_values, is_string
 from fastevals.columns.column import Column
 
 # What rounds to 1 at three decimals.
@@ -46,14 +48,12 @@ def require_second_decides(pairs: Array, name: str) -> None:
         )
 
 
-def ranks_of_grades(scores: Column) -> Column:
-    """An ordered categorical as each row's place among the categories. Others stay as they are."""
-    values = scores.values
-    if isinstance(values, np.ndarray) or not pa.types.is_dictionary(values.type):
+def ranks_of_grades(scores: Column, given: Any) -> Column:
+    """An ordered categorical of words as each row's place in the order. Others stay as they are."""
+    if not is_string(values := scores.values):
         return scores
-    if not values.type.ordered:
+    if getattr(getattr(given, "dtype", None), "ordered", False):  # pandas', of words or intervals
+        values = pa.chunked_array([pa.array(given)])
+    if not (pa.types.is_dictionary(values.type) and values.type.ordered):
         return scores
-    ranks = values.combine_chunks().indices.cast(pa.int32())
-    return replace(
-        scores, values=pa.chunked_array([ranks]) if ranks.null_count else ranks.to_numpy()
-    )
+    return replace(scores, values=as_values(values.combine_chunks().indices, scores.name))
