@@ -31,6 +31,7 @@ class Input(Enum):
     LOGITS = auto()  # behind the class probabilities
     OUTCOME = auto()  # in the place of a prediction, beside targets of 0
     PASSED = auto()  # an outcome of 0 or 1
+    SHARE = auto()  # an outcome from 0 to 1
     SAMPLES = auto()  # how many outcomes of 0 or 1 an item has
     PASSES = auto()  # and how many of them are 1
     RANKED_LIST = auto()  # a query's, by its number
@@ -50,6 +51,7 @@ SEVERAL_LABELS: Reads = (Input.SEVERAL_LABELS,)
 LOGITS: Reads = (Input.LOGITS,)
 OUTCOMES: Reads = (Input.OUTCOME,)
 PASS_OR_FAIL: Reads = (Input.PASSED,)
+SHARES: Reads = (Input.SHARE,)
 SAMPLED_PASSES: Reads = (Input.SAMPLES, Input.PASSES)
 RANKED_LISTS: Reads = (Input.RANKED_LIST,)
 AS_GIVEN: Reads = ()  # a user's function gets a model's column, whatever that holds

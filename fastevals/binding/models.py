@@ -72,6 +72,10 @@ class RowFacts:
         checked_outcomes(outcomes := self._columns[Slot("outcome", model)])
         return outcomes.is_binary
 
+    def holds_shares(self, model: str) -> bool:
+        checked_outcomes(outcomes := self._columns[Slot("outcome", model)])
+        return outcomes.holds_probabilities
+
     def is_averaged(self, model: str) -> bool:
         return self._are_items and self._columns[Slot(SAMPLES, model)].extent.high > 1
 

@@ -36,6 +36,9 @@ class Facts(Protocol):
     def passes_or_fails(self, model: str) -> bool:
         """Whether the model's outcomes are all 0 or 1, before any are averaged."""
 
+    def holds_shares(self, model: str) -> bool:
+        """Whether the model's outcomes all lie between 0 and 1."""
+
     def is_averaged(self, model: str) -> bool:
         """Whether any of the model's outcomes of 0 or 1 are several samples of one item."""
 
@@ -263,7 +266,8 @@ class Problem:
     def _offers_of_outcomes(self) -> list[Reads]:
         """Alike for all the models, so that they get one kind of interval."""
         if not all(map(self._facts.passes_or_fails, self.outcomes)):
-            return [inputs.OUTCOMES]
+            are_shares = all(map(self._facts.holds_shares, self.outcomes))
+            return [inputs.OUTCOMES] + [inputs.SHARES] * are_shares
         is_averaged = any(map(self._facts.is_averaged, self.outcomes))
         return [inputs.OUTCOMES, inputs.SAMPLED_PASSES] + [inputs.PASS_OR_FAIL] * (not is_averaged)
 
