@@ -117,8 +117,8 @@ def test_groups_weights_and_dropped_rows(form, width):
     ("value", "message"),
     [
         (np.nan, "y_proba '2' has missing values .* first nan"),
-        (-1e-9, "y_proba '2' has values outside .* first -1e-09"),
-        (1.0001, "y_proba '2' has values outside .* first 1.0001"),
+        (-0.001, "y_proba '2' has values outside .* first -0.001"),
+        (1.001, "y_proba '2' has values outside .* first 1.001"),
         (np.inf, "y_proba '2' has values outside .* first inf"),
         (0.5, "y_proba has a total other than 1 in 1 of 29 rows, first 1.5"),
     ],

@@ -98,7 +98,9 @@ def test_a_class_that_never_occurs():
         rows_of(GIVEN, Y < 2), metrics=["roc_auc", "roc_auc_macro", "roc_auc_weighted"]
     )
     assert np.isnan(report.get("roc_auc", label=2).value)
-    assert "count as 0" in report["roc_auc_macro"].note
+    present = [report.get("roc_auc", label=label).value for label in (0, 1)]
+    assert report["roc_auc_macro"].value == pytest.approx(np.mean(present))
+    assert "leaves out 1 of the classes" in report["roc_auc_macro"].note
     assert report["roc_auc_weighted"].lower < report["roc_auc_weighted"].value
 
 
