@@ -1,7 +1,7 @@
 """Finding the user's columns and deciding which rows to use."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -10,11 +10,11 @@ import numpy as np
 from fastevals._errors import InputError, require_choice
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.binding.gathering import Gathering
+from fastevals.binding.gathering import Gathering, require_every_model
 from fastevals.binding.ignored import ignored_rows, ignored_values, with_labels_masked
 from fastevals.binding.long_tables import pivoted, rows_by_cell
 from fastevals.binding.output_matrices import OUTPUT_KEYWORDS, holds_outputs, output_matrices
-from fastevals.binding.queries import RankedLists, doubt_missing_scores, lists_in, ranked_lists
+from fastevals.binding.queries import RankedLists, completed_lists, lists_in, ranked_lists
 from fastevals.binding.scores import ranks_of_grades, require_second_decides
 from fastevals.binding.weights import MOST_COUNTED_ROWS
 from fastevals.columns.arrays import as_values
@@ -22,6 +22,7 @@ from fastevals.columns.column import Column
 from fastevals.columns.keywords import UNNAMED_MODEL, Columns, named_columns
 from fastevals.columns.matrix import Entry, Matrix
 from fastevals.columns.pandas_types import with_periods_as_starts
+from fastevals.columns.row_order import Indexes, indexes_of, require_one_order
 from fastevals.columns.slots import (
     GATHERING_KEYWORDS,
     MATRIX_KEYWORDS,
@@ -87,6 +88,7 @@ class Binding:
     drops: bool = False
     gathered: Gathered | None = None
     ignored: Array | None = None
+    indexes: Indexes = field(default_factory=dict)
 
     @lazy
     def bound(self) -> dict[Slot, Bound]:
@@ -143,6 +145,7 @@ class Binding:
     def further(self, keyword: str, argument: Any, whole: bool = False) -> dict[str, Column]:
         """Columns that a verb names later, such as `by`, on the rows kept or the `whole`."""
         named = named_columns(keyword, argument, keyword, self.source is not None)
+        require_one_order({**self.indexes, **indexes_of({keyword: argument})})
         columns = fetch(self.source, {Slot(keyword, name): value for name, value in named.items()})
         rows = self.gathered.rows if self.gathered else self.size
         _require_size(columns, next(iter(self.given.values())).name, rows)
@@ -172,7 +175,9 @@ def bind_predictions(data: Any, keywords: Columns) -> Binding:
 def bind(data: Any, keywords: Columns, keeps_targets: bool = True) -> Binding:
     slots = slots_of(keywords, data is not None)
     named = [argument for argument in slots.values() if isinstance(argument, str)]
-    source = None if data is None else open_source(data, named, keywords.get("encoding"))
+    source = None if data is None else open_source(data, named, keywords)
+    used = {name: data[name] for name in named if name in data} if type(data) is dict else data
+    require_one_order(indexes := indexes_of({"data": used, **keywords}))
     columns = _bound(source, slots, keywords.get("labels"))
     first = next(iter(columns.values()))
     _require_size(columns, first.name, len(first))
@@ -198,9 +203,9 @@ def bind(data: Any, keywords: Columns, keeps_targets: bool = True) -> Binding:
     if not keeps_targets:
         columns.pop(_TARGETS, None)
     if any(slot.keyword in GATHERING_KEYWORDS for slot in slots):
-        return _bind_items(source, columns, size, drops, ignored)
+        return replace(_bind_items(source, columns, size, drops, ignored), indexes=indexes)
     kept, dropped = _rows_to_use(columns, drops, ignored)
-    return Binding(source, columns, size, kept, dropped, drops, ignored=ignored)
+    return Binding(source, columns, size, kept, dropped, drops, ignored=ignored, indexes=indexes)
 
 
 def _bind_items(
@@ -213,14 +218,19 @@ def _bind_items(
         raise NoRows(_ALL_IGNORED, size)
     columns = {slot: column.at(heeded) for slot, column in given.items()}
     if has_queries:
-        doubt_missing_scores(columns, drops)
+        columns, incomplete = completed_lists(columns, drops)
+    else:
+        incomplete = _union([column.missing_rows() for column in columns.values()] if drops else [])
     for column in () if drops else columns.values():
         column.require_present()
-    incomplete = _union([column.missing_rows() for column in given.values()]) if drops else None
-    if (unused := _union([incomplete, ignored])) is not None and unused.all():
-        raise NoRows(_NONE_COMPLETE, size)
-    complete = None if unused is None else np.flatnonzero(~unused)
-    columns = {slot: column.at(complete) for slot, column in given.items()}
+    complete = heeded
+    if incomplete is not None:
+        if incomplete.all():
+            raise NoRows(_NONE_COMPLETE, size)
+        require_every_model(columns, incomplete)
+        rows_left = np.flatnonzero(~incomplete)
+        columns = {slot: column.at(rows_left) for slot, column in columns.items()}
+        complete = rows_left if heeded is None else heeded[rows_left]
     by_item: dict[Slot, Bound] = {}
     if has_queries:
         gathering = Gathering.by("query", columns)
@@ -380,6 +390,8 @@ def _column(values: Any, title: str, keyword: str) -> Column:
         refuse_printed_vectors(column)
     if keyword == "y_score":
         column = ranks_of_grades(column, values)
+    if keyword in ("by", "model"):
+        column.require_nameable()
     is_key = keyword not in NUMERIC_KEYWORDS | NUMBER_OR_LABEL_KEYWORDS | {"time"}
     return column if is_key else column.rounded()
 

@@ -152,10 +152,12 @@ def classes_of(
     positive: Any,
     expected: Sequence[Any],
     ignore: Sequence[Any] = (),
+    order: Sequence[Any] = (),
 ) -> Classes:
     """The classes, given the name and distinct values of the targets and of each prediction.
 
     `expected` classes count even if unseen, as those that have a column of probabilities do.
+    Those that have a declared `order` come first, in it.
     """
     declared, example = None if labels is None else declared_labels(labels), seen[0][1][0]
     positive, expected = like(positive, example), all_like(expected, example)
@@ -176,6 +178,8 @@ def classes_of(
     occurring = sorted(set().union(*(values for _, values in seen), expected))
     if positive is not None and len(occurring) == 1:
         occurring = sorted({*occurring, positive})  # rows of the other class only
+    if place_of := {label: place for place, label in enumerate(order)}:
+        occurring.sort(key=lambda label: place_of.get(label, len(order)))
     occurring = _completed(occurring, isinstance(example, bool))
     return _classes(occurring, positive, ignore, declared=False)
 

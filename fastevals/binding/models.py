@@ -54,6 +54,9 @@ class RowFacts:
     def name(self, slot: Slot) -> str:
         return self._columns[slot].name
 
+    def order(self) -> list[str]:
+        return self.truth.declared_order or []
+
     def holds_floats(self, slot: Slot) -> bool:
         return self._columns[slot].is_float
 

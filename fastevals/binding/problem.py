@@ -51,6 +51,9 @@ class Facts(Protocol):
     def pairs(self, slot: Slot) -> codings.Pairs:
         """The targets beside a column of predicted classes, in all the rows or an even sample."""
 
+    def order(self) -> Sequence[Any]:
+        """The targets' categories, if they are ordered."""
+
 
 class Problem:
     """`partial` facts are of one batch of many, so nothing follows from values that they lack."""
@@ -202,11 +205,12 @@ class Problem:
         expected = [slot.label for slot in self._of_classes]
         if self._partial and self._positive is not None and self._labels is None:
             expected.append(self._positive)
+        order = ()
         seen = [(self._facts.name(slot), values) for slot, values in self._facts.labels().items()]
-        classes = classes_of(
-            seen, self._labels, self._positive, expected, () if self.outputs else self.ignored
-        )
-        if not (self._partial or classes.declared or self.outputs or len(expected) >= len(classes)):
+        ignored = () if self.outputs else self.ignored
+        classes = classes_of(seen, self._labels, self._positive, expected, ignored, order)
+        are_listed = classes.declared or self.outputs or len(set(expected)) == len(classes)
+        if not self._partial and not are_listed:
             self._require_same_classes(classes)
         return classes
 

@@ -84,6 +84,8 @@ class Columns:
     """A target that marks rows to leave out, such as -100 for padding. Repeat for several."""
     encoding: str | None = None
     """The encoding of text files, such as cp1252. Default: UTF-8."""
+    escape: str | None = None
+    """What stands before a quote inside a quoted cell: a backslash for Spark's CSV, or a quote."""
 
     def keywords(self) -> dict[str, Any]:
         flags = vars(self) | {

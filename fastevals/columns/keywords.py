@@ -32,6 +32,7 @@ class Columns(TypedDict, total=False):
     missing: Literal["error", "drop"]
     ignore: Any
     encoding: str | None
+    escape: str | None
 
 
 def require_known(keywords: Mapping[str, Any]) -> None:

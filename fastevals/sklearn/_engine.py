@@ -105,7 +105,8 @@ class Cells(NamedTuple):
 def count_cells(true: Column, predicted: Column, weight: Array | None) -> Cells:
     """Of the classes that occur, even if only in rows without weight."""
     binding = Binding(None, {Slot("y_true"): true, Slot("y_pred"): predicted}, len(true), None, 0)
-    inputs = Models(binding, {}).inputs("", CLASSES)
+    # As one batch of many, since scikit-learn takes any two sets of classes.
+    inputs = Models(binding, {}, partial=True).inputs("", CLASSES)
     confusion = Counts(Items(inputs, Design(np.array([0, len(true)]), weight))).confusion
     cells = confusion.cells
     occurs = np.zeros(len(cells.classes), bool)

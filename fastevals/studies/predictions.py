@@ -40,6 +40,8 @@ class Predictions:
         missing: "error", or "drop" to leave out every row with a null or NaN.
         ignore: A target, or several, that marks rows to leave out, such as padding. It is no class.
         encoding: That of text files. By default, UTF-8.
+        escape: What stands before a quote inside a quoted cell of a text file: a backslash, as
+            Spark writes it, or a second quote. Needed only where a file leaves that in doubt.
 
     >>> import fastevals as fe
     >>> fe.Predictions(fe.datasets.flights(), y_true="late", y_score="p_boosted", missing="drop")

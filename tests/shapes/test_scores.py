@@ -81,7 +81,7 @@ def test_thresholds_of_confident_logits_can_be_used_again():
 def test_calibration_of_confident_logits_is_that_of_their_softmax():
     logits = 30 * RNG.normal(size=(SIZE, 2))
     of_logits, of_softmax = (
-        fe.calibration(y_true=Y, labels=[0, 1], **given).to_pandas()
+        fe.calibration(y_true=Y, labels=[0, 1], strategy="uniform", **given).to_pandas()
         for given in ({"y_logits": logits}, {"y_proba": softmax(logits, axis=1)})
     )
     pd.testing.assert_frame_equal(of_logits, of_softmax, atol=1e-9)
