@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from fastevals._types import Array
 from fastevals.results.context import Context
 from fastevals.results.plots.grids import plot_matrix
 from fastevals.results.result import PRINTED_ROWS, Evaluation, Result
-from fastevals.results.rounding import cell, key_text
+from fastevals.results.rounding import cell, key_text, nearest_gaps
 from fastevals.results.selection import group_keys, matching, require_one
 from fastevals.results.view import View
 
@@ -115,8 +116,9 @@ class Confusion(Evaluation):
         for *group, model in matrices:
             matrix = self.select(model, tuple(group) or None).matrix
             names = [key_text(key) for key in (*group, model)] if shown_keys else []
-            for label, counts in zip(labels, matrix.tolist(), strict=True):
-                rows.append([*names, str(label), *(cell(count, "count") for count in counts)])
+            gaps = nearest_gaps(matrix.astype(float)).tolist()
+            for label, counts, of_row in zip(labels, matrix.tolist(), gaps, strict=True):
+                rows.append([*names, str(label), *map(cell, counts, repeat("count"), of_row)])
         footer = ["Rows are true classes, and columns predicted ones."]
         if self._layout.normalize:
             footer.append(f"Shares of {_SHARES_OF[self._layout.normalize]}.")

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastevals.results.plots.estimates import plot_ranked
+from fastevals.results.plots.style import text, with_level
 from fastevals.results.report import Report
 from fastevals.results.result import Row
 from fastevals.results.rounding import UNDEFINED
@@ -29,7 +30,8 @@ class Leaderboard(Report):
         kinds = {"tied for best": table["tied_for_best"].to_numpy()}
         kinds["beaten"] = ~kinds["tied for best"]
         keys = [*self._context.by, "label", "model"]
-        return plot_ranked(table, keys, kinds, table["metric"][0].as_py(), None, ax)
+        xlabel = with_level(text(table["metric"][0].as_py(), 40), table, "joint intervals")
+        return plot_ranked(table, keys, kinds, xlabel, None, ax)
 
     def _cells(self, row: Row) -> dict[str, str]:
         lower, upper = row["rank_lower"], row["rank_upper"]

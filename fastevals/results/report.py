@@ -72,7 +72,7 @@ class Report(Evaluation):
     def _when_read(cls, lay_out: LayOut, context: Context, replicates: ReplicatesOfRow) -> "Report":
         """Making the table is a fifth of a small call, so it waits until it is needed."""
         report = cls.__new__(cls)
-        report._title, report._footer = "", ()
+        report._title, report._footer, report._limits = "", (), ()
         report._lay_out, report._context, report._replicates = lay_out, context, replicates
         return report
 

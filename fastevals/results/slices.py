@@ -8,6 +8,7 @@ from fastevals._errors import InputError
 from fastevals._estimates import Verdict
 from fastevals.results.comparison import ESTIMATE_COLUMNS, verdict_cells
 from fastevals.results.plots.estimates import plot_ranked
+from fastevals.results.plots.style import text, with_level
 from fastevals.results.report import Report
 from fastevals.results.result import Result, Row
 from fastevals.results.rounding import with_interval
@@ -79,7 +80,7 @@ class Slices(Report):
         table = self._as_contrast(rows_of_metric(self._table, self._full_name(metric)))
         verdicts = table["verdict"].to_numpy()
         kinds = {str(v): verdicts == v for v in (Verdict.UNCLEAR, Verdict.WORSE, Verdict.BETTER)}
-        xlabel = f"Gap in {table['metric'][0].as_py()}"
+        xlabel = with_level(f"Gap in {text(table['metric'][0].as_py(), 40)}", table)
         return plot_ranked(table, ["slice", "model", "label"], kinds, xlabel, 0, ax, _MOST_DRAWN)
 
     def _cells(self, row: Row) -> dict[str, str]:

@@ -92,7 +92,7 @@ def _readings(dataset: Dataset, task: str, model: str) -> list[Reads]:
         model not in models.class_columns or problem.classes.positive is None
     ):
         return [CLASSES]
-    if models.scores_of(model).holds_probabilities:
+    if models.gives_probabilities(model):
         return [PROBABILITIES, CLASSES]
     # Such as logits, which have neither a distance from the truth nor a default threshold.
     has_classes = model in models.predicted or problem.threshold is not None

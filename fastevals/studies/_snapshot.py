@@ -50,7 +50,8 @@ class Snapshot(Generic[T]):
 def _from_fields(instance: Any, **changes: Any) -> Recipe:
     """Without what it has cached."""
     values = {field.name: getattr(instance, field.name) for field in fields(instance)}
-    return partial(type(instance), **values | changes), ()
+    kind: Callable[..., Any] = type(instance)
+    return partial(kind, **values | changes), ()
 
 
 def _matrix(matrix: Matrix) -> Recipe:

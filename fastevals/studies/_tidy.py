@@ -90,6 +90,7 @@ def _context_by(by: Sequence[str], evidence: Evidence, groups: Groups, plan: Pla
         crossed=design.dependence.crossed,
         serial=design.dependence.unit is Unit.SERIAL_CLUSTER,
         noun=problem.noun,
+        ignores=bool(problem.ignored),
     )
 
 

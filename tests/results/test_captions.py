@@ -46,6 +46,21 @@ def test_the_deviation_of_a_sum_is_that_of_its_terms():
     assert "is a sum" not in fe.evaluate(**rows, metrics="mse").format("sd")
 
 
-def test_a_plot_of_differences_says_so():
-    ax = fe.compare(ROWS, **TWO).plot(ax=Figure().subplots())
-    assert ax.get_xlabel() == "Difference in brier, with 95% intervals"
+@pytest.mark.parametrize(
+    ("verb", "options", "label"),
+    [
+        (fe.compare, {}, "Difference in brier, with 95% intervals"),
+        (fe.leaderboard, {"level": 0.9}, "brier, with 90% joint intervals"),
+        (fe.slices, {"by": "g"}, "Gap in brier, with 95% intervals"),
+        (fe.drift, {"every": 100}, "brier, with 95% intervals"),
+        (fe.evaluate, {"interval": None}, "brier"),
+    ],
+)
+def test_an_axis_says_what_is_drawn(verb, options, label):
+    ax = verb(ROWS, **TWO, **options).plot(ax=Figure().subplots())
+    assert label in (ax.get_xlabel(), ax.get_ylabel())
+
+
+def test_a_title_says_why_rows_were_dropped():
+    report = fe.evaluate(y_true=[0, 1, 1, -100], y_pred=[0, 1, 0, 0], ignore=-100)
+    assert "1 dropped as missing or ignored" in str(report)

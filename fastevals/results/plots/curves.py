@@ -102,4 +102,6 @@ def plot_reliability(bins: pa.Table, keys: Sequence[str], ax: Any) -> Any:
     top = min(max(right, upper), 1 + _MARGIN)
     ax.plot([0, 1], [0, 1], **style.GUIDE)
     ax.set(xlim=(-_MARGIN * top, top), ylim=(-_MARGIN * top, top))
-    return style.finish(ax, "Mean predicted probability", "Observed share", legend)
+    return style.finish(
+        ax, "Mean predicted probability", style.with_level("Observed share", bins), legend
+    )

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from fastevals._types import Array
 from fastevals.results.plots import style
-from fastevals.results.rounding import percent
 
 _MOST_LINES = 60
 _MOST_OVERLAID_RUNS = 200
@@ -35,9 +34,7 @@ def plot_intervals(
     ax.set_ylim(len(shown) - 0.5, -0.5)
     if len(shown) < len(lines):
         ax.set_title(f"The first {len(shown)} of {len(lines):,}", fontsize="medium")
-    if not np.isnan(level := table["level"][0].as_py()):
-        xlabel += f", with {percent(level)} intervals"
-    return style.finish(ax, xlabel, "", legend, crowded=True)
+    return style.finish(ax, style.with_level(xlabel, table), "", legend, crowded=True)
 
 
 def plot_ranked(
@@ -65,7 +62,7 @@ def plot_ranked(
         ax.axvline(guide, **style.GUIDE)
     if len(shown) < len(table):
         ax.set_title(f"The first {len(shown)} of {len(table):,}", fontsize="medium")
-    return style.finish(ax, style.text(xlabel, 60), "", legend if len(legend) > 1 else [])
+    return style.finish(ax, xlabel, "", legend if len(legend) > 1 else [])
 
 
 def _line_names(table: pa.Table, keys: Sequence[str]) -> list[tuple[Any, ...]]:

@@ -11,7 +11,7 @@ from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.results.optional import optional_import
 from fastevals.results.plots.fonts import warn_of_missing_font
-from fastevals.results.rounding import UNNAMED_MODEL, key_text
+from fastevals.results.rounding import UNNAMED_MODEL, key_text, percent
 from fastevals.results.view import visible
 
 # Okabe and Ito's colours, safe for colour-blind readers. Dashes and markers differ as well.
@@ -49,6 +49,12 @@ def text(value: Any, most: int = 32) -> str:
     short = whole if len(whole) <= most else f"{whole[: most // 2]}…{whole[-(most // 2) + 1 :]}"
     warn_of_missing_font(short)
     return short.replace("$", r"\$")
+
+
+def with_level(label: str, table: pa.Table, intervals: str = "intervals") -> str:
+    """An axis's label, with what its bars or shading are, if there are any."""
+    level = table["level"][0].as_py()
+    return label if np.isnan(level) else f"{label}, with {percent(level)} {intervals}"
 
 
 def colour(index: int) -> str:

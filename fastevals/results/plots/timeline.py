@@ -34,4 +34,5 @@ def plot_timeline(table: pa.Table, by: Sequence[str], changed: Array | None, ax:
         dates = optional_import("matplotlib.dates", "matplotlib", "Plotting")
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
     metric = style.text(table["metric"][0].as_py(), 48)
+    metric = metric if changed is None else style.with_level(metric, table)
     return style.finish(ax, "Period" if dated else "Block of rows", metric, legend + ring_legend)
