@@ -1,10 +1,12 @@
 """The result of cross-validation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
+from fastevals._lazy import lazy
 from fastevals.results.context import Context
 from fastevals.results.report import Report
 from fastevals.results.result import Result
@@ -38,8 +40,7 @@ class CrossValidation(Result):
     Attributes:
         folds: A row per model, run and fold, with a column per metric, for `compare_runs`.
         report: The metrics of all the held-out predictions together.
-        predictions: Those predictions as a `Predictions`, for any verb.
-        held_out: The same as a table, with their run, fold and row.
+        held_out: Those predictions as a table, with their run, fold and row.
         point632: After a `BootstrapSplit`, the .632 estimates. Otherwise None.
     """
 
@@ -48,7 +49,7 @@ class CrossValidation(Result):
         *,
         folds: pa.Table,
         report: Report,
-        predictions: Any,
+        predictions: Callable[[], Any],
         held_out: pa.Table,
         point632: pa.Table | None,
         distinct_rows: int,
@@ -58,7 +59,7 @@ class CrossValidation(Result):
         super().__init__(folds)
         pooling = ["A fold of one row has no AUC or R², so the folds are pooled."] * leave_one_out
         self.folds = Result(folds, "The results on each fold's test rows.", pooling)
-        self.report, self.predictions = report, predictions
+        self.report, self._bind = report, predictions
         report._context = PooledContext(
             **vars(report._context), distinct_rows=distinct_rows, grouped=grouped
         )
@@ -70,6 +71,14 @@ class CrossValidation(Result):
                 "The .632 estimates: 0.368 × apparent + 0.632 × out_of_bag.",
                 ["They are optimistic for a model that memorises its training rows."],
             )
+
+    @lazy
+    def predictions(self) -> Any:
+        """The held-out predictions as a `Predictions`, for any verb."""
+        return self._bind()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "predictions"}
 
     def _view(self, most: int) -> View:
         return self.report._view(max(most, len(self.report)))
