@@ -10,6 +10,7 @@ import numpy as np
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.inputs import NUMBERS, Inputs, Reads
+from fastevals.design.design import Design
 from fastevals.design.influence import Squares, by_group
 from fastevals.kernels.means.selection import Window, absolute_errors, window_over
 from fastevals.kernels.resampling.curve import Reading
@@ -18,8 +19,8 @@ from fastevals.summaries.base import Items, Reduce, Summary
 from fastevals.summaries.rank_statistics import RankStatistic, at_each_point
 from fastevals.summaries.ranking import RankInfluence, Ranking, Sweeps
 
-# More than the rounding of a running sum of shares.
-_ROUNDING = 1e-11
+# More than the rounding of a share, and than what each weight adds to that of a running sum.
+_ROUNDING, _ROUNDING_PER_WEIGHT = 1e-11, 2.0**-54
 # How far from its share a quantile's interval is likely to read, in standard errors.
 _USUAL_REACH = 4
 
@@ -61,9 +62,9 @@ class Quantile(RankStatistic):
     def mergeable(self) -> None:
         return None
 
-    @property
-    def _shares_above(self) -> tuple[float, float]:
-        return 1 - self.share - _ROUNDING, 1 - self.share + _ROUNDING
+    def _shares_above(self, design: Design) -> tuple[float, float]:
+        rounding = _ROUNDING + (0 if design.weight is None else _ROUNDING_PER_WEIGHT * design.size)
+        return 1 - self.share - rounding, 1 - self.share + rounding
 
     def _between(self, ranking: Ranking, steps_before: list[Array]) -> Array:
         first = ranking.curve.offsets[:-1] - np.arange(ranking.design.groups)
@@ -71,17 +72,19 @@ class Quantile(RankStatistic):
         return np.asarray(high / 2 + low / 2)
 
     def value(self, ranking: Ranking) -> Array:
+        shares = self._shares_above(ranking.design)
         if isinstance(ranking, SelectedRanking):
-            rows_above = np.ceil(ranking.design.size * np.array(self._shares_above))
+            rows_above = np.ceil(ranking.design.size * np.array(shares))
             high, low = ranking.largest(rows_above, self.share)
             return np.array([high / 2 + low / 2])
         curve, starts = ranking.curve, ranking.curve.offsets[:-1]
-        short = [curve.tp < at_each_point(curve.positives * s, curve) for s in self._shares_above]
+        short = [curve.tp < at_each_point(curve.positives * s, curve) for s in shares]
         steps = [np.add.reduceat(points, starts, dtype=int)[:, None] - 1 for points in short]
         return self._between(ranking, steps)[:, 0]
 
     def of_sweeps(self, sweeps: Sweeps) -> Array:
-        steps = [sweeps.read(Reading.POINTS_BEFORE, share) for share in self._shares_above]
+        shares = self._shares_above(sweeps.ranking.design)
+        steps = [sweeps.read(Reading.POINTS_BEFORE, share) for share in shares]
         return np.where(sweeps.totals.positives > 0, self._between(sweeps.ranking, steps), np.nan)
 
     def slopes(self, ranking: Ranking) -> Array:
