@@ -8,9 +8,11 @@ from fastevals._estimates import Estimates, Remark
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.design.influence import by_group
+from fastevals.inference.absent_classes import leeway_against_rest
 from fastevals.inference.contrast import Contrast, Uncertain
 from fastevals.inference.correlation import correlations
 from fastevals.inference.estimation import estimate, is_resampled, uncertain, undefined_labels
+from fastevals.inference.formulas import SIDES
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
 from fastevals.kernels.coding.codes import group_rows, take
@@ -25,7 +27,8 @@ _MOST_ROWS_AT_ONCE = 1 << 21
 class SliceGaps(NamedTuple):
     """One measure by group. The arrays are groups by labels by 1, and `ends` stacks two.
 
-    `uncertain` has no value for a slice that cannot be set against others.
+    `uncertain` has no value for a slice that cannot be set against others. `leeway` is how much of
+    its gap may be owed to the classes that one side lacks.
     """
 
     estimates: Estimates
@@ -35,6 +38,7 @@ class SliceGaps(NamedTuple):
     rest: Array
     ends: Array
     p_value: Array
+    leeway: Array
 
 
 class _Rests(NamedTuple):
@@ -142,11 +146,12 @@ def _gaps(measure: Measure, estimates: Estimates, rests: _Rests, request: Reques
     contrast = Contrast.between(inside._replace(errors=errors), rest, rests.correlation)
     is_unlike = undefined_labels(measure, estimates) != rests.undefined_labels
     estimates.note(Remark.OTHER_LABELS, is_unlike & ~np.isnan(contrast.value))
-    ends = np.where(is_unlike, np.nan, contrast.interval(request.level))
+    leeway = leeway_against_rest(measure)
+    ends = np.where(is_unlike, np.nan, contrast.interval(request.level) + SIDES * leeway)
     inside = inside._replace(value=np.where(is_unlike, np.nan, inside.value))
-    p_value = np.where(np.isnan(ends.sum(axis=0)), np.nan, contrast.p_value())
+    p_value = np.where(np.isnan(ends.sum(axis=0)), np.nan, contrast.p_value(leeway))
     rows = by_group(design.rows_per_group)
-    return SliceGaps(estimates, inside, rows, units, rests.value, ends, p_value)
+    return SliceGaps(estimates, inside, rows, units, rests.value, ends, p_value, leeway)
 
 
 class Disparity(NamedTuple):
@@ -162,7 +167,7 @@ class Disparity(NamedTuple):
 _MOST_EXTREMES = 500
 
 
-def disparity_of(groups: Uncertain, level: float) -> Disparity | None:
+def disparity_of(groups: Uncertain, leeway: Array, level: float) -> Disparity | None:
     """The largest gap lies within the largest ends of Bonferroni's intervals for all the gaps."""
     known = np.flatnonzero(~np.isnan(groups.value))
     if len(known) < 2:
@@ -173,5 +178,6 @@ def disparity_of(groups: Uncertain, level: float) -> Disparity | None:
     pairs = len(known) * (len(known) - 1) // 2
     contrast = Contrast.between(next(sides), next(sides))
     lower, upper = np.where(high == low, np.nan, contrast.interval(1 - (1 - level) / pairs))
+    lower, upper = lower - leeway[high] - leeway[low], upper + leeway[high] + leeway[low]
     ends = np.fmax.reduce(np.maximum(lower, 0), axis=None), np.fmax.reduce(upper, axis=None)
     return Disparity(ascending[-1], ascending[0], contrast.value[-1, 0], *ends)

@@ -22,12 +22,10 @@ from fastevals.results.context import Context
 from fastevals.results.joint import Uncertainty
 from fastevals.results.slices import DISPARITY_COLUMNS, Disparities, Slices
 from fastevals.studies._running import running
-from fastevals.studies._slicing import Partition, cut_of, partitions_of
+from fastevals.studies._slicing import Partition, cut_of, partitions_of, require_few_slices
 from fastevals.studies._subject import with_further_columns
 from fastevals.studies._tidy import EstimateRows, ReplicatesByRow, context_of
 from fastevals.studies.predictions import dataset_of
-
-MOST_SLICES = 100_000
 
 
 def slices(
@@ -70,12 +68,13 @@ def slices(
         planned = planned if definitions else with_leading_metric(planned, dataset.problem)
         require_directions(planned)
         require_per_row(planned, "slices")
-        cuts = {name: cut_of(name, c) for name, c in dataset.binding.further("by", by).items()}
+        named = dataset.binding.further("by", by)
+        cuts = {name: cut_of(name, column, frame.design) for name, column in named.items()}
         if not cuts:
             raise InputError("by must name one or more columns to slice by.")
-        partitions = partitions_of(
-            cuts, depth, frame.design, require_whole("min_rows", min_rows, 1)
-        )
+        min_rows = require_whole("min_rows", min_rows, 1)
+        require_few_slices(cuts, depth, frame.design, min_rows)
+        partitions = partitions_of(cuts, depth, frame.design, min_rows)
         measures = frame.measures(planned.wanted)
         survey = _Survey.of(measures, partitions, dataset.stratified(request))
         if not survey.names:
@@ -110,8 +109,7 @@ class _Survey(NamedTuple):
             too_small, size = too_small + partition.too_small, len(partition.names)
             if len(partition.columns) == 1:
                 spans[partition.columns[0]] = slice(len(names), len(names) + size)
-            if len(names := names + partition.names) > MOST_SLICES:
-                raise InputError(f"There are over {MOST_SLICES:,} slices. Raise min_rows.")
+            names += partition.names
             sizes += [size] * bool(size)
             for alike, slicer in slicers if size else ():
                 gaps = slicer.gaps(partition.group_of_row, partition.groups, size)
@@ -182,7 +180,7 @@ def _disparities(
         for measure, gaps in zip(measures, survey.gaps, strict=True):
             for place, label in enumerate(measure.labels):
                 groups = Uncertain._make(each[..., span, place, 0] for each in gaps.uncertain)
-                if widest := disparity_of(groups, request.level):
+                if widest := disparity_of(groups, gaps.leeway[span, 0, 0], request.level):
                     names, (low, high) = survey.names[span], measure.metric.bounds
                     labels.append(label)
                     rows.append(

@@ -158,3 +158,51 @@ def test_a_slice_of_all_the_rows_has_no_gap():
         "unclear",
         "the other rows have no value",
     )
+
+
+@pytest.mark.parametrize("weights", [{}, {"sample_weight": "weight"}])
+@pytest.mark.parametrize("column", ["size", "few_left"])
+def test_numbers_are_cut_as_if_counted_rows_were_repeated(column, weights):
+    table = TABLE.head(300).assign(count=lambda t: np.where(t["size"] < 0.5, 9, t["day"] % 2))
+    table["few_left"] = np.where(table["count"] > 0, table["day"] % 5, table["day"])
+    asked = COLUMNS | weights | {"by": column, "metrics": "brier"}
+    counted = fe.slices(table, count="count", **asked)
+    repeated = fe.slices(table.loc[table.index.repeat(table["count"])], **asked)
+    assert [(row.slice, row.n) for row in counted] == [(row.slice, row.n) for row in repeated]
+    assert_close([row.gap for row in counted], [row.gap for row in repeated])
+
+
+def test_too_many_slices_are_refused_before_any_is_measured():
+    def never(y_true, y_pred):
+        raise AssertionError("measured")
+
+    ids = np.arange(100_001)
+    by = {"half": ids % 2, "id": ids.astype(str)}
+    metric = fe.metrics.mean_of("never", never, direction="lower")
+    with pytest.raises(fe.InputError, match="over 100,000 slices"):
+        fe.slices(y_true=ids / 2, y_pred=ids / 3, by=by, metrics=metric, min_rows=1)
+
+
+def shops(right_in_kiosk):
+    """Five classes, of which the kiosk has three. Elsewhere nine rows in ten are right."""
+    random, shop = np.random.default_rng(3), np.repeat(["kiosk", "mall", "web"], 1500)
+    truth = random.integers(np.where(shop == "kiosk", 3, 5))
+    right = random.random(len(shop)) < np.where(shop == "kiosk", right_in_kiosk, 0.9)
+    prediction = np.where(right, truth, (truth + random.integers(1, 5, len(shop))) % 5)
+    return {"y_true": truth, "y_pred": prediction, "by": {"shop": shop}}
+
+
+@pytest.mark.parametrize("metric", ["f1_macro", "recall_macro", "precision_macro"])
+@pytest.mark.parametrize("labels", [None, range(5), range(12)])
+def test_a_slice_is_not_worse_for_lacking_classes(metric, labels):
+    found = fe.slices(**shops(0.9), labels=labels, metrics=metric)
+    assert [row.verdict for row in found] == ["unclear"] * 3
+    assert [row.lower for row in found.disparity] == [0]
+
+
+@pytest.mark.parametrize("metric", ["f1_macro", "balanced_accuracy"])
+def test_a_slice_that_lacks_classes_can_still_be_worse(metric):
+    found = fe.slices(**shops(0.3), metrics=metric)
+    worst, *_ = found
+    assert (worst.slice, worst.verdict) == ("shop=kiosk", "worse")
+    assert 0 < worst.gap_upper - worst.gap - 2 / 5 < 0.05
