@@ -26,6 +26,7 @@ def compare_runs(
     direction: flags.Several = None,
     level: float = 0.95,
     encoding: str | None = None,
+    escape: str | None = None,
     show: Literal["comparison", "distribution", "diagnostics"] | None = None,
     out: PlotFlags = PLOT,
     plot_kind: Literal["runs", "folds", "qq"] = "runs",
@@ -43,6 +44,8 @@ def compare_runs(
             it.
         level: The confidence level.
         encoding: The encoding of text files. Default: UTF-8.
+        escape: What stands before a quote inside a quoted cell of a text file: a backslash, as
+            Spark writes it, or a second quote.
         show: The table to give. Default: the comparison or, for one model, the distribution.
     """
     comparison = fe.compare_runs(
@@ -56,6 +59,7 @@ def compare_runs(
         direction=_direction(direction or []),
         level=level,
         encoding=encoding,
+        escape=escape,
     )
     show = show or ("comparison" if len(comparison) else "distribution")
 

@@ -33,11 +33,16 @@ _IDENTICAL = Finding(0.0, 0.0, 0.0, 0.0, 0.0, 1.0, Remark.IDENTICAL_RUNS)
 
 def differences(model: Array, baseline: Array) -> Array:
     """Model minus baseline, with the ties and zeros that subtraction's rounding broke restored."""
-    raw = model - baseline
-    tolerance = _TOLERANCE * max(np.abs(model).max(), np.abs(baseline).max())
-    sizes = np.sort(np.append(np.abs(raw), 0.0))
-    distinct = sizes[np.diff(sizes, prepend=-np.inf) > tolerance]
-    return np.asarray(np.sign(raw) * distinct[np.searchsorted(distinct, np.abs(raw), "right") - 1])
+    raw, largest = model - baseline, max(np.abs(model).max(), np.abs(baseline).max())
+    sizes = _with_ties(np.append(np.abs(raw), 0.0), largest)[:-1]
+    return np.asarray(np.sign(raw) * sizes)
+
+
+def _with_ties(values: Array, largest: float) -> Array:
+    """Values that only the rounding of results up to `largest` parts become the least of them."""
+    ascending = np.sort(values, axis=None)
+    distinct = ascending[np.diff(ascending, prepend=-np.inf) > _TOLERANCE * largest]
+    return np.asarray(distinct[np.searchsorted(distinct, values, "right") - 1])
 
 
 def _variance(values: Array) -> float:
@@ -105,10 +110,12 @@ def wilcoxon(gaps: Array, level: float) -> Finding:
         return _IDENTICAL
     ranks = stats.rankdata(np.abs(nonzero))
     exact = len(np.unique(ranks)) == len(gaps) <= _MOST_EXACT_RANKS
-    test = stats.wilcoxon(nonzero, correction=True, method="exact" if exact else "approx")
+    rank_sum = float(ranks[nonzero > 0].sum())
+    # SciPy takes an upper tail as 1 - cdf, which rounds to 0, so it is asked for the lower one.
+    mostly_negative = -nonzero if rank_sum > ranks.sum() / 2 else nonzero
+    test = stats.wilcoxon(mostly_negative, correction=True, method="exact" if exact else "approx")
     walsh_averages = np.add.outer(nonzero, nonzero)[np.triu_indices(len(nonzero))] / 2
     walsh_averages.sort()
-    rank_sum = float(ranks[nonzero > 0].sum())
     finding = Finding(float(np.median(walsh_averages)), statistic=rank_sum, p_value=test.pvalue)
     if (tail := _rejected_rank_sums(ranks, exact, level)) < 1:
         return finding._replace(remark=Remark.TOO_FEW_RANKS)
@@ -133,10 +140,13 @@ def probability_of_improvement(model: Array, baseline: Array, level: float) -> F
 
     The interval is Newcombe's score interval, which keeps a width when every run is higher.
     """
-    from scipy.stats import mannwhitneyu
+    from scipy.stats import rankdata
 
     runs, baseline_runs = np.array(len(model)), np.array(len(baseline))
-    share = np.array(mannwhitneyu(model, baseline).statistic / (runs * baseline_runs))
+    pooled = np.append(model, baseline)
+    ranks = rankdata(_with_ties(pooled, np.abs(pooled).max()))
+    wins = ranks[:runs].sum() - runs * (runs + 1) / 2  # Mann and Whitney's U
+    share = np.array(wins / (runs * baseline_runs))
     quantile = np.array(formulas.normal_quantile(level))
     lower, upper = formulas.newcombe(share, baseline_runs, runs, quantile).ravel().tolist()
     return Finding(float(share), lower=lower, upper=upper)
@@ -154,7 +164,8 @@ def shapiro_wilk(values: Array) -> Finding:
 def friedman(models: list[Array]) -> Finding:
     from scipy.stats import friedmanchisquare
 
-    if not np.ptp(models, axis=0).any():
+    results = _with_ties(np.array(models), np.abs(models).max())
+    if not np.ptp(results, axis=0).any():
         return Finding(statistic=0.0, p_value=1.0, remark=Remark.IDENTICAL_RUNS)
-    statistic, p_value = friedmanchisquare(*models)
+    statistic, p_value = friedmanchisquare(*results)
     return Finding(statistic=float(statistic), p_value=float(p_value))

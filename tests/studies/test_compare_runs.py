@@ -168,3 +168,89 @@ def test_plots_draw_the_results():
     pyplot.close("all")
     with pytest.raises(fe.InputError, match="paired"):
         compared(long("run", a=[1, 2], b=[2, 4])).plot("folds")
+
+
+LOSSES = np.random.default_rng(5).uniform(2, 3, 8)
+WORSE_THEN_BETTER = np.append(LOSSES + np.linspace(0.9, 1.1, 8), LOSSES)
+
+
+def two_models(column, values):
+    return {"model": ["old"] * 8 + ["new"] * 8, "fold": [*range(8)] * 2, column: values}
+
+
+@pytest.mark.parametrize("column", ["rmse", "log_loss", "max_error", "test_neg_log_loss"])
+def test_a_negated_loss_is_better_when_higher(column):
+    gain = fe.compare_runs(two_models(column, -WORSE_THEN_BETTER), metrics=column)[column]
+    assert (round(gain.value, 9), gain.verdict) == (1, "better")
+
+
+def test_a_metric_that_can_be_negative_keeps_its_direction():
+    assert (
+        fe.compare_runs(two_models("r2", -WORSE_THEN_BETTER), metrics="r2")["r2"].verdict
+        == "better"
+    )
+    mixed = two_models("r2", WORSE_THEN_BETTER - 3)
+    assert fe.compare_runs(mixed, metrics="r2")["r2"].verdict == "worse"
+
+
+def test_a_loss_of_both_signs_needs_a_direction():
+    table = two_models("mae", WORSE_THEN_BETTER * np.repeat([1, -1], 8))
+    with pytest.raises(fe.InputError, match=r"negated.*direction"):
+        fe.compare_runs(table, metrics="mae")
+    assert fe.compare_runs(table, metrics="mae", direction="lower")["mae"].verdict == "better"
+
+
+def test_a_gate_does_not_take_its_baseline_from_a_table_sorted_by_name():
+    table = pd.DataFrame(two_models("mae", WORSE_THEN_BETTER))
+    assert fe.compare_runs(table, metrics="mae").check("mae <= 0")
+    with pytest.raises(fe.InputError, match="baseline"):
+        fe.compare_runs(table.sort_values("model"), metrics="mae").check("mae <= 0")
+
+
+def searched(depths, **more):
+    """Each candidate scores about a tenth of its depth."""
+    scores = np.array(depths) / 10 + np.random.default_rng(6).normal(0, 0.001, (4, len(depths)))
+    columns = {f"split{fold}_test_score": row for fold, row in enumerate(scores)}
+    return {"params": [{"depth": d} for d in depths], "n_train": 3, "n_test": 1} | columns | more
+
+
+def gains(results):
+    return {row.model: round(row.value, 2) for row in fe.compare_runs(results, metrics="score")}
+
+
+def test_a_setting_that_was_drawn_again_is_numbered():
+    expected = {"{'depth': 5}": 0.3, "{'depth': 2} #2": 0, "{'depth': 5} #2": 0.3}
+    assert gains(searched([2, 5, 2, 5])) == expected
+
+
+def test_a_candidate_that_failed_is_left_out():
+    results = searched([1, 2, 6])
+    results["split2_test_score"][0] = np.nan
+    with pytest.warns(UserWarning, match="'depth': 1.*left out"):
+        assert gains(results) == {"{'depth': 6}": 0.4}
+
+
+def test_a_halving_search_is_compared_in_its_last_round():
+    rounds = {"iter": [0, 0, 0, 1, 1], "n_resources": [20, 20, 20, 60, 60]}
+    assert gains(searched([1, 4, 6, 4, 6], **rounds)) == {"{'depth': 6}": 0.2}
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_exact_wilcoxon_p_value_keeps_its_digits_in_both_tails(sign):
+    table = long(a=np.full(70, 0.5), b=0.5 + sign * np.arange(1, 71) / 200)
+    assert_close(compared(table, test="wilcoxon")["accuracy"].p_value * 2**69, 1)
+
+
+def test_friedman_ranks_results_as_they_were_before_rounding():
+    exact = np.random.default_rng(7).integers(1, 5, (3, 15)) / 10
+    rounded = exact * (1 + np.array([[0], [3e-16], [-3e-16]]))
+    found = diagnostic(compared(long(**dict(zip("abc", rounded, strict=True)))), "friedman")
+    assert_close(found["p_value"], stats.friedmanchisquare(*exact).pvalue)
+
+
+@pytest.mark.parametrize(("metric", "ideal"), [("calibration_slope", 1), ("bias", 0)])
+def test_a_run_improves_on_another_by_being_nearer_the_ideal(metric, ideal):
+    old, new = np.random.default_rng(8).normal(0, [[0.5], [0.2]], (2, 9))
+    runs = {"model": ["old"] * 9 + ["new"] * 9, metric: ideal + np.append(old, new)}
+    found = diagnostic(fe.compare_runs(runs, metrics=metric), "probability_of_improvement")
+    assert_close(found["value"], np.less.outer(abs(new), abs(old)).mean())

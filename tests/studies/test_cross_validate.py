@@ -1,10 +1,17 @@
+from functools import partial
+
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn import model_selection as selection
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import roc_auc_score
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import ExtraTreeClassifier
 
@@ -144,3 +151,49 @@ def test_a_resample_always_leaves_a_row_out():
 def test_bad_input_is_named(options, message):
     with pytest.raises(fe.InputError, match=message):
         fe.cross_validate(**{"estimators": GaussianNB(), "X": X, "y": Y, "cv": 3} | options)
+
+
+@pytest.mark.parametrize("metric", ["average_precision", "f1"])
+def test_targets_of_minus_one_and_one_imply_the_positive_class(metric):
+    signed, cv = 2.0 * Y - 1, selection.StratifiedKFold(3)
+    folds = fe.cross_validate(RidgeClassifier(), X, signed, cv=cv, metrics=metric).folds
+    expected = selection.cross_val_score(RidgeClassifier(), X, signed, cv=cv, scoring=metric)
+    assert_close(folds.to_pandas()[metric], expected)
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_several_numbers_a_row_are_named_by_their_columns(form):
+    targets, cv = {"height": NUMBERS, "width": X[:, 1] ** 2}, selection.KFold(3)
+    found = fe.cross_validate(Ridge(), X, form(targets), cv=cv, metrics=["mae", "r2_macro"])
+    folds, matrix = found.folds.to_pandas(), np.column_stack([*targets.values()])
+    score = partial(selection.cross_val_score, Ridge(), X, cv=cv)
+    assert_close(folds["r2_macro"], score(matrix, scoring="r2"))
+    assert_close(folds["mae[width]"], -score(matrix[:, 1], scoring="neg_mean_absolute_error"))
+
+
+@pytest.mark.parametrize(
+    "model", [KNeighborsClassifier(), OneVsRestClassifier(GaussianNB()), RidgeClassifier()]
+)
+def test_several_labels_a_row_are_scored_as_in_scikit_learn(model):
+    tags, cv = np.column_stack([Y, X[:, 0] > 0, X[:, 3] > 0.5]), selection.KFold(3)
+    scorers = {"f1_macro": "f1_macro", "roc_auc_macro": "roc_auc", "subset_accuracy": "accuracy"}
+    folds = fe.cross_validate(model, X, tags, cv=cv, metrics=list(scorers)).folds.to_pandas()
+    expected = selection.cross_validate(model, X, tags, cv=cv, scoring=scorers)
+    for metric in scorers:
+        assert_close(folds[metric], expected[f"test_{metric}"])
+
+
+def test_several_labels_take_the_default_folds_and_metrics():
+    tags = np.column_stack([Y, X[:, 0] > 0]).tolist()
+    folds = fe.cross_validate(KNeighborsClassifier(), X, tags, cv=3).folds.to_pandas()
+    assert folds["n_test"].tolist() == [30] * 3
+    assert {"f1_micro", "roc_auc_macro"} <= set(folds)
+
+
+def test_a_metric_of_ones_own_gets_what_it_takes():
+    own, cv = partial(fe.metrics.from_function, "own", roc_auc_score), selection.KFold(3)
+    found = fe.cross_validate(GaussianNB(), X, Y, cv=cv, metrics=own(takes="scores"))
+    expected = selection.cross_val_score(GaussianNB(), X, Y, cv=cv, scoring="roc_auc")
+    assert_close(found.folds.to_pandas()["own"], expected)
+    with pytest.raises(fe.InputError, match="takes="):  # before a fit, which would fail
+        fe.cross_validate(GaussianNB(var_smoothing=-1), X, Y, metrics=own())

@@ -10,7 +10,7 @@ from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.inference import run_tests
 from fastevals.inference.run_tests import Finding
-from fastevals.inference.verdicts import holm, verdicts
+from fastevals.inference.verdicts import holm, merit, verdicts
 from fastevals.results.result import Row
 from fastevals.results.wording import remark_text
 
@@ -55,14 +55,9 @@ class Contest:
             "welch": run_tests.welch(model, baseline, self.level),
             "iqm_difference": run_tests.welch(model, baseline, self.level, _IQM_TRIM),
             "probability_of_improvement": run_tests.probability_of_improvement(
-                self._higher_is_better(model), self._higher_is_better(baseline), self.level
+                merit(model, self.direction), merit(baseline, self.direction), self.level
             ),
         }
-
-    def _higher_is_better(self, values: Array) -> Array:
-        if self.direction == "zero":
-            return np.asarray(-np.abs(values))
-        return values if self.direction == "higher" else -values
 
     def comparisons(self, test: str) -> Iterator[Row]:
         """Each model against the baseline, with the verdict of `test`."""

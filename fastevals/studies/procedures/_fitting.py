@@ -8,18 +8,23 @@ import numpy as np
 
 from fastevals._errors import InputError, listing
 from fastevals._types import Array
-from fastevals.binding.classes import is_binary
+from fastevals.binding.classes import classes_of, is_binary
 from fastevals.studies.procedures._nested import FreshCopy
 from fastevals.studies.procedures.splits import Split
 
 
 @dataclass(frozen=True)
 class Targets:
-    """`labels` is None for regression."""
+    """`labels` is None for regression. With several targets a row, `outputs` names them."""
 
     values: Array
     labels: list[Any] | None
     positive: Any
+    outputs: list[Any] | None = None
+
+    @property
+    def can_stratify(self) -> bool:
+        return self.labels is not None and self.outputs is None
 
 
 def named_estimators(estimators: Any) -> dict[str, Any]:
@@ -40,19 +45,29 @@ def named_estimators(estimators: Any) -> dict[str, Any]:
     return named
 
 
-def targets_of(estimators: dict[str, Any], y: Array, positive: Any) -> Targets:
+def targets_of(
+    estimators: dict[str, Any], y: Array, outputs: list[Any] | None, positive: Any
+) -> Targets:
     classifies = [_classifies(estimator, y) for estimator in estimators.values()]
     if any(classifies) and not all(classifies):
         raise InputError("estimators mixes classifiers and regressors. Validate them apart.")
     if not any(classifies):
         if positive is not None:
             raise InputError("positive names a class, but these are regressors. Leave it out.")
-        return Targets(y, None, None)
+        return Targets(y, None, None, outputs)
     if y.dtype.kind == "f" and (y != y.round()).any():
         raise InputError("y holds fractions, which are not classes. Use regressors, or bin y.")
     labels = np.unique(y).tolist()
-    if positive is None and len(labels) == 2 and is_binary(labels):
-        positive = max(labels)
+    if outputs:
+        if positive is not None or not is_binary(labels):
+            raise InputError(
+                "Several classes a row must each be 0 or 1, with no positive. Otherwise validate "
+                "one column of y at a time."
+            )
+        return Targets(y, labels, None, outputs)
+    if positive is None and len(labels) == 2:
+        implied = classes_of([("y", labels)], None, None, ()).positive
+        positive = None if implied is None else labels[implied]
     if positive is not None and positive not in labels:
         raise InputError(f"positive={positive!r} is not in y. Use one of {listing(labels)}.")
     return Targets(y, labels, positive)
@@ -67,6 +82,10 @@ def _classifies(estimator: Any, y: Array) -> bool:
     ):
         return bool(is_classifier(estimator))
     return hasattr(estimator, "predict_proba") or y.dtype.kind != "f"
+
+
+def has_scores(estimator: Any) -> bool:
+    return hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
 
 
 def _features(estimator: Any, X: Any, rows: Array, train: Array) -> Any:
@@ -84,7 +103,7 @@ def _outputs(estimator: Any, X: Any, targets: Targets, split: Split) -> dict[str
     """What the estimator predicts for the test rows, by the keyword that takes it."""
     y_train, X_test = targets.values[split.train], _features(estimator, X, split.test, split.train)
     estimator.fit(_features(estimator, X, split.train, split.train), y_train)
-    y_pred = np.asarray(estimator.predict(X_test)).reshape(len(split.test))
+    y_pred = dense(estimator.predict(X_test)).reshape(len(split.test), *y_train.shape[1:])
     outputs: dict[str, Array] = {"y_pred": y_pred}
     if (labels := targets.labels) is None:
         return outputs
@@ -93,6 +112,8 @@ def _outputs(estimator: Any, X: Any, targets: Targets, split: Split) -> dict[str
             f"{type(estimator).__name__} predicts {listing(strays)}, but the classes in y are "
             f"{listing(labels)}. Give a classifier of those, or y as floats for a regressor."
         )
+    if targets.outputs:
+        return outputs | _scores_by_label(estimator, X_test)
     binary = len(labels) == 2 and targets.positive is not None
     if hasattr(estimator, "predict_proba"):
         trained_on = getattr(estimator, "classes_", None)
@@ -109,6 +130,23 @@ def _outputs(estimator: Any, X: Any, targets: Targets, split: Split) -> dict[str
         sign = 1 if targets.positive == max(labels) else -1  # it favours the greater label
         outputs["y_score"] = sign * np.ravel(estimator.decision_function(X_test))
     return outputs
+
+
+def dense(matrix: Any) -> Array:
+    return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)
+
+
+def _scores_by_label(estimator: Any, X: Any) -> dict[str, Array]:
+    """Rows by labels, for a classifier of several labels that gives any."""
+    if hasattr(estimator, "predict_proba"):
+        scores = estimator.predict_proba(X)
+        if isinstance(scores, list):  # for each label, rows by the classes seen in training
+            of_labels = zip(scores, estimator.classes_, strict=True)
+            scores = np.column_stack([chances @ (seen == 1) for chances, seen in of_labels])
+        return {"y_score": dense(scores)}
+    if hasattr(estimator, "decision_function"):
+        return {"y_score": dense(estimator.decision_function(X))}
+    return {}
 
 
 @dataclass(frozen=True)
@@ -137,7 +175,7 @@ class Fitter:
                 _safe_indexing(self.features, train),
                 self.targets.values[train],
                 self.groups[train],
-                stratified=self.targets.labels is not None,
+                stratified=self.targets.can_stratify,
                 seed=int(generator.integers(2**31)),
             )
         return copy.estimator

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from fastevals._errors import InputError
-from fastevals.binding.inputs import AS_GIVEN, CLASSES, NUMBERS
+from fastevals._types import Array
+from fastevals.binding.inputs import AS_GIVEN, CLASSES, NUMBERS, SEVERAL_LABELS
 from fastevals.metrics._catalogue import Metrics, definitions_of
 from fastevals.studies.evaluate import evaluate
 from fastevals.studies.procedures._fitting import Fitter, Targets
@@ -41,6 +42,7 @@ class HeldOut:
         )
         rows, scores = report.to_arrow().to_pylist(), Scores()
         rank_averages = _rank_averages(metrics or list({row["metric"] for row in rows}))
+        rank_averages = set() if self.targets.outputs else rank_averages
         classes_in_fold = self._classes_in_fold() if rank_averages else {}
         for row in rows:
             column, value = row["metric"], row["value"]
@@ -59,7 +61,8 @@ class HeldOut:
         scored = {*self.keywords.get("y_score", ()), *self.keywords.get("y_proba", ())}
         unscored = [model for model in self.keywords["y_pred"] if model not in scored]
         for metric in definitions_of(metrics) or []:
-            if unscored and metric.statistic.reads not in (AS_GIVEN, CLASSES, NUMBERS):
+            of_scores = metric.statistic.reads not in (AS_GIVEN, CLASSES, NUMBERS, SEVERAL_LABELS)
+            if unscored and (of_scores or metric.takes == "scores"):
                 raise InputError(
                     f"{metric.name!r} needs scores, and the model {unscored[0]!r} gives none. It "
                     "needs predict_proba or, for two classes, decision_function and positive=."
@@ -84,9 +87,21 @@ def held_out(fitter: Fitter, splits: Sequence[Split], pooled: bool = False) -> H
         "run": np.arange(1, fitter.runs + 1).repeat(sum(sizes)),
         "fold": np.tile(folds.repeat(sizes), fitter.runs),
         "row": rows,
-        "y_true": targets.values[rows],
     }
-    keywords: dict[str, Any] = {"y_true": "y_true", "task": "regression"}
+
+    def added(name: str, values: Array) -> str | dict[Any, str]:
+        """Adds a column, or one for each output or class, and returns what binds it."""
+        if values.ndim == 1:
+            columns[name] = values
+            return name
+        names = {label: f"{name}[{label}]" for label in targets.outputs or targets.labels or ()}
+        columns.update(zip(names.values(), values.T, strict=True))
+        return names
+
+    keywords: dict[str, Any] = {
+        "y_true": added("y_true", targets.values[rows]),
+        "task": "regression",
+    }
     if targets.labels is not None:
         keywords["task"] = "classification"
     if targets.positive is not None:
@@ -96,11 +111,5 @@ def held_out(fitter: Fitter, splits: Sequence[Split], pooled: bool = False) -> H
             keywords["labels"] = targets.labels
     for model, outputs in fitter.predict(splits).items():
         for keyword, values in outputs.items():
-            name, by_model = f"{model}.{keyword}", keywords.setdefault(keyword, {})
-            if keyword == "y_proba":
-                by_model[model] = {label: f"{name}[{label}]" for label in targets.labels or ()}
-                columns |= dict(zip(by_model[model].values(), values.T, strict=True))
-            else:
-                by_model[model] = name
-                columns[name] = values
+            keywords.setdefault(keyword, {})[model] = added(f"{model}.{keyword}", values)
     return HeldOut(pa.table(columns), keywords, targets)

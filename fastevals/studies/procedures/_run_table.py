@@ -99,9 +99,9 @@ def read_runs(
     model: str,
     run: str | None,
     fold: str | None,
-    encoding: str | None,
+    text_options: dict[str, str | None],
 ) -> RunTable:
-    source = open_source(table, [str(model), *metrics], encoding)
+    source = open_source(table, [str(model), *metrics], text_options)
     fold_columns = {metric: _search_results.fold_columns(source, metric) for metric in metrics}
     if of_search := all(fold_columns.values()):
         source, model = _row_per_fold(source, fold_columns, model), "model"
@@ -131,17 +131,20 @@ def read_runs(
 
 
 def _row_per_fold(source: Source, fold_columns: dict[str, list[str]], model: str) -> Source:
-    models = _search_results.candidates(source, model)
+    candidates = _search_results.candidates(source, model)
     _, scores = _columns(source, {}, [name for names in fold_columns.values() for name in names])
+    contenders = _search_results.contenders(source, candidates, np.array([*scores.values()]))
+    models, rows = list(contenders), list(contenders.values())
     folds = max(map(len, fold_columns.values()))
     table = {"model": models * folds, "fold": np.arange(folds).repeat(len(models))}
     for metric, names in fold_columns.items():
-        table[metric] = np.concatenate([scores[name] for name in names])
+        table[metric] = np.concatenate([scores[name][rows] for name in names])
     for name in filter(source.has, _SIZES):
         sizes = (
             _columns(source, {}, [name])[1][name] if source.untyped else source.read([name])[name]
         )
-        table[name] = np.resize(sizes, folds * len(models))  # one number may stand for them all
+        # One number may stand for them all.
+        table[name] = np.resize(sizes, (folds, len(candidates)))[:, rows].ravel()
     return Source(list(table), lambda _: table)
 
 

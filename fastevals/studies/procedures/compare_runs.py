@@ -5,9 +5,10 @@ from typing import Any, Literal, get_args
 
 from fastevals._errors import InputError, listing, require_between, require_choice, suggestion, warn
 from fastevals.metrics._catalogue import Metrics
+from fastevals.results.result import Result
 from fastevals.results.runs import RunComparison, RunContext
 from fastevals.studies.procedures._contest import Contest, described
-from fastevals.studies.procedures._directions import directions_of, scorer_direction
+from fastevals.studies.procedures._directions import asked_directions, columns_of, implied_direction
 from fastevals.studies.procedures._run_table import RunTable, read_runs
 
 Test = Literal["corrected_t", "t", "wilcoxon", "welch"]
@@ -25,6 +26,7 @@ def compare_runs(
     direction: Literal["higher", "lower"] | Mapping[str, str] | None = None,
     level: float = 0.95,
     encoding: str | None = None,
+    escape: str | None = None,
 ) -> RunComparison:
     """Each procedure minus the baseline, over cross-validation folds or training runs.
 
@@ -42,9 +44,12 @@ def compare_runs(
         test: By default "corrected_t" over folds, and "welch" over runs. "t" and "wilcoxon" pair
             the models by fold and run.
         direction: "higher" or "lower" is better, or a dict of that by metric. Needed only for
-            columns that are not named for one of fastevals's metrics.
+            columns that are not named for one of fastevals's metrics. A loss whose results are all
+            negative, as scikit-learn's scorers give them, is better when higher.
         level: The intervals' confidence level. A verdict needs an adjusted p below 1 - level.
         encoding: That of a text file. By default, UTF-8.
+        escape: What stands before a quote inside a quoted cell of a text file: a backslash, as
+            Spark writes it, or a second quote.
 
     >>> import fastevals as fe
     >>> folds = {"model": ["old"] * 4 + ["new"] * 4, "fold": [1, 2, 3, 4] * 2}
@@ -53,14 +58,20 @@ def compare_runs(
     >>> round(gain.value, 3), gain.verdict
     (0.04, 'better')
     """
-    level, directions = require_between("level", level, 0, 1), directions_of(metrics, direction)
-    runs = read_runs(table, list(directions), model, run, fold, encoding)
-    if runs.of_search and direction is None:
-        directions = {
-            name: scorer_direction(way, runs.metrics[name]) for name, way in directions.items()
-        }
+    level, columns = require_between("level", level, 0, 1), columns_of(metrics)
+    asked = asked_directions(columns, direction)
+    runs = read_runs(
+        table, list(columns), model, run, fold, {"encoding": encoding, "escape": escape}
+    )
+    directions = {
+        name: asked.get(name) or implied_direction(name, columns[name], results, runs.of_search)
+        for name, results in runs.results().items()
+    }
     test = test or ("corrected_t" if runs.over_folds else "welch")
     require_choice("test", test, get_args(Test))
+    # A table that is sorted by name, as after a groupby, does not say which is the incumbent.
+    in_users_order = runs.of_search or isinstance(table, Result)
+    by_name = baseline is None and not in_users_order and list(runs.rows) == sorted(runs.rows)
     baseline, paired, several = _baseline(runs, baseline), test != "welch", len(runs.rows) > 1
     if several:
         _require_fitting(runs, test)
@@ -79,7 +90,13 @@ def compare_runs(
         _require_comparable(contests)
     counts = tuple(map(len, contests[0].results.values()))
     return RunComparison(
-        RunContext(counts=counts, over_folds=runs.over_folds, test=test, level=level),
+        RunContext(
+            counts=counts,
+            over_folds=runs.over_folds,
+            test=test,
+            level=level,
+            baseline_by_name=by_name,
+        ),
         baseline,
         tested,
         comparisons=[row for contest in contests for row in contest.comparisons(test)],

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from fastevals._errors import InputError, require_whole
 from fastevals._types import Array
-from fastevals.binding.inputs import NUMBERS
+from fastevals.binding.inputs import AS_GIVEN, NUMBERS
 from fastevals.columns.arrays import as_arrow, as_values, missing_rows
 from fastevals.columns.column import Column
 from fastevals.metrics._catalogue import Metrics, definitions_of
@@ -18,7 +19,13 @@ from fastevals.results.cross_validation import CrossValidation
 from fastevals.results.optional import optional_import
 from fastevals.studies.evaluate import evaluate
 from fastevals.studies.predictions import Predictions
-from fastevals.studies.procedures._fitting import Fitter, named_estimators, targets_of
+from fastevals.studies.procedures._fitting import (
+    Fitter,
+    dense,
+    has_scores,
+    named_estimators,
+    targets_of,
+)
 from fastevals.studies.procedures._held_out import Fit, Scores, held_out
 from fastevals.studies.procedures.splits import BootstrapSplit, Split, row_count, splits_of
 
@@ -45,7 +52,7 @@ def cross_validate(
     Args:
         estimators: A scikit-learn-style estimator, a list of them, or a dict by name.
         X: The features.
-        y: The targets.
+        y: The targets: one column, or a matrix or frame of several numbers or labels a row.
         cv: A scikit-learn splitter, a `BootstrapSplit`, (train, test) pairs of row numbers, or a
             number of shuffled folds, which are stratified for classifiers and keep groups whole.
             None is 5 folds. Leave-one-out is pooled into one fold.
@@ -71,10 +78,10 @@ def cross_validate(
     if isinstance(metrics, Iterable) and not isinstance(metrics, str):
         metrics = list(metrics)
     named, size = named_estimators(estimators), row_count(X)
-    targets = targets_of(named, _column("y", y, size), positive)
-    _require_fitting(metrics, regression=targets.labels is None)
+    targets = targets_of(named, *_targets(y, size), positive)
+    _require_fitting(metrics, named, regression=targets.labels is None)
     groups = None if groups is None else _column("groups", groups, size)
-    splits = splits_of(cv, X, targets.values, groups, targets.labels is not None, seed)
+    splits = splits_of(cv, X, targets.values, groups, targets.can_stratify, seed)
     fitter = Fitter(named, sklearn.indexable(X)[0], targets, groups, runs, seed, n_jobs)
 
     leave_one_out = all(len(split.test) == 1 for split in splits)
@@ -87,10 +94,10 @@ def cross_validate(
         keywords = keywords | {"cluster": "group"}
     elif distinct_rows < len(rows):  # predictions for the same row are not independent
         keywords = keywords | {"cluster": "row"}
-    predictions = Predictions(table, **keywords)
+    predictions = partial(Predictions, table, **keywords)
     return CrossValidation(
         folds=_folds(scores, list(named), splits, leave_one_out),
-        report=evaluate(predictions, metrics=metrics),
+        report=evaluate(predictions(), metrics=metrics),
         predictions=predictions,
         held_out=table,
         point632=_point632(fitter, scores, metrics) if isinstance(cv, BootstrapSplit) else None,
@@ -100,12 +107,29 @@ def cross_validate(
     )
 
 
-def _require_fitting(metrics: Metrics, regression: bool) -> None:
+def _require_fitting(metrics: Metrics, estimators: dict[str, Any], regression: bool) -> None:
     """So that a wrong metric does not wait for the fits."""
+    gives_scores = not regression and any(map(has_scores, estimators.values()))
     for metric in definitions_of(metrics) or []:
+        if gives_scores and metric.statistic.reads == AS_GIVEN and metric.takes is None:
+            raise InputError(
+                f"A classifier gives both classes and scores, and {metric.name!r} does not say "
+                'which it takes. Make it with takes="scores" or takes="classes".'
+            )
         if (reads := metric.statistic.reads) and (reads == NUMBERS) != regression:
             kind, usual = ("regressors", "mse") if regression else ("classifiers", "log_loss")
             raise InputError(f"{metric.name!r} is no metric for {kind}. Use one like {usual!r}.")
+
+
+def _targets(y: Any, size: int) -> tuple[Array, list[Any] | None]:
+    """Their values and, if there are several a row, their names."""
+    if isinstance(y, list | tuple) and y and isinstance(y[0], list | tuple | np.ndarray):
+        y = np.asarray(y)
+    if len(shape := getattr(y, "shape", ())) != 2 or shape[1] == 1:
+        return _column("y", y, size), None
+    names = list(getattr(y, "column_names", getattr(y, "columns", range(shape[1]))))
+    columns = [y[name] for name in names] if hasattr(y, "columns") else dense(y).T
+    return np.column_stack([_column("y", column, size) for column in columns]), names
 
 
 def _column(name: str, column: Any, size: int) -> Array:
