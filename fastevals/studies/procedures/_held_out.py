@@ -10,11 +10,11 @@ import pyarrow as pa
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.binding.inputs import AS_GIVEN, CLASSES, NUMBERS, SEVERAL_LABELS
+from fastevals.inference.plan import needed_by
 from fastevals.metrics._catalogue import Metrics, definitions_of
 from fastevals.studies.evaluate import evaluate
 from fastevals.studies.procedures._fitting import Fitter, Targets
 from fastevals.studies.procedures.splits import Split
-from fastevals.summaries.one_vs_rest import EachClass
 
 
 class Fit(NamedTuple):
@@ -41,41 +41,22 @@ class HeldOut:
             self.table, metrics=metrics, by=["run", "fold"], interval=None, **self.keywords
         )
         rows, scores = report.to_arrow().to_pylist(), Scores()
-        rank_averages = _rank_averages(metrics or list({row["metric"] for row in rows}))
-        rank_averages = set() if self.targets.outputs else rank_averages
-        classes_in_fold = self._classes_in_fold() if rank_averages else {}
         for row in rows:
             column, value = row["metric"], row["value"]
-            if column in rank_averages:  # it counted 0 for each class that the fold lacks
-                value *= len(self.targets.labels or ()) / classes_in_fold[row["fold"]]
             if row["label"] is not None and self.targets.positive is None:
                 column = f"{column}[{row['label']}]"
             scores.setdefault(Fit(row["model"], row["run"], row["fold"]), {})[column] = value
         return scores
 
-    def _classes_in_fold(self) -> dict[int, int]:
-        counts = self.table.group_by("fold").aggregate([("y_true", "count_distinct")]).to_pydict()
-        return dict(zip(counts["fold"], counts["y_true_count_distinct"], strict=True))
-
     def _require_scores(self, metrics: Metrics) -> None:
         scored = {*self.keywords.get("y_score", ()), *self.keywords.get("y_proba", ())}
         unscored = [model for model in self.keywords["y_pred"] if model not in scored]
         for metric in definitions_of(metrics) or []:
-            of_scores = metric.statistic.reads not in (AS_GIVEN, CLASSES, NUMBERS, SEVERAL_LABELS)
-            if unscored and (of_scores or metric.takes == "scores"):
+            if unscored and needed_by(metric) not in (AS_GIVEN, CLASSES, NUMBERS, SEVERAL_LABELS):
                 raise InputError(
                     f"{metric.name!r} needs scores, and the model {unscored[0]!r} gives none. It "
                     "needs predict_proba or, for two classes, decision_function and positive=."
                 )
-
-
-def _rank_averages(metrics: Metrics) -> set[str]:
-    """The names of the plain means over each class ranked against the rest."""
-    return {
-        metric.name
-        for metric in definitions_of(metrics) or []
-        if isinstance(metric.statistic, EachClass) and metric.statistic.average == "macro"
-    }
 
 
 def held_out(fitter: Fitter, splits: Sequence[Split], pooled: bool = False) -> HeldOut:
