@@ -389,7 +389,7 @@ def _column(values: Any, title: str, keyword: str) -> Column:
     if keyword in _MAY_HOLD_VECTORS:
         refuse_printed_vectors(column)
     if keyword == "y_score":
-        column = ranks_of_grades(column, values)
+        column = ranks_of_grades(column)
     if keyword in ("by", "model"):
         column.require_nameable()
     is_key = keyword not in NUMERIC_KEYWORDS | NUMBER_OR_LABEL_KEYWORDS | {"time"}

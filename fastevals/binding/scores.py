@@ -1,13 +1,11 @@
 """Reading one score a row from what holds it: probabilities, pairs of them, or ordered grades."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from fastevals._types import Array
-from fastevals.columns.arrays import as_values, is_string
+from fastevals.columns.arrays import as_values, is_ordered
 from fastevals.columns.column import Column
 
 # What rounds to 1 at three decimals.
@@ -48,12 +46,8 @@ def require_second_decides(pairs: Array, name: str) -> None:
         )
 
 
-def ranks_of_grades(scores: Column, given: Any) -> Column:
+def ranks_of_grades(scores: Column) -> Column:
     """An ordered categorical of words as each row's place in the order. Others stay as they are."""
-    if not is_string(values := scores.values):
+    if not is_ordered(scores.values):
         return scores
-    if getattr(getattr(given, "dtype", None), "ordered", False):  # pandas', of words or intervals
-        values = pa.chunked_array([pa.array(given)])
-    if not (pa.types.is_dictionary(values.type) and values.type.ordered):
-        return scores
-    return replace(scores, values=as_values(values.combine_chunks().indices, scores.name))
+    return replace(scores, values=as_values(scores.values.combine_chunks().indices, scores.name))
