@@ -17,6 +17,8 @@ from fastevals.results.view import View
 class PooledContext(Context):
     """`rows` counts the predictions, and `distinct_rows` those that they are for."""
 
+    caution = "They take the fitted models as fixed, so they are too narrow for the procedure."
+
     distinct_rows: int
     grouped: bool
 
