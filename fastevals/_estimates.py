@@ -51,7 +51,6 @@ class Remark(IntEnum):
     NOT_STUDENTIZED = auto()
     ONE_SIDED_REPLICATES = auto()
     UNDEFINED_REPLICATES = auto()
-    SMALL_STRATA = auto()
     CLOSED_FORM_FOR_UNDEFINED = auto()
     CLOSED_FORM_FOR_CONSTANT = auto()
     CLOSED_FORM_FOR_UNBOUNDED = auto()
@@ -59,14 +58,13 @@ class Remark(IntEnum):
     NO_VARIATION = auto()
     HEAVY_TAILS = auto()
     WHOLE_RANGE = auto()
-    FEW_DIFFER = auto()
     TOO_FEW_ROWS = auto()
     ONE_UNIT = auto()
     OVERFLOW = auto()
     MAY_BE_CROSSED = auto()
     FEW_CLUSTERS = auto()
     UNEQUAL_UNITS = auto()
-    MAY_BE_SERIAL = auto()
+    FEW_DATES = auto()
     NO_VALID_INTERVAL = auto()
     NO_VALID_TEST = auto()
     UNDEFINED = auto()
@@ -166,6 +164,7 @@ _BLANKS = {
     "method": Method.NONE,
     "degrees": np.inf,
     "poisson": False,
+    "serial": False,
 }
 
 
@@ -173,7 +172,8 @@ _BLANKS = {
 class Estimates:
     """`method` holds codes of Method, and `degrees` those of freedom of each interval's quantile.
 
-    They are infinite for a normal quantile. `poisson` marks bootstraps by Poisson weights.
+    They are infinite for a normal quantile. `poisson` marks bootstraps by Poisson weights, and
+    `serial` the intervals that were widened because near dates proved alike.
     """
 
     value: Array
@@ -183,6 +183,7 @@ class Estimates:
     method: Array
     degrees: Array
     poisson: Array
+    serial: Array
     unit: Unit = Unit.ROW
     notes: dict[Remark, Array] = field(default_factory=dict)
     resampling: Resampling | None = None
@@ -192,7 +193,8 @@ class Estimates:
     def without_interval(cls, value: Array, unit: Unit = Unit.ROW) -> "Estimates":
         std_error, lower, upper = np.full((3, *value.shape), np.nan)
         method = np.zeros(value.shape, np.uint8)
-        return cls(value, std_error, lower, upper, method, np.array(np.inf), np.array(False), unit)
+        degrees, nowhere = np.array(np.inf), np.array(False)
+        return cls(value, std_error, lower, upper, method, degrees, nowhere, nowhere, unit)
 
     @classmethod
     def gathered(
@@ -245,7 +247,7 @@ class Estimates:
 
     def fall_back(self, where: Array, substitute: "Estimates") -> None:
         """Take the substitute's interval, with its notes, in some places."""
-        for column in ("std_error", "lower", "upper", "method", "degrees"):
+        for column in ("std_error", "lower", "upper", "method", "degrees", "serial"):
             columns = getattr(substitute, column), getattr(self, column)
             setattr(self, column, np.where(where, *columns))
         self.note_all(substitute.notes, where)

@@ -9,11 +9,10 @@ from fastevals._estimates import Notes, Remark, Unit
 from fastevals._types import Array
 from fastevals.design.dependence import Dependence, Spread, bessel
 from fastevals.design.design import Design
-from fastevals.design.influence import Influence, by_group
+from fastevals.design.influence import Influence
 from fastevals.design.sampler import combinations_of
 from fastevals.design.units import Units
 from fastevals.kernels.coding.codes import compact, joined, take
-from fastevals.kernels.means.gaps import squared_gaps
 
 FEW_CLUSTERS = 30
 
@@ -51,10 +50,6 @@ class Clusters(Dependence):
         leverage = influence.leverage()
         degrees = self.effective_degrees(clusters, leverage)
         return Spread(squares * bessel(clusters), skew, clusters, degrees, degrees, leverage)
-
-    def gap_variances(self, values: Array, design: Design) -> Array:
-        offsets = design.units.offsets
-        return np.asarray(squared_gaps(values, offsets) * by_group(bessel(np.diff(offsets))))
 
     def doubts(self, units: Array) -> Notes:
         return {Remark.FEW_CLUSTERS: units * (units < FEW_CLUSTERS)}

@@ -17,7 +17,8 @@ from fastevals.design.influence import Influence, by_group
 from fastevals.design.leverage import Leverage
 from fastevals.design.sampler import Sampler, combinations_of
 from fastevals.design.units import Units
-from fastevals.kernels.coding.codes import sum_by, take
+from fastevals.design.widening import Widening
+from fastevals.kernels.coding.codes import take
 from fastevals.kernels.resampling.draws import NO_IDS, Draws, weights_of
 from fastevals.runtime.memory import aligned
 
@@ -38,21 +39,9 @@ def margins_of(design: Design) -> tuple[Design, ...]:
     return design.units.margins
 
 
-class _MarginInfluence(Influence):
-    """The cells' influence values, totalled by the clusters of one margin."""
-
-    def __init__(self, by_cell: Influence, margin: Design) -> None:
-        super().__init__(margin, by_cell.labels)
-        self._by_cell = by_cell
-
-    def values(self, label: int) -> Array:
-        clusters = self.design.units
-        return np.bincount(clusters.of_row, self._by_cell.values(label), len(clusters))
-
-
 def three_ways(by_cell: Influence) -> list[Influence]:
     """The influence by each column's clusters and by cell, in the order of `Variances`."""
-    return [*(_MarginInfluence(by_cell, margin) for margin in margins_of(by_cell.design)), by_cell]
+    return [*map(by_cell.totalled_by, margins_of(by_cell.design)), by_cell]
 
 
 class Variances(NamedTuple):
@@ -135,14 +124,6 @@ class CrossedClusters(Clusters):
             skew = (of_margins - _third_moment(cells.skew, of_cells)) / variance**1.5
         return Spread(variance, skew, units, degrees, degrees, leverage)
 
-    def gap_variances(self, values: Array, design: Design) -> Array:
-        def one_way(margin: Design) -> Array:
-            totals = sum_by(margin.units.of_row, np.ascontiguousarray(values.T), len(margin.units))
-            return margin.dependence.gap_variances(totals.T, margin)
-
-        first, second = map(one_way, margins_of(design))
-        return Variances(first, second, super().gap_variances(values, design)).two_way
-
     def sampler(
         self, design: Design, replicates: int, seed: int, scheme: str, strata: Array | None
     ) -> Sampler:
@@ -176,15 +157,14 @@ class _ProductSampler(Sampler):
         factors_and_product = 3 * len(self.design.units)
         return factors_and_product + sum(margin.bytes_per_lane for margin in self._margins)
 
-    def error_factor(self, influence: Callable[[], Influence | None]) -> Array:
+    def widening(self, influence: Callable[[], Influence | None]) -> Widening:
         """A product of weights adds the cells' variance to the margins', and should subtract it."""
         if (by_cell := influence()) is None:
-            return np.array(1.0)
-        of_draws = sum(way.squares().total for way in three_ways(by_cell))
-        spread = by_cell.spread()
-        variance_of_t = 1 + 2 / spread.degrees  # to first order, so that it is always finite
-        factor = spread.leverage.inflation * np.sqrt(variance_of_t * spread.variance / of_draws)
-        return np.where(factor > 0, factor, 1.0)
+            return Widening.of(np.array(1.0), self.design.units.per_group[:, None, None] - 1)
+        of_draws, spread = sum(way.squares().total for way in three_ways(by_cell)), by_cell.spread()
+        factor = np.sqrt(spread.variance / of_draws)
+        widening = Widening.of(spread.leverage.inflation, spread.degrees)
+        return widening._replace(error_factor=np.where(factor > 0, factor, 1.0))
 
     def draws(self, first: int, lanes: int) -> Draws:
         by_first, by_second = (

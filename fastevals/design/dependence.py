@@ -1,6 +1,7 @@
 """How rows vary together. A dependence alone makes variances, degrees of freedom and draws."""
 
 from abc import ABC, abstractmethod
+from types import MappingProxyType
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -25,7 +26,8 @@ class Spread(NamedTuple):
 
     `degrees` are those of freedom of the variance. `score_degrees` are for Wilson's and DeLong's
     methods, which on independent rows take the normal quantile. `skew` is None if not known.
-    The degrees allow for the units' `leverage`, and the variance does not.
+    The degrees allow for the units' `leverage`, and the variance does not. Where units proved
+    `serial`, that is like their neighbours, the degrees and the inflation allow for that too.
     """
 
     variance: Array
@@ -34,6 +36,8 @@ class Spread(NamedTuple):
     degrees: Array
     score_degrees: Array
     leverage: Leverage = NO_LEVERAGE
+    serial: Array = np.array(False)
+    doubts: Notes = MappingProxyType({})
 
     @property
     def effective_units(self) -> Array:
@@ -63,13 +67,6 @@ class Dependence(ABC):
 
     @abstractmethod
     def spread(self, influence: "Influence") -> Spread: ...
-
-    @abstractmethod
-    def gap_variances(self, values: Array, design: "Design") -> Array:
-        """From influence values as models by units, that of the difference of every two models.
-
-        It is groups by models by models, and what `spread` gives for each pair.
-        """
 
     @abstractmethod
     def copied(self, copy: Array) -> "Dependence":
@@ -105,10 +102,6 @@ class Dependence(ABC):
 
     def doubts(self, units: Array) -> Notes:
         """What to say of an interval that rests on so many units."""
-        return {}
-
-    def doubts_from(self, influence: "Influence") -> Notes:
-        """What the influence values show against this kind of dependence."""
         return {}
 
     def require_scattered_draws(self) -> None:  # noqa: B027

@@ -8,6 +8,7 @@ from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.design.dependence import Dependence
 from fastevals.design.independent import IndependentRows, PooledRows
+from fastevals.design.leverage import Leverage, WeightSums
 from fastevals.design.units import Units
 from fastevals.kernels.classes.confusion import weight_powers
 from fastevals.kernels.coding.codes import take
@@ -77,6 +78,12 @@ class Design:
         if self.unevenness is None:
             return power_sums(self.weight, self.offsets, self.count)
         return np.array([self.group_totals(self.mean_weight(p) * self.count) for p in (1, 2, 3)])
+
+    @property
+    def leverage(self) -> Leverage:
+        """Each is groups by 1 by 1."""
+        sums = np.vstack([self.unit_weight_sums, self.units.per_group])
+        return Leverage.of(WeightSums(*sums[..., None, None]))
 
     def take(self, rows: Array, offsets: Array) -> "Design":
         """These rows, in groups at `offsets`."""

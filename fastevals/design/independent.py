@@ -12,7 +12,6 @@ from fastevals._types import Array
 from fastevals.design.dependence import Dependence, Spread, bessel
 from fastevals.design.sampler import Sampler
 from fastevals.design.units import Units
-from fastevals.kernels.means.gaps import squared_gaps
 from fastevals.kernels.resampling.draws import NO_IDS, Draws
 
 if TYPE_CHECKING:
@@ -54,10 +53,6 @@ class IndependentRows(Dependence):
         # Only what unequal weights lose, so that equal ones keep the normal quantile.
         score_degrees = 1 / (1 / degrees - 1 / self.degrees(rows))
         return Spread(squares, skew, rows, degrees, score_degrees, leverage)
-
-    def gap_variances(self, values: Array, design: "Design") -> Array:
-        count = design.count_for(2)
-        return squared_gaps(values if count is None else values * np.sqrt(count), design.offsets)
 
 
 class PooledRows(IndependentRows):

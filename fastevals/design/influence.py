@@ -9,7 +9,7 @@ import numpy as np
 from fastevals._types import Array
 from fastevals.design.dependence import Spread
 from fastevals.design.design import Design
-from fastevals.design.leverage import Leverage, WeightSums
+from fastevals.design.leverage import Leverage
 from fastevals.kernels.means.moments import power_sums
 from fastevals.runtime.blocks import LEAST_TASK_ROWS, over_rows
 from fastevals.runtime.memory import empty
@@ -73,6 +73,20 @@ class Influence(ABC):
             self._kept[label] = self.values(label)
         return self._kept[label]
 
+    @property
+    def passes_for_table(self) -> int:
+        """How many times `table` has to visit the items."""
+        return self.labels
+
+    def table(self) -> Array | None:
+        """All the values, as labels by units."""
+        by_label = [self.kept_values(label) for label in range(self.labels)]
+        return None if by_label[0] is None else np.array(by_label)
+
+    def totalled_by(self, margin: Design) -> "Influence":
+        """That of the clusters of a design whose rows are this one's units."""
+        return _Totalled(self, margin)
+
     def squares(self) -> Squares:
         """A summary that knows these without visiting the units overrides this."""
         return Squares.of_labels([self._squares_of(label) for label in range(self.labels)])
@@ -98,8 +112,7 @@ class Influence(ABC):
 
     def leverage(self) -> Leverage:
         """A summary that knows the units' weights without visiting the rows overrides this."""
-        sums = by_group(np.vstack([self.design.unit_weight_sums, self.design.units.per_group]))
-        return Leverage.of(WeightSums(*sums))
+        return self.design.leverage
 
     def with_unseen_rows(self) -> "Supposition | None":
         """The statistic with one more heavy row, of each kind that the rows may have missed."""
@@ -129,8 +142,18 @@ class Influence(ABC):
         return None
 
     def tail_skew(self) -> Array | None:
-        """The largest skew among the terms that the statistic averages."""
+        """The largest skew among the losses behind the statistic, positive if it raises that."""
         return None
+
+
+class _Totalled(Influence):
+    def __init__(self, by_unit: Influence, margin: Design) -> None:
+        super().__init__(margin, by_unit.labels)
+        self._by_unit = by_unit
+
+    def values(self, label: int) -> Array:
+        clusters = self.design.units
+        return np.bincount(clusters.of_row, self._by_unit.values(label), len(clusters))
 
 
 class Supposition(NamedTuple):

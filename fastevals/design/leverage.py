@@ -37,6 +37,18 @@ class Leverage(NamedTuple):
         inflation = np.where(unequal, (1 - 1 / sums.units) / (1 - typical), 1.0)
         return cls(np.where(unequal, share, 1.0), inflation)
 
+    @classmethod
+    def of_part(cls, sums: WeightSums) -> "Leverage":
+        """From sums over some of the `units`, which lose only what is uneven among those.
+
+        Their number is not kept. (Σw)³ Σw³ / (Σw²)³ is that of equal and of lognormal weights.
+        """
+        evenness = np.nan_to_num(sums.second**2 / sums.first / sums.third, nan=1)
+        effective = sums.first**2 / sums.second
+        part = cls.of(sums._replace(units=effective / evenness))
+        lost = np.nan_to_num((1 - part.share) / effective)
+        return cls(1 / (1 + sums.units * lost), part.inflation)
+
     def worse(self, rival: "Leverage") -> "Leverage":
         return Leverage(np.fmin(self.share, rival.share), np.fmax(self.inflation, rival.inflation))
 

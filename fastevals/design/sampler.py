@@ -11,6 +11,7 @@ from fastevals._errors import InputError
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.design.units import Units
+from fastevals.design.widening import Widening
 from fastevals.kernels.coding.codes import compact, group_rows, joined
 from fastevals.kernels.resampling.draws import (
     LANES_PER_KEY,
@@ -87,28 +88,32 @@ class Sampler:
     def keys(self, first: int, lanes: int) -> Array:
         return self._all_keys[first // LANES_PER_KEY :][: lanes // LANES_PER_KEY]
 
+    def widening(self, influence: Callable[[], "Influence | None"]) -> Widening:
+        """The closed form's allowances. A stratum of m units shows (m - 1) / m of its variance."""
+        design, units = self.design, self.design.units.per_group[:, None, None]
+        bessel, lost_degrees = np.sqrt(units / (units - self._strata)), self._strata - 1
+        if design.plain:
+            return Widening.of(bessel, units - self._strata)
+        if (known := influence()) is None:
+            leverage = design.leverage
+            degrees = design.dependence.effective_degrees(units, leverage)
+            return Widening.of(bessel * leverage.inflation, degrees - lost_degrees)
+        spread = known.spread()
+        widening = Widening.of(bessel * spread.leverage.inflation, spread.degrees - lost_degrees)
+        return widening._replace(serial=spread.serial)
+
+    def widened(self, value: Array, replicates: Array) -> Array:
+        """Replicates to take quantiles of, for a statistic without influence values."""
+        return self.widening(lambda: None).applied(value, replicates)
+
     @lazy
-    def degrees(self) -> Array:
-        """Those of freedom that `widened` allows for, as groups by 1 by 1."""
-        return np.array(np.inf)
-
-    def error_factor(self, influence: Callable[[], "Influence | None"]) -> Array:
-        """What the replicates' standard deviation lacks, where these draws misstate it."""
-        return np.array(1.0)
-
-    def widened(self, value: Array, replicates: Array, error_factor: Array | None = None) -> Array:
-        """Replicates to take quantiles of. They are groups by labels by replicates, as `value` is.
-
-        Without an `error_factor`, it is the one known without influence values.
-        """
-        if error_factor is None:
-            error_factor = self.error_factor(lambda: None)
-        stretch = error_factor * self._to_t()
-        return replicates if (stretch == 1).all() else value + stretch * (replicates - value)
-
-    def _to_t(self) -> Array:
-        """For each replicate, the factor that gives normal draws the tails of a t on `degrees`."""
-        return np.array(1.0)
+    def _strata(self) -> Array:
+        """How many each group has, as groups by 1 by 1."""
+        if self.stratum_of_unit is None:
+            return np.array(1)
+        units = self.design.units
+        stratum = combinations_of(units.group, self.stratum_of_unit).astype(np.int64)
+        return np.diff(np.maximum.reduceat(stratum, units.offsets[:-1]), prepend=-1)[:, None, None]
 
     @property
     def _cluster_ids(self) -> Array | None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastevals._errors import InputError
-from fastevals._estimates import Notes, Remark, Unit
+from fastevals._estimates import Remark, Unit
 from fastevals._types import Array
 from fastevals.design.blocks import BlockSampler
 from fastevals.design.clusters import Clusters
@@ -15,13 +15,14 @@ from fastevals.design.sampler import Sampler
 from fastevals.design.units import Units
 
 _NORMAL_95TH_PERCENTILE = 1.645
-# Each label's values cost a pass over the units, which is too much for a note on many classes.
-_MOST_CHECKED_LABELS = 20
+# Each class's values cost a pass over the units, which is too much for very many classes.
+_MOST_CHECKED_CLASSES = 200
+_FEW_INDEPENDENT_DATES = 15  # by simulation
 _BISECTIONS = 60
 
 
 class DatedClusters(Clusters):
-    """Dates or times that are taken to be independent, with a note where neighbours are alike."""
+    """Dates or times. They count as independent, except where neighbours prove to be alike."""
 
     in_order = True
 
@@ -29,16 +30,27 @@ class DatedClusters(Clusters):
         """Copies of a date would pass for its neighbours."""
         return Clusters(self.codes).copied(copy)
 
-    def doubts_from(self, influence: Influence) -> Notes:
-        if influence.labels > _MOST_CHECKED_LABELS:
-            return {}
-        totals = [influence.kept_values(label) for label in range(influence.labels)]
-        if any(each is None for each in totals):
-            return {}
-        units = influence.design.units
-        by_chance = _NORMAL_95TH_PERCENTILE / np.sqrt(units.per_group)
-        alike = lag_one_correlation(np.array(totals), units) > by_chance[:, None]
-        return {Remark.MAY_BE_SERIAL: alike[..., None]}
+    def spread(self, influence: Influence) -> Spread:
+        plain = super().spread(influence)
+        totals = influence.table() if influence.passes_for_table <= _MOST_CHECKED_CLASSES else None
+        if totals is None:
+            return plain
+        correlation = lag_one_correlation(totals, influence.design.units)[..., None]
+        alike = correlation > _NORMAL_95TH_PERCENTILE / np.sqrt(plain.units)
+        alike &= cosines_for(plain.units) > 1  # one degree of freedom is of no use
+        if not alike.any():
+            return plain
+        serial = SerialClusters(self.codes).spread(influence)
+        excess = np.where(alike, np.sqrt(np.fmax(serial.variance / plain.variance, 1)), 1)
+        degrees = np.where(alike, serial.degrees, plain.degrees)
+        independent_dates = plain.units * (1 - correlation) / (1 + correlation)
+        return plain._replace(
+            degrees=degrees,
+            score_degrees=degrees,
+            leverage=plain.leverage._replace(inflation=plain.leverage.inflation * excess),
+            serial=alike,
+            doubts={Remark.FEW_DATES: alike & (independent_dates < _FEW_INDEPENDENT_DATES)},
+        )
 
 
 class SerialClusters(Clusters):
@@ -59,13 +71,10 @@ class SerialClusters(Clusters):
 
     def spread(self, influence: Influence) -> Spread:
         """The equal-weighted cosine variance of Lazarus, Lewis, Stock and Watson (2018)."""
-        totals = np.array([influence.kept_values(label) for label in range(influence.labels)])
+        totals = influence.table()
+        assert totals is not None
         variance = cosine_variance(totals, influence.design.units)
         return super().spread(influence)._replace(variance=variance[..., None])
-
-    def gap_variances(self, values: Array, design: Design) -> Array:
-        gaps = (cosine_variance(values - of_model, design.units) for of_model in values)
-        return np.stack(list(gaps), axis=1)
 
     def require_scattered_draws(self) -> None:
         raise InputError(

@@ -11,11 +11,14 @@ from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.design.influence import Influence, Squares, by_group
 from fastevals.design.sampler import Sampler, combinations_of
+from fastevals.design.widening import Widening
 from fastevals.inference import formulas
 from fastevals.inference.replicates import Resampled
 from fastevals.metrics._metric import Definition
 
 MOST_UNDEFINED = 0.05
+# BCa's correction has a pole, and a normal tail underflows.
+_MOST_CORRECTED_SCORE, _MOST_SCORE = 8, 37
 
 
 class _Corrections(NamedTuple):
@@ -41,13 +44,13 @@ class BootstrapSample:
     closed_form: Callable[[], Estimates | None]
 
     @lazy
-    def _error_factor(self) -> Array:
-        return self.drawn.sampler.error_factor(self.influence)
+    def widening(self) -> Widening:
+        return self.drawn.sampler.widening(self.influence)
 
     @lazy
     def replicates(self) -> Array:
         """Those that intervals and p-values are read from."""
-        return self.drawn.sampler.widened(self.value, self.drawn.values, self._error_factor)
+        return self.widening.applied(self.value, self.drawn.values)
 
     @lazy
     def ordered(self) -> Array:
@@ -59,7 +62,7 @@ class BootstrapSample:
 
     @lazy
     def deviations(self) -> Array:
-        shifts = self._error_factor * (self.drawn.values - self.value)
+        shifts = self.widening.error_factor * (self.drawn.values - self.value)
         mean = np.nansum(shifts, axis=-1, keepdims=True) / self.defined
         return np.asarray(np.nan_to_num(shifts - mean, nan=0.0))
 
@@ -72,6 +75,34 @@ class BootstrapSample:
     def rounding(self) -> Array:
         """Replicates are summed in another order than the value, and may differ by this much."""
         return 1e-12 * np.abs(self.value)
+
+    def quantiles(self, scores: Array) -> Array:
+        """At these normal scores. Past the last replicate, the tail follows their spread."""
+        from scipy.special import ndtr
+
+        beyond = np.maximum(self._tail_score(ndtr(-np.abs(scores))) - self._last_score, 0)
+        inside = quantiles(self.ordered, self.defined, ndtr(scores))
+        return np.asarray(inside + np.sign(scores) * beyond * self._tail_scale)
+
+    def share_beyond(self, distance: Array) -> Array:
+        """The share of all possible replicates that lie this far past the last one drawn."""
+        from scipy.special import stdtr
+
+        score = self._last_score + distance / self._tail_scale
+        return np.asarray(stdtr(self.widening.degrees, -score))
+
+    def _tail_score(self, share: Array) -> Array:
+        from scipy.special import stdtrit
+
+        return np.asarray(-stdtrit(self.widening.degrees, share))
+
+    @lazy
+    def _last_score(self) -> Array:
+        return self._tail_score(1 / (self.defined + 1))
+
+    @property
+    def _tail_scale(self) -> Array:
+        return np.asarray(self.std_error * self.widening.inflation)
 
     @lazy
     def corrections(self) -> _Corrections:
@@ -110,7 +141,7 @@ def tails(level: float) -> Array:
 
 
 def _percentile(sample: BootstrapSample, level: float) -> Array:
-    return quantiles(sample.ordered, sample.defined, tails(level))
+    return sample.quantiles(formulas.SIDES * formulas.normal_quantile(level))
 
 
 def _basic(sample: BootstrapSample, level: float) -> Array:
@@ -119,21 +150,24 @@ def _basic(sample: BootstrapSample, level: float) -> Array:
 
 def _bca(sample: BootstrapSample, level: float) -> Array:
     """Efron's (1987) interval. Its acceleration is a sixth of the skew."""
-    from scipy.special import ndtr
-
     bias, skew, _ = sample.corrections
     shifted = bias + formulas.SIDES * formulas.normal_quantile(level)
-    shares = ndtr(bias + shifted / np.maximum(1 - skew / 6 * shifted, 1e-9))
-    return quantiles(sample.ordered, sample.defined, shares)
+    scores = bias + shifted / np.maximum(1 - skew / 6 * shifted, 1e-9)
+    return sample.quantiles(scores.clip(-_MOST_CORRECTED_SCORE, _MOST_CORRECTED_SCORE))
 
 
 def _studentized(sample: BootstrapSample, level: float) -> Array:
-    closed = sample.closed_form()
+    """Its pivots already allow for few units, but not for near dates that are alike."""
+    from scipy.special import ndtri
+
+    closed, drawn = sample.closed_form(), sample.drawn
     assert closed is not None
-    assert sample.drawn.std_errors is not None
-    shifts = sample.replicates - sample.value
-    pivots = np.where(np.abs(shifts) <= sample.rounding, 0, shifts / sample.drawn.std_errors)
-    pivots = quantiles(np.sort(pivots, axis=-1), _count(~np.isnan(pivots)), tails(level))
+    assert drawn.std_errors is not None
+    shifts = np.where(sample.widening.serial, sample.replicates, drawn.values) - sample.value
+    pivots = np.where(np.abs(shifts) <= sample.rounding, 0, shifts / drawn.std_errors)
+    defined, (share, _) = _count(~np.isnan(pivots)), tails(level)
+    beyond = formulas.normal_quantile(level) + ndtri(np.maximum(share, 1 / (defined + 1)))
+    pivots = quantiles(np.sort(pivots, axis=-1), defined, tails(level)) + formulas.SIDES * beyond
     return np.asarray(sample.value - pivots[::-1] * closed.std_error)
 
 
@@ -162,7 +196,8 @@ def bootstrap_interval(sample: BootstrapSample, asked: Method, level: float) -> 
     estimates = Estimates.without_interval(sample.value, dependence.unit)
     estimates.method[:], estimates.poisson = method, np.array(sampler.poisson)
     estimates.resampling = Resampling(sampler.replicates, sampler.strata is not None)
-    estimates.replicates, estimates.degrees = sample.drawn.values, sampler.degrees
+    estimates.replicates, estimates.degrees = sample.drawn.values, sample.widening.degrees
+    estimates.serial = sample.widening.serial & holds
     estimates.lower, estimates.upper = np.where(holds, np.clip(ends, *sample.bounds), np.nan)
     estimates.std_error = np.where(holds, sample.std_error, np.nan)
     doubts = {
@@ -171,9 +206,8 @@ def bootstrap_interval(sample: BootstrapSample, asked: Method, level: float) -> 
     }
     estimates.note_all({**doubts, **dependence.doubts(units)}, where=holds & ~flat)
     if dependence.in_order and (influence := sample.influence()):
-        estimates.note_all(dependence.doubts_from(influence), where=holds & ~flat)
+        estimates.note_all(influence.spread().doubts, where=holds & ~flat)
     estimates.note(Remark.UNDEFINED_REPLICATES, undefined * usable)
-    estimates.note(Remark.SMALL_STRATA, holds & _has_small_strata(sampler))
 
     failed = sparse | flat | unbounded | lone
     if failed.any() and (closed := sample.closed_form()):
@@ -192,16 +226,6 @@ def to_wald(estimates: Estimates, level: float) -> None:
     reach = formulas.SIDES * formulas.normal_quantile(level) * estimates.std_error
     estimates.lower, estimates.upper = estimates.value + reach
     estimates.method[:], estimates.degrees = Method.WALD_OF_REPLICATES, np.array(np.inf)
-
-
-def _has_small_strata(sampler: Sampler) -> Array:
-    """A stratum of m units shows only (m - 1) / m of its variance."""
-    if sampler.stratum_of_unit is None:
-        return np.array(False)
-    units = sampler.design.units
-    stratum = combinations_of(units.group, sampler.stratum_of_unit).astype(np.int64)
-    strata = np.diff(np.maximum.reduceat(stratum, units.offsets[:-1]), prepend=-1)
-    return by_group(strata > units.per_group / 10)
 
 
 def _skew_within_strata(
@@ -229,17 +253,16 @@ def _skew_within_strata(
 
 
 def p_value_of_zero(sample: BootstrapSample, method: Method, rounding: Array) -> Array:
-    """One minus the level at which the interval just reaches 0. It is at least 2 / (B + 1)."""
+    """One minus the level at which the interval just reaches 0."""
     from scipy.special import ndtr, ndtri
 
-    edge = 2 * sample.value if method is Method.BASIC else 0
+    past_edge = sample.replicates - (2 * sample.value if method is Method.BASIC else 0)
     # Ties at the edge count against the difference, as they keep the interval on it.
-    low = _count(sample.replicates <= edge + rounding)
-    high = _count(sample.replicates >= edge - rounding)
-    share = np.where(low < high, low + 1, sample.defined - high) / (sample.defined + 1)
-    z = ndtri(share)
+    low, high = _count(past_edge <= rounding), _count(past_edge >= -rounding)
+    fewer, nearest = np.minimum(low, high), np.fmin.reduce(np.abs(past_edge), -1, keepdims=True)
+    share = np.where(fewer > 0, (fewer + 1) / (sample.defined + 1), sample.share_beyond(nearest))
+    z = np.where(low < high, 1, -1) * np.maximum(ndtri(share), -_MOST_SCORE)
     if method in (Method.BCA, Method.STUDENTIZED):
         bias, skew, _ = sample.corrections
         z = (z - bias) / np.maximum(1 + skew / 6 * (z - bias), 1e-9) - bias
-    p_value = np.maximum(2 * ndtr(-np.abs(z)), 2 / (sample.defined + 1))
-    return np.where(2 * np.minimum(low, high) >= sample.defined, 1, p_value)
+    return np.where(2 * fewer >= sample.defined, 1, 2 * ndtr(-np.abs(z)))

@@ -10,13 +10,15 @@ from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.design.dependence import Spread
 from fastevals.design.influence import Influence, Supposition
-from fastevals.inference import formulas
+from fastevals.inference import formulas, tails
 from fastevals.metrics._metric import Definition
 from fastevals.summaries.derivatives import slopes_of
 
 SMALL_CLASS = 100
 # Units that count as under this share of their number, and as under this many.
 _VERY_UNEQUAL, _FEW_EFFECTIVE_UNITS = 0.5, 20
+# Below this, skew and few units leave Hall's ends near those of t, and well among the units.
+_TAME = 0.2
 # By the number of finite bounds, which decides the scale.
 _DELTA_METHODS = (Method.DELTA, Method.LOG_DELTA, Method.LOGIT_DELTA)
 
@@ -25,13 +27,15 @@ _DELTA_METHODS = (Method.DELTA, Method.LOG_DELTA, Method.LOGIT_DELTA)
 class _Builder:
     """Builds an interval's ends, and records their method in `estimates`.
 
-    `value` and `error` are on the scale of the interval. `flat` marks where nothing varies.
+    `value` and `error` are on the scale of the interval. `flat` marks where nothing varies, and
+    `heavy` the lower and upper ends that a heavy tail lies beyond.
     """
 
     estimates: Estimates
     value: Array
     error: Array
     flat: Array
+    heavy: Array
     influence: Influence
     spread: Spread
     bounds: tuple[float, float]
@@ -61,15 +65,34 @@ class _Builder:
         return formulas.wilson(self.value, trials, quantile)
 
     def hall(self) -> Array:
-        quantile, skew = self._quantile(Method.HALL, self.spread.degrees), self.spread.skew
+        quantile, skew = self._tail_quantiles(Method.HALL), self.spread.skew
         assert skew is not None
         skew = np.where(np.isfinite(skew) & ~self.flat, skew, 0)
-        ends = formulas.hall(self.value, self.error, skew, quantile)
+        reach = tails.hall(skew, quantile)
+        if (np.abs(skew) * quantile + quantile**2 / self.spread.effective_units > _TAME).any():
+            reach = self._among_units(reach, skew, quantile)
         # A few heavy units make the skew itself too uncertain to shorten either side.
         if (unequal := self.spread.leverage.share < _VERY_UNEQUAL).any():
-            by_t = self.value + formulas.SIDES * quantile * self.error
-            ends = np.where(unequal, formulas.outer_ends(ends, by_t), ends)
-        return self._unless_flat(ends, quantile)
+            reach = np.where(unequal, np.maximum(reach, quantile), reach)
+        return self._unless_flat(self.value + formulas.SIDES * reach * self.error, quantile)
+
+    def _among_units(self, reach: Array, skew: Array, quantile: Array) -> Array:
+        """Hall's transformation can throw an end far past every unit. This holds it back."""
+        units, bounds = self.spread.effective_units, np.reshape(self.bounds, formulas.SIDES.shape)
+        furthest = tails.to_furthest_unit(skew, units)
+        to_bound = formulas.SIDES * (bounds - self.value) / self.error
+        plausible = np.fmax(tails.by_unseen_units(furthest, to_bound, units, quantile), quantile)
+        # A loss with a floor but no ceiling needs its long end, and so does any heavy tail.
+        is_open = np.isinf(bounds) & (np.isfinite(bounds[::-1]) | self.heavy)
+        reach = np.where(is_open, reach, np.minimum(reach, plausible))
+        if not self.influence.design.dependence.rows_are_units:
+            return reach
+        spans_truth = quantile**2 < units - 1  # or else even rows with no skew lie too close
+        return np.where(spans_truth, np.minimum(reach, furthest), reach)
+
+    def _tail_quantiles(self, method: Method) -> Array:
+        self.estimates.method[:], self.estimates.degrees = method, self.spread.degrees
+        return tails.quantiles(self.level, self.spread.degrees, self.heavy)
 
     def delong(self) -> Array:
         quantile = self._quantile(Method.DELONG, self.spread.score_degrees)
@@ -84,7 +107,7 @@ class _Builder:
 
     def delta(self) -> Array:
         method = _DELTA_METHODS[sum(map(math.isfinite, self.bounds))]
-        quantile = self._quantile(method, self.spread.degrees)
+        quantile = self._tail_quantiles(method)
         error = np.sqrt(self.error**2 + self._unseen)
         ends = formulas.within_bounds(self.value, error, quantile, self.bounds)
         ends = self._unless_flat(ends, quantile)
@@ -139,14 +162,13 @@ def closed_form(metric: Definition, value: Array, influence: Influence, level: f
     spread, bounds, scale = influence.spread(), metric.bounds, metric.scale
     estimates, flat = _with_error(value, spread, bounds)
     error = estimates.std_error * spread.leverage.inflation
-    builder = _Builder(estimates, value, error, flat, influence, spread, bounds, level)
+    heavy = _heavy_sides(metric, estimates, influence, spread)
+    estimates.note(Remark.HEAVY_TAILS, heavy.any(axis=0))
+    builder = _Builder(estimates, value, error, flat, heavy, influence, spread, bounds, level)
     if scale:
         builder.value, builder.error = scale.to(value), error * slopes_of(scale.to, [value])[0]
         builder.bounds = tuple(scale.to(np.array(bounds)).tolist())
     ends = _BUILDERS[metric.method](builder).clip(*builder.bounds)
-    note_heavy_tails(estimates, influence.tail_skew(), spread.units)
-    if metric.normal_variance and influence.design.dependence.rows_are_units:
-        _note_excess_variance(estimates, metric.normal_variance(value), spread.effective_units)
     lower, upper = scale.back(ends) if scale else ends
     if supposition := influence.with_unseen_rows():
         lower, upper = _allowing_for(supposition, metric, level, np.array([lower, upper]))
@@ -164,7 +186,7 @@ def _allowing_for(supposition: Supposition, metric: Definition, level: float, en
 
 
 def wald(metric: Definition, value: Array, influence: Influence, level: float) -> Estimates:
-    spread = influence.spread()
+    spread = influence.spread()._replace(serial=np.array(False))
     estimates, flat = _with_error(value, spread, metric.bounds)
     estimates.method[:] = Method.WALD
     estimates.note(Remark.NO_VARIATION, flat)
@@ -202,26 +224,24 @@ def set_ends(
         estimates.note(dependence.too_few, unexplained & ~overflow)
         estimates.note(Remark.OVERFLOW, unexplained & overflow)
     estimates.note_all(dependence.doubts(spread.units), where=~missing)
-    estimates.note_all(
-        dependence.doubts_from(influence), where=~missing & (estimates.std_error > 0)
-    )
+    varies = ~missing & (estimates.std_error > 0)
+    estimates.note_all(spread.doubts, where=varies)
+    estimates.serial = spread.serial & varies
     if (unequal := spread.leverage.share < _VERY_UNEQUAL).any():
         few = unequal & (spread.effective_units < _FEW_EFFECTIVE_UNITS) & ~missing
         estimates.note(Remark.UNEQUAL_UNITS, np.where(few, np.rint(spread.effective_units), 0))
 
 
-def note_heavy_tails(estimates: Estimates, skew: Array | None, units: Array) -> None:
-    """Intervals covered too rarely in simulation once the skewness passed both 3 and √n / 3."""
+def _heavy_sides(
+    metric: Definition, estimates: Estimates, influence: Influence, spread: Spread
+) -> Array:
+    """A heavy tail shows as skew or, on both sides, as a variance far above that of normal data."""
+    heavy, skew = np.zeros(formulas.SIDES.shape, bool), influence.tail_skew()
     if skew is not None:
-        heavy = np.abs(skew) > np.maximum(1 / 3, 3 / np.sqrt(units))
-        estimates.note(Remark.HEAVY_TAILS, heavy & (estimates.std_error > 0))
-
-
-def _note_excess_variance(estimates: Estimates, normal_variance: Array, rows: Array) -> None:
-    """Heavy tails also show as a variance far above that of normal data, unless rows are many."""
-    excess = rows * estimates.std_error**2 / normal_variance
-    by_chance, harmless = (
-        1 + 12 / np.sqrt(rows),
-        np.maximum(1.8, np.sqrt(rows) / 15),
-    )  # by simulation
-    estimates.note(Remark.HEAVY_TAILS, excess > np.maximum(by_chance, harmless))
+        heavy = tails.heavy_sides(skew, spread.units)
+    if metric.normal_variance and influence.design.dependence.rows_are_units:
+        rows = spread.effective_units
+        excess = rows * spread.variance / metric.normal_variance(estimates.value)
+        by_chance, harmless = 1 + 12 / np.sqrt(rows), np.maximum(1.8, np.sqrt(rows) / 15)
+        heavy = heavy | (excess > np.maximum(by_chance, harmless))  # both by simulation
+    return np.asarray(heavy & (estimates.std_error > 0))

@@ -32,14 +32,6 @@ def wilson(share: Array, trials: Array, quantile: Array) -> Array:
     return np.asarray((share + pull / 2 + SIDES * reach) / (1 + pull))
 
 
-def hall(mean: Array, error: Array, skew: Array, quantile: Array) -> Array:
-    """Hall's (1992) transformation of t, which removes its skewness. `skew` is that over √n."""
-    shifted = -SIDES * quantile - skew / 6
-    root = np.cbrt(1 + skew * shifted)
-    # 3 (root - 1) / skew, in a form that holds at a skew of 0.
-    return np.asarray(mean - error * 3 * shifted / (root * root + root + 1))
-
-
 def within_bounds(
     value: Array, error: Array, quantile: Array, bounds: tuple[float, float]
 ) -> Array:

@@ -1,122 +1,133 @@
-"""Differences between models on the same rows, with their intervals and p-values."""
+"""The paired test: differences between models on the same units, their intervals and p-values."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from fastevals._errors import InputError
-from fastevals._estimates import BOOTSTRAP_METHODS, Estimates, Method, Remark
-from fastevals._lazy import lazy
+from fastevals._estimates import BOOTSTRAP_METHODS, Estimates, Method, Remark, Unit
 from fastevals._types import Array
 from fastevals.design.dependence import Spread
 from fastevals.design.influence import Influence, by_group
-from fastevals.inference import formulas
+from fastevals.inference import formulas, tails
 from fastevals.inference.bootstrap import (
     BootstrapSample,
     bootstrap_interval,
     p_value_of_zero,
     to_wald,
 )
-from fastevals.inference.closed_form import note_heavy_tails, set_ends
+from fastevals.inference.closed_form import set_ends
+from fastevals.inference.contest import Contest, Pairs, bounds_of_difference, to_subtract
 from fastevals.inference.contrast import Contrast, Uncertain, sign_test
 from fastevals.inference.estimation import is_resampled_in_pairs
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
-from fastevals.inference.replicates import Resampled, resampled
-from fastevals.summaries.cells import FN, FP, TN, TP
+from fastevals.inference.replicates import resampled
+from fastevals.inference.verdicts import IDEALS, holm_within, verdicts_of_gain
 
 MOST_PAIRED_CLASSES = 1000
-_FEW_DIFFERING, _SMALL_SHARE = 6, 0.02  # by simulation
 _PAIRED_METHODS = {Method.DELONG: Method.PAIRED_DELONG, Method.HALL: Method.PAIRED_T}
 
 
-@dataclass(frozen=True)
-class Pairing:
+class Pairing(NamedTuple):
     """One metric of a model and of its baseline."""
 
     model: Measure
     baseline: Measure
 
-    @lazy
-    def difference(self) -> Array:
-        return np.asarray(self.model.value() - self.baseline.value())
-
     @property
     def bounds(self) -> tuple[float, float]:
-        low, high = self.model.metric.bounds
-        return low - high, high - low
-
-    @property
-    def rounding(self) -> Array:
-        """A difference this small may be none."""
-        return 1e-13 * np.abs(self.baseline.value())
-
-    def influence(self) -> Influence | None:
-        if self.model.metric.is_order_statistic:
-            return None
-        model, baseline = self.model.influence(), self.baseline.influence()
-        return model and baseline and model.minus(baseline)
-
-    def unseen_variance(self) -> Array | float:
-        """That of half a row in each of the four ways for the models to disagree about a class."""
-        model, baseline = (
-            influence.outcome_effects() if influence else None
-            for influence in (self.model.influence(), self.baseline.influence())
-        )
-        if model is None or baseline is None:
-            return 0.0
-        return unseen_variance_between(model, baseline)
-
-
-def unseen_variance_between(model: Array, baseline: Array) -> Array:
-    """From the two sides' `outcome_effects`."""
-    gaps = model[[TP, FP, FN, TN]] - baseline[[FN, TN, TP, FP]]
-    return np.asarray((gaps**2).sum(axis=0).mean(axis=-1) / 2)
+        return bounds_of_difference(self.model.metric)
 
 
 class Tested(NamedTuple):
+    """`p_value` is that of no difference."""
+
     estimates: Estimates
     p_value: Array
 
 
+class Judged(NamedTuple):
+    estimates: Estimates
+    p_value: Array
+    p_adjusted: Array
+    verdict: Array
+
+
+def contests_of(entrants: Sequence[Sequence[Measure]], request: Request) -> list[Contest]:
+    """Each has one metric of several models. Those that are resampled share their draws."""
+    subtracted = list(map(to_subtract, entrants))
+    measures = dict.fromkeys(measure for each in subtracted for measure in each)
+    to_resample = [each for each in measures if is_resampled_in_pairs(each.metric, request)]
+    drawn = dict(zip(to_resample, resampled(to_resample, request, with_errors=False), strict=True))
+    return [
+        Contest(own, less, [drawn[measure] for measure in less if measure in drawn])
+        for own, less in zip(entrants, subtracted, strict=True)
+    ]
+
+
 def paired_tests(pairings: list[Pairing], request: Request) -> list[Tested]:
+    return [tested for _, tested, _ in _each_tested(pairings, request)]
+
+
+def judged_pairings(pairings: list[Pairing], request: Request) -> list[Judged]:
+    """With Holm's adjustment over all the pairs, groups and classes of each metric."""
+    gains, tests, p_values = zip(*_each_tested(pairings, request), strict=True)
+    adjusted = holm_within([pairing.model.metric.name for pairing in pairings], p_values)
+    return [
+        Judged(tested.estimates, tested.p_value, p, verdicts_of_gain(gain, p, request.level))
+        for gain, tested, p in zip(gains, tests, adjusted, strict=True)
+    ]
+
+
+def _each_tested(pairings: list[Pairing], request: Request) -> list[tuple[Array, Tested, Array]]:
+    """Each pairing's gain, its test, and the p-value of no gain."""
     if (classes := max(len(pairing.model.labels) for pairing in pairings)) > MOST_PAIRED_CLASSES:
         raise InputError(
             f"{classes:,} classes are past the limit of {MOST_PAIRED_CLASSES:,} for comparing "
             "each. Compare an average, such as 'f1_macro'."
         )
-    measures = dict.fromkeys(m for pairing in pairings for m in (pairing.model, pairing.baseline))
-    to_resample = [
-        measure for measure in measures if is_resampled_in_pairs(measure.metric, request)
-    ]
-    drawn = dict(zip(to_resample, resampled(to_resample, request, with_errors=False), strict=True))
-    results = []
-    for pairing in pairings:
-        if model := drawn.get(pairing.model):
-            differences = model.values - drawn[pairing.baseline].values
-            tested = _bootstrapped(pairing, model._replace(values=differences), request)
-        else:
-            tested = _closed(pairing, request)
-        estimates, p_value = _allowing_for_bins(pairing, tested, request.level)
-        estimates.note(Remark.UNDEFINED_FOR_A_MODEL, np.isnan(estimates.value))
-        results.append(Tested(estimates, np.where(np.isnan(estimates.lower), np.nan, p_value)))
+    contests, results = contests_of([(b, m) for m, b in pairings], request)[::-1], []
+    while contests:  # each is let go once tested, with what it has worked out
+        pairs = Pairs(contests.pop(), later=np.array([1]), earlier=np.array([0]))
+        tested = paired_test(pairs, request)
+        for measure in pairs.contest.measures:
+            tested.estimates.note_all(measure.summary.caveats)
+        tested.estimates.note(Remark.UNDEFINED_FOR_A_MODEL, np.isnan(pairs.difference))
+        results.append((pairs.gain, tested, p_value_of_no_gain(pairs, tested)))
     return results
 
 
-def _allowing_for_bins(pairing: Pairing, tested: Tested, level: float) -> Tested:
+def paired_test(pairs: Pairs, request: Request) -> Tested:
+    tested = (_bootstrapped if pairs.contest.drawn else _closed)(pairs, request)
+    estimates, p_value = _allowing_for_bins(pairs, tested, request.level)
+    return Tested(estimates, np.where(np.isnan(estimates.lower), np.nan, p_value))
+
+
+def p_value_of_no_gain(pairs: Pairs, tested: Tested) -> Array:
+    """Of two values, which is nearer an ideal depends on the sign of their sum about it too."""
+    (estimates, p_value), contest = tested, pairs.contest
+    if (ideal := IDEALS.get(pairs.metric.direction)) is None or np.isnan(p_value).all():
+        return p_value
+    of_model, of_baseline = pairs.sides(contest.errors)
+    variance = np.maximum(2 * of_model**2 + 2 * of_baseline**2 - estimates.std_error**2, 0)
+    total = np.add(*pairs.sides(contest.values - ideal))
+    units = by_group(contest.measures[0].design.units.per_group)
+    of_total = Contrast(*Uncertain.symmetric(total, np.sqrt(variance), estimates.degrees), units)
+    return np.asarray(np.maximum(p_value, of_total.p_value(pairs.rounding)))
+
+
+def _allowing_for_bins(pairs: Pairs, tested: Tested, level: float) -> Tested:
     """Widen the interval by what binning may have moved the models, and weaken the test alike."""
-    (estimates, p_value), sides = tested, (pairing.model, pairing.baseline)
-    for measure in sides:
-        estimates.note_all(measure.summary.caveats)
-    bounds = [bound for measure in sides if (bound := measure.error_bound()) is not None]
-    if not bounds:
+    if (moved := pairs.contest.moved_by_bins) is None:
         return tested
     from scipy.special import ndtr, ndtri
 
-    bound = np.sum(bounds, axis=0)
-    estimates.widen(bound, pairing.bounds, Remark.BINS_MOVE_DIFFERENCE)
+    (estimates, p_value), bound = tested, np.add(*pairs.sides(moved))
+    estimates.widen(bound, pairs.bounds, Remark.BINS_MOVE_DIFFERENCE)
     # The test is that of the nearest difference to 0 that the bins allow.
     share_left = np.fmax(1 - bound / np.abs(estimates.value), 0)
     z = np.minimum(-ndtri(p_value / 2), np.abs(estimates.value) / estimates.std_error)
@@ -126,53 +137,80 @@ def _allowing_for_bins(pairing: Pairing, tested: Tested, level: float) -> Tested
     return Tested(estimates, np.where(bound > 0, weakened, p_value))
 
 
-def _closed(pairing: Pairing, request: Request) -> Tested:
-    value, metric = pairing.difference, pairing.model.metric
+def _closed(pairs: Pairs, request: Request) -> Tested:
+    value = pairs.difference
     estimates = Estimates.without_interval(value)
-    influence = None if request.interval is None else pairing.influence()
+    influence = None if request.interval is None else pairs.influence
     if influence is None:
         estimates.note(Remark.NO_VALID_TEST, request.interval is not None)
         return Tested(estimates, np.full(value.shape, np.nan))
-    spread, rounding = influence.spread(), pairing.rounding
+    spread = influence.spread()
     error = np.where(np.isnan(value) | (spread.units <= 1), np.nan, np.sqrt(spread.variance))
-    estimates.std_error = np.where(error <= rounding, 0, error)
+    estimates.std_error = np.where(error <= pairs.rounding, 0, error)
 
-    if metric.right_or_wrong and influence.design.plain and request.interval != "wald":
+    if request.interval == "wald":
+        ends, p_value = _wald(pairs, estimates, _fewest_units(influence, spread), request.level)
+        spread = spread._replace(serial=np.array(False))
+    elif pairs.metric.right_or_wrong and influence.design.plain:
         estimates.method[:] = Method.MCNEMAR
         ends, p_value = _mcnemar(value, spread, request.level)
     else:
-        estimates.method[:], estimates.degrees = _t_method(metric.method, spread, request)
-        error, flat = estimates.std_error, estimates.std_error == 0
-        if request.interval != "wald":
-            error = np.sqrt((error * spread.leverage.inflation) ** 2 + pairing.unseen_variance())
-        difference = Uncertain.symmetric(value, error, estimates.degrees)
-        contrast = Contrast(*difference, _fewest_units(influence, spread), rounding)
-        ends, p_value = contrast.interval(request.level), contrast.p_value()
-        if flat.any():  # the supposed rows must not make the test bolder than that of the signs
-            by_signs = replace(contrast, errors=np.zeros(contrast.errors.shape)).p_value()
-            p_value = np.where(flat, np.maximum(p_value, by_signs), p_value)
-        estimates.note(Remark.NO_VARIATION, flat)
-        if metric.method is Method.HALL:
-            note_heavy_tails(estimates, spread.skew, spread.units)
-        if metric.method is Method.DELONG:
-            estimates.note(Remark.FEW_DIFFER, _few_differ(influence, spread) & ~flat)
-    lower, upper = np.clip(ends, *pairing.bounds)
+        ends, p_value = _paired_t(pairs, estimates, influence, spread, request.level)
+    lower, upper = np.clip(ends, *pairs.bounds)
     set_ends(estimates, lower, upper, influence, spread)
     return Tested(estimates, p_value)
 
 
-def _t_method(of_metric: Method, spread: Spread, request: Request) -> tuple[Method, Array]:
-    """The test that goes with a metric's interval, and its degrees of freedom."""
-    if request.interval == "wald":
-        return Method.WALD, np.array(np.inf)
-    degrees = spread.score_degrees if of_metric is Method.DELONG else spread.degrees
-    return _PAIRED_METHODS.get(of_metric, Method.PAIRED_INFLUENCE), degrees
+def _wald(pairs: Pairs, estimates: Estimates, units: Array, level: float) -> tuple[Array, Array]:
+    estimates.method[:] = Method.WALD
+    estimates.note(Remark.NO_VARIATION, estimates.std_error == 0)
+    difference = Uncertain.symmetric(pairs.difference, estimates.std_error, estimates.degrees)
+    contrast = Contrast(*difference, units, pairs.rounding)
+    return contrast.interval(level), contrast.p_value()
 
 
-def _few_differ(influence: Influence, spread: Spread) -> Array:
-    """Whether the variance rests on few units, out of many."""
-    few = np.minimum(_FEW_DIFFERING, _SMALL_SHARE * spread.effective_units)
-    return np.asarray(1 / influence.concentration() < few)
+def _paired_t(
+    pairs: Pairs, estimates: Estimates, influence: Influence, spread: Spread, level: float
+) -> tuple[Array, Array]:
+    method, flat = pairs.metric.method, estimates.std_error == 0
+    degrees = spread.score_degrees if method is Method.DELONG else spread.degrees
+    estimates.method[:] = _PAIRED_METHODS.get(method, Method.PAIRED_INFLUENCE)
+    estimates.degrees, units = degrees, _fewest_units(influence, spread)
+    variance = (estimates.std_error * spread.leverage.inflation) ** 2 + pairs.unseen_variance(
+        spread
+    )
+    errors = np.sqrt([variance, variance])
+    if method is Method.HALL and spread.skew is not None:
+        heavy = tails.heavy_sides(spread.skew, spread.units) & ~flat
+        errors *= tails.quantiles(level, degrees, heavy) / formulas.t_quantile(level, degrees)
+        estimates.note(Remark.HEAVY_TAILS, heavy.any(axis=0))
+    contrast = Contrast(pairs.difference, errors, degrees, units, pairs.rounding)
+    ends, p_value = contrast.interval(level), contrast.p_value()
+    if not flat.any():
+        return ends, p_value
+    estimates.note(Remark.NO_VARIATION, flat)
+    # The supposed rows must not make the test bolder than that of the signs.
+    by_signs = replace(contrast, errors=np.zeros(errors.shape)).p_value()
+    are_rows = influence.design.dependence.unit is Unit.ROW  # though perhaps kept in buckets
+    effective = (pairs.rows if are_rows else spread.units) * spread.leverage.share
+    units = _fewest_units(influence, spread._replace(units=effective))
+    agreeing = _ends_of_agreement(pairs, units, level)
+    return np.where(variance == 0, agreeing, ends), np.where(
+        flat, np.fmax(p_value, by_signs), p_value
+    )
+
+
+def _ends_of_agreement(pairs: Pairs, units: Array, level: float) -> Array:
+    """Where all n units show one difference, about 3 / n of new ones may show another.
+
+    If the models tie, that can be as large as the units' range. Otherwise it is taken to be the
+    opposite difference, so that the interval goes with the sign test.
+    """
+    value, error_rate = pairs.difference, 1 - level
+    if_tied = (1 - error_rate ** (1 / units)) * pairs.value_range(units)
+    if_not = (1 - (error_rate / 2) ** (1 / units)) * 2 * np.abs(value)
+    reach = np.where(np.abs(value) <= pairs.rounding, if_tied, if_not)
+    return np.asarray(value + formulas.SIDES * reach)
 
 
 def _fewest_units(influence: Influence, spread: Spread) -> Array:
@@ -193,34 +231,42 @@ def _mcnemar(value: Array, spread: Spread, level: float) -> tuple[Array, Array]:
     def at_most(count: Array) -> Array:
         return np.where(count < 0, 0, betainc(discordant - count, count + 1, 0.5))
 
-    p_value = np.where(lead == 0, 1, at_most(fewer) + at_most(fewer - 1))
+    below, up_to = at_most(fewer - 1), at_most(fewer)
+    # A tie lies in both tails, so only half its chance comes off (Fagerland and others, 2013).
+    p_value = np.where(lead == 0, 1 - (up_to - below) / 2, up_to + below)
+    p_value = np.where(discordant == 0, 1, p_value)
     reach = formulas.normal_quantile(level) * np.sqrt(discordant + 1 - lead**2 / (rows + 2))
     return (lead + formulas.SIDES * reach) / (rows + 2), p_value
 
 
-def _bootstrapped(pairing: Pairing, drawn: Resampled, request: Request) -> Tested:
-    """`drawn` has the replicates of the difference."""
-    value, metric = pairing.difference, pairing.model.metric
-    influence = cache(pairing.influence)
-    closed = cache(lambda: _closed(pairing, request._replace(interval="analytic")))
+def _bootstrapped(pairs: Pairs, request: Request) -> Tested:
+    value, metric, contest = pairs.difference, pairs.metric, pairs.contest
+    drawn = contest.drawn[0]._replace(values=np.subtract(*pairs.sides(contest.replicates)))
+    closed = cache(lambda: _closed(pairs, request._replace(interval="analytic")))
 
     def closed_interval() -> Estimates | None:
         has_none = metric.is_order_statistic or metric.method in BOOTSTRAP_METHODS
         return None if has_none else closed().estimates
 
-    sample = BootstrapSample(metric, value, drawn, pairing.bounds, influence, closed_interval)
+    sample = BootstrapSample(
+        metric, value, drawn, pairs.bounds, lambda: pairs.influence, closed_interval
+    )
     method = request.bootstrap_method or Method.PERCENTILE
     estimates = bootstrap_interval(sample, method, request.level)
-    p_value, units = p_value_of_zero(sample, method, pairing.rounding), drawn.sampler.design.units
+    units = by_group(drawn.sampler.design.units.per_group)
+    p_value = p_value_of_zero(sample, method, pairs.rounding)
     fell_back = ~np.isin(estimates.method, list(BOOTSTRAP_METHODS))
-    # Replicates that are all equal show only that the units agree.
     all_agree = ~fell_back & (estimates.lower == estimates.upper)
-    by_signs = np.where(estimates.lower == 0, 1, sign_test(by_group(units.per_group)))
-    if_all_agree = np.maximum(p_value, by_signs)
     if request.interval == "wald":
         to_wald(estimates, request.level)
         difference = Uncertain.symmetric(value, estimates.std_error, estimates.degrees)
-        p_value = Contrast(*difference, by_group(units.per_group)).p_value()
-    elif fell_back.any():
+        return Tested(estimates, Contrast(*difference, units, pairs.rounding).p_value())
+    if all_agree.any():  # replicates that are all equal show only that the units agree
+        p_value = np.where(all_agree, np.maximum(p_value, sign_test(units)), p_value)
+        ends = _ends_of_agreement(pairs, units, request.level).clip(*pairs.bounds)
+        estimates.lower, estimates.upper = np.where(
+            all_agree, ends, [estimates.lower, estimates.upper]
+        )
+    if fell_back.any():
         p_value = np.where(fell_back, closed().p_value, p_value)
-    return Tested(estimates, np.where(all_agree, if_all_agree, p_value))
+    return Tested(estimates, p_value)

@@ -80,7 +80,10 @@ def verdicts(
     direction: str | None, value: Array, baseline: Array, p_adjusted: Array, level: float
 ) -> Array:
     """Better, worse or unclear."""
-    gain = gain_over(baseline, value, direction)
+    return verdicts_of_gain(gain_over(baseline, value, direction), p_adjusted, level)
+
+
+def verdicts_of_gain(gain: Array, p_adjusted: Array, level: float) -> Array:
     clear = (p_adjusted < 1 - level) & (gain != 0)
     sign = np.where(gain > 0, Verdict.BETTER, Verdict.WORSE)
     return np.where(clear, sign, Verdict.UNCLEAR).astype(object)

@@ -43,6 +43,11 @@ def _variance_or_zero(mean: Array, mean_square: Array) -> Array:
     return np.asarray(np.fmax(_variance(mean, mean_square), 0 * mean_square))
 
 
+def _of_a_variance_ratio(explained: Array) -> Array:
+    """On normal data, the logarithm of each of two variances has a variance of 2 / n."""
+    return np.asarray(4 * (1 - explained) ** 2)
+
+
 TARGET_VARIANCE = OfMeans(_of(*_TRUTH), _variance_or_zero)
 ERROR_VARIANCE = OfMeans(_of(Term.RESIDUAL, Term.SQUARED_RESIDUAL), _variance_or_zero)
 
@@ -94,6 +99,7 @@ NUMBERS = [
         bounds=_UP_TO_ONE,
         method=Method.DELTA,
         undefined=_CONSTANT_TARGET,
+        normal_variance=_of_a_variance_ratio,
     ),
     Definition(
         "sse",
@@ -132,6 +138,7 @@ NUMBERS = [
         bounds=_UP_TO_ONE,
         method=Method.DELTA,
         undefined=_CONSTANT_TARGET,
+        normal_variance=_of_a_variance_ratio,
     ),
     Definition(
         "max_error",

@@ -20,7 +20,8 @@ _MEAN = Definition(
     method=Method.HALL,
 )
 _SHARE = mean_of_items(inputs.OUTCOMES, is_share=True)
-_MEAN_PASS_RATE = replace(_MEAN, statistic=_SHARE, bounds=SHARE, method=Method.WILSON)
+_MEAN_SHARE = replace(_MEAN, statistic=_SHARE, bounds=SHARE)
+_MEAN_PASS_RATE = replace(_MEAN_SHARE, method=Method.WILSON)
 _SHARE_PASSED = replace(
     _MEAN_PASS_RATE, statistic=replace(_SHARE, is_proportion=True), right_or_wrong=True
 )
@@ -44,6 +45,7 @@ OUTCOMES = [
         special_cases=(
             (inputs.PASS_OR_FAIL, _SHARE_PASSED),
             (inputs.SAMPLED_PASSES, _MEAN_PASS_RATE),
+            (inputs.SHARES, _MEAN_SHARE),
         ),
     ),
     _quantile("median", "The median outcome", 0.5),

@@ -54,7 +54,8 @@ class Gate(Result):
             for check in checks
         )
         self._verdict: Verdict = min(table["verdict"].to_pylist(), key=list(_MEANINGS).index)
-        super().__init__(table, f"{self._verdict.capitalize()}: {_MEANINGS[self._verdict]}.")
+        title = f"{self._verdict.capitalize()}: {_MEANINGS[self._verdict]}."
+        super().__init__(table, title, limits=[check.rule.limit for check in checks])
 
     @property
     def verdict(self) -> Verdict:
@@ -68,13 +69,14 @@ class Gate(Result):
         """The joint interval is shown beside the plain one, where it can explain a verdict."""
         plain = self._table.drop_columns(_JOINT)
         if self or self._estimates <= 1:
-            return Result(plain, self._title)._view(most)
+            return Result(plain, self._title, limits=self._limits)._view(most)
         names = [*plain.drop_columns(_JUDGEMENT).column_names, *_JOINT, *_JUDGEMENT]
         meaning = (
             "A row passes by lower and upper. It fails by joint_lower and joint_upper, which hold "
             f"for all {self._estimates:,} estimates at once."
         )
-        return Result(self._table.select(names), self._title, [meaning])._view(most)
+        shown = self._table.select(names)
+        return Result(shown, self._title, [meaning], limits=self._limits)._view(most)
 
 
 def _ends(rows: pa.Table) -> Array:

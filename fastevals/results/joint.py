@@ -24,14 +24,14 @@ class Uncertainty(NamedTuple):
 
 
 def joint_ends(
-    value: Array, ends: Array, uncertainty: Uncertainty, level: float, estimates: int
+    value: Array, ends: Array, uncertainty: Uncertainty, level: float, estimates: int | Array
 ) -> Array:
     """Bonferroni's intervals for so many `estimates`, from `ends` ([end, row]) at `level`.
 
     Each end moves out as if its quantile had grown, so it keeps its skew. No end moves in, and
     whatever it allows for binned scores grows with it.
     """
-    if estimates <= 1:
+    if np.all(estimates <= 1):
         return ends
     from scipy.special import stdtrit
 

@@ -28,7 +28,7 @@ _METHODS = {
     Method.DEBIASED: "debiased influence",
     Method.WOODRUFF: "woodruff",
 }
-_METHOD_CODES = 2 * len(Method)  # each with either scheme
+_METHOD_CODES = 4 * len(Method)  # each with either scheme, and widened for near dates or not
 _UNITS = dict.fromkeys(Unit, "cluster") | {Unit.ROW: "row"}
 _METHOD_PREFIXES = {
     Unit.ROW: "",
@@ -42,7 +42,6 @@ _REMARKS = {
         "every replicate lies to one side of the value, so these are percentiles"
     ),
     Remark.UNDEFINED_REPLICATES: "undefined in {amount} of {replicates:,} replicates",
-    Remark.SMALL_STRATA: "strata this small make the interval too narrow",
     Remark.CLOSED_FORM_FOR_UNDEFINED: "so this is the closed form",
     Remark.CLOSED_FORM_FOR_CONSTANT: "the replicates do not vary, so this is the closed form",
     Remark.CLOSED_FORM_FOR_UNBOUNDED: (
@@ -50,7 +49,7 @@ _REMARKS = {
     ),
     Remark.TOO_MANY_UNDEFINED: "too many for an interval",
     Remark.NO_VARIATION: "these rows show no variation, which does not make the value certain",
-    Remark.HEAVY_TAILS: "a few large losses dominate, so the interval may be too narrow",
+    Remark.HEAVY_TAILS: "a few large losses dominate, and the rows may lack still larger ones",
     Remark.WHOLE_RANGE: (
         "the interval stops at the most extreme row, so it may be too narrow; add {unit}s"
     ),
@@ -66,7 +65,10 @@ _REMARKS = {
         "the {unit}s weigh so unequally that they count as about {amount}, so the interval may be "
         "too narrow; sample more of the heavy kind"
     ),
-    Remark.MAY_BE_SERIAL: "near dates are alike, so the interval may be too narrow; use fe.Serial",
+    Remark.FEW_DATES: (
+        "near dates are so alike that these count as few, so the interval may be too narrow; use "
+        "a longer span"
+    ),
     Remark.NO_VALID_INTERVAL: "no valid interval exists for a maximum",
     Remark.NO_VALID_TEST: "no valid test exists for a maximum",
     Remark.UNDEFINED: "undefined: {reason}",
@@ -74,10 +76,6 @@ _REMARKS = {
     Remark.DEPENDS_ON_ORDER: (
         "the function's value changes with the rows' order, as if it used an array of its own, "
         "so this may be wrong; use mean_of or sample_weight"
-    ),
-    Remark.FEW_DIFFER: (
-        "the difference rests on a few rows, so the interval may be too narrow; use a larger "
-        "test set"
     ),
     Remark.CLIPPED: "{amount} of the rows gave their class no chance and were clipped",
     Remark.CERTAIN: (
@@ -120,10 +118,12 @@ _REMARKS = {
 
 
 def method_texts(estimates: Estimates) -> Array:
-    codes = (2 * estimates.method + estimates.poisson).astype(np.uint8)
+    codes = (4 * estimates.method + 2 * estimates.serial + estimates.poisson).astype(np.uint8)
     texts = np.empty(_METHOD_CODES, object)
     for code in set(codes.tobytes()):
-        texts[code] = _method_text(estimates, Method(code // 2), poisson=code % 2 == 1)
+        texts[code] = _method_text(estimates, Method(code // 4), poisson=bool(code & 1))
+        if code & 2:
+            texts[code] += ", widened for serial dependence"
     return np.asarray(texts[codes])
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastevals._types import Array
 from fastevals.columns.hashing import stable_hashes
+from fastevals.columns.periods import are_dates, times_of
 from fastevals.kernels.means.moments import power_sums
 from fastevals.kernels.ranking.ordering import order_descending
 from fastevals.kernels.ranking.tallies import Tally, coarsened, merge_tallies, shift_to_fit
@@ -20,11 +21,12 @@ from fastevals.streaming.row_influence import RowInfluence
 MOST_UNIT_BYTES = 100_000_000
 _LEAST_UNITS_A_GROUP = 1024
 # The columns of a cluster's sums. Each label of each influence has one from the last on.
-ROWS, WEIGHT, INFLUENCES = range(3)
+# TIME is NaN unless the clusters are dates.
+ROWS, WEIGHT, TIME, INFLUENCES = range(4)
 
 
 class ClusterTotals(Sink):
-    """A tally of each group's clusters by their hashes: rows, weight, each label's influence.
+    """A tally of each group's clusters by their hashes: rows, weight, time, each label's influence.
 
     Past the room for them, the hashes lose `shift` bits, and clusters that then agree are one.
     """
@@ -45,7 +47,11 @@ class ClusterTotals(Sink):
 
     def _tally_of(self, located: Located) -> Tally:
         design, binding = located.batch.frame.design, located.batch.dataset.binding
-        hashes = design.arranged(stable_hashes(list(binding.under("cluster").values())))
+        clusters = list(binding.under("cluster").values())
+        hashes, times = design.arranged(stable_hashes(clusters)), np.full(1, np.nan)
+        distinct = clusters[0].encoded.values
+        if len(clusters) == 1 and not isinstance(distinct, np.ndarray) and are_dates(distinct):
+            times = design.arranged(times_of(clusters[0]).instants.astype("M8[us]").astype(float))
         keys = hashes >> self.shift
         ordering = order_descending(keys, design.offsets)
         ends = np.flatnonzero(ordering.ends_tie)
@@ -55,7 +61,7 @@ class ClusterTotals(Sink):
         weight = design.mean_weight(1) * (design.weight_scale / self._weight_scale)
         each = (values for influence in self._influences for values in influence.of(located))
         sums = empty((len(ends), *self.tally.sums.shape[1:]))
-        for column, values in enumerate(chain([np.ones(1), weight], each)):
+        for column, values in enumerate(chain([np.ones(1), weight, times], each)):
             sums[:, 0, column] = np.bincount(unit, values * count)
         sizes = np.zeros(len(self.tally.offsets) - 1, np.int64)
         sizes[located.groups] = np.diff(ends.searchsorted(design.offsets))

@@ -91,6 +91,9 @@ class PairedInfluence(_FromRows):
     def leverage(self) -> Leverage:
         return self._of_rows.leverage()
 
+    def tail_skew(self) -> Array | None:
+        return self._of_rows.tail_skew()
+
     def minus(self, baseline: Influence) -> Influence:
         return _SummedDifference(self._of_rows, self.baselines[baseline])
 

@@ -9,13 +9,15 @@ from fastevals._errors import InputError
 from fastevals._estimates import Estimates
 from fastevals._types import Array
 from fastevals.columns.keywords import Columns
-from fastevals.inference.estimation import estimate, is_resampled
+from fastevals.inference.estimation import estimate
 from fastevals.inference.measures import Measure
-from fastevals.inference.options import ANALYTIC, Interval, Request
+from fastevals.inference.options import ANALYTIC, Interval
 from fastevals.inference.plan import plan, with_leading_metric
 from fastevals.inference.ranks import ranks_of
+from fastevals.inference.simultaneous import effective_estimates
 from fastevals.inference.verdicts import require_directions
 from fastevals.metrics._catalogue import Metrics
+from fastevals.metrics._metric import Definition
 from fastevals.results.joint import Uncertainty, joint_ends
 from fastevals.results.leaderboard import Leaderboard
 from fastevals.studies._running import running
@@ -49,18 +51,27 @@ def leaderboard(
     with running(threads, progress):
         evidence, definitions, request = subject_of(data, columns, metrics, by, interval, level)
         problem, groups = evidence.problem, evidence.grouped(by)
+        if len(problem.models) < 2:
+            raise InputError(
+                "A leaderboard needs two or more models. Give a column for each as a list of names "
+                "or a dict. If one column says whose each row is, pass it as model, with item."
+            )
         planned = plan(problem, definitions)
         planned = planned if definitions else with_leading_metric(planned, problem)
         require_directions(planned)
         measures = groups.measures(planned.wanted)
         contests = _contests(measures, len(problem.models))
-        in_pairs = evidence.paired([], by) if len(problem.models) > 1 else groups
+        in_pairs = evidence.paired([], by)
         paired = measures if in_pairs is groups else in_pairs.measures(planned.wanted)
         ranks = [
             ranks_of([_for_pairing(paired[place]) for place in contest], request)
             for contest in contests
         ]
-        rows = EstimateRows(measures, _joint_estimates(measures, len(problem.models), request))
+        estimates = estimate(measures, request)
+        for places, ranked in zip(contests, ranks, strict=True):
+            of_models, metric = [estimates[place] for place in places], measures[places[0]].metric
+            _widen_to_hold_at_once(of_models, metric, ranked.gap_errors, request.level)
+        rows = EstimateRows(measures, estimates)
 
         def by_row(by_contest: list[Array]) -> Array:
             by_place = {
@@ -70,7 +81,7 @@ def leaderboard(
             }
             return rows.flat([by_place[place] for place in range(len(measures))])
 
-        rank, lower, upper = (by_row(list(each)) for each in zip(*ranks, strict=True))
+        rank, lower, upper = (by_row([each[column] for each in ranks]) for column in range(3))
         standings = {
             "rank": pa.array(np.nan_to_num(rank).astype(np.int64), mask=np.isnan(rank)),
             "rank_lower": lower,
@@ -108,16 +119,13 @@ def _for_pairing(measure: Measure) -> Measure:
     return measure._replace(summary=measure.summary.for_pairing())
 
 
-def _joint_estimates(measures: list[Measure], models: int, request: Request) -> list[Estimates]:
-    """Bonferroni's. A bootstrap has too few replicates that far out, so its ends are moved."""
-    drawn = [measure for measure in measures if is_resampled(measure.metric, request)]
-    closed = [measure for measure in measures if not is_resampled(measure.metric, request)]
-    joint_request = request._replace(level=1 - (1 - request.level) / models)
-    estimates = dict(zip(closed, estimate(closed, joint_request), strict=True))
-    for measure, each in zip(drawn, estimate(drawn, request), strict=True):
-        least, most = map(np.array, measure.metric.bounds)
+def _widen_to_hold_at_once(
+    estimates: list[Estimates], metric: Definition, gap_errors: Array, level: float
+) -> None:
+    """`estimates` are one metric of each model."""
+    errors = np.concatenate([each.std_error for each in estimates], axis=2)
+    count, (least, most) = effective_estimates(errors, gap_errors, level), np.array(metric.bounds)
+    for each in estimates:
         uncertainty = Uncertainty(each.std_error, each.degrees, least, most)
         ends = np.array([each.lower, each.upper])
-        each.lower, each.upper = joint_ends(each.value, ends, uncertainty, request.level, models)
-        estimates[measure] = each
-    return [estimates[measure] for measure in measures]
+        each.lower, each.upper = joint_ends(each.value, ends, uncertainty, level, count)

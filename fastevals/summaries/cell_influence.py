@@ -39,7 +39,7 @@ class CellInfluence(Influence):
         return Squares(squares * self._correction(units), cubes / squares**1.5, units)
 
     def leverage(self) -> Leverage:
-        return self.confusion.leverage
+        return self.statistic.leverage(self.confusion)
 
     def with_unseen_rows(self) -> Supposition | None:
         if (supposed := with_heavy_rows(self.confusion)) is None:
@@ -59,12 +59,7 @@ class CellInfluence(Influence):
         return self.statistic.bias(self.confusion)
 
     def outcome_effects(self) -> Array:
-        """Under weights the row is a heavy one, of weight Σw² / Σw."""
-        confusion, copies = self.confusion, self.confusion.row_copies
-        weight = confusion.total / confusion.rows
-        if copies is not None:
-            weight = confusion.cells.by_group(copies.squares) / confusion.total
-        return np.asarray(self.statistic.outcome_effects(confusion) * weight[:, None, :, None])
+        return self.statistic.outcome_effects(self.confusion)
 
     def unseen_variance(self) -> Array:
         return self.statistic.unseen_variance(self.confusion)

@@ -12,6 +12,7 @@ from fastevals._estimates import Notes, Remark
 from fastevals._types import Array
 from fastevals.binding.classes import Classes
 from fastevals.binding.inputs import CLASSES, Reads
+from fastevals.design.leverage import Leverage, WeightSums
 from fastevals.kernels.coding.codes import sum_by
 from fastevals.summaries.base import Items, Statistic
 from fastevals.summaries.cells import FN, FP, TN, TP, Table
@@ -28,6 +29,7 @@ KishSize = Callable[["ClassStatistic"], Array]
 """Gives the effective size of a sum of cells: its square over the sum of its units' squares."""
 
 _DIFFERENCE_STEP = 1e-5
+_ANY_TABLE = np.reshape([7.0, 2, 3, 11], (4, 1, 1, 1))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -76,7 +78,7 @@ class ClassStatistic(Statistic):
         return np.nan_to_num(self.slopes(confusion), posinf=0, neginf=0)
 
     def outcome_effects(self, confusion: Confusion) -> Array:
-        """Those of a unit of weight, with the axes of `Influence.outcome_effects`.
+        """Those of an unseen row, with the axes of `Influence.outcome_effects`.
 
         A class's false alarm is another's miss, and so on. That other is the mean of the rest.
         """
@@ -84,18 +86,21 @@ class ClassStatistic(Statistic):
         excess, others = slopes - slopes[TN], max(len(confusion.cells.classes) - 1, 1)
         of_another = (excess.sum(axis=2, keepdims=True) - excess) / others
         effects = slopes[TN].sum(axis=1, keepdims=True) + excess + of_another[[TN, FN, FP, TP]]
-        return np.asarray(np.moveaxis(effects, 2, -1)[:, :, None])
+        return np.asarray(np.moveaxis(effects * confusion.unseen_weights, 2, -1)[:, :, None])
 
     def unseen_variance(self, confusion: Confusion) -> Array:
         """The variance from one row in each empty tp, fp and fn, which the rows alone miss."""
         empty = confusion.table[:TN] == 0
         if not empty.any():
             return np.zeros(1)
-        squares = self._row_effects(confusion, self._finite_slopes(confusion), empty)
-        return np.asarray(squares * (confusion.total / confusion.rows)[:, None] ** 2)
+        squared_weights = empty * confusion.unseen_weights[:TN] ** 2
+        return self._row_effects(confusion, self._finite_slopes(confusion), squared_weights)
+
+    def leverage(self, confusion: Confusion) -> Leverage:
+        return confusion.leverage
 
     def _row_effects(self, confusion: Confusion, slopes: Array, entries: Array) -> Array:
-        """The sum of the squared effects of a row in each of `entries`."""
+        """The sum of the squared effects of a unit of weight, times `entries`."""
         effects = slopes[:TN] - slopes[TN] + slopes[TN].sum(axis=1, keepdims=True)
         return np.asarray((entries * effects**2).sum(axis=(0, 2))[:, None])
 
@@ -118,13 +123,16 @@ class PerClass(ClassStatistic):
     trials: Formula | None = None
     every_class: bool = False
 
-    def _chosen(self, classes: Classes) -> slice:
+    def _chosen(self, classes: Classes) -> slice | Array:
         if classes.positive is None or self.every_class:
-            return slice(0, len(classes))
+            return classes.real if classes.ignored else slice(0, len(classes))
         return slice(classes.positive, classes.positive + 1)
 
     def labels(self, classes: Classes) -> Sequence[Any]:
-        return classes.labels[self._chosen(classes)]
+        chosen = self._chosen(classes)
+        if isinstance(chosen, slice):
+            return classes.labels[chosen]
+        return [classes.labels[code] for code in chosen]
 
     def value(self, confusion: Confusion) -> Array:
         return self.formula(*confusion.table[:, :, self._chosen(confusion.cells.classes)])
@@ -137,14 +145,28 @@ class PerClass(ClassStatistic):
         return self._slopes(confusion, confusion.table)
 
     def outcome_effects(self, confusion: Confusion) -> Array:
-        return self._finite_slopes(confusion)[:, :, self._chosen(confusion.cells.classes), :, None]
+        effects = self._finite_slopes(confusion) * confusion.unseen_weights
+        return np.asarray(effects[:, :, self._chosen(confusion.cells.classes), :, None])
+
+    def leverage(self, confusion: Confusion) -> Leverage:
+        """Rows of a true class that the formula ignores cannot pull it, however heavy they are."""
+        if confusion.cells.clusters or (sums := confusion.weights_by_truth) is None:
+            return confusion.leverage
+        slopes = self._slopes(confusion, np.ones(confusion.table.shape) * _ANY_TABLE)
+        reads_positives, reads_negatives = slopes[[TP, FN]].any(), slopes[[FP, TN]].any()
+        if reads_positives == reads_negatives:
+            return confusion.leverage
+        side, chosen = TP if reads_positives else TN, self._chosen(confusion.cells.classes)
+        first, second, third = (each[side][:, chosen] for each in sums[:3])
+        return Leverage.of_part(WeightSums(first, second, third, sums.units))
 
     def _row_effects(self, confusion: Confusion, slopes: Array, entries: Array) -> Array:
         squares = (entries * slopes[:TN] ** 2).sum(axis=0)
         return np.asarray(squares[:, self._chosen(confusion.cells.classes)])
 
     def effects(self, confusion: Confusion, label: int) -> Array:
-        code = self._chosen(confusion.cells.classes).start + label
+        classes = confusion.cells.classes
+        code = np.arange(len(classes))[self._chosen(classes)][label]
         slopes, table = np.zeros(confusion.table.shape), confusion.table[:, :, code : code + 1]
         slopes[:, :, code : code + 1] = _only_occupied(self._slopes(confusion, table), table)
         return confusion.cells.effects(slopes)
@@ -154,7 +176,8 @@ class PerClass(ClassStatistic):
             return super().powers(confusion)
         slopes = _only_occupied(self.slopes(confusion), confusion.table)
         copies = confusion.copies
-        return confusion.cells.class_powers(slopes, (copies.squares, copies.cubes))
+        powers = confusion.cells.class_powers(slopes, (copies.squares, copies.cubes))
+        return [power[:, self._chosen(confusion.cells.classes)] for power in powers]
 
     def trials_in(self, kish_size: KishSize) -> Array:
         if self.trials is None:
@@ -210,7 +233,11 @@ class Pooled(ClassStatistic):
     averages_classes: bool = False
 
     def _table(self, confusion: Confusion, entries: Any) -> Table:
-        return Table(*entries[:4], declared=confusion.cells.classes.declared)  # type: ignore[misc]
+        classes, (tp, fp, fn, tn) = confusion.cells.classes, entries[:4]
+        is_real = (
+            np.isin(np.arange(len(classes)), classes.real)[:, None] if classes.ignored else True
+        )
+        return Table(tp, fp, fn, tn, classes.declared, is_real)
 
     def _sums(self, confusion: Confusion) -> list[Array]:
         terms = self.terms(self._table(confusion, confusion.table))

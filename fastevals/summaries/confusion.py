@@ -9,7 +9,7 @@ from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.design.leverage import Leverage, WeightSums
 from fastevals.kernels.coding.codes import sum_by
-from fastevals.summaries.cells import Cells
+from fastevals.summaries.cells import FN, FP, TN, TP, Cells
 
 
 class Copies(NamedTuple):
@@ -46,6 +46,23 @@ class Confusion:
     @lazy
     def total(self) -> Array:
         return self.cells.by_group(self.mass)
+
+    @lazy
+    def weights_by_truth(self) -> WeightSums | None:
+        """Of the weighted rows of each entry's true side, with the axes of `table`."""
+        if (copies := self.row_copies) is None:
+            return None
+        tables = self.table, self.cells.table(copies.squares), self.cells.table(copies.cubes)
+        first, second, third = (table + table[[FN, TN, TP, FP]] for table in tables)
+        return WeightSums(first, second, third, self.rows[:, None])
+
+    @lazy
+    def unseen_weights(self) -> Array:
+        """What a further row in each entry of `table` would weigh: Σw² / Σw of its true side."""
+        mean = (self.total / self.rows)[:, None]
+        if (sums := self.weights_by_truth) is None:
+            return np.broadcast_to(mean, self.table.shape)
+        return np.where(sums.first > 0, sums.second / sums.first, mean)
 
     @lazy
     def leverage(self) -> Leverage:

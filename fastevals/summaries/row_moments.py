@@ -28,17 +28,24 @@ from fastevals.runtime.memory import empty
 from fastevals.summaries.base import Items
 from fastevals.summaries.class_probabilities import RULES_OUT
 from fastevals.summaries.moments import FIRST_CENTRE, PIVOT, PREDICTION_CENTRE, Moments
-from fastevals.summaries.sums import UNITS, Feature, MeansInfluence, Sums, features_of, products_for
+from fastevals.summaries.sums import (
+    CENTRED,
+    ON_ERROR,
+    UNITS,
+    WEIGHT,
+    Feature,
+    MeansInfluence,
+    Sums,
+    features_of,
+    products_for,
+)
 
 if TYPE_CHECKING:
     from fastevals.summaries.means import OfMeans
 
-# These are centred before they are multiplied, and need no pivot after.
-_ON_TRUTH = (Term.TRUTH, Term.SQUARED_TRUTH, Term.PRODUCT)
-_ON_PREDICTION = (Term.PREDICTION, Term.SQUARED_PREDICTION)
-_ON_ERROR = (Term.RESIDUAL, Term.SQUARED_RESIDUAL)
-_CENTRED = _ON_TRUTH + _ON_PREDICTION + _ON_ERROR
 _PROBES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
+# A mean this many times the typical loss has lost digits that a difference of two may need.
+_SWAMPING = 1e6
 _MIDDLE = len(_PROBES) // 2
 
 
@@ -90,6 +97,23 @@ class RowMoments(Moments):
         if not self.design.dependence.rows_are_units:
             return super().influence(statistic)
         return _RowInfluence(self.sums, statistic, self._terms)
+
+    def is_swamped(self, statistic: "OfMeans") -> bool:
+        if statistic.formula is not np.positive or statistic.is_proportion:
+            return False
+        j = self.features.index(statistic.features[0])
+        typical = np.abs(self.sums.pivots[j])
+        excess = np.abs(self.sums.products[1 + j,] / self.sums.products[WEIGHT])
+        return bool((excess > _SWAMPING * np.where(typical > 0, typical, 1)).any())
+
+    def losses(self, statistic: "OfMeans") -> Array:
+        j, (y, p, terms, constants) = self.features.index(statistic.features[0]), self._terms
+        unpivoted, losses = constants[:, [j]].copy(), empty((1, self.design.size))
+        unpivoted[:, :, PIVOT] = 0
+        term_totals(
+            TermColumns(y, p, terms[[j]], unpivoted), self.design.offsets, None, None, losses
+        )
+        return np.asarray(losses[0])
 
     @property
     def _may_clip(self) -> bool:
@@ -179,13 +203,13 @@ def _centred(inputs: Inputs, offsets: Array, features: Sequence[Feature]) -> Ter
     """The terms, with the columns that they multiply centred, so that a constant is exactly 0."""
     constants = np.zeros((len(offsets) - 1, len(features), 3))
     constants[:, :, FIRST_CENTRE] = [parameter for _, parameter in features]
-    if centred := [(j, term) for j, (term, _) in enumerate(features) if term in _CENTRED]:
+    if centred := [(j, term) for j, (term, _) in enumerate(features) if term in CENTRED]:
         rows = _probes(offsets)
         y, p = inputs.truth[rows], inputs.prediction[rows]
         truth, prediction, error = np.sort([y, p, p - y.astype(float)])[:, :, _MIDDLE]
         constants[:, :, PREDICTION_CENTRE] = prediction[:, None]
         for j, term in centred:
-            constants[:, j, FIRST_CENTRE] = error if term in _ON_ERROR else truth
+            constants[:, j, FIRST_CENTRE] = error if term in ON_ERROR else truth
     terms = np.array([term for term, _ in features])
     return TermColumns(inputs.truth, inputs.prediction, terms, constants)
 
@@ -197,7 +221,7 @@ def _pivoted(columns: TermColumns, offsets: Array, pairs: list[Product]) -> Term
     probes = TermColumns(y[rows], p[rows], terms, constants.repeat(len(_PROBES), axis=0))
     sums = sum_products(probes, np.arange(len(rows) + 1), None, None, pairs)
     for j, term in enumerate(terms.tolist()):
-        if term not in _CENTRED:
+        if term not in CENTRED:
             constants[:, j, PIVOT] = np.sort(sums[1 + j,].reshape(-1, len(_PROBES)))[:, _MIDDLE]
     return columns
 

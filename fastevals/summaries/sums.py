@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 
 UNITS: Product = ()
 WEIGHT: Product = (0,)
+# These are centred before they are multiplied, and need no pivot after.
+_ON_TRUTH = (Term.TRUTH, Term.SQUARED_TRUTH, Term.PRODUCT)
+_ON_PREDICTION = (Term.PREDICTION, Term.SQUARED_PREDICTION)
+ON_ERROR = (Term.RESIDUAL, Term.SQUARED_RESIDUAL)
+CENTRED = _ON_TRUTH + _ON_PREDICTION + ON_ERROR
 
 Gradient = dict[int, Array]
 """The change in a value per unit of each entry of x."""
@@ -153,4 +158,13 @@ class MeansInfluence(Influence):
     def tail_skew(self) -> Array | None:
         if self._statistic.is_proportion:  # whose interval allows for its skew
             return None
-        return np.asarray(np.fmax.reduce(np.abs(self._skews)))
+        slopes = [slope for entry, slope in self._gradient.items() if entry]
+        if len(slopes) > 1 and not self.design.dependence.rows_are_units:
+            return None if self.values(0) is None else super().squares().skew
+        largest = None
+        for feature, skew, slope in zip(self._statistic.features, self._skews, slopes, strict=True):
+            if feature.term not in CENTRED:  # or its skew would depend on where it was centred
+                signed = np.nan_to_num(np.where(slope < 0, -skew, skew))
+                is_larger = largest is None or np.abs(signed) > np.abs(largest)
+                largest = np.where(is_larger, signed, 0 if largest is None else largest)
+        return largest

@@ -1,4 +1,4 @@
-"""`fe.Serial` against sums written out, and the note that leads to it."""
+"""`fe.Serial` against sums written out, and plain dates that prove to need it."""
 
 import math
 
@@ -9,6 +9,8 @@ from scipy import stats
 from scipy.signal import lfilter
 
 import fastevals as fe
+from tests.checks import assert_close
+from tests.streaming.test_passes import Partitions
 
 DAYS, ROWS_A_DAY = 125, 4
 RANDOM = np.random.default_rng(0)
@@ -142,27 +144,45 @@ def test_draws_that_would_part_the_days_are_refused():
 
 
 @pytest.mark.parametrize("interval", ["analytic", fe.Bootstrap(50)])
-def test_only_plain_dates_whose_neighbours_are_alike_get_the_note(interval):
-    def is_noted(cluster):
-        return "fe.Serial" in bias(cluster=cluster, interval=interval).note
+def test_only_plain_dates_whose_neighbours_are_alike_are_widened(interval):
+    def is_widened(cluster):
+        found = bias(cluster=cluster, interval=interval)
+        is_wide = found.upper - found.lower > 1.4 * 2 * 1.98 * found.std_error
+        assert is_wide == ("widened for serial dependence" in found.method)
+        return is_wide
 
-    assert is_noted(DATE)
-    assert is_noted(DATE.astype(str))
-    assert not is_noted(DAY)
-    assert not is_noted(fe.Serial(DATE))
-    assert not is_noted(DATE.min() + DAY * 47 % DAYS)
+    assert is_widened(DATE)
+    assert is_widened(DATE.astype(str))
+    assert not is_widened(DAY)
+    assert not is_widened(DATE.min() + DAY * 47 % DAYS)
 
 
-def test_the_note_begins_at_the_stated_correlation():
+@pytest.mark.parametrize("verb", [fe.evaluate, fe.compare])
+@pytest.mark.parametrize("dates", [DATE, DATE.astype(str)], ids=["dates", "text"])
+def test_like_dates_get_the_serial_interval_and_the_plain_error_from_every_source(verb, dates):
+    table = pa.table({"zero": 0 * ERROR, "a": ERROR / 3, "b": ERROR, "date": dates, "day": DAY})
+    keywords = {"y_true": "zero", "y_pred": ["a", "b"], "metrics": "bias"}
+    *_, plain = verb(table, **keywords, cluster="day")
+    *_, serial = verb(table, **keywords, cluster=fe.Serial("day"))
+    state = fe.Accumulator(**keywords, cluster="date")
+    state.update(table)
+    keywords["cluster"] = "date"
+    for *_, found in (verb(table, **keywords), verb(state), verb(Partitions(table), **keywords)):
+        expected = [serial.lower, serial.upper, plain.std_error]
+        assert_close([found.lower, found.upper, found.std_error], expected, 1e-9)
+        assert verb is fe.evaluate or math.isclose(found.p_value, serial.p_value)
+
+
+def test_the_widening_begins_at_the_stated_correlation():
     totals = np.random.default_rng(1).normal(size=(300, 40))
     centred = totals - totals.mean(axis=1, keepdims=True)
     correlation = (centred[:, 1:] * centred[:, :-1]).sum(axis=1) / (centred**2).sum(axis=1)
     trial, day = np.divmod(np.arange(totals.size), 40)
     columns = {"y_true": np.zeros(totals.size), "y_pred": totals.ravel()}
     report = fe.evaluate(**columns, metrics="bias", cluster=DATE.min() + day, by=trial)
-    noted = ["fe.Serial" in row.note for row in report]
-    assert any(noted)
-    assert noted == list(correlation > 1.645 / math.sqrt(40))
+    widened = ["serial" in row.method for row in report]
+    assert any(widened)
+    assert widened == list(correlation > 1.645 / math.sqrt(40))
 
 
 def test_curves_and_calibration_widen_where_days_drift():

@@ -148,9 +148,12 @@ def test_strata_keep_their_sizes(rows):
     assert np.ptp(fe.evaluate(**given, interval=fe.Bootstrap(50))["precision"].replicates) > 0
 
 
-def test_small_strata_are_noted():
-    pairs = fe.Bootstrap(50, strata=np.arange(120) // 2)
-    assert "strata this small" in fe.evaluate(**columns("numbers"), interval=pairs)["mae"].note
+def test_strata_of_two_get_the_textbook_interval_of_a_stratified_mean():
+    values = np.random.default_rng(0).normal(size=(300, 2)) + np.arange(300)[:, None]
+    pairs = fe.Bootstrap(4000, strata=np.arange(600) // 2, method="percentile")
+    mean = fe.evaluate(outcome=values.ravel(), interval=pairs)["mean"]
+    error = np.sqrt(values.var(axis=1, ddof=1).sum() / 2) / 300
+    assert mean.upper - mean.lower == pytest.approx(2 * 1.968 * error, rel=0.05)
 
 
 def test_studentized_intervals_match_a_naive_bootstrap_t():

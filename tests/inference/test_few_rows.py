@@ -85,11 +85,14 @@ def test_supposed_rows_do_not_make_three_clusters_significant():
 
 
 @pytest.mark.parametrize(("changed", "noted"), [(0, False), (5, True), (1000, False)])
-def test_a_difference_in_auc_that_rests_on_few_rows_says_so(changed, noted):
+def test_a_difference_in_auc_that_rests_on_few_rows_allows_for_another(changed, noted):
     y, old = columns("scores", 1000).values()
     new = np.where(np.arange(1000) < changed, columns("scores", 1000, 0, 1)["y_score"], old)
     gain = fe.compare(y_true=y, y_score={"old": old, "new": new}, metrics="roc_auc")["roc_auc"]
-    assert ("rests on a few rows" in gain.note) == noted
+    unseen = (1 / y.sum() ** 2 + 1 / (1000 - y.sum()) ** 2) / 6 if noted else 0
+    by_delong = 1.959964 * np.sqrt(gain.std_error**2 + unseen)
+    by_agreement = 1 - 0.05 ** (1 / y.sum())
+    assert gain.upper - gain.value == pytest.approx(by_delong if changed else by_agreement)
 
 
 def test_bands_of_a_perfect_ranking_reach_wilsons_bound():
@@ -129,7 +132,7 @@ def test_pearson_notes_tails_that_are_heavy_on_both_sides(degrees, noted):
     truth, error = random.normal(size=(2, 1000)) * scale
     rows = {"y_true": truth, "y_pred": truth + error}
     for report in (fe.evaluate(**rows, metrics="pearson"), accumulated(rows, "pearson")):
-        assert ("too narrow" in report["pearson"].note) == noted
+        assert ("large losses" in report["pearson"].note) == noted
 
 
 @pytest.mark.parametrize(("sigma", "noted"), [(0.1, False), (1.5, True)])

@@ -61,7 +61,7 @@ def test_ranks_follow_scipys_paired_tests():
 
 
 @pytest.mark.parametrize("design", DESIGNS)
-@pytest.mark.parametrize("metric", ["average_precision", "brier", "f1"])
+@pytest.mark.parametrize("metric", ["roc_auc", "average_precision", "brier", "f1", "accuracy"])
 def test_ranks_follow_the_comparison_of_all_pairs(metric, design):
     options = {"y_true": Y, "y_score": SCORES, "metrics": metric, **DESIGNS[design]}
     beats = nonempty(
@@ -72,14 +72,17 @@ def test_ranks_follow_the_comparison_of_all_pairs(metric, design):
     assert ranges(fe.leaderboard(**options)) == ranges_from(beats, SCORES)
 
 
-def test_intervals_are_bonferronis():
-    board = fe.leaderboard(y_true=Y, y_score=SCORES)
-    joint = fe.evaluate(y_true=Y, y_score=SCORES, metrics="roc_auc", level=1 - 0.05 / MODELS)
-    for row in nonempty(board):
-        expected = joint.get("roc_auc", model=row.model)
-        assert_close(
-            [row.lower, row.upper, row.level], [expected.lower, expected.upper, 0.95], 1e-12
-        )
+@pytest.mark.parametrize(
+    "own_parts", [[1] * 8, [0.5] * 8, [0.1] * 8, [0.05] * 6 + [1] * 2], ids=str
+)
+def test_intervals_take_the_quantile_of_the_largest_of_the_correlated_statistics(own_parts):
+    random, own = np.random.default_rng(1), np.array(own_parts)[:, None]
+    grades = np.sqrt(1 - own**2) * random.normal(size=4000) + own * random.normal(size=(8, 4000))
+    draws = random.multivariate_normal(np.zeros(8), np.corrcoef(grades), 40_000)
+    exact = np.quantile(np.abs(draws).max(axis=1), 0.95)
+    for row in nonempty(fe.leaderboard(outcome=dict(enumerate(grades)), direction="higher")):
+        quantile = (row.upper - row.lower) / 2 / row.std_error
+        assert exact - 0.02 < quantile < exact * (1.04 if len(set(own_parts)) == 1 else 1.12)
 
 
 @pytest.mark.parametrize("options", [{"interval": fe.Bootstrap(500)}, {"metrics": "ks"}])
@@ -135,11 +138,12 @@ def test_a_model_without_a_value_has_no_rank():
     ]
 
 
-def test_copies_of_a_model_tie_and_one_model_is_first():
+def test_copies_of_a_model_tie_and_one_model_is_refused():
     assert set(
         ranges(fe.leaderboard(y_true=Y, y_score=dict.fromkeys("ab", SCORES["m3"]))).values()
     ) == {(1, 2)}
-    assert ranges(fe.leaderboard(y_true=Y, y_score=SCORES["m3"])) == {"model": (1, 1)}
+    with pytest.raises(fe.InputError, match="pass it as model"):
+        fe.leaderboard(y_true=Y, y_score=SCORES["m3"], by=DAY % 3)
 
 
 def test_the_plot_names_the_models_in_order():

@@ -1,4 +1,4 @@
-"""The squared distance between every two models' influence values, with no pair written out."""
+"""Powers of the gap between every two models' influence values, with no pair written out."""
 
 from functools import partial
 
@@ -14,16 +14,28 @@ _MOST_TASK_OPERATIONS = 1 << 29  # so that Ctrl-C is heard
 
 
 @summing_helper
-def _squared_distance(left: Array, right: Array) -> float:
-    total = 0.0
+def _add_squares(left: Array, right: Array, out: Array) -> None:
+    squares = 0.0
     for i in range(len(left)):
-        total += (left[i] - right[i]) ** 2
-    return total
+        squares += (left[i] - right[i]) ** 2
+    out[0] += squares
+
+
+@summing_helper
+def _add_three_powers(left: Array, right: Array, out: Array) -> None:
+    squares = cubes = fourth = 0.0
+    for i in range(len(left)):
+        gap = left[i] - right[i]
+        square = gap * gap
+        squares, cubes, fourth = squares + square, cubes + square * gap, fourth + square * square
+    out[0] += squares
+    out[1] += cubes
+    out[2] += fourth
 
 
 @kernel
-def _add_squared_gaps(
-    values: Array, offsets: Array, begin: int, end: int, gaps: Out, first: int
+def _add_gap_powers(
+    values: Array, offsets: Array, begin: int, end: int, powers: Out, first: int
 ) -> None:
     """Over the units from `begin` to `end`, for a few models against all the earlier ones."""
     last = min(first + _TASK_MODELS, len(values))
@@ -32,16 +44,22 @@ def _add_squared_gaps(
         for start in range(max(offsets[group], begin), stop, _TILE_UNITS):
             tile = slice(start, min(start + _TILE_UNITS, stop))
             for earlier in range(last):
-                for model in range(max(first, earlier + 1), last):
-                    distance = _squared_distance(values[model, tile], values[earlier, tile])
-                    gaps[group, model, earlier] += distance
+                for later in range(max(first, earlier + 1), last):
+                    sums = powers[group, later * (later - 1) // 2 + earlier]
+                    if len(sums) == 1:
+                        _add_squares(values[later, tile], values[earlier, tile], sums)
+                    else:
+                        _add_three_powers(values[later, tile], values[earlier, tile], sums)
 
 
-def squared_gaps(values: Array, offsets: Array) -> Array:
-    """From models by units, Σ(u_i − u_j)² over each group, as groups by models by models."""
+def gap_powers(values: Array, offsets: Array, higher: bool) -> Array:
+    """From models by units, Σd² and, if `higher`, Σd³ and Σd⁴. d is a later model less an earlier.
+
+    The result is groups by pairs by those powers, with the pairs in the order of `np.tril_indices`.
+    """
     (models, units), values = values.shape, np.ascontiguousarray(values)
-    gaps = np.zeros((len(offsets) - 1, models, models))
+    powers = np.zeros((len(offsets) - 1, models * (models - 1) // 2, 3 if higher else 1))
     step, firsts = _MOST_TASK_OPERATIONS // (models * _TASK_MODELS), range(0, models, _TASK_MODELS)
     for begin in range(0, units, step):
-        run(partial(_add_squared_gaps, values, offsets, begin, begin + step, gaps), firsts[::-1])
-    return np.asarray(gaps + gaps.swapaxes(1, 2))
+        run(partial(_add_gap_powers, values, offsets, begin, begin + step, powers), firsts[::-1])
+    return powers

@@ -1,0 +1,130 @@
+"""The influence on the differences between many models at once."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fastevals._lazy import lazy
+from fastevals._types import Array
+from fastevals.design.design import Design
+from fastevals.design.influence import Influence, Squares, by_group
+from fastevals.design.leverage import Leverage
+from fastevals.kernels.coding.codes import sum_by
+from fastevals.kernels.means.gaps import gap_powers
+from fastevals.runtime.memory import empty
+
+
+class AllGaps:
+    """Every later model less every earlier one. `values_of` a label gives models by units."""
+
+    def __init__(
+        self, values_of: Callable[[int], Array], design: Design, labels: int, with_skew: bool
+    ) -> None:
+        self._values_of, self.design, self.labels = values_of, design, labels
+        self.with_skew = with_skew
+        self._latest: dict[int, Array] = {}
+        self._by_margin: dict[Design, AllGaps] = {}
+
+    @classmethod
+    def between(cls, models: Sequence[Influence], with_skew: bool) -> "AllGaps":
+        design = models[0].design
+
+        def values_of(label: int) -> Array:
+            values = empty((len(models), len(design.units)))
+            for of_model, influence in zip(values, models, strict=True):
+                of_model[:] = influence.values(label)
+            return values
+
+        return cls(values_of, design, models[0].labels, with_skew)
+
+    def values(self, label: int) -> Array:
+        """Only one label's are kept, so that memory does not grow with their number."""
+        if label not in self._latest:
+            self._latest = {label: self._values_of(label)}
+        return self._latest[label]
+
+    @lazy
+    def powers(self) -> Array:
+        """Σd² or, with the skew, `higher_powers`, by groups by labels by pairs."""
+        return self.higher_powers if self.with_skew else self._powers(higher=False)
+
+    @lazy
+    def higher_powers(self) -> Array:
+        """Σd², Σd³ and Σd⁴, which take about twice as long as the first alone."""
+        return self._powers(higher=True)
+
+    def _powers(self, higher: bool) -> Array:
+        by_label = [self._powers_of(self.values(label), higher) for label in range(self.labels)]
+        return np.moveaxis(np.stack(by_label, axis=1), -1, 0)
+
+    def _powers_of(self, values: Array, higher: bool) -> Array:
+        offsets, count = self.design.units.offsets, self.design.units.count
+        if count is None:
+            return gap_powers(values, offsets, higher)
+        by_power = [
+            gap_powers(values * count ** (1 / power), offsets, higher=power > 2)[..., power - 2]
+            for power in ((2, 3, 4) if higher else (2,))
+        ]
+        return np.stack(by_power, axis=-1)
+
+    def totalled_by(self, margin: Design) -> "AllGaps":
+        def totals_of(label: int) -> Array:
+            by_unit = np.ascontiguousarray(self.values(label).T)
+            return sum_by(margin.units.of_row, by_unit, len(margin.units)).T
+
+        totals = AllGaps(totals_of, margin, self.labels, self.with_skew)
+        return self._by_margin.setdefault(margin, totals)
+
+
+class GapInfluence(Influence):
+    """That on some of the gaps. Its labels are the statistic's, each with all these pairs.
+
+    Whatever depends on the units and the targets alone is as for the model `like`, if given.
+    """
+
+    def __init__(
+        self, gaps: AllGaps, later: Array, earlier: Array, like: Influence | None = None
+    ) -> None:
+        super().__init__(gaps.design, gaps.labels * len(later))
+        self._gaps, self._later, self._earlier, self._like = gaps, later, earlier, like
+
+    @property
+    def passes_for_table(self) -> int:
+        return self._gaps.labels
+
+    def values(self, label: int) -> Array:
+        of_class, pair = divmod(label, len(self._later))
+        values = self._gaps.values(of_class)
+        return np.asarray(values[self._later[pair]] - values[self._earlier[pair]])
+
+    def table(self) -> Array:
+        by_class = map(self._gaps.values, range(self._gaps.labels))
+        return np.vstack([values[self._later] - values[self._earlier] for values in by_class])
+
+    def totalled_by(self, margin: Design) -> Influence:
+        return GapInfluence(self._gaps.totalled_by(margin), self._later, self._earlier)
+
+    def _of_these_pairs(self, powers: Array) -> Array:
+        pairs = self._later * (self._later - 1) // 2 + self._earlier
+        return powers[..., pairs].reshape(-1, self.design.groups, self.labels, 1)
+
+    def squares(self) -> Squares:
+        squares, *higher = self._of_these_pairs(self._gaps.powers)
+        skew = higher[0] / squares**1.5 if higher else None
+        return Squares(squares, skew, by_group(self.design.units.per_group))
+
+    def concentration(self) -> Array:
+        squares, _, fourth = self._of_these_pairs(self._gaps.higher_powers)
+        return np.asarray(fourth / squares**2)
+
+    def leverage(self) -> Leverage:
+        if self._like is None:
+            return super().leverage()
+        return Leverage(*map(self._for_each_pair, self._like.leverage()))
+
+    def trials(self) -> Sequence[Array]:
+        return () if self._like is None else list(map(self._for_each_pair, self._like.trials()))
+
+    def _for_each_pair(self, by_class: Array) -> Array:
+        varies = by_class.ndim > 0 and by_class.shape[1] > 1
+        return by_class.repeat(len(self._later), axis=1) if varies else by_class
