@@ -238,9 +238,10 @@ class Models:
 
     def _probabilities_of(self, model: str) -> Column:
         """Of the positive class."""
-        if model in self.problem.of_logits:
+        scores = self.scores_of(model)
+        if model in self.problem.of_logits and not scores.holds_probabilities:  # some are margins
             return self.probabilities[model].matrix.column(self.problem.require_positive())
-        return as_probabilities(self.scores_of(model))
+        return as_probabilities(scores)
 
     def _require_positive_second(self, scores: Column) -> None:
         classes = self.problem.classes

@@ -82,10 +82,11 @@ def _cells(counts: Counts, over: str | None) -> dict[str, Array]:
 
 
 def _per_class(counts: Counts) -> dict[str, Array]:
-    table = counts.confusion.table[..., 0]  # (tp, fp, fn, tn) by groups by classes
-    group, label = np.indices(table.shape[1:]).reshape(2, -1)
+    codes = counts.classes.real
+    table = counts.confusion.table[..., 0][:, :, codes]  # (tp, fp, fn, tn) by groups by classes
+    group, place = np.indices(table.shape[1:]).reshape(2, -1)
     tp, fp, fn, tn = _amounts(counts, table).reshape(4, -1)
-    return {"group": group, "label": label, "tp": tp, "fp": fp, "fn": fn, "tn": tn}
+    return {"group": group, "label": codes[place], "tp": tp, "fp": fp, "fn": fn, "tn": tn}
 
 
 def _stacked(models: list[dict[str, Array]]) -> dict[str, Array]:

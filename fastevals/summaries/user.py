@@ -126,7 +126,10 @@ class Calls(Summary[UserFunction]):
     def __init__(self, items: Items, function: UserFunction) -> None:
         super().__init__(items)
         design, self._function, self._columns = self.design, function, _as_users_see(self.inputs)
-        if design.weight is not None and not function.takes_weights:
+        # Weights of only 0 and 1 mark an ignored label's rows, which the function never sees.
+        is_mask = design.weight is not None and set(np.unique(design.weight)) == {0, 1}
+        self._weight = None if is_mask else design.weight
+        if self._weight is not None and not function.takes_weights:
             raise InputError(
                 f"The function of {function.name!r} has no sample_weight argument, so it cannot "
                 "honour the weights. Add one, or use fe.metrics.mean_of."
@@ -153,7 +156,8 @@ class Calls(Summary[UserFunction]):
         self, copies: Array, tolerated: tuple[type[Exception], ...] = (), step: int = 1
     ) -> Array:
         """By group, the function of so many copies of each row."""
-        weight, values = self.design.weight, np.full(self.design.groups, np.nan)
+        weight, values = self._weight, np.full(self.design.groups, np.nan)
+        copies = copies if self.design.weight is None else copies * (self.design.weight > 0)
         for group, (start, stop) in enumerate(pairwise(self.design.offsets)):
             rows = np.repeat(np.arange(start, stop), copies[start:stop].astype(np.int64))[::step]
             if len(rows):

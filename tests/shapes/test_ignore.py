@@ -153,3 +153,22 @@ def test_masks_of_sparse_labels_and_of_numbers():
     )
     expected = [sk.r2_score(true[~MASK[:, k], k], 5 + MARKS[~MASK[:, k], k]) for k in range(3)]
     assert [row.value for row in report] == pytest.approx(expected)
+
+
+def test_a_function_never_sees_a_masked_label():
+    middle = fe.metrics.from_function("middle", lambda y, p: np.median(p))
+    report = fe.evaluate(**MASKED, ignore=-1, metrics=middle, interval=None)
+    assert [row.value for row in report] == pytest.approx(np.nanmedian(MASKED["y_score"], axis=0))
+
+
+def test_the_shift_of_a_label_is_that_of_its_own_rows():
+    heeded, days = ~MASK[:, 1], ROWS.day.values
+    shift = fe.drift(**MASKED, ignore=-1, time=days, every="day").shift.to_pandas()
+    alone = fe.drift(y_score=SCORES[heeded, 1], time=days[heeded], every="day").shift.to_pandas()
+    assert list(shift.value[shift.label == 1]) == pytest.approx(list(alone.value))
+
+
+def test_an_ignored_prediction_has_a_column_in_the_matrix_but_no_counts_of_its_own():
+    cells = fe.confusion(y_true=[0, 1, 2, 2], y_pred=[1, 0, 2, 1], ignore=0)
+    assert cells.matrix.tolist() == [[0, 0, 0], [1, 0, 0], [0, 1, 1]]
+    assert cells.per_class.to_arrow()["label"].to_pylist() == [1, 2]
