@@ -95,8 +95,8 @@ def _refuse_as_labels(matrix: Matrix) -> NoReturn:
             column.refuse(
                 (column.numbers != 0) & (column.numbers != 1),
                 "values other than 0 and 1",
-                "With several labels, a row has each or not. Pass scores as y_score and, for "
-                'several numbers a row, say task="regression".',
+                "With several labels, a row has each or not. Name padding in ignore, pass scores "
+                'as y_score and, for several numbers a row, say task="regression".',
             )
     raise InputError(CHANGED)
 

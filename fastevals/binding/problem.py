@@ -216,18 +216,23 @@ class Problem:
 
     def _require_same_classes(self, classes: Classes) -> None:
         """Of classes that the user has not listed, as `labels` or as columns of probabilities."""
-        targets = self._facts.labels()[_TARGETS]
-        codings.require_no_padding(self._facts.name(_TARGETS), targets)
+        self._require_no_padding()
         codings.require_one_spelling(classes.labels)
         for slot in self._predicted_labels:
-            self._require_one_coding(slot, set(targets), classes)
+            self._require_one_coding(slot, classes)
 
-    def _require_one_coding(self, slot: Slot, targets: set[Any], classes: Classes) -> None:
-        name, predicted = self._facts.name(slot), set(self._facts.labels()[slot]) - classes.ignored
+    def _require_no_padding(self) -> None:
+        if self._labels is None:
+            codings.require_no_padding(self._facts.name(_TARGETS), self._facts.labels()[_TARGETS])
+
+    def _require_one_coding(self, slot: Slot, classes: Classes) -> None:
+        name, labels = self._facts.name(slot), self._facts.labels()
+        targets, predicted = set(labels[_TARGETS]), set(labels[slot]) - classes.ignored
         codings.require_one_coding(name, targets, predicted, lambda: self._facts.pairs(slot))
 
     def require_positive(self) -> int:
         if self.classes.positive is None:
+            self._require_no_padding()  # the likelier cause, even in one batch of many
             raise InputError(
                 f"Scores need to know the positive class. Pass positive=, one of "
                 f"{listing(self.classes.labels)}."
