@@ -3,35 +3,35 @@
 import os
 import threading
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any, Literal, Unpack
 
 import numpy as np
 
 from fastevals._errors import InputError, listing
 from fastevals.batch.buffer import Buffer, columns_in_memory, copies_if_small
-from fastevals.batch.file import from_bytes, read_state, to_bytes
+from fastevals.batch.file import from_bytes, to_bytes
 from fastevals.batch.intake import require_servable, state_of
-from fastevals.batch.precedent import precedent_of
+from fastevals.batch.lineage import Lineage, loaded, saved
+from fastevals.batch.precedent import can_have_precedent, precedent_of
 from fastevals.batch.settings import Settings, settings_of
 from fastevals.batch.state import State
-from fastevals.batch.tree import merged_as_tree
 from fastevals.batch.values import (
     ValueKeywords,
+    as_batch,
     names_columns,
     require_servable_by_some_values,
     settings_for,
     values_by_slot,
 )
-from fastevals.columns.arrays import Values
 from fastevals.columns.keywords import Columns
-from fastevals.columns.slots import MODEL_KEYWORDS, Slot
+from fastevals.columns.slots import Slot
 from fastevals.inference.options import Interval
 from fastevals.metrics._catalogue import Metrics
 from fastevals.reading.batches import batches_of
-from fastevals.reading.paths import locate, paths_of
-from fastevals.results.export import write_whole
+from fastevals.reading.paths import paths_of
 from fastevals.runtime.progress import reporting_to
 
 MOST_SCORES = 1_000_000
@@ -68,8 +68,8 @@ class Accumulator:
     """
 
     __module__ = "fastevals"
-    _encoding: str | None = None
-    _buffer: Buffer | None = None
+    _text_options: Columns
+    _buffer: Buffer | None
 
     def __init__(
         self,
@@ -87,14 +87,20 @@ class Accumulator:
             columns, metrics, by, interval, max_scores, takes_values, time, every
         )
         (require_servable_by_some_values if takes_values else require_servable)(settings)
-        self._summarised, self._lock = State(settings), threading.Lock()
-        self._encoding = columns.get("encoding")
+        self._lock = threading.Lock()
+        self._text_options = {"encoding": columns.get("encoding"), "escape": columns.get("escape")}
+        self._start_from(State(settings), [])
 
     @classmethod
-    def _holding(cls, state: State) -> "Accumulator":
+    def _holding(cls, state: State, lineages: Sequence[Lineage] = ()) -> "Accumulator":
         accumulator = cls.__new__(cls)
-        accumulator._summarised, accumulator._lock = state, threading.Lock()
+        accumulator._lock, accumulator._text_options = threading.Lock(), {}
+        accumulator._start_from(state, lineages)
         return accumulator
+
+    def _start_from(self, state: State, lineages: Sequence[Lineage]) -> None:
+        self._summarised, self._lineages, self._buffer = state, list(lineages), None
+        self._places, self._has_own_id = count(), False
 
     @property
     def _state(self) -> State:
@@ -103,14 +109,38 @@ class Accumulator:
             self._flush()
             return self._summarised
 
+    def _shared(self) -> tuple[State, list[Lineage]]:
+        """For a copy or a merge, from which later rows will tell this accumulator apart."""
+        with self._lock:
+            self._flush()
+            self._has_own_id = False
+            return self._summarised, self._lineages
+
     def _flush(self) -> None:
         """The caller holds the lock."""
         state, buffer = self._summarised, self._buffer
         if buffer and buffer.rows:
             data = _under_their_names(buffer.columns(), state.settings)
             with np.errstate(all="ignore"), reporting_to(None):
-                merged = state.merge(state_of(data, state, uuid.uuid4().hex))
-            self._summarised, self._buffer = merged, buffer.emptied()
+                self._count(state_of(data, state, self._next_place(state), False))
+            self._buffer = buffer.emptied()
+
+    def _next_place(self, so_far: State) -> str:
+        """A salt that no other update of this state has, and that every run gives alike."""
+        return f"{sum(so_far.draws)}/{next(self._places)}"
+
+    def _count(self, added: State) -> None:
+        """The caller holds the lock."""
+        # Only a save must tell copies that went on apart. Otherwise one id serves them all.
+        is_marked = self._has_own_id if self._lineages else bool(self._summarised.ids)
+        if not added.keys and not is_marked:
+            added = replace(added, ids=frozenset([uuid.uuid4().hex]))
+        elif self._summarised.draws:
+            # Any state that has these rows has the earlier ones too, whose id and draws mark all.
+            added = replace(added, draws=frozenset())
+        self._summarised = self._summarised.merge(added)
+        self._lineages = [lineage.adding(added) for lineage in self._lineages]
+        self._has_own_id |= bool(added.ids)
 
     def update(
         self,
@@ -118,6 +148,7 @@ class Accumulator:
         *,
         key: Any = None,
         encoding: str | None = None,
+        escape: str | None = None,
         **values: Unpack[ValueKeywords],
     ) -> None:
         """Count the rows of a frame, a dict of columns, a reader or files. It is all or nothing.
@@ -126,57 +157,55 @@ class Accumulator:
         Every update has the keywords and models of the first. The arrays may be reused at once.
 
         `key` names the batch, as text. One that was already counted is refused, here and in a
-        merge. Keys also make a bootstrap of mean losses repeatable. `encoding` is that of these
-        text files; a saved or merged state does not keep the one that it was made with.
+        merge. `encoding` and `escape` are those of these text files; a saved or merged state does
+        not keep the ones that it was made with.
         """
         settings = self._summarised.settings
         columns = _columns_of(batch, values, settings)
         # A key seeds its own rows' random draws, so they are not summarised with others.
-        copies = copies_if_small(columns) if key is None else None
-        if copies:
+        may_wait = key is None and can_have_precedent(settings, columns)
+        if copies := copies_if_small(columns) if may_wait else None:
             with self._lock:
                 if self._buffer and self._buffer.take(copies):
                     return
         if values:
             settings = settings_for(columns, settings)
-            batch = _under_their_names(columns, settings)
-        name = uuid.uuid4().hex if key is None else str(key)
-        self._summarised.require_new(name)
-        names = frozenset([name])
-        added = State(settings, ids=names) if key is None else State(settings, keys=names)
-        self._add(added, batch, name, encoding or self._encoding, copies)
-
-    def _add(
-        self,
-        added: State,
-        data: Any,
-        salt: str,
-        encoding: str | None = None,
-        copies: dict[Slot, Values] | None = None,
-    ) -> None:
-        """Summarise rows at once. With `copies` of their columns, batches like them may wait."""
-        settings, so_far = added.settings, self._state
-        continues = so_far.settings.slots == settings.slots
+        if key is not None:
+            self._summarised.require_new(key := str(key))
+        added = State(settings, keys=frozenset([] if key is None else [key]))
         with np.errstate(all="ignore"), reporting_to(None):
-            keywords: Columns = {**settings.keywords, "encoding": encoding}
-            with batches_of(data, keywords, settings.under("by") or None) as batches:
-                for number, batch in enumerate(batches):
-                    earlier = so_far if continues and not added.contents else added
-                    added = added.merge(state_of(batch, earlier, f"{salt}/{number}"))
+            keywords = settings.keywords | {
+                "encoding": encoding or self._text_options.get("encoding"),
+                "escape": escape or self._text_options.get("escape"),
+            }
+            batch = as_batch(values, columns, settings) if values else batch
+            with batches_of(batch, keywords, settings.under("by") or None) as batches:
+                added = self._summary_of(batches, added, key)
             with self._lock:
                 self._flush()
-                # Any state that has these rows has the earlier ones too, so one id marks them all.
-                added = replace(added, ids=frozenset()) if self._summarised.ids else added
-                state = self._summarised.merge(added)
+                self._count(added)
+                # With copies of its columns, batches like this one may wait.
+                state = self._summarised
                 precedent = precedent_of(copies, state) if copies and added.contents else None
-                self._summarised, self._buffer = state, Buffer(precedent) if precedent else None
+                self._buffer = Buffer(precedent) if precedent else None
+
+    def _summary_of(self, batches: Iterable[Any], added: State, key: str | None) -> State:
+        so_far = self._state
+        continues = (
+            so_far.settings is added.settings or so_far.settings.slots == added.settings.slots
+        )
+        salt = self._next_place(so_far) if key is None else key
+        for number, batch in enumerate(batches):
+            earlier = so_far if continues and not added.contents else added
+            added = added.merge(state_of(batch, earlier, f"{salt}/{number}", key is not None))
+        return added
 
     def reset(self) -> None:
         """Forget the rows and their keys, and keep what the Accumulator was made with."""
         with self._lock:
             settings = self._summarised.settings
             settings = replace(settings, slots={}) if settings.takes_values else settings
-            self._summarised, self._buffer = State(settings), None
+            self._start_from(State(settings), [])
 
     def merge(self, *others: "Accumulator") -> "Accumulator":
         """A new accumulator of the rows of this one and the others, which have its settings."""
@@ -187,12 +216,21 @@ class Accumulator:
                     "Use Accumulator.load for a state file, and update for rows."
                 )
         with np.errstate(all="ignore"):
-            return self._holding(self._state.merge(*(other._state for other in others)))
+            parts = [accumulator._shared() for accumulator in (self, *others)]
+            merged = State.merge(*(state for state, _ in parts))
+            return self._holding(merged, Lineage.of_merge(parts))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the state file. Whatever happens, the path holds the old file or the new, whole."""
-        data = to_bytes(self._state)
-        write_whole(path, lambda draft: draft.write_bytes(data))
+        """Write the state file. Whatever happens, the path holds the old file or the new, whole.
+
+        Rows that other writers have added to it since it was loaded or saved here are kept, and
+        this accumulator gains them too. A file that is not a state is never replaced.
+        """
+        with self._lock, np.errstate(all="ignore"):
+            self._flush()
+            state, self._lineages = saved(self._summarised, self._lineages, path)
+            self._buffer = self._buffer if state is self._summarised else None
+            self._summarised, self._has_own_id = state, False
 
     @classmethod
     def load(cls, path: Any) -> "Accumulator":
@@ -200,8 +238,7 @@ class Accumulator:
         if not (paths := paths_of(path)):
             raise InputError(f"load takes the path of a state file, not {type(path).__name__}.")
         with np.errstate(all="ignore"):
-            states = map(read_state, locate(paths))
-            return cls._holding(merged_as_tree(states))
+            return cls._holding(*loaded(paths))
 
     @property
     def keys(self) -> frozenset[str]:
@@ -211,8 +248,7 @@ class Accumulator:
     @property
     def models(self) -> list[str]:
         """The models' names."""
-        slots = self._summarised.settings.slots
-        return list(dict.fromkeys(slot.name for slot in slots if slot.keyword in MODEL_KEYWORDS))
+        return list(self._summarised.settings.models)
 
     @property
     def rows(self) -> int:
@@ -222,7 +258,7 @@ class Accumulator:
 
     @property
     def dropped(self) -> int:
-        """The number of rows left out for a missing value."""
+        """The number of rows left out as missing or ignored."""
         return self._summarised.dropped
 
     def __repr__(self) -> str:

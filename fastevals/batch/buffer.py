@@ -11,7 +11,7 @@ import pyarrow as pa
 from fastevals._errors import InputError
 from fastevals.batch.precedent import Precedent
 from fastevals.batch.settings import Settings
-from fastevals.columns.arrays import Values, as_values, decoded
+from fastevals.columns.arrays import Values, as_values, decoded, is_ordered
 from fastevals.columns.decimals import is_decimal, nearest_floats
 from fastevals.columns.matrix import Entry
 from fastevals.columns.slots import NUMERIC_KEYWORDS, Slot
@@ -88,6 +88,8 @@ def _copy(column: Any) -> Values:
     values = column if is_plain else as_values(column, "")
     if isinstance(values, np.ndarray):
         return values.copy()
+    if is_ordered(values):  # whose groups come in the declared order
+        return pa.chunked_array([pa.concat_arrays(values.unify_dictionaries().chunks)])
     if pa.types.is_dictionary(values.type):  # each batch may have other categories
         values = decoded(values)
     # Arrow's arrays can lie in the caller's memory too, and a slice keeps its whole parent alive.

@@ -1,7 +1,7 @@
 """A state's summaries by unit, which give the variance where that of independent rows will not do.
 
 A unit is a cluster, a bucket of clusters once those are too many, or a bucket of independent rows,
-which pairs the models.
+which pairs the models. For drift it may also be a day or an hour, counted from its period's start.
 """
 
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ class ByUnit:
         """`by_group` are the summaries of all these rows."""
         by = list(settings.under("by").values())
         if not (bucketed := any(units.bucketed for units in each)):
-            names = [*by, *settings.under("cluster").values()]
+            names = [*by, *(settings.under("cluster").values() or ["time"])]
             segments, places = Segments.union([units.segments for units in each], names)
             bucketed = ranks_of(segments.keys[len(by) :], len(segments))[0].max() >= MOST_CLUSTERS
         if bucketed:

@@ -14,11 +14,13 @@ from fastevals.batch.segments import Segments
 from fastevals.batch.settings import Settings
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked_together
+from fastevals.columns.periods import Times, outer_times
 from fastevals.columns.slots import MODEL_KEYWORDS, Slot
 from fastevals.evidence.dataset import Dataset
 from fastevals.kernels.ranking.score_tallies import least_scores, score_keys
 
 _SHIFT_STEP, _MOST_SHIFT = 2, 62
+NO_TIMES = Times(np.empty(0, "M8[us]"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,14 +79,18 @@ def _keys(values: Array, shift: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Distributions:
-    """`task` is what the predictions alone imply. Targets are kept only if they are classes."""
+    """`task` is what the predictions alone imply. Targets are kept only if they are classes.
+
+    `times` are the outer ones of each period, or None if some rows came from a file without them.
+    """
 
     task: str
     by_slot: dict[Slot, Distribution]
+    times: Times | None
 
     @classmethod
     def of_predictions(
-        cls, dataset: Dataset, keys: list[Column], settings: Settings
+        cls, dataset: Dataset, keys: list[Column], times: Times, settings: Settings
     ) -> "Distributions":
         dataset.require_present()
         columns = dataset.binding.columns.items()
@@ -93,7 +99,7 @@ class Distributions:
             for slot, column in columns
             if slot.keyword in MODEL_KEYWORDS
         }
-        return cls.merge([cls(dataset.problem.task_without_targets(), by_slot)], settings)
+        return cls.merge([cls(dataset.problem.task_without_targets(), by_slot, times)], settings)
 
     @classmethod
     def merge(cls, each: Sequence["Distributions"], settings: Settings) -> "Distributions":
@@ -108,7 +114,10 @@ class Distributions:
             by_slot[slot] = Distribution.merge(parts, names, settings.max_scores // shares)
         # Whole numbers alone would pass for classes.
         is_numeric = any(part.task == "regression" for part in each)
-        return cls("regression" if is_numeric else each[0].task, by_slot)
+        known = [part.times for part in each if part.times]
+        assert settings.every
+        times = outer_times(known, settings.every) if len(known) == len(each) else None
+        return cls("regression" if is_numeric else each[0].task, by_slot, times)
 
     @property
     def of_all_rows(self) -> Segments:

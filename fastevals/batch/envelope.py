@@ -36,6 +36,12 @@ def sealed(table: pa.Table, version: int = VERSION) -> bytes:
     return _with_mark(data, _mark(version), _mark(version, _checksum(data)))
 
 
+def checksum_in(start: bytes) -> bytes | None:
+    """The one that a state file claims. None for any other file."""
+    mark = _MARK.search(start)
+    return mark["checksum"] if mark else None
+
+
 def require_mark(start: bytes, name: str) -> re.Match[bytes]:
     mark = _MARK.search(start)
     if mark is None:

@@ -18,6 +18,7 @@ from fastevals.batch.segments import Segments, ranks_of
 from fastevals.batch.settings import Settings
 from fastevals.batch.state import Contents, State
 from fastevals.binding.weights import MOST_COUNTED_ROWS
+from fastevals.columns.periods import Times
 from fastevals.columns.slots import Slot
 from fastevals.design.design import pooled_design
 from fastevals.reading.locations import Location
@@ -30,8 +31,9 @@ from fastevals.summaries.tallied_ranking import TalliedRanking
 Arrays = dict[str, pa.Array]
 
 # Enough for the start of any schema, so that a large foreign file is not read whole.
-_START_BYTES = 1 << 16
+START_BYTES = 1 << 16
 _DISTRIBUTIONS = "distributions/"
+_TIMES = f"{_DISTRIBUTIONS}times/"
 _SUMMARY_TYPES: list[type[Mergeable[Any]]] = [TalliedCounts, TalliedRanking, MergedMoments, Peaks]
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
@@ -43,6 +45,7 @@ def to_bytes(state: State) -> bytes:
         "keys": sorted(state.keys),
         "ids": sorted(state.ids),
     }
+    header |= {"draws": sorted(state.draws)} if state.draws else {}
     arrays: dict[str, Any] = {}
     if contents := state.contents:
         header |= {
@@ -50,10 +53,14 @@ def to_bytes(state: State) -> bytes:
             "weight_scale": contents.weight_scale,
             "seen": [[*slot[:2], values] for slot, values in contents.seen.values.items()],
         }
+        if order := contents.seen.order():
+            header["class_order"] = order
         header["groups"] = _write("groups/", contents.segments, contents.summaries, arrays)
         if units := contents.by_unit:
             header["units"] = _write("units/", units.segments, units.summaries, arrays)
             header["bucketed"] = units.bucketed
+        if days := contents.by_calendar:
+            header["calendar"] = _write("calendar/", days.segments, days.summaries, arrays)
     if distributions := state.distributions:
         header["distributions"] = _write_distributions(distributions, arrays)
     columns = {name: pa.LargeListArray.from_arrays([0, len(a)], a) for name, a in arrays.items()}
@@ -80,6 +87,9 @@ def _write_distributions(distributions: Distributions, arrays: dict[str, Any]) -
         _write(f"{_DISTRIBUTIONS}{number}/", each.cells, {}, arrays)
         arrays[f"{_DISTRIBUTIONS}{number}/mass"] = pa.array(each.mass)
         columns.append([*slot, each.shift])
+    if times := distributions.times:
+        for name, column in times._asdict().items():
+            arrays[f"{_TIMES}{name}"] = pa.array(column.view(np.int64))
     return {"task": distributions.task, "columns": columns}
 
 
@@ -91,18 +101,22 @@ def _distributions(record: Any, arrays: Arrays, settings: Settings) -> Distribut
         mass = its_arrays["mass"].to_numpy()
         require(len(mass) == len(cells) and 0 <= shift < 64, "its distributions")
         by_slot[Slot(keyword, model, label)] = Distribution(cells, mass, int(shift))
-    return Distributions(str(record["task"]), by_slot)
+    times = None
+    if of_times := _under(_TIMES, arrays):
+        clock, offsets = (of_times[name].to_numpy() for name in Times._fields)
+        times = Times(clock.view("M8[us]"), offsets.view("m8[us]"))
+        require(len(times.clock) == len(clock) == len(offsets) > 0, "its times")
+    return Distributions(str(record["task"]), by_slot, times)
 
 
-def read_state(location: Location) -> State:
+def read_bytes(location: Location) -> bytes:
     try:
         with location.open() as file:
-            require_mark(file.read(_START_BYTES), location.name)
+            require_mark(file.read(START_BYTES), location.name)
             file.seek(0)
-            data = file.read()
+            return bytes(file.read())
     except OSError as error:
         raise InputError(f"Cannot read {location.name}: {error}. Check your access.") from error
-    return from_bytes(data, location.name)
 
 
 def from_bytes(data: bytes, name: str) -> State:
@@ -131,28 +145,38 @@ def _state(table: pa.Table, version: int) -> State:
     if spread_names:
         distributions = _distributions(header["distributions"], arrays, settings)
     keys, ids = (frozenset(map(str, header[name])) for name in ("keys", "ids"))
-    return State(settings, contents, int(header["dropped"]), keys, ids, distributions)
+    draws = frozenset(map(int, header.get("draws", [])))
+    return State(settings, contents, int(header["dropped"]), keys, ids, distributions, draws)
 
 
 def _contents(header: Any, arrays: Arrays, settings: Settings) -> Contents:
     task, seen, scale = _facts(header, header["seen"], settings)
-    by, by_unit = len(settings.under("by")), None
+    by, by_unit, by_calendar = len(settings.under("by")), None, None
     groups = _segments(_under("groups/", arrays), "keys", by)
     summaries = _summaries(
         header["groups"], _under("groups/", arrays), groups, settings.retention, scale
     )
-    if settings.clustered or "units" in header:
-        bucketed, arrays = bool(header["bucketed"]), _under("units/", arrays)
-        units = _segments(arrays, "keys", by + (1 if bucketed else len(settings.under("cluster"))))
-        of_units = _summaries(header["units"], arrays, units, settings.unit_retention, scale)
+
+    def units_under(name: str, unit_columns: int, bucketed: bool) -> ByUnit:
+        its_arrays = _under(f"{name}/", arrays)
+        units = _segments(its_arrays, "keys", by + unit_columns)
+        of_units = _summaries(header[name], its_arrays, units, settings.unit_retention, scale)
         _, (places, unit_places) = Segments.union([groups, units], [""] * by)
         same_rows = np.array_equal(np.bincount(unit_places, units.rows), groups.rows)
         alike = (
             same_rows and len(groups) == places.max() + 1 and of_units.keys() == summaries.keys()
         )
-        require(alike and (bucketed or settings.clustered), "its groups and its units")
-        by_unit = ByUnit(units, of_units, bucketed, scale)
-    return Contents(task, seen, groups, scale, summaries, by_unit)
+        require(alike, "its groups and its units")
+        return ByUnit(units, of_units, bucketed, scale)
+
+    if settings.clustered or "units" in header:
+        bucketed = bool(header["bucketed"])
+        require(bucketed or settings.clustered, "its groups and its units")
+        by_unit = units_under("units", 1 if bucketed else len(settings.under("cluster")), bucketed)
+    if "calendar" in header:
+        require(settings.calendar_unit, "its periods and its units")
+        by_calendar = units_under("calendar", 1, bucketed=False)
+    return Contents(task, seen, groups, scale, summaries, by_unit, by_calendar)
 
 
 def _contents_of_format_1(header: Any, arrays: Arrays, settings: Settings) -> Contents:
@@ -183,7 +207,7 @@ def _facts(header: Any, columns: Any, settings: Settings) -> tuple[str, Seen, fl
     require(
         0 < scale < math.inf and task in ("classification", "regression", "outcome"), "its settings"
     )
-    return task, Seen(seen, settings.slots), scale
+    return task, Seen(seen, settings.slots, list(map(str, header.get("class_order", ())))), scale
 
 
 def _segments(arrays: Arrays, name_of_keys: str, columns: int) -> Segments:

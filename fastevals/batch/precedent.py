@@ -4,6 +4,7 @@ This never refuses anything. A batch in doubt is summarised at once, which finds
 """
 
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -21,6 +22,8 @@ from fastevals.inference.plan import plan
 
 _LARGEST_FLOAT, _LARGEST_EXACT_INTEGER = sys.float_info.max, 2**53
 _LARGEST_COUNT = 2**28
+# Past this, copying a matrix a column at a time costs more than summarising it.
+_MOST_COLUMNS = 1024
 # Rounded to three decimals, even two classes' probabilities may miss 1 by more than this.
 _HARMLESS_MISS_OF_TOTAL = 0.0009
 
@@ -72,15 +75,22 @@ class Precedent:
         return True
 
 
+def can_have_precedent(settings: Settings, slots: Collection[Slot]) -> bool:
+    """Whether the ranges of a batch's columns can tell that all its rows will be counted."""
+    steps = (metric.statistic.reduce for metric in settings.metrics or [])
+    return (
+        len(slots) <= _MOST_COLUMNS
+        and not settings.every  # any text may turn out not to be a date
+        and not settings.options["ignore"]
+        and all(step.takes_any_number for step in steps if step)
+        and all(slot.keyword != "y_logits" for slot in slots)
+    )
+
+
 def precedent_of(columns: dict[Slot, Values], state: State) -> Precedent | None:
     """What is set by a batch whose rows are in the state, if anything."""
     contents, settings = state.contents, state.settings
     assert contents is not None
-    steps = (metric.statistic.reduce for metric in settings.metrics or [])
-    if any(step and not step.takes_any_number for step in steps) or settings.under("y_logits"):
-        return None
-    if settings.every:
-        return None  # any text may turn out not to be a date
     problem = Problem(settings.slots, settings.keywords, contents.seen, partial=True)
     try:
         for wanted in plan(problem, settings.metrics).wanted:

@@ -40,12 +40,12 @@ def kept_forms(wanted: Wanted, problem: Problem) -> list[Kept]:
         return [Kept(wanted, statistic.mergeable)]
     if isinstance(statistic, EachClass) and statistic.average is None:
         forms = []
-        for code, label in enumerate(problem.classes.labels):
+        for code in problem.classes.real.tolist():
             of_class = replace(statistic.inner, reads=wanted.reads, reduce=OneClass(code))
             (form,) = kept_forms(
                 wanted._replace(metric=replace(metric, statistic=of_class)), problem
             )
-            forms.append(form._replace(label=label))
+            forms.append(form._replace(label=problem.classes.labels[code]))
         return forms
     way_out = "ask for it per class" if isinstance(statistic, EachClass) else "leave it out"
     raise NeedsRows(

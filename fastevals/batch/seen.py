@@ -1,18 +1,24 @@
 """The facts that a state keeps of its columns, so that no one batch settles the problem."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from fastevals._errors import InputError
 from fastevals.batch.settings import Settings
 from fastevals.binding.classes import require_few_classes
+from fastevals.binding.codings import Pairs
 from fastevals.binding.models import Models
+from fastevals.binding.scores import are_probabilities
 from fastevals.columns.slots import Slot
+from fastevals.summaries.tallied_counts import TalliedCounts
 
 TARGETS = Slot("y_true")
 # All that matters of numbers is whether the targets are only 0 and 1.
 _BINARY, _NOT_BINARY = [0.0], [0.5]
+_SHARES = [0.25]  # outcomes between 0 and 1, which older states marked as not binary
 
 
 def described_slots(settings: Settings) -> list[Slot]:
@@ -22,16 +28,20 @@ def described_slots(settings: Settings) -> list[Slot]:
 
 @dataclass(frozen=True)
 class Seen:
-    """The `Facts` of a state. `values` has each column's sorted labels, or its range of scores."""
+    """The `Facts` of a state. `values` has each column's sorted labels, or its range of scores.
+
+    `counts` are each model's, for judging its classes when the state is reported.
+    """
 
     values: dict[Slot, list[Any]]
     column_names: dict[Slot, str]
+    declared_order: Sequence[str] = ()
+    counts: Mapping[str, TalliedCounts] = field(default_factory=dict)
 
     @classmethod
     def in_rows(cls, models: Models, task: str, settings: Settings) -> "Seen":
         if task == "outcome":
-            is_binary = {s: models.facts.passes_or_fails(s.name) for s in described_slots(settings)}
-            kinds = {slot: _BINARY if is_binary[slot] else _NOT_BINARY for slot in is_binary}
+            kinds = {s: _kind_of_outcomes(models, s.name) for s in described_slots(settings)}
             return cls(kinds, settings.slots)
         if task == "regression":
             kind = _BINARY if models.facts.has_binary_targets() else _NOT_BINARY
@@ -39,7 +49,7 @@ class Seen:
         values = {slot: sorted(labels) for slot, labels in models.facts.labels().items()}
         for model, scores in models.scores.items():
             values[Slot("y_score", model)] = [float(scores.extent.low), float(scores.extent.high)]
-        return cls(values, settings.slots)
+        return cls(values, settings.slots, models.facts.order())
 
     @classmethod
     def assumed(cls, settings: Settings) -> "Seen":
@@ -54,22 +64,29 @@ class Seen:
     def union(cls, each: Sequence["Seen"]) -> "Seen":
         slots = each[0].values
         values = {slot: _union(slot, [seen.values[slot] for seen in each]) for slot in slots}
-        return cls(values, each[0].column_names)
+        orders = (seen.declared_order for seen in each)
+        return cls(values, each[0].column_names, next(filter(None, orders), ()))
 
     def name(self, slot: Slot) -> str:
         return f"{slot.keyword} {self.column_names[slot]!r}"
+
+    def order(self) -> list[Any]:
+        return list(self.declared_order)
 
     def holds_floats(self, slot: Slot) -> bool:
         return any(isinstance(value, float) for value in self.values[slot])
 
     def holds_probabilities(self, slot: Slot) -> bool:
-        return bool(self.values[slot][0] >= 0 and self.values[slot][-1] <= 1)
+        return are_probabilities(self.values[slot][0], self.values[slot][-1])
 
     def has_binary_targets(self) -> bool:
         return set(self.values[TARGETS]) <= {0, 1}
 
     def passes_or_fails(self, model: str) -> bool:
         return set(self.values[Slot("outcome", model)]) <= {0, 1}
+
+    def holds_shares(self, model: str) -> bool:
+        return set(self.values[Slot("outcome", model)]) <= {0, *_SHARES, 1}
 
     def is_averaged(self, model: str) -> bool:
         return False
@@ -82,8 +99,20 @@ class Seen:
         labels = self.labels().items()
         return {slot: len(values) for slot, values in labels if not isinstance(values[0], str)}
 
+    def pairs(self, slot: Slot) -> Pairs:
+        counts = self.counts[slot.name]
+        labels, rows = np.array(counts.classes.labels), counts.design.count
+        assert rows is not None
+        return Pairs(labels[counts.inputs.truth], labels[counts.inputs.prediction], rows)
+
     def labels(self) -> dict[Slot, list[Any]]:
         return {slot: values for slot, values in self.values.items() if slot.keyword != "y_score"}
+
+
+def _kind_of_outcomes(models: Models, model: str) -> list[float]:
+    if models.facts.passes_or_fails(model):
+        return _BINARY
+    return _SHARES if models.facts.holds_shares(model) else _NOT_BINARY
 
 
 def _union(slot: Slot, each: list[list[Any]]) -> list[Any]:

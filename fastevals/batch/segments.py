@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from fastevals._errors import InputError
 from fastevals._types import Array
-from fastevals.columns.arrays import as_values, is_text
+from fastevals.columns.arrays import as_values, is_ordered, is_text
 from fastevals.columns.decimals import is_decimal, nearest_floats
 from fastevals.columns.encoding import encode, ranked_together
 
@@ -65,6 +65,8 @@ def _beside_padded_numbers(each: list[pa.Array]) -> list[pa.Array]:
     import pyarrow.compute as pc
 
     texts = pa.chunked_array([keys.cast(pa.string()) for keys in each if is_text(keys.type)])
+    if pc.any(pc.match_substring_regex(texts, r"^\d+\.\d*0$")).as_py():  # release=1.10 and 1.1
+        return [keys.cast(pa.string()) for keys in each]
     padded = texts.filter(pc.match_substring_regex(texts, r"^0\d+$"))
     if not len(padded):
         return each
@@ -80,6 +82,8 @@ def _beside_padded_numbers(each: list[pa.Array]) -> list[pa.Array]:
 def _concatenated(each: list[pa.Array], name: str) -> pa.ChunkedArray:
     # A column of nothing but nulls has whatever type its source guessed.
     typed = [keys if keys.null_count < len(keys) else pa.nulls(len(keys)) for keys in each]
+    if len({keys.type for keys in typed} - {pa.null()}) > 1:  # an order holds if all declare it
+        typed = [keys.dictionary_decode() if is_ordered(keys) else keys for keys in typed]
     if any(map(is_decimal, typed)):
         typed = _beside_decimals(typed)
     if 0 < sum(is_text(keys.type) for keys in typed) < len(typed):

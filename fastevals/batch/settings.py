@@ -8,10 +8,11 @@ from typing import Any, cast
 from fastevals._errors import InputError, require_choice, require_whole
 from fastevals._lazy import lazy
 from fastevals.binding.classes import Spelled, declared_labels, like, plain
+from fastevals.binding.ignored import ignored_values
 from fastevals.binding.problem import require_threshold
 from fastevals.columns.clusterings import Crossed, Serial
 from fastevals.columns.keywords import Columns, named_columns, require_known
-from fastevals.columns.periods import CALENDAR_UNITS
+from fastevals.columns.periods import CALENDAR_UNITS, finer_unit
 from fastevals.columns.slots import (
     GATHERING_KEYWORDS,
     MATRIX_KEYWORDS,
@@ -27,7 +28,7 @@ from fastevals.metrics._metric import Definition
 from fastevals.metrics._stored import from_record, has_function, record_of
 from fastevals.summaries.merging import Retention
 
-_OPTIONS = ("task", "positive", "labels", "threshold", "missing", "direction")
+_OPTIONS = ("task", "positive", "labels", "threshold", "missing", "direction", "ignore")
 # A state's periods are kept as the last of its `by` columns, under this name.
 PERIOD = "period"
 NO_STRATA = "A state keeps no rows to stratify. Leave out strata, or evaluate the rows themselves."
@@ -55,6 +56,10 @@ class Settings:
     def under(self, keyword: str) -> dict[str, str]:
         return {slot.name: name for slot, name in self.slots.items() if slot.keyword == keyword}
 
+    @lazy
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(s.name for s in self.slots if s.keyword in MODEL_KEYWORDS))
+
     @property
     def bootstrap(self) -> Bootstrap | None:
         return self.interval if isinstance(self.interval, Bootstrap) else None
@@ -71,6 +76,11 @@ class Settings:
     @property
     def clustered(self) -> bool:
         return bool(self.under("cluster"))
+
+    @property
+    def calendar_unit(self) -> str | None:
+        """What stands in for clusters within a period, for drift, if the user named none."""
+        return None if self.clustered else finer_unit(self.every)
 
     @lazy
     def retention(self) -> Retention:
@@ -112,7 +122,7 @@ class Settings:
         record: dict[str, Any] = {}
         for (keyword, name, label), column in self.slots.items():
             record.setdefault(keyword, []).append([name, stored(label), column])
-        options = self.options
+        options = {k: value for k, value in self.options.items() if value or k != "ignore"}
         record |= {"takes_values": True} if self.takes_values else {}
         record |= {"every": self.every} if self.every else {}
         return record | {
@@ -129,7 +139,9 @@ class Settings:
         def restored(value: Any) -> Any:
             return Spelled(value["spelled"]) if isinstance(value, dict) else value
 
-        options = {option: ({"direction": None} | record)[option] for option in _OPTIONS}
+        options = {
+            option: ({"direction": None, "ignore": None} | record)[option] for option in _OPTIONS
+        }
         options["positive"] = restored(options["positive"])
         options["labels"] = options["labels"] and list(map(restored, options["labels"]))
         slots = {
@@ -157,8 +169,8 @@ class Settings:
     def joined(self, incoming: "Settings", example: Any) -> "Settings":
         """The settings of a merge, which keeps users' functions if either side has them."""
         if self.takes_values and incoming.takes_values and bool(self.slots) != bool(incoming.slots):
-            slots = self.slots or incoming.slots
-            return replace(self, slots=slots).joined(replace(incoming, slots=slots), example)
+            joined = replace(self, slots={}).joined(replace(incoming, slots={}), example)
+            return replace(joined, slots=self.slots or incoming.slots)
         left, right = self.record(example), incoming.record(example)
         for name in left | right:
             if _comparable(name, left.get(name)) != _comparable(name, right.get(name)):
@@ -243,6 +255,7 @@ def settings_of(
     options = {option: keywords.get(option) for option in _OPTIONS}
     options["missing"] = keywords.get("missing", "error")
     require_choice("missing", options["missing"], ("error", "drop"))
+    options["ignore"] = ignored_values(options["ignore"]) or None
     options["positive"] = plain(options["positive"])
     if options["labels"] is not None:
         options["labels"] = declared_labels(options["labels"])

@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from fastevals._errors import InputError, listing
-from fastevals.batch.by_unit import ByUnit, Summaries
+from fastevals.batch.by_unit import ROW_BUCKETS, ByUnit, Summaries
 from fastevals.batch.distributions import Distributions
 from fastevals.batch.seen import Seen
 from fastevals.batch.segments import Segments
 from fastevals.batch.settings import Settings
 from fastevals.binding.weights import MOST_COUNTED_ROWS
 from fastevals.design.design import pooled_design
+from fastevals.summaries.merged_moments import MergedMoments
 from fastevals.summaries.merging import Destination, Part
 
 
@@ -20,6 +24,7 @@ class Contents:
     """What is known of one or more rows. Their weights were divided by `weight_scale`.
 
     `segments` are the groups, and `summaries` give every value, as if there were no clusters.
+    `by_calendar` has the finer units of the periods, if any rows lie past their period's first.
     """
 
     task: str
@@ -28,6 +33,29 @@ class Contents:
     weight_scale: float
     summaries: Summaries
     by_unit: ByUnit | None = None
+    by_calendar: ByUnit | None = None
+
+    @property
+    def by_period(self) -> ByUnit:
+        """Each period as its own first unit. No more is known of rows that kept no finer ones."""
+        keys = [*self.segments.keys, pa.array(np.zeros(len(self.segments), np.int64))]
+        return ByUnit(Segments(keys, self.segments.rows), self.summaries, False, self.weight_scale)
+
+    def shuffled(self, settings: Settings, seed: list[int]) -> "Contents":
+        """With its replicates and its buckets of rows renumbered, for a merge to sort."""
+        generator, by_unit = np.random.default_rng(seed), self.by_unit
+        order = generator.permutation(settings.retention.replicates)
+        summaries = {
+            role: replace(each, replicates={p: s[:, order] for p, s in each.replicates.items()})
+            if isinstance(each, MergedMoments)
+            else each
+            for role, each in self.summaries.items()
+        }
+        if by_unit and not settings.clustered:
+            *keys, buckets = by_unit.segments.keys
+            buckets = pa.array(generator.permutation(ROW_BUCKETS)).take(buckets)
+            by_unit = replace(by_unit, segments=Segments([*keys, buckets], by_unit.segments.rows))
+        return replace(self, summaries=summaries, by_unit=by_unit)
 
     @classmethod
     def merge(cls, each: Sequence["Contents"], settings: Settings) -> "Contents":
@@ -57,12 +85,19 @@ class Contents:
                 summaries[role] = summary.merge(parts, destination)
         units = [contents.by_unit for contents in each if contents.by_unit]
         by_unit = ByUnit.merge(units, summaries, settings) if len(units) == len(each) else None
-        return cls(first.task, seen, segments, scale, summaries, by_unit)
+        by_calendar = None
+        if any(contents.by_calendar for contents in each):
+            days = [contents.by_calendar or contents.by_period for contents in each]
+            by_calendar = ByUnit.merge(days, summaries, settings)
+        return cls(first.task, seen, segments, scale, summaries, by_unit, by_calendar)
 
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """`keys` are users' names for the updates counted, and `ids` random ones for the others."""
+    """`keys` are users' names for the updates counted, and `ids` random ones for the others.
+
+    `draws` tell apart the random draws of updates without a key, which follow from their rows.
+    """
 
     settings: Settings
     contents: Contents | None = None
@@ -70,10 +105,11 @@ class State:
     keys: frozenset[str] = field(default_factory=frozenset)
     ids: frozenset[str] = field(default_factory=frozenset)
     distributions: Distributions | None = None  # if it keeps periods
+    draws: frozenset[int] = field(default_factory=frozenset)
 
     def merge(self, *others: "State") -> "State":
         states, settings = [self, *others], self.settings
-        filled = [state.contents for state in states if state.contents]
+        filled, draws = _drawn_apart(states)
         example: Any = filled[0].seen.example_label if filled else 0
         for state in others:
             if state.settings is not self.settings:
@@ -84,7 +120,7 @@ class State:
         if len(spreads) > 1:
             spreads = [Distributions.merge(spreads, settings)]
         dropped = sum(state.dropped for state in states)
-        return State(settings, contents, dropped, keys, ids, next(iter(spreads), None))
+        return State(settings, contents, dropped, keys, ids, next(iter(spreads), None), draws)
 
     @property
     def rows(self) -> int:
@@ -106,6 +142,21 @@ class State:
 
     def require_new(self, key: str) -> None:
         _require_no_key(self.keys & {key})
+
+
+def _drawn_apart(states: list[State]) -> tuple[list[Contents], frozenset[int]]:
+    """Two jobs with equal rows drew alike, and would pass for one set of units."""
+    filled: list[Contents] = []
+    draws: set[int] = set()
+    rows_before = 0
+    for state in states:
+        if contents := state.contents:
+            if not draws.isdisjoint(state.draws):
+                contents = contents.shuffled(state.settings, seed=[rows_before, state.rows])
+            filled.append(contents)
+            draws |= state.draws
+            rows_before += state.rows
+    return filled, frozenset(draws)
 
 
 def _distinct_updates(states: list[State]) -> tuple[frozenset[str], frozenset[str]]:

@@ -28,6 +28,7 @@ from fastevals.inference.plan import Wanted
 from fastevals.summaries.base import Statistic, Summary
 from fastevals.summaries.merging import Destination, Mergeable, Part
 from fastevals.summaries.stretched import Stretched
+from fastevals.summaries.tallied_counts import TalliedCounts
 
 
 class StoredEvidence(Evidence):
@@ -39,11 +40,17 @@ class StoredEvidence(Evidence):
             )
         if state.contents is None:
             raise InputError(
-                f"There are no rows to evaluate: {state.dropped:,} were dropped for missing "
-                "values, and no others were accumulated. Check the batches."
+                f"There are no rows to evaluate: {state.dropped:,} were dropped as missing or "
+                "ignored, and no others were accumulated. Check the batches."
             )
         self.settings, self.contents, self.dropped = state.settings, state.contents, state.dropped
-        self.problem = Problem(self.settings.slots, self.settings.keywords, self.contents.seen)
+        counts = {
+            role.model: summary
+            for role, summary in self.contents.summaries.items()
+            if isinstance(summary, TalliedCounts) and not role.detail
+        }
+        seen = replace(self.contents.seen, counts=counts)
+        self.problem = Problem(self.settings.slots, self.settings.keywords, seen)
         self.binned = any(summary.caveats for summary in self.contents.summaries.values())
 
     def strata(self, columns: Any) -> Array:
@@ -83,10 +90,10 @@ class StoredEvidence(Evidence):
         keys = dict(zip(names, groups_of(self.contents.segments)[1], strict=True))
         return self._regrouped(keys, lambda segments: groups_of(segments)[0], by_unit)
 
-    def regrouped(self, group_of: Callable[[Segments], Array]) -> Groups:
+    def regrouped(self, group_of: Callable[[Segments], Array], days: ByUnit | None) -> Groups:
         """`group_of` numbers the groups of some segments from 0, by their `by` columns."""
         return self._regrouped(
-            {}, group_of, self.contents.by_unit if self.settings.clustered else None
+            {}, group_of, self.contents.by_unit if self.settings.clustered else days
         )
 
     def _regrouped(

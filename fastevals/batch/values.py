@@ -7,11 +7,12 @@ from typing import Any, TypedDict
 import numpy as np
 
 from fastevals._errors import InputError, listing, require_choice, suggestion
-from fastevals.batch.intake import require_servable
+from fastevals.batch.intake import WithMatrices, require_servable
 from fastevals.batch.settings import NeedsRows, Settings, require_separable_rows
 from fastevals.binding.classes import plain
 from fastevals.columns.keywords import UNNAMED_MODEL, Columns, named_columns
-from fastevals.columns.slots import MODEL_KEYWORDS, Slot, slots_of
+from fastevals.columns.row_order import indexes_of, require_one_order
+from fastevals.columns.slots import MATRIX_KEYWORDS, MODEL_KEYWORDS, Slot, slots_of
 
 _SLOT_OF_A_SINGLE = {
     **{keyword: Slot(keyword) for keyword in ("y_true", "sample_weight", "count")},
@@ -72,6 +73,7 @@ def values_by_slot(values: Mapping[str, Any], settings: Settings) -> dict[Slot, 
         if slots.keys() == settings.slots.keys():
             return slots
     require_separable_rows(values, has_data=False)
+    require_one_order(indexes_of(values))
     slots = slots_of({**values, "labels": settings.options["labels"]}, has_data=False)
     for name, column in named_columns("by", values.get("by"), "by", has_data=False).items():
         slots[Slot("by", name)] = column
@@ -102,6 +104,16 @@ def settings_for(columns: dict[Slot, Any], settings: Settings) -> Settings:
             "models, or call reset() to start again."
         )
     return settings
+
+
+def as_batch(
+    values: Mapping[str, Any], columns: dict[Slot, Any], settings: Settings
+) -> WithMatrices:
+    """Under the state's names, except that a matrix in the state's order of classes stays whole."""
+    is_in_order = list(columns) == list(settings.slots)
+    whole: Any = {k: values[k] for k in MATRIX_KEYWORDS if k in values} if is_in_order else {}
+    named = {name: columns[s] for s, name in settings.slots.items() if s.keyword not in whole}
+    return WithMatrices(named, whole)
 
 
 def _column_names(slots: Iterable[Slot]) -> dict[Slot, str]:

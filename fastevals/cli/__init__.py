@@ -36,14 +36,16 @@ def _run(arguments: Sequence[str] | None) -> int:
     from fastevals.cli import batch, comparisons, evaluation, report, runs, thresholds  # noqa: F401
     from fastevals.cli.app import app
     from fastevals.cli.config import with_config
-    from fastevals.cli.overwriting import protect_inputs
+    from fastevals.cli.overwriting import protect_files
 
     arguments = with_config(sys.argv[1:] if arguments is None else arguments)
     try:
         command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         raise InputError(str(error)) from error
-    protect_inputs(bound.arguments, may_update=command is batch.merge)
+    protect_files(
+        bound.arguments, command in (batch.accumulate, batch.merge), command is batch.merge
+    )
     if command in (app.help_print, app.version_print):
         write_out(lambda: command(*bound.args, **bound.kwargs))
         return 0

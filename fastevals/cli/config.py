@@ -30,7 +30,7 @@ def with_config(arguments: Sequence[str]) -> list[str]:
     }
     settings |= of_commands.get(arguments[0], {})
     after = place + (1 if equals else 2)
-    added = _as_flags(settings, arguments[0], flags, path)
+    added = _as_flags(settings, arguments[0], list(map(_spelled, flags)), path)
     return [*arguments[:place], *arguments[after : len(flags)], *added, *arguments[len(flags) :]]
 
 
@@ -39,6 +39,11 @@ def _read(path: str) -> dict[str, Any]:
         return tomllib.loads(Path(path).expanduser().read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path} as TOML: {error}") from error
+
+
+def _spelled(token: str) -> str:
+    """A flag as the help lists it: --y_score is --y-score, and -oout.csv is -o."""
+    return token.replace("_", "-") if token.startswith("--") else token[:2]
 
 
 def _as_flags(settings: dict[str, Any], command: str, typed: list[str], path: str) -> Iterator[str]:

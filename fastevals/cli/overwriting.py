@@ -1,17 +1,61 @@
-"""Keeping a command from writing over what it reads."""
+"""Keeping a command from writing over what it reads, or over data that it did not write."""
 
 import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from fastevals._errors import InputError
+from fastevals.batch.lineage import require_replaceable
+from fastevals.reading.files import Files
 from fastevals.reading.paths import locate, paths_of
+from fastevals.results.export import is_stream
+
+# Every table that a command writes has all the columns of one of these.
+_COLUMNS_OF_RESULTS = (
+    {"metric", "value", "note"},
+    {"metric", "value", "n"},
+    {"metric", "value", "threshold"},
+    {"metric", "iqm"},
+    {"bin_lower", "bin_upper"},
+    {"tp", "fp", "fn", "tn"},
+    {"true", "predicted", "count"},
+)
 
 
-def protect_inputs(arguments: Mapping[str, Any], may_update: bool) -> None:
+def protect_files(arguments: Mapping[str, Any], writes_state: bool, may_update: bool) -> None:
+    """Before the work, refuse any output that would lose something."""
+    destinations = vars(arguments["out"]) if "out" in arguments else arguments
+    verdicts = arguments["gate"].verdicts if "gate" in arguments else None
+    named = filter(None, [*map(destinations.get, ("output", "plot")), verdicts])
+    outputs = [path for path in (Path(name).expanduser() for name in named) if not is_stream(path)]
+    for first, second in combinations(outputs, 2):
+        if os.path.realpath(first) == os.path.realpath(second):
+            raise InputError(f"Two outputs would both go to {second}. Give each its own file.")
+    for output in filter(os.path.isfile, outputs):
+        _protect_inputs(output, arguments, may_update)
+        if writes_state:
+            require_replaceable(output)
+        elif _holds_data(output):
+            raise InputError(
+                f"{output} holds predictions, a state or other data, and not an earlier result. "
+                "Write to another file, or delete this one first."
+            )
+
+
+def _holds_data(file: Path) -> bool:
+    """Whether it is a table of some rows that no command wrote. A .txt may be a printed result."""
+    with suppress(InputError):
+        table = Files([str(file)], [], "latin-1")  # which reads any bytes
+        is_result = any(columns <= set(table.names) for columns in _COLUMNS_OF_RESULTS)
+        return not is_result and file.suffix.lower() != ".txt" and table.longer_than(0)
+    return False
+
+
+def _protect_inputs(output: Path, arguments: Mapping[str, Any], may_update: bool) -> None:
     """Refuse an output that is one of the inputs, under any of its names.
 
     A command that `may_update` can replace a file that is named outright, as a running total is.
@@ -24,15 +68,9 @@ def protect_inputs(arguments: Mapping[str, Any], may_update: bool) -> None:
     if may_update:
         inputs = [path for path in inputs if not os.path.isfile(path)]
         fix = "Write it elsewhere or, to add to it, name it and the new states one by one."
-    destinations = vars(arguments["out"]) if "out" in arguments else arguments
-    verdicts = arguments["gate"].verdicts if "gate" in arguments else None
-    for output in filter(None, [*map(destinations.get, ("output", "plot")), verdicts]):
-        if not os.path.isfile(target := Path(output).expanduser()):
-            continue
-        replaced = target.stat()
-        for path in inputs:
-            if any(os.path.samestat(replaced, file) for file in _local_files(path)):
-                raise InputError(f"Writing {output} would replace an input, from {path}. {fix}")
+    for path in inputs:
+        if any(os.path.samestat(output.stat(), file) for file in _local_files(path)):
+            raise InputError(f"Writing {output} would replace an input, from {path}. {fix}")
 
 
 def _local_files(path: str) -> Iterator[os.stat_result]:

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -11,15 +12,17 @@ import pyarrow as pa
 
 from fastevals._errors import InputError, require_choice, require_whole
 from fastevals._types import Array
-from fastevals.columns.arrays import as_values, is_text
+from fastevals.columns.arrays import as_values, is_ordered, is_text
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import encode, ranked
 from fastevals.columns.pandas_types import is_period
 
 MOST_PERIODS = 100_000
 CALENDAR_UNITS = {"hour": "h", "day": "D", "week": "W", "month": "M", "year": "Y"}
+_FINER_UNITS = {"day": "hour", "week": "day", "month": "day", "year": "day"}
 # NumPy's weeks start on Thursday, and ISO's on Monday.
 _TO_THURSDAY = np.timedelta64(3, "D")
+_NO_ZONE = np.timedelta64("NaT", "m")
 _ZONE = r"(:\d\d(?:\.\d+)?) ?(Z|UTC|[-+]\d\d(:?\d\d)?)$"
 _OFFSET = r"(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d*)$"
 _ISO = r"^\d{4}-\d\d(-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?)?)?$"
@@ -84,7 +87,7 @@ def are_dates(values: pa.Array) -> bool:
     import pyarrow.compute as pc
 
     def are_iso(texts: pa.Array) -> bool:
-        local = pc.replace_substring_regex(texts, _ZONE, r"\1")
+        local = pc.replace_substring_regex(texts.cast(pa.string()), _ZONE, r"\1")
         return bool(pc.all(pc.match_substring_regex(local, _ISO)).as_py())
 
     if is_text(values.type):
@@ -94,6 +97,11 @@ def are_dates(values: pa.Array) -> bool:
 
 def ranks_in_time(column: Column) -> Array:
     """Each row's rank among the distinct times. Text does not sort as the times that it spells."""
+    values = column.values
+    if not isinstance(values, np.ndarray) and (
+        is_ordered(values) or pa.types.is_timestamp(values.type)
+    ):
+        return ranked(column.encoded)[0]  # in the declared order, or to the nanosecond
     instants = times_of(column.rounded()).instants
     return ranked(encode(instants.view(np.int64) if _is_datetime(instants) else instants))[0]
 
@@ -108,6 +116,8 @@ def _parsed_times(column: Column) -> Times:
 
     encoded = column.encoded
     texts = pc.utf8_trim_whitespace(encoded.values)
+    texts = pc.replace_substring_regex(texts, r"^(\d{4})[/.](\d\d?)[/.](\d\d?)\b", r"\1-0\2-0\3")
+    texts = pc.replace_substring_regex(texts, r"^(\d{4})-0?(\d\d)-0?(\d\d)\b", r"\1-\2-\3")
     local = pc.replace_substring_regex(texts, _ZONE, r"\1")
     is_iso = pc.match_substring_regex(local, _ISO).fill_null(True).to_numpy(zero_copy_only=False)
     if not is_iso.all():
@@ -124,7 +134,7 @@ def _parsed_times(column: Column) -> Times:
     has_zone = pc.not_equal(texts, local).fill_null(False).to_numpy(zero_copy_only=False)
     if not has_zone.any():
         return Times(times[text_of_row])
-    offsets = np.where(has_zone, _written_offsets(texts), np.timedelta64("NaT", "m"))
+    offsets = np.where(has_zone, _written_offsets(texts), _NO_ZONE)
     return Times(times[text_of_row], offsets[text_of_row])
 
 
@@ -138,12 +148,16 @@ def _written_offsets(texts: pa.Array) -> Array:
     return np.asarray(np.where(is_behind, -1, 1) * (60 * hours + minutes), "m8[m]")
 
 
-def periods_of(times: Array | None, every: Any, size: int) -> Periods:
-    """`every` is a unit of the calendar, or a number of rows to take in order of time."""
+def periods_of(times: Array | None, every: Any, size: int, arrival: Array | None = None) -> Periods:
+    """`every` is a unit of the calendar, or a number of rows to take in order of time.
+
+    Rows that time does not tell apart are taken as they stand, or in order of `arrival`.
+    """
     present = np.ones(size, bool) if times is None else ~np.isnan(times)
     require_dated(int(present.sum()))
     if isinstance(every, Integral):
         rows = np.flatnonzero(present)
+        rows = rows if arrival is None else rows[np.argsort(arrival[rows])]
         in_order = rows if times is None else rows[np.argsort(times[rows], kind="stable")]
         codes = np.full(size, -1)
         codes[in_order] = np.arange(len(rows)) // require_whole("every", every, 1)
@@ -170,10 +184,52 @@ def period_starts(column: Column, every: str) -> Column:
     return Column(column.name, pa.chunked_array([_starts(_floors(times, every), every)]))
 
 
+def finer_unit(every: Any) -> str | None:
+    """The unit of the calendar whose rows vary together within such a period, or block of rows."""
+    return "day" if isinstance(every, Integral) else _FINER_UNITS.get(every)
+
+
+def unit_starts(times: Array, unit: str) -> pa.Array | None:
+    """Each time as the start of its day or hour, and all missing ones alike. None for numbers."""
+    if not _is_datetime(times):
+        return None
+    return _starts(_floors(np.where(np.isnat(times), np.datetime64(0, "us"), times), unit), unit)
+
+
+def units_into_period(times: Array, every: str) -> Array:
+    """How many of the finer units lie between the start of each time's period and that time."""
+    unit = _FINER_UNITS[every]
+    starts = _floors(times, every).astype("M8[us]") - _TO_THURSDAY * (every == "week")
+    return np.asarray((_floors(times, unit) - _floors(starts, unit)).astype(np.int64))
+
+
 def last_moments(starts: Array, every: str) -> Array:
     """Those of the periods with these starts."""
     following = _starts(_floors(starts, every) + 1, every).to_numpy(zero_copy_only=False)
     return np.asarray(following.astype("M8[us]") - np.timedelta64(1, "us"))
+
+
+def outer_times(each: Sequence[Times], every: str) -> Times:
+    """The first and the last time of each period in each zone. A span with both has them all."""
+    clock = np.concatenate([times.clock for times in each]).astype("M8[us]")
+    offsets = np.concatenate(
+        [np.broadcast_to(_NO_ZONE if t.offsets is None else t.offsets, len(t.clock)) for t in each]
+    ).astype("m8[us]")
+    columns = {"period": _floors(clock, every), "offset": offsets, "clock": clock}
+    ends = (
+        pa.table({name: column.view(np.int64) for name, column in columns.items()})
+        .group_by(["period", "offset"], use_threads=False)
+        .aggregate([("clock", "min"), ("clock", "max")])
+        .sort_by([("period", "ascending"), ("offset", "ascending")])
+    )
+    first_and_last = np.column_stack([ends["clock_min"], ends["clock_max"]]).ravel()
+    return Times(first_and_last.view("M8[us]"), ends["offset"].to_numpy().repeat(2).view("m8[us]"))
+
+
+def names_zone(span: Any, times: Array) -> bool:
+    """Whether either end of a span of these times does."""
+    ends = (end for end in span if end is not None and not is_period(end))
+    return any(_moment(end, times).offsets is not None for end in ends)
 
 
 def is_made_of(every: Any, shorter: str) -> bool:

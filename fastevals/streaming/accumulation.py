@@ -34,4 +34,5 @@ def accumulated(source: Rereadable, keywords: AccumulatorKeywords) -> Accumulato
     one_pass = Pass(settings, [partial(StateSink, settings, exact_only=False)])
     scanned = source.scan(one_pass, column_names(settings.slots), "Accumulating")
     (sink,), ids = scanned.sinks, frozenset([uuid.uuid4().hex])
-    return Accumulator._holding(replace(sink.state, dropped=scanned.dropped, ids=ids))
+    draws = frozenset([scanned.checksum])  # the rows seeded them
+    return Accumulator._holding(replace(sink.state, dropped=scanned.dropped, ids=ids, draws=draws))

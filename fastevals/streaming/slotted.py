@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -18,9 +19,11 @@ from fastevals.columns.periods import (
     Times,
     calendar_codes,
     every_code,
+    finer_unit,
     periods_of,
     require_dated,
     times_of,
+    unit_starts,
     within,
 )
 from fastevals.columns.slots import Slot
@@ -31,6 +34,7 @@ from fastevals.streaming.source import Rereadable, Result, Scan
 
 # The columns that are added.
 SLOT, IN_SPAN, REFERENCE = "fastevals:slot", "fastevals:in_span", "fastevals:reference"
+DAY = "fastevals:day"
 
 Change = Callable[[Iterable[pa.Table]], Iterator[pa.Table]]
 
@@ -90,6 +94,7 @@ class WithReference(Rereadable):
 class SlottedFiles(Rereadable):
     """Adds SLOT and IN_SPAN. A row without a time has the slot one past the last.
 
+    A scan may also ask for DAY, the start of each row's finer unit of the calendar.
     A first pass finds the `groups` and the periods' `starts`. `time` and `by` name columns.
     """
 
@@ -108,7 +113,7 @@ class SlottedFiles(Rereadable):
         self._drops, self.most_bytes = keywords.get("missing") == "drop", self._files.most_bytes
         self._dated, self._extents = 0, list[Array]()
         self.groups = Segments([], np.zeros(1))
-        self._has_groups = False
+        self._has_groups, self._days = False, np.empty(0, "M8[us]")
 
     def survey(self, any_name: str) -> None:
         """`any_name` is a column to count the rows of, if no other is needed."""
@@ -132,8 +137,21 @@ class SlottedFiles(Rereadable):
             ranks, extent = blocks * self._every, ordered_keys(self._extent)
             self._block_starts = order_statistics(self._read_keys, ranks, extent)
 
+    @property
+    def most_days(self) -> int:
+        """No period has more of the finer units than this."""
+        if isinstance(self._every, Integral) or not len(self._days):
+            return len(self._days)
+        return int(np.bincount(calendar_codes(self._days, self._every, self._days[0])).max())
+
+    def _days_in(self, times: Times | None) -> pa.Array | None:
+        unit = finer_unit(self._every)
+        return unit_starts(times.clock, unit) if times and unit else None
+
     def _note(self, batch: pa.Table) -> None:
-        if (times := self._to_cut(self._times(batch))) is None:
+        if (days := self._days_in(zoned := self._times(batch))) is not None:
+            self._days = np.union1d(self._days, days.unique().to_numpy(zero_copy_only=False))
+        if (times := self._to_cut(zoned)) is None:
             self._dated += len(batch)
         elif len(times := times[~np.isnan(times)]):
             self._dated += len(times)
@@ -173,10 +191,12 @@ class SlottedFiles(Rereadable):
         visit_batches(self._files, visit, [str(self._time)], "Ordering the times")
 
     def scan(self, scan: Scan[Result], names: list[str], doing: str) -> Result:
-        names = list(dict.fromkeys([*(name for name in names if name != SLOT), *self._names]))
-        return self._files.scan(_OfChanged(scan, self._slotted), names, doing)
+        slotted = partial(self._slotted, with_days=DAY in names)
+        of_files = [name for name in names if name not in (SLOT, DAY)]
+        names = list(dict.fromkeys([*of_files, *self._names]))
+        return self._files.scan(_OfChanged(scan, slotted), names, doing)
 
-    def _slotted(self, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    def _slotted(self, batches: Iterable[pa.Table], with_days: bool) -> Iterator[pa.Table]:
         periods, rows_before = len(self.starts), 0
         ties_before = np.zeros(periods, np.int64)
         for batch in filter(len, batches):
@@ -196,7 +216,8 @@ class SlottedFiles(Rereadable):
             slot = self._group_codes(batch) * periods + period
             slot[period < 0] = len(self.groups) * periods
             in_span = period >= 0 if self._span is None else within(zoned, self._span)
-            yield batch.append_column(SLOT, pa.array(slot)).append_column(
+            dated = batch.append_column(DAY, self._days_in(zoned)) if with_days else batch
+            yield dated.append_column(SLOT, pa.array(slot)).append_column(
                 IN_SPAN, pa.array(in_span)
             )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,6 @@ import pyarrow as pa
 from fastevals._types import Array
 from fastevals.binding.classes import distinct
 from fastevals.columns.column import Column
-from fastevals.columns.keywords import Columns
 from fastevals.columns.slots import Slot
 from fastevals.evidence.dataset import Dataset
 from fastevals.inference.shift import NumericShift, Sample
@@ -79,11 +78,10 @@ class FileDistributions(Distributions):
 
     def __init__(self, timeline: FileTimeline, with_targets: bool) -> None:
         self._timeline, outside = timeline, timeline.outside
-        self._columns = timeline.columns
+        self._with_targets = with_targets
         if not with_targets:
-            self._columns = cast(Columns, {**timeline.columns, "y_true": None})
             outside = outside and outside.without_targets()
-        census = timeline.census(self._columns)
+        census = timeline.census(with_targets)
         assert census.example
         reference_of_slot, groups = timeline.reference_of_slots(census), timeline.group_count
         self._source, self._outside = WithReference(timeline.files, reference_of_slot), outside
@@ -119,7 +117,7 @@ class FileDistributions(Distributions):
             add(self._place_of_slot[added_column(dataset, SLOT)], values, masses)
             add(self._place_of_reference[added_column(dataset, REFERENCE)], values, masses)
 
-        self._timeline.visit(self._source, self._columns, visit, "Measuring the shift")
+        self._timeline.visit(self._source, self._with_targets, visit, "Measuring the shift")
         if outside := self._outside:
             values = values_of(outside.binding.columns[reference_slot])
             add(self._place_of_reference[self._outside_group], values, masses_of(outside))

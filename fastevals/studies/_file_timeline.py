@@ -11,8 +11,9 @@ import pyarrow as pa
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.batch.intake import Batch
-from fastevals.binding.binding import NoRows
+from fastevals.binding.binding import NoRows, bind_predictions
 from fastevals.columns.keywords import Columns
+from fastevals.columns.periods import finer_unit
 from fastevals.columns.slots import column_names, named_slots
 from fastevals.evidence.dataset import Dataset
 from fastevals.inference.measures import Measure
@@ -25,6 +26,7 @@ from fastevals.streaming.influence_sums import ClusterTotals
 from fastevals.streaming.passes import Located
 from fastevals.streaming.shared_units import SharedClusters, SharedRows, Sides
 from fastevals.streaming.slotted import (
+    DAY,
     IN_SPAN,
     REFERENCE,
     SLOT,
@@ -33,9 +35,10 @@ from fastevals.streaming.slotted import (
     visit_batches,
 )
 from fastevals.streaming.source import Rereadable
+from fastevals.studies._calendar_units import LEAST_DAYS
 from fastevals.studies._changes import Layout, uncorrelated
 from fastevals.studies._subject import batch_settings
-from fastevals.studies._timeline import NO_REFERENCE_ROWS, Timeline, outside_of
+from fastevals.studies._timeline import NO_REFERENCE_ROWS, Timeline, outside_by_day, outside_of
 
 
 @dataclass
@@ -72,6 +75,7 @@ class FileTimeline(Timeline):
     ) -> None:
         outside = outside_of(reference)
         self.columns, self._span = columns, None if outside else reference
+        self._time, self._unit = time, finer_unit(every)
         self.files = SlottedFiles(columns, paths, time, by, every, self._span)
         self.files.survey(column_names(named_slots(columns, None))[0])
         keys = dict(zip(by, self.files.groups.keys, strict=True))
@@ -80,17 +84,18 @@ class FileTimeline(Timeline):
     def visit(
         self,
         source: Rereadable,
-        columns: Columns,
+        with_targets: bool,
         visit: Callable[[Dataset], None],
         doing: str,
     ) -> int:
         """Hand over each batch that has usable rows, and count the rows dropped."""
-        dropped, used = 0, False
+        dropped, used, columns = 0, False, self.columns
 
         def bind(batch: pa.Table) -> None:
             nonlocal dropped, used
             try:
-                dataset = Dataset(batch, columns, partial=True)
+                rows = batch if with_targets else bind_predictions(batch, columns)
+                dataset = Dataset(rows, columns, partial=True)
             except NoRows as nothing:
                 dropped += nothing.dropped
                 return
@@ -101,12 +106,12 @@ class FileTimeline(Timeline):
         visit_batches(source, bind, column_names(named_slots(columns, None)), doing)
         if not used:
             raise NoRows(
-                f"There are no rows to evaluate: {dropped:,} were dropped for missing values, and "
-                "any others have no weight. Check for a column that is empty."
+                f"There are no rows to evaluate: {dropped:,} were dropped as missing or ignored, "
+                "and any others have no weight. Check for a column that is empty."
             )
         return dropped
 
-    def census(self, columns: Columns, count_clusters: bool = False) -> Census:
+    def census(self, with_targets: bool, count_clusters: bool = False) -> Census:
         rows, mass, rows_in_span, mass_in_span = np.zeros((4, self.size + 1))
         census, clusters = Census(rows, mass, rows_in_span, mass_in_span), ClusterTotals([], 1)
 
@@ -127,7 +132,7 @@ class FileTimeline(Timeline):
             if count_clusters and dataset.binding.under("cluster"):
                 clusters.add(Located(Batch(dataset, frame, task, {}), np.arange(1), ""))
 
-        census.dropped = self.visit(self.files, columns, count, "Counting the periods' rows")
+        census.dropped = self.visit(self.files, with_targets, count, "Counting the periods' rows")
         census.clusters = len(clusters.tally.keys)
         return census
 
@@ -157,15 +162,27 @@ class FileTimeline(Timeline):
     def lay_out(
         self, census: Census, metrics: list[Definition] | None, request: Request
     ) -> tuple[StreamedEvidence, Layout]:
+        def by_day() -> Layout | None:
+            if self.files.most_days < LEAST_DAYS:  # which spares the passes
+                return None
+            return self._laid_out(census, metrics, request, by_day=True)[1]
+
+        evidence, layout = self._laid_out(census, metrics, request, by_day=False)
+        return evidence, layout._replace(by_day=by_day)
+
+    def _laid_out(
+        self, census: Census, metrics: list[Definition] | None, request: Request, by_day: bool
+    ) -> tuple[StreamedEvidence, Layout]:
         """Undated rows are one more period, and the rows outside the references one more of those.
 
         Neither is reported or set against anything.
         """
         reference_of_slot = self.reference_of_slots(census)
         source = WithReference(self.files, reference_of_slot)
+        columns: Columns = {**self.columns, "cluster": DAY} if by_day else self.columns
 
         def evidence_by(column: str) -> StreamedEvidence:
-            return StreamedEvidence(source, batch_settings(self.columns, metrics, column, request))
+            return StreamedEvidence(source, batch_settings(columns, metrics, column, request))
 
         evidence = evidence_by(SLOT)
         periods = StreamedGroups(evidence)
@@ -174,6 +191,8 @@ class FileTimeline(Timeline):
         is_reference = overlaps & (census.rows_in_span == census.rows)[slots]
         if self.outside:
             frame, occupied = self.outside_groups(self.outside)
+            if by_day and self._unit:
+                frame = outside_by_day(self.outside, frame, self._time, self._unit)
             facing = self.references_of(slots, occupied)
             return evidence, Layout(periods, slots, frame, *facing, is_reference, uncorrelated)
         references = StreamedGroups(evidence_by(REFERENCE))

@@ -10,6 +10,7 @@ import pyarrow as pa
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.binding.classes import distinct, label_array
+from fastevals.binding.ignored import MASK
 from fastevals.binding.output_matrices import OUTPUT_KEYWORDS
 from fastevals.columns.column import Column
 from fastevals.columns.slots import MODEL_KEYWORDS, Slot
@@ -19,6 +20,7 @@ from fastevals.inference.shift import NumericShift, Sample, shares, stability_in
 from fastevals.runtime.blocks import segment_of_each
 from fastevals.studies._changes import in_every_slot
 from fastevals.studies._timeline import RowTimeline, Timeline
+from fastevals.summaries.label_totals import heeding
 
 _MOST_SHARES = 1000
 
@@ -69,12 +71,12 @@ class RowDistributions(Distributions):
     def _columns(self, slot: Slot, reference_slot: Slot) -> list[Column]:
         return [self.dataset.binding.columns[slot], self.reference.binding.columns[reference_slot]]
 
-    def _samples(self, columns: Iterable[Array]) -> Samples:
+    def _samples(self, columns: Iterable[Array], designs: Iterable[Design]) -> Samples:
         def sample(design: Design, column: Array) -> Sample:
             groups = segment_of_each(design.offsets)
-            return Sample(groups, design.mass, design.rows_per_group, design.arranged(column))
+            return Sample(groups, design.mass, _rows_with_weight(design), design.arranged(column))
 
-        return Samples._make(map(sample, self._designs, columns))
+        return Samples._make(map(sample, designs, columns))
 
     def of_classes(self, slot: Slot, reference_slot: Slot) -> tuple[list[Any], Samples]:
         columns = self._columns(slot, reference_slot)
@@ -84,14 +86,26 @@ class RowDistributions(Distributions):
         def codes(side: Column) -> Array:
             return side.encoded.recoded([code_of[label] for label in distinct(side)], len(labels))
 
-        return labels, self._samples(map(codes, columns))
+        return labels, self._samples(map(codes, columns), self._designs)
 
     def of_numbers(self, slot: Slot, reference_slot: Slot) -> tuple[Array, Array]:
-        samples = self._samples(column.numbers for column in self._columns(slot, reference_slot))
-        mass, reference_mass = (design.group_totals(design.mass) for design in self._designs)
+        sides = zip(self._designs, (self.dataset, self.reference), strict=True)
+        designs = [_for_label(design, dataset, slot.label) for design, dataset in sides]
+        numbers = (column.numbers for column in self._columns(slot, reference_slot))
+        samples = self._samples(numbers, designs)
+        mass, reference_mass = (design.group_totals(design.mass) for design in designs)
         shift = NumericShift(mass, reference_mass, self.reference_of)
         shift.add(*samples)
-        return shift.stability_index(self.rows, samples.reference.rows), shift.distance
+        return shift.stability_index(samples.periods.rows, samples.reference.rows), shift.distance
+
+
+def _for_label(design: Design, dataset: Dataset, label: Any) -> Design:
+    masked = dataset.binding.columns.get(MASK._replace(label=label))
+    return design if masked is None else heeding(design, ~design.arranged(masked.values))
+
+
+def _rows_with_weight(design: Design) -> Array:
+    return design.rows_per_group if design.weight is None else design.rows_in(design.weight > 0)
 
 
 class _Shift(NamedTuple):

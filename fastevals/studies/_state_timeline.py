@@ -1,5 +1,6 @@
 """A state's stored periods laid out in longer ones, beside their reference."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 
 from fastevals._errors import InputError
 from fastevals._types import Array
+from fastevals.batch.by_unit import ByUnit
 from fastevals.batch.distributions import Distribution
 from fastevals.batch.segments import Segments, ranks_of
 from fastevals.batch.settings import PERIOD
@@ -15,11 +17,15 @@ from fastevals.batch.state import State
 from fastevals.batch.stored import StoredEvidence, kept_columns
 from fastevals.binding.classes import plain
 from fastevals.columns.periods import (
+    CALENDAR_UNITS,
     Times,
     calendar_codes,
+    finer_unit,
     is_made_of,
     last_moments,
+    names_zone,
     periods_of,
+    unit_starts,
     within,
 )
 from fastevals.columns.slots import Slot
@@ -53,7 +59,7 @@ class StateTimeline(Timeline):
         assert settings.every is not None
         self._known, self._names = list(settings.under("by")), kept_columns(settings, by)
         self._every, self._stored_every, self._span = every, settings.every, reference
-        cells = state.distributions.of_all_rows
+        cells, self._outer_times = state.distributions.of_all_rows, state.distributions.times
         self._groups = self._groups_in(cells)
         starts = self._starts_of(cells)
         self._first = starts.min()
@@ -82,29 +88,64 @@ class StateTimeline(Timeline):
             np.minimum.at(first_period, group, period)
             inside = period == first_period[group]
         else:
-            inside = within(Times(starts), self._span)
-            ends_inside = within(Times(last_moments(starts, self._stored_every)), self._span)
+            inside = self._inside_span(starts)
             share_inside = np.bincount(in_slots, inside) / np.bincount(in_slots)
-            if (inside != ends_inside).any() or (share_inside % 1).any():
-                raise InputError(
-                    f"The reference cuts through a {self._every}, and a state cannot tell how far "
-                    "the two overlap. Let it start and end with whole periods."
-                )
+            if (share_inside % 1).any():
+                raise self._cut_by_span()
         if not inside.any():
             raise InputError(NO_REFERENCE_ROWS)
         referenced = np.unique(group[inside])
         in_reference = np.where(inside, referenced.searchsorted(group), len(referenced))
         return _Placed(slots, np.bincount(in_slots, inside) > 0, referenced, in_slots, in_reference)
 
-    def lay_out(self, evidence: StoredEvidence) -> Layout:
+    def _cut_by_span(self) -> InputError:
+        return InputError(
+            f"The reference cuts through a {self._every}, and a state cannot tell how far the two "
+            "overlap. Let it start and end with whole periods."
+        )
+
+    def _inside_span(self, starts: Array) -> Array:
+        """Which of the stored periods with these starts lie in the reference."""
+        every = self._stored_every
+        times = self._outer_times or Times(np.append(starts, last_moments(starts, every)))
+        inside = within(times, self._span)
+        if not self._outer_times and names_zone(self._span, starts):
+            raise InputError(
+                "reference names a zone, but some rows of this state were saved with their local "
+                "clock alone. Write its ends as that clock showed them, without a zone."
+            )
+        period = calendar_codes(times.clock, every, self._first)
+        start, end = self._span
+        # A period is wholly out only if all its rows lie to one side.
+        late, early = (np.bincount(period, within(times, s)) for s in ((start, None), (None, end)))
+        is_inside = np.bincount(period, inside) == np.bincount(period)
+        if (~is_inside & (late > 0) & (early > 0)).any():
+            raise self._cut_by_span()
+        return np.asarray(is_inside[calendar_codes(starts, every, self._first)])
+
+    def lay_out(self, evidence: StoredEvidence, days: ByUnit | None = None) -> Layout:
         slots, is_reference, referenced, _, _ = self.place(evidence.contents.segments)
-        periods = evidence.regrouped(lambda segments: self.place(segments).in_slots)
-        reference = evidence.regrouped(lambda segments: self.place(segments).in_reference)
+        periods = evidence.regrouped(lambda segments: self.place(segments).in_slots, days)
+        reference = evidence.regrouped(lambda segments: self.place(segments).in_reference, days)
         facing = self.references_of(slots, referenced)
         correlate: Correlations = uncorrelated
         if evidence.settings.clustered:
             correlate = partial(correlations, facing.reference_of)
-        return Layout(periods, slots, reference, *facing, is_reference, correlate)
+        by_day = partial(self._by_day, evidence)
+        return Layout(periods, slots, reference, *facing, is_reference, correlate, by_day)
+
+    def _by_day(self, evidence: StoredEvidence) -> Layout | None:
+        """The finer units are made of stored periods if those are short enough."""
+        if not (unit := finer_unit(self._every)):
+            return None
+        contents, are_short = evidence.contents, is_made_of(unit, self._stored_every)
+        if not (days := contents.by_period if are_short else contents.by_calendar):
+            return None
+        *keys, since_start = days.segments.keys
+        steps = since_start.to_numpy().astype(f"m8[{CALENDAR_UNITS[unit]}]")
+        starts = unit_starts(self._starts_of(days.segments) + steps, unit)
+        segments = Segments([*keys, starts], days.segments.rows)
+        return self.lay_out(evidence, replace(days, segments=segments))
 
 
 def _require_answerable(state: State, time: Any, every: Any, reference: Any) -> None:

@@ -8,6 +8,7 @@ from fastevals.batch.accumulator import MOST_SCORES, Accumulator
 from fastevals.batch.intake import require_servable
 from fastevals.batch.settings import NeedsRows, Settings, further_columns, settings_of
 from fastevals.batch.stored import StoredEvidence
+from fastevals.batch.values import names_columns
 from fastevals.columns.keywords import Columns, require_known
 from fastevals.evidence.base import Evidence
 from fastevals.inference.options import ANALYTIC, Interval, Request, request_of
@@ -80,20 +81,27 @@ def stored_subject(
 
 
 def state_in(data: Any, columns: Columns) -> Accumulator | None:
-    """Paths without any column keywords are state files."""
+    """Paths that come without the name of any column are state files."""
     if not isinstance(data, Accumulator):
-        return Accumulator.load(data) if not columns and paths_of(data) else None
+        if not paths_of(data) or names_columns(columns):
+            return None
+        data = Accumulator.load(data)
     if columns:
         raise InputError(
             f"{', '.join(columns)} cannot be set here, since the rows are already accumulated. "
             "Pass it to fe.Accumulator."
         )
-    return data
+    total: Accumulator = data
+    return total
 
 
 def with_further_columns(data: Any, columns: Columns, metrics: list[Definition] | None) -> Columns:
     """Bound with the rest, the columns that users' metrics name are read in batches too."""
-    return columns | further_columns(columns, metrics) if columns and data is not None else columns
+    return (
+        columns | further_columns(columns, metrics)
+        if names_columns(columns) and data is not None
+        else columns
+    )
 
 
 def _keywords(

@@ -1,5 +1,7 @@
 """Rows laid out in periods, beside their reference."""
 
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,8 +10,19 @@ import pyarrow as pa
 
 from fastevals._errors import InputError
 from fastevals._types import Array
-from fastevals.columns.encoding import ranked_together
-from fastevals.columns.periods import MOST_PERIODS, periods_of, times_of, within
+from fastevals.columns.arrays import as_values
+from fastevals.columns.encoding import encode, ranked_together
+from fastevals.columns.periods import (
+    MOST_PERIODS,
+    clock_times,
+    finer_unit,
+    periods_of,
+    times_of,
+    unit_starts,
+    within,
+)
+from fastevals.design.clusters import Clusters
+from fastevals.design.plain_clusters import plain_clusters
 from fastevals.evidence.dataset import Dataset
 from fastevals.evidence.frame import Frame
 from fastevals.inference.correlation import correlations
@@ -36,6 +49,11 @@ def _key_tuples(keys: dict[str, pa.Array]) -> list[tuple[Any, ...]]:
     return list(zip(*(key.to_pylist() for key in keys.values()), strict=True)) or [()]
 
 
+def _matching(keys: dict[str, pa.Array], groups: _Groups) -> Array:
+    code_of = {key: code for code, key in enumerate(_key_tuples(keys))}
+    return np.array([code_of.get(key, -1) for key in _key_tuples(groups.keys)])[groups.codes]
+
+
 def outside_of(reference: Any) -> Dataset | None:
     return reference._dataset if isinstance(reference, Predictions) else None
 
@@ -49,7 +67,10 @@ class Timeline:
     def __init__(
         self, groups: dict[str, pa.Array], starts: pa.Array, by: Any, outside: Dataset | None
     ) -> None:
-        self._group_keys, self._by, self.outside = groups, by, outside
+        self.outside = outside
+        self._outside_groups = (
+            _matching(groups, _groups_of(outside, by)) if outside else np.empty(0)
+        )
         self.group_count, self.period_count = max(map(len, groups.values()), default=1), len(starts)
         self.size = self.group_count * self.period_count
         if self.size > 10 * MOST_PERIODS:
@@ -68,10 +89,7 @@ class Timeline:
 
     def matching_groups(self, outside: Dataset) -> Array:
         """For each row of `outside`, the timeline's group with the same keys, or -1."""
-        groups = _groups_of(outside, self._by)
-        code_of = {key: code for code, key in enumerate(_key_tuples(self._group_keys))}
-        matches = np.array([code_of.get(key, -1) for key in _key_tuples(groups.keys)])
-        return _kept(outside, matches[groups.codes])
+        return _kept(outside, self._outside_groups)
 
     def outside_groups(self, outside: Dataset) -> tuple[Frame, Array]:
         group = self.matching_groups(outside)
@@ -89,11 +107,15 @@ class RowTimeline(Timeline):
         if columns and not binding.drops:
             columns[0].require_present()
         times = times_of(columns[0]) if columns else None
-        periods = periods_of(times.to_cut(every) if times else None, every, binding.size)
+        gathered = binding.gathered  # items lie in the order of their ids, not as they came
+        arrival = gathered.gathering.first_rows[gathered.items] if gathered else None
+        periods = periods_of(times.to_cut(every) if times else None, every, binding.size, arrival)
         groups = _groups_of(dataset, by)
         super().__init__(groups.keys, periods.starts, by, outside_of(reference))
         self._period_codes, self._group_codes = periods.codes, groups.codes
         self._in_range = None if reference is None or self.outside else within(times, reference)
+        self._time = time if isinstance(time, str) else None
+        self._times, self._unit = times, finer_unit(every)
 
     def undated(self, dataset: Dataset) -> int:
         """The rows that `dataset` uses but that have no time."""
@@ -107,7 +129,10 @@ class RowTimeline(Timeline):
         if outside:
             reference, occupied = self.outside_groups(outside)
             facing, is_reference = self.references_of(slots, occupied), np.zeros(len(slots), bool)
-            return Layout(periods, slots, reference, *facing, is_reference, uncorrelated)
+            layout = Layout(periods, slots, reference, *facing, is_reference, uncorrelated)
+            return layout._replace(
+                by_day=partial(self._by_day, layout, dataset, periods, reference)
+            )
         if self._in_range is None:
             first_period = np.full(self.group_count, self.period_count)
             np.minimum.at(first_period, *np.divmod(slots, self.period_count))
@@ -119,7 +144,44 @@ class RowTimeline(Timeline):
         reference, occupied = _grouped(dataset, in_reference, group, self.group_count)
         facing = self.references_of(slots, occupied)
         correlate = partial(correlations, facing.reference_of)
-        return Layout(periods, slots, reference, *facing, is_reference, correlate)
+        layout = Layout(periods, slots, reference, *facing, is_reference, correlate)
+        return layout._replace(by_day=partial(self._by_day, layout, dataset, periods, reference))
+
+    def _by_day(
+        self, layout: Layout, dataset: Dataset, periods: Frame, reference: Frame
+    ) -> Layout | None:
+        if not self._times or not self._unit:
+            return None
+        if (days := _days_of(_kept(dataset, self._times.clock), self._unit)) is None:
+            return None
+        if self.outside:
+            reference = outside_by_day(self.outside, reference, self._time, self._unit)
+        else:
+            reference = _clustered(reference, days)
+        return layout._replace(periods=_clustered(periods, days), reference=reference)
+
+
+def outside_by_day(outside: Dataset, frame: Frame, time: str | None, unit: str) -> Frame:
+    """A reference of other rows has days too, if its data has dates under the same name."""
+    if time is not None and frame.design.dependence.rows_are_units:
+        with suppress(InputError):
+            (times,) = outside.binding.further("time", time).values()
+            if days := _days_of(clock_times(times), unit):
+                return _clustered(frame, days)
+    return frame
+
+
+def _days_of(clock: Array, unit: str) -> Clusters | None:
+    if (starts := unit_starts(clock, unit)) is None:
+        return None
+    return plain_clusters(*ranked_together([encode(as_values(starts, "time"))]))
+
+
+def _clustered(frame: Frame, days: Clusters) -> Frame:
+    """`days` are of all the rows that the frame's were taken from."""
+    assert frame.design.origins is not None
+    design = replace(frame.design, dependence=days.take(frame.design.origins))
+    return replace(frame, design=design, make_inputs=frame.inputs)
 
 
 def _kept(dataset: Dataset, column: Array) -> Array:

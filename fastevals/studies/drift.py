@@ -27,12 +27,14 @@ from fastevals.reading.paths import paths_of
 from fastevals.results.context import Context
 from fastevals.results.drift import COLUMNS, Drift, Shift
 from fastevals.results.joint import Uncertainty
+from fastevals.results.report import no_replicates
 from fastevals.studies import _subject
 from fastevals.studies._changes import Changes, Layout, changes_along
 from fastevals.studies._file_shift import FileDistributions
 from fastevals.studies._file_timeline import FileTimeline
 from fastevals.studies._running import running
 from fastevals.studies._shift import Distributions, RowDistributions, shift_columns
+from fastevals.studies._snapshot import Snapshot
 from fastevals.studies._state_timeline import StateDistributions, StateTimeline
 from fastevals.studies._tidy import context_of, with_keys
 from fastevals.studies._timeline import RowTimeline, Timeline
@@ -59,7 +61,8 @@ def drift(
 
     Args:
         data: As for `evaluate`. A state must have been given `time` and `every`.
-        time: Dates, timestamps or ISO text, read as the local clock showed them.
+        time: Dates, timestamps or ISO text, read as the local clock showed them. Without a
+            `cluster`, intervals allow for rows of one day (in days, of one hour) being alike.
         every: A period of the calendar, or a number of rows in order of `time`, if any.
         reference: The first period by default; (start, end), both included; or a `Predictions`.
         tolerance: A change no larger than this, in the metric's units, is not drift.
@@ -97,7 +100,7 @@ def drift(
             named = shift_columns(timeline, distributions, context.task, has_targets)
             return Shift(_table_of(timeline, *named), context, is_binned)
 
-    details: Any = Uncertainty(*np.empty((4, 0))), lambda row: None
+    details: Any = Uncertainty(*np.empty((4, 0))), no_replicates
     if changes:
         details = changes.uncertainty, changes.rows.replicates()
     return Drift(
@@ -132,7 +135,8 @@ class _Question(NamedTuple):
         return changes_along(
             layout,
             timeline.size,
-            timeline.period_count if self.monitor else None,
+            timeline.period_count,
+            self.monitor,
             evidence,
             timeline.outside,
             planned,
@@ -163,7 +167,11 @@ def _from_rows(data: Any, columns: Columns, question: _Question) -> _Answer:
         changes = question.changes(timeline, layout, dataset, planned)
     table = _table_of_changes(timeline, changes)
     context = _context(timeline, dataset, dataset.grouped(), planned, table)
-    distributions = partial(RowDistributions, timeline, dataset)
+    kept = Snapshot((timeline, dataset))
+
+    def distributions(with_targets: bool) -> Distributions:
+        return RowDistributions(*kept.restored(), with_targets)
+
     return _Answer(timeline, table, changes, context, timeline.undated(dataset), distributions)
 
 
@@ -210,13 +218,14 @@ def _long_files(data: Any, columns: Columns, question: _Question) -> FileTimelin
 
 def _from_files(timeline: FileTimeline, question: _Question) -> _Answer:
     has_targets = timeline.columns.get("y_true") is not None
-    census, changes = timeline.census(timeline.columns, count_clusters=not has_targets), None
+    census, changes = timeline.census(has_targets, count_clusters=not has_targets), None
     if has_targets:
         evidence, layout = timeline.lay_out(census, question.metrics, question.request)
         table, changes, context = _tested(timeline, layout, evidence, question)
     else:
         table = _table_of_changes(timeline, None)
         context = timeline.context_without_targets(census, _by_names(timeline, table))
+    timeline.outside = Snapshot(timeline.outside).restored()
     distributions = partial(FileDistributions, timeline)
     return _Answer(timeline, table, changes, context, int(census.rows[-1]), distributions)
 

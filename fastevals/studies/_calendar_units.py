@@ -1,0 +1,110 @@
+"""Time implies dependence: the rows of one day share its weather, its traffic and its outages.
+
+So a period is estimated twice, with its rows as the units and with its days. Where the periods are
+days themselves, read "hours" for days throughout.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastevals._estimates import Estimates, Remark, Undrawn, transformed
+from fastevals._types import Array
+from fastevals.design.influence import by_group
+from fastevals.inference.contrast import Uncertain
+from fastevals.inference.estimation import uncertain
+from fastevals.inference.measures import Measure
+
+LEAST_DAYS = 4
+# Generous, since overlooking the days' effects costs far more than allowing for absent ones.
+_LEVEL_OF_TEST = 0.2
+_ROUNDING = 1e-9
+
+
+class Estimated(NamedTuple):
+    measure: Measure
+    estimates: Estimates
+
+    @property
+    def units(self) -> Array:
+        return by_group(self.measure.design.units.per_group)
+
+    @property
+    def rows_are_units(self) -> bool:
+        return self.measure.design.dependence.rows_are_units
+
+    @property
+    def shows_spread(self) -> Array:
+        return np.asarray((self.units >= LEAST_DAYS) & (self.estimates.std_error > 0))
+
+    def uncertain(self, level: float) -> Uncertain:
+        return uncertain(self.measure, self.estimates, level)
+
+
+def excess_of_days(by_row: Estimated, by_day: Estimated) -> Array:
+    """Stacked: the degrees of freedom, and on each the design effect and the variance of a day."""
+    of_rows, of_days = by_row.estimates.std_error**2, by_day.estimates.std_error**2
+    # A reference of other rows may have no dates, or clusters of its own.
+    has_days = by_row.rows_are_units and not by_day.rows_are_units
+    is_usable = by_day.shows_spread & (of_rows > 0) & has_days
+    terms = [np.ones(of_rows.shape), of_days / of_rows, by_day.units * (of_days - of_rows)]
+    return np.where(is_usable, (by_day.units - 1) * np.array(terms), 0)
+
+
+class DayEffects(NamedTuple):
+    """For each period and label, whether the days differ by more than their rows explain.
+
+    If so, `variance` is what one day adds, on so many `degrees` of freedom.
+    """
+
+    present: Array
+    variance: Array
+    degrees: Array
+
+    @classmethod
+    def of(cls, excess: Array) -> "DayEffects":
+        """From `excess_of_days`, added up over periods.
+
+        A week cannot tell alone, and a t quantile on its days would widen every interval by a
+        quarter.
+        """
+        from scipy.special import chdtrc
+
+        degrees, chi_square, variances = excess
+        present = (degrees > 0) & (chdtrc(degrees, chi_square) < _LEVEL_OF_TEST)
+        return cls(present, np.maximum(variances / degrees, 0), degrees)
+
+    def allowed_for(
+        self, by_row: Uncertain, by_day: Uncertain, days: Array, shows_spread: Array
+    ) -> Uncertain:
+        """One side of a change. Days too few to show their spread vary as the others do."""
+        borrowed = np.sqrt(by_row.errors**2 + self.variance / days)
+        errors = np.where(shows_spread, np.fmax(by_row.errors, by_day.errors), borrowed)
+        degrees = np.minimum(by_row.degrees, np.where(shows_spread, by_day.degrees, self.degrees))
+        return Uncertain(
+            by_row.value,
+            np.where(self.present, errors, by_row.errors),
+            np.where(self.present, degrees, by_row.degrees),
+        )
+
+    def wider(self, by_row: Estimated, by_day: Estimated) -> tuple[Estimates, Array]:
+        """The periods' own estimates, and where those take the interval of the days."""
+        rows, days = by_row.estimates, by_day.estimates
+        is_wider = days.upper - days.lower > (1 + _ROUNDING) * (rows.upper - rows.lower)
+        takes_days = self.present & by_day.shows_spread & is_wider
+        if not takes_days.any():
+            return rows, takes_days
+
+        def chosen(both: list[Array]) -> Array:
+            return np.where(takes_days, both[1], both[0])
+
+        def replicates(of_rows: Array) -> Array:
+            of_days = days.replicates
+            assert of_days is not None
+            return chosen([of_rows, of_days.drawn() if isinstance(of_days, Undrawn) else of_days])
+
+        estimates = Estimates.gathered([rows, days], chosen)
+        estimates.notes.pop(Remark.FEW_CLUSTERS, None)  # no week has more days to give
+        drawn = transformed(rows.replicates, replicates)
+        return replace(estimates, value=rows.value, replicates=drawn), takes_days
