@@ -49,6 +49,11 @@ class Leverage(NamedTuple):
         lost = np.nan_to_num((1 - part.share) / effective)
         return cls(1 / (1 + sums.units * lost), part.inflation)
 
+    @property
+    def is_very_unequal(self) -> Array:
+        """Whether the units count as under half their number."""
+        return np.asarray(self.share < 0.5)
+
     def worse(self, rival: "Leverage") -> "Leverage":
         return Leverage(np.fmin(self.share, rival.share), np.fmax(self.inflation, rival.inflation))
 

@@ -14,10 +14,10 @@ from fastevals.design.leverage import Leverage
 from fastevals.design.sampler import Sampler
 from fastevals.design.units import Units
 
-_NORMAL_95TH_PERCENTILE = 1.645
+_NORMAL_90TH_PERCENTILE = 1.282
 # Each class's values cost a pass over the units, which is too much for very many classes.
 _MOST_CHECKED_CLASSES = 200
-_FEW_INDEPENDENT_DATES = 15  # by simulation
+_FEW_INDEPENDENT_DATES = 20  # by simulation
 _BISECTIONS = 60
 
 
@@ -36,7 +36,7 @@ class DatedClusters(Clusters):
         if totals is None:
             return plain
         correlation = lag_one_correlation(totals, influence.design.units)[..., None]
-        alike = correlation > _NORMAL_95TH_PERCENTILE / np.sqrt(plain.units)
+        alike = correlation > _NORMAL_90TH_PERCENTILE / np.sqrt(plain.units)
         alike &= cosines_for(plain.units) > 1  # one degree of freedom is of no use
         if not alike.any():
             return plain

@@ -15,8 +15,7 @@ from fastevals.metrics._metric import Definition
 from fastevals.summaries.derivatives import slopes_of
 
 SMALL_CLASS = 100
-# Units that count as under this share of their number, and as under this many.
-_VERY_UNEQUAL, _FEW_EFFECTIVE_UNITS = 0.5, 20
+_FEW_EFFECTIVE_UNITS = 20
 # Below this, skew and few units leave Hall's ends near those of t, and well among the units.
 _TAME = 0.2
 # By the number of finite bounds, which decides the scale.
@@ -65,6 +64,9 @@ class _Builder:
         return formulas.wilson(self.value, trials, quantile)
 
     def hall(self) -> Array:
+        # No row may have both a great weight and a great loss, and that is a heavy tail too.
+        unequal = self.spread.leverage.is_very_unequal
+        self.heavy = self.heavy | (unequal & self._is_open)
         quantile, skew = self._tail_quantiles(Method.HALL), self.spread.skew
         assert skew is not None
         skew = np.where(np.isfinite(skew) & ~self.flat, skew, 0)
@@ -72,9 +74,15 @@ class _Builder:
         if (np.abs(skew) * quantile + quantile**2 / self.spread.effective_units > _TAME).any():
             reach = self._among_units(reach, skew, quantile)
         # A few heavy units make the skew itself too uncertain to shorten either side.
-        if (unequal := self.spread.leverage.share < _VERY_UNEQUAL).any():
+        if unequal.any():
             reach = np.where(unequal, np.maximum(reach, quantile), reach)
         return self._unless_flat(self.value + formulas.SIDES * reach * self.error, quantile)
+
+    @property
+    def _is_open(self) -> Array:
+        """The side on which a loss has no bound, if it has one on the other."""
+        is_finite = np.isfinite(self.bounds).reshape(formulas.SIDES.shape)
+        return np.asarray(~is_finite & is_finite[::-1])
 
     def _among_units(self, reach: Array, skew: Array, quantile: Array) -> Array:
         """Hall's transformation can throw an end far past every unit. This holds it back."""
@@ -82,9 +90,8 @@ class _Builder:
         furthest = tails.to_furthest_unit(skew, units)
         to_bound = formulas.SIDES * (bounds - self.value) / self.error
         plausible = np.fmax(tails.by_unseen_units(furthest, to_bound, units, quantile), quantile)
-        # A loss with a floor but no ceiling needs its long end, and so does any heavy tail.
-        is_open = np.isinf(bounds) & (np.isfinite(bounds[::-1]) | self.heavy)
-        reach = np.where(is_open, reach, np.minimum(reach, plausible))
+        needs_long_end = self._is_open | (self.heavy & np.isinf(bounds))
+        reach = np.where(needs_long_end, reach, np.minimum(reach, plausible))
         if not self.influence.design.dependence.rows_are_units:
             return reach
         spans_truth = quantile**2 < units - 1  # or else even rows with no skew lie too close
@@ -227,7 +234,7 @@ def set_ends(
     varies = ~missing & (estimates.std_error > 0)
     estimates.note_all(spread.doubts, where=varies)
     estimates.serial = spread.serial & varies
-    if (unequal := spread.leverage.share < _VERY_UNEQUAL).any():
+    if (unequal := spread.leverage.is_very_unequal).any():
         few = unequal & (spread.effective_units < _FEW_EFFECTIVE_UNITS) & ~missing
         estimates.note(Remark.UNEQUAL_UNITS, np.where(few, np.rint(spread.effective_units), 0))
 

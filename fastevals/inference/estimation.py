@@ -55,7 +55,8 @@ def undefined_labels(measure: Measure, estimates: Estimates) -> Array:
     An average over other labels is another quantity, so a test of the two would show only that.
     """
     remarks = [Remark.ZEROED_LABELS, Remark.LEFT_OUT_LABELS]
-    remarks += [Remark.ABSENT_CLASSES] * isinstance(measure.metric.statistic, EachClass)
+    if isinstance(measure.metric.statistic, EachClass):
+        remarks.append(Remark.ABSENT_CLASSES)
     amounts = (estimates.notes.get(remark, 0) for remark in remarks)
     return np.asarray(sum(amounts, np.zeros(estimates.value.shape)))
 

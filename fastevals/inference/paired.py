@@ -182,7 +182,11 @@ def _paired_t(
     errors = np.sqrt([variance, variance])
     if method is Method.HALL and spread.skew is not None:
         heavy = tails.heavy_sides(spread.skew, spread.units) & ~flat
-        errors *= tails.quantiles(level, degrees, heavy) / formulas.t_quantile(level, degrees)
+        reach = tails.quantiles(level, degrees, heavy)
+        if (unequal := spread.leverage.is_very_unequal & ~flat).any():
+            skewed = tails.on_the_long_side(spread.skew, spread.effective_units, reach)
+            reach = np.where(unequal, skewed, reach)
+        errors *= reach / formulas.t_quantile(level, degrees)
         estimates.note(Remark.HEAVY_TAILS, heavy.any(axis=0))
     contrast = Contrast(pairs.difference, errors, degrees, units, pairs.rounding)
     ends, p_value = contrast.interval(level), contrast.p_value()

@@ -53,3 +53,9 @@ def by_unseen_units(furthest: Array, to_bound: Array, units: Array, quantile: Ar
     distance = np.minimum(_FURTHER * furthest, to_bound)
     shrinking, lean = 1 + quantile**2 / units, quantile**2 * (distance / units - 1 / distance) / 2
     return np.asarray((lean + np.sqrt(lean**2 + shrinking * quantile**2)) / shrinking)
+
+
+def on_the_long_side(skew: Array, units: Array, quantile: Array) -> Array:
+    """Hall's reach where it is the longer and unseen units could explain it, or else that of t."""
+    plausible = by_unseen_units(to_furthest_unit(skew, units), np.array(np.inf), units, quantile)
+    return np.asarray(np.fmax(np.minimum(hall(skew, quantile), plausible), quantile))

@@ -7,12 +7,12 @@ from fastevals.kernels.coding.codes import compact
 from fastevals.summaries.cells import TP, Cells
 from fastevals.summaries.confusion import Confusion, Copies
 
-_MOST_TABLE_ENTRIES = 20_000_000
+_MOST_TABLE_ENTRIES = 40_000_000
 _ROUNDING = 1e-9
 
 
 def with_heavy_rows(confusion: Confusion) -> Confusion | None:
-    """Independent rows, with half a heavy one added to one cell after another as replicates.
+    """Independent rows, with half a heavy one more or less in each cell in turn, as replicates.
 
     The row weighs Σw² / Σw of its true class, less a mean weight, so equal weights add nothing.
     Each class gets a hit, a miss and a false alarm, which comes from the heaviest other class.
@@ -25,7 +25,7 @@ def with_heavy_rows(confusion: Confusion) -> Confusion | None:
     mean_of_class = sums.second[TP] ** 3 / sums.first[TP] ** 2 / sums.third[TP]  # as in Leverage
     heavy = np.where(sums.first[TP] > 0, of_class - np.fmin(mean, mean_of_class), 0)
     kinds = 3 if size > 2 else 2  # of two classes, one's miss is the other's false alarm
-    too_many = heavy.size * kinds * size > _MOST_TABLE_ENTRIES
+    too_many = heavy.size * 2 * kinds * size > _MOST_TABLE_ENTRIES
     if too_many or not (heavy > _ROUNDING * of_class).any():
         return None
     by_weight = np.argsort(-of_class.sum(axis=2), axis=1, kind="stable")
@@ -38,13 +38,22 @@ def with_heavy_rows(confusion: Confusion) -> Confusion | None:
     keys, places = compact(np.append(cells.keys, added), cells.groups * size**2)
     seen, supposed = places[: len(cells.keys)], places[len(cells.keys) :].reshape(added.shape)
 
+    def among_supposed(sums: Array) -> Array:
+        extended = np.zeros((len(keys), sums.shape[1]))
+        extended[seen] = sums
+        return extended
+
+    # A heavy row that was seen may as well have been missed.
+    is_there = among_supposed(copies.squares)[supposed] >= heavy**2
+    changes = np.concatenate([heavy, -heavy * is_there], axis=1)
+
     def with_half_a_row(sums: Array, power: int) -> Array:
-        extended = np.zeros((len(keys), sums.shape[1], candidates))
-        extended[seen] = sums[:, :, None]
-        extended[supposed, :, np.arange(candidates)] += heavy**power / 2
+        extended = among_supposed(sums)[:, :, None].repeat(2 * candidates, axis=2)
+        half = np.sign(changes) * np.abs(changes) ** power / 2
+        extended[np.tile(supposed, 2), :, np.arange(2 * candidates)] += half
         return extended.reshape(len(keys), -1)
 
-    rows = confusion.rows.repeat(candidates, axis=1)
+    rows = confusion.rows.repeat(2 * candidates, axis=1)
     squares, cubes = with_half_a_row(copies.squares, 2), with_half_a_row(copies.cubes, 3)
     supposed_cells = Cells(keys, cells.classes, cells.groups)
     return Confusion(

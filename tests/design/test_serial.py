@@ -182,7 +182,7 @@ def test_the_widening_begins_at_the_stated_correlation():
     report = fe.evaluate(**columns, metrics="bias", cluster=DATE.min() + day, by=trial)
     widened = ["serial" in row.method for row in report]
     assert any(widened)
-    assert widened == list(correlation > 1.645 / math.sqrt(40))
+    assert widened == list(correlation > 1.282 / math.sqrt(40))
 
 
 def test_curves_and_calibration_widen_where_days_drift():
