@@ -9,9 +9,9 @@ from fastevals.columns.keywords import Columns
 from fastevals.evidence.base import Evidence
 from fastevals.evidence.dataset import Dataset
 from fastevals.inference.options import ANALYTIC, Interval
-from fastevals.inference.paired import paired_tests
+from fastevals.inference.paired import judged_pairings
 from fastevals.inference.plan import plan
-from fastevals.inference.verdicts import holm_within, require_directions, verdicts
+from fastevals.inference.verdicts import require_directions
 from fastevals.metrics._catalogue import Metrics
 from fastevals.results.comparison import Comparison
 from fastevals.studies._agreement import agreement_of
@@ -55,14 +55,9 @@ def compare(
         planned, groups = plan(evidence.problem, definitions), evidence.paired(pairs, by)
         require_directions(planned)
         pairings = pairings_of(groups.measures(planned.wanted), pairs, definitions is not None)
-        estimates, p_values = zip(*paired_tests(pairings, request), strict=True)
-        adjusted = holm_within([pairing.model.metric.name for pairing in pairings], p_values)
-        judged = [
-            verdicts(
-                each.model.metric.direction, each.model.value(), each.baseline.value(), p, level
-            )
-            for each, p in zip(pairings, adjusted, strict=True)
-        ]
+        estimates, p_values, adjusted, judged = zip(
+            *judged_pairings(pairings, request), strict=True
+        )
         rows = EstimateRows([pairing.model for pairing in pairings], estimates)
         table = with_groups(
             groups,

@@ -53,3 +53,14 @@ def test_the_command_asks_for_it(tmp_path, capsys):
     assert main(line) == 2
     assert "--baseline" in capsys.readouterr().err
     assert main([*line, "--baseline", "live"]) == 1
+
+
+def test_runs_that_are_sorted_by_name_must_name_it():
+    runs = pd.DataFrame(
+        {"model": ["old"] * 3 + ["new"] * 3, "f1": [0.8, 0.81, 0.82, 0.5, 0.51, 0.53]}
+    )
+    assert fe.compare_runs(runs, metrics="f1").check("f1 >= 0").verdict == "fail"
+    by_name = runs.sort_values("model")
+    with pytest.raises(fe.InputError, match="baseline="):
+        fe.compare_runs(by_name, metrics="f1").check("f1 >= 0")
+    assert fe.compare_runs(by_name, metrics="f1", baseline="old").check("f1 >= 0").verdict == "fail"
