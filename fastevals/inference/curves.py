@@ -63,13 +63,17 @@ def band(
         bytes_per_lane=32 * len(knotted.points),
     )
     replicates = np.concatenate(batches, axis=-1)[..., : sampler.replicates]
-    ordered = np.sort(sampler.widened(value, replicates).clip(0, 1))
+    # Independent units are allowed for by class, below. Related ones only their sampler knows.
+    are_independent = ranking.design.dependence.from_squares
+    if not are_independent:
+        replicates = sampler.widened(value, replicates)
+    ordered = np.sort(replicates.clip(0, 1))
     defined = np.count_nonzero(~np.isnan(ordered), axis=-1, keepdims=True)
     ends = quantiles(ordered, defined, tails(level))
     centre = _read_one(kind, ranking.curve, grid)
     wilson = WilsonBands.of(fine, ranking, level)
     by_wilson = (wilson.roc if kind == "roc" else wilson.pr)(grid[:, None], centre)
-    if ranking.design.dependence.from_squares:  # the others' samplers have widened the replicates
+    if are_independent:
         ends = wilson.stretched(centre, ends)
     ends = np.where(np.isnan(ends), ends, outer_ends(ends, by_wilson))
     if ranking.binned:

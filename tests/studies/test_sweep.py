@@ -208,9 +208,9 @@ def test_bands_and_optimism_equal_a_naive_bootstrap_of_the_same_draws(scheme):
     gained_there = resampled.max(axis=1) - resampled[:, original.argmax()]
     lost_here = original.max() - original[chosen]
     assert best.corrected_value == pytest.approx(original.max() - np.mean(gained_there + lost_here))
-    assert [best.threshold_lower, best.threshold_upper] == np.sort(thresholds[chosen])[
-        [1, 77]
-    ].tolist()
+    widened = Sampler(design, 79, 0, scheme == "poisson").widened(original.argmax(), chosen)
+    ends = np.sort(widened.ravel())[[77, 1]].round().astype(int)
+    assert [best.threshold_lower, best.threshold_upper] == thresholds[ends].tolist()
 
 
 def test_bands_on_long_curves_match_the_binomial_error_and_widen_with_clusters():
