@@ -20,6 +20,7 @@ _ENOUGH_ROWS = 8
 _ROWS_A_CLASS = 4
 _LEAST_NUMBERS, _LEAST_SPAN = 6, 20
 _LEAST_CORRELATION = 0.5
+_BEYOND_CHANCE = 3.5  # standard errors
 _LIST_THEM = "If they really are different classes, list them all in labels."
 
 
@@ -116,17 +117,17 @@ def _recodings(targets: set[Any], predicted: set[Any]) -> list[Callable[[Any], A
 def _fits(
     recode: Callable[[Any], Any], targets: set[Any], predicted: set[Any], pairs: Pairs
 ) -> bool:
-    """It mends most of the rows or, at no cost in hits, does away with many stray classes."""
+    """It mends many of the rows or, at no cost in hits, does away with many stray classes."""
     true, guess = pairs.true.astype(float), pairs.predicted.astype(float)
     was_hit, is_hit = true == guess, true == recode(guess)
     mended, broken = pairs.rows_where(is_hit & ~was_hit), pairs.rows_where(was_hit & ~is_hit)
-    if mended >= _ENOUGH_ROWS and mended > 0.75 * pairs.rows_where(~(was_hit & is_hit)):
+    gain = (mended - broken) / max(mended + broken, 1) ** 0.5  # in a sign test's standard errors
+    if gain > _BEYOND_CHANCE or (mended >= _ENOUGH_ROWS and 2 * mended > pairs.rows.sum()):
         return True
     strays = pairs.rows_where(_among(true, targets - predicted))
     strays += pairs.rows_where(_among(guess, predicted - targets))
-    costs_hits = broken - mended > 3 * (broken + mended) ** 0.5  # by a sign test
     is_complete = len(predicted) > 1 and set(map(recode, predicted)) == targets
-    return is_complete and strays >= 2 * _ENOUGH_ROWS and not costs_hits
+    return is_complete and strays >= 2 * _ENOUGH_ROWS and gain > -_BEYOND_CHANCE
 
 
 def _among(values: Array, labels: set[Any]) -> Array:
@@ -155,4 +156,7 @@ def are_quantities(
         return True
     misses = np.array([pairs.true[missed], pairs.predicted[missed]], float)
     (true, both), (_, guess) = np.cov(misses, aweights=pairs.rows[missed], bias=True)
-    return bool(both > _LEAST_CORRELATION * (true * guess) ** 0.5)
+    least = _LEAST_CORRELATION
+    if not set(targets).isdisjoint(predicted):  # as a small batch of many classes may be
+        least = max(least, _BEYOND_CHANCE / pairs.rows_where(missed) ** 0.5)
+    return bool(both > least * (true * guess) ** 0.5)

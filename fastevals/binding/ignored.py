@@ -71,7 +71,7 @@ def with_labels_masked(
             np.fmin.reduce(values[~mask]) if is_score else np.array(answer).astype(values.dtype)
         )
         masked[slot] = replace(matrix, values=np.where(mask, filler, values))
-    return masked, mask.all(axis=1)
+    return masked, np.asarray(mask.all(axis=1))
 
 
 def _dense(matrix: Matrix) -> Matrix:

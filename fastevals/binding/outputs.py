@@ -109,7 +109,7 @@ class _Indicators(Inputs):
         return cls(lambda: tuple(side.indicator(place, rows) for side in sides), ABSENT_OR_PRESENT)
 
     @property
-    def columns(self) -> tuple[Array, ...]:  # type: ignore[override]
+    def columns(self) -> tuple[Array, ...]:
         return self.make()
 
 
