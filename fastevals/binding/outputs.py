@@ -81,6 +81,9 @@ class OutputFacts(RowFacts):
     def has_binary_targets(self) -> bool:
         return self._marks_if_binary(_TARGETS) is not None
 
+    def order(self) -> list[str]:
+        return []
+
     def distinct_numbers(self) -> dict[Slot, int]:
         return {}
 

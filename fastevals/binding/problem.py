@@ -205,7 +205,7 @@ class Problem:
         expected = [slot.label for slot in self._of_classes]
         if self._partial and self._positive is not None and self._labels is None:
             expected.append(self._positive)
-        order = ()
+        order = () if self._partial else self._facts.order()
         seen = [(self._facts.name(slot), values) for slot, values in self._facts.labels().items()]
         ignored = () if self.outputs else self.ignored
         classes = classes_of(seen, self._labels, self._positive, expected, ignored, order)

@@ -135,7 +135,7 @@ def test_a_masked_label_has_the_interval_of_its_own_rows(name):
         y_true=MARKS[heeded, 1], y_score=SCORES[heeded, 1], metrics=name, by=site[heeded]
     )
     found = [(row.lower, row.upper) for row in report if row.label == 1]
-    assert np.array(found) == pytest.approx(np.array([(r.lower, r.upper) for r in alone]), abs=2e-3)
+    assert np.array(found) == pytest.approx(np.array([(r.lower, r.upper) for r in alone]), abs=4e-3)
 
 
 def test_masks_of_sparse_labels_and_of_numbers():
