@@ -25,7 +25,7 @@ def of_rows(law, rows, metric, trials, **options):
 
 
 def of_clusters(sizes, trials, **options):
-    """Half the variance is common to a cluster. No two trials share one, or they would share draws."""
+    """Half the variance is common to a cluster. Trials that shared one would share draws."""
     random = np.random.default_rng(0)
     cluster = np.arange(trials * len(sizes)).repeat(np.tile(sizes, trials))
     values = random.normal(size=trials * len(sizes))[cluster] + random.normal(size=len(cluster))

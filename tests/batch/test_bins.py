@@ -45,8 +45,9 @@ def test_every_number_from_bins_is_within_its_bound(data, most, shape, design, t
     for row, truth in nonempty(zip(binned, exact, strict=True)):
         bound = re.search(r"at most ([-.e\d]+)", row.note)
         allowed = (float(bound[1]) if bound else 0) + 1e-9
-        assert row.value == pytest.approx(truth.value, abs=allowed, nan_ok=True), row.metric
-        assert not (bound and (row.lower > truth.value or row.upper < truth.value))
+        assert row.value == pytest.approx(truth.value, abs=allowed), row.metric
+        if bound:
+            assert row.lower <= truth.value <= row.upper, row.metric
 
 
 def test_many_clusters_change_no_value_and_no_order_matters():
@@ -123,7 +124,7 @@ def test_many_clusters_make_no_winner_of_a_model_on_another_scale():
     for most in (20_000, 200):
         for row in nonempty(fe.compare(accumulated(*thirds(rows), max_scores=most, **keywords))):
             assert row.lower - 1e-12 <= 0 <= row.upper + 1e-12
-            assert not row.p_value < 0.05
+            assert row.p_value >= 0.05
 
 
 @pytest.mark.parametrize("metric", [*RANKED, "ks"])

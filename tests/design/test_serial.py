@@ -170,7 +170,8 @@ def test_like_dates_get_the_serial_interval_and_the_plain_error_from_every_sourc
     for *_, found in (verb(table, **keywords), verb(state), verb(Partitions(table), **keywords)):
         expected = [serial.lower, serial.upper, plain.std_error]
         assert_close([found.lower, found.upper, found.std_error], expected, 1e-9)
-        assert verb is fe.evaluate or math.isclose(found.p_value, serial.p_value)
+        if verb is fe.compare:
+            assert_close(found.p_value, serial.p_value)
 
 
 def test_the_widening_begins_at_the_stated_correlation():

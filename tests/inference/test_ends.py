@@ -86,9 +86,10 @@ def test_a_rate_of_one_class_ignores_the_weights_of_the_other(metric, label, oth
             assert_close(ends(row), ends(right), 1e-4)
 
 
-def test_an_unseen_false_alarm_weighs_what_the_heavy_class_does():
-    truth = np.repeat([0, 1, 2], [300, 300, 40])
-    weights = np.where(truth == 2, 100, 1)
+@pytest.mark.parametrize("light", [2, 6])
+def test_an_unseen_false_alarm_weighs_what_the_heavy_class_does(light):
+    truth = np.repeat(range(light + 1), [300] * light + [40])
+    weights = np.where(truth == light, 100, 1)
     report = fe.evaluate(
         y_true=truth, y_pred=truth, metrics=["precision", "recall"], sample_weight=weights
     )
@@ -117,16 +118,19 @@ def test_a_p_value_past_the_replicates_is_about_that_of_t():
 @pytest.mark.parametrize(
     "sizes", [[30] * 4, [30] * 8, [300] + [20] * 30], ids=["4", "8", "unequal"]
 )
-def test_a_bootstrap_of_few_or_unequal_clusters_is_about_as_wide_as_the_closed_form(sizes):
+def test_a_bootstrap_of_few_or_unequal_clusters_takes_their_leverage_and_their_t(sizes):
     random, cluster = np.random.default_rng(6), np.arange(len(sizes)).repeat(sizes)
     values = random.normal(size=(80, len(sizes)))[:, cluster] + random.normal(
         size=(80, len(cluster))
     )
     trial = np.arange(80).repeat(len(cluster))
-    options = {"cluster": np.tile(cluster, 80) + 100 * trial, "by": trial, "direction": "higher"}
-    models = {"zero": np.zeros(values.size), "model": values.ravel()}
-    closed, drawn = (
-        np.median([row.upper - row.lower for row in fe.compare(outcome=models, **options, **asked)])
-        for asked in ({}, {"interval": fe.Bootstrap(500)})
+    report = fe.evaluate(
+        outcome=values.ravel(),
+        cluster=np.tile(cluster, 80) + 100 * trial,
+        by=trial,
+        interval=fe.Bootstrap(500, method="percentile"),
     )
-    assert 0.85 < drawn / closed < 1.35
+    share, count = np.array(sizes) / sum(sizes), len(sizes)
+    inflation = np.sqrt(count / (count - 1)) * (1 - 1 / count) / (1 - sum(share**3) / sum(share**2))
+    expected = 2 * stats.t.ppf(0.975, 1 / sum(share**2) - 1) * inflation
+    assert_close(np.median([(r.upper - r.lower) / r.std_error for r in report]), expected, 0.1)

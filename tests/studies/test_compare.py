@@ -140,11 +140,8 @@ def test_verdicts_follow_each_metrics_direction():
         ("under", "poor"),
         ("under", "good"),
     ]
-    assert [row.verdict for row in found] == ["better"] * 3 + ["unclear"] * 3 + [
-        "worse",
-        "worse",
-        "unclear",
-    ]
+    expected = ["better"] * 3 + ["unclear"] * 3 + ["worse"] * 3
+    assert [row.verdict for row in found] == expected
     assert "better" in str(found)
 
 
