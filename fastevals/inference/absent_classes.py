@@ -45,12 +45,13 @@ def leeway_against_reference(measure: Measure, reference: Measure, reference_of:
     if not _is_mean_over_classes(measure):
         return np.zeros((measure.design.groups, 1, 1))
     sides = measure.summary, reference.summary
-    labels = dict.fromkeys(label for side in sides for label in side.classes.labels)
+    labels = dict.fromkeys(label for side in sides for label in _TARGETS.labels(side.classes))
     places = {label: place for place, label in enumerate(labels)}
     present = []
     for side in sides:
         has_class = np.zeros((side.design.groups, len(places), 1), bool)
-        has_class[:, [places[label] for label in side.classes.labels]] = side.value(_TARGETS) > 0
+        its_places = [places[label] for label in _TARGETS.labels(side.classes)]
+        has_class[:, its_places] = side.value(_TARGETS) > 0
         present.append(has_class)
     inside, outside = present[0], present[1][reference_of]
     return _leeway(measure, inside ^ outside, inside | outside)

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -19,6 +19,9 @@ from fastevals.kernels.means.terms import EPSILON
 from fastevals.kernels.resampling.draws import Draws, weights_of
 from fastevals.runtime.blocks import segment_of_each
 from fastevals.summaries.base import Items, Resampler, Statistic, Summary, Values
+
+# By simulation: enough for one or two rows in a class, and little wider for 15 in each.
+_SHARE_OF_IMPLIED = 0.8
 
 
 class _Reweighted(Summary[Any]):
@@ -150,8 +153,56 @@ class Recalibration(_Reweighted):
     def value_under(self, weights: Array) -> Array:
         return (self._of_rows if weights is self._mass else self._fit(weights)).slope
 
+    @lazy
+    def _fitted(self) -> Array:
+        intercept, slope = (each[self._group, 0] for each in self._of_rows[:2])
+        return np.asarray(1 / (1 + np.exp(-intercept - slope * self._logits)))
+
+    @lazy
+    def _pull(self) -> Array:
+        """The change in the slope per unit of a row's weighted residual."""
+        centre, information = (each[self._group, 0] for each in self._of_rows[2:])
+        return np.asarray((self._logits - centre) / information)
+
     def influence(self, statistic: CalibrationSlope) -> Influence:
-        intercept, slope, centre, information = (each[self._group, 0] for each in self._of_rows)
-        residuals = self.inputs.truth - 1 / (1 + np.exp(-intercept - slope * self._logits))
-        effects = residuals * (self._logits - centre) / information
-        return KnownInfluence.of_rows(effects, self.design)
+        effects = (self.inputs.truth - self._fitted) * self._pull
+        return _SlopeInfluence(KnownInfluence.of_rows(effects, self.design), self._hidden_variance)
+
+    def _hidden_variance(self) -> Array:
+        """What the residuals of a fit to few rows hide.
+
+        Each row draws the line toward itself, which HC3 undoes. And a few rows may include no
+        surprising outcome, so the variance is at least most of what the fitted chances imply.
+        """
+        mass, fitted, outcome = self._mass[:, 0], self._fitted, self.inputs.truth
+        weight = 1 if self.design.weight is None else self.design.weight
+        noise, squared_pull = fitted * (1 - fitted), self._pull**2
+        by_intercept = 1 / self._totals(mass * noise)[self._group]
+        by_slope = squared_pull * self._of_rows.information[self._group, 0]
+        leverage = weight * noise * (by_intercept + by_slope)
+        squares = mass * weight * (outcome - fitted) ** 2 * squared_pull
+        # With the other outcome, a row would weigh what the rows of that class do.
+        negative, positive = (self._mean_weight(outcome == code)[self._group] for code in (0, 1))
+        implied = mass * noise * ((1 - fitted) * positive + fitted * negative) * squared_pull
+        unhidden = self._totals(squares / (1 - leverage) ** 2)
+        variance = np.fmax(unhidden, _SHARE_OF_IMPLIED * self._totals(implied))
+        seen = self._totals(squares) * self.design.dependence.row_correction(
+            self.design.rows_per_group
+        )
+        return by_group(np.fmax(variance - seen, 0))
+
+    def _mean_weight(self, is_chosen: Array) -> Array:
+        rows = is_chosen * (1.0 if self.design.count is None else self.design.count)
+        return np.asarray(self._totals(is_chosen * self._mass[:, 0]) / self._totals(rows))
+
+
+class _SlopeInfluence(Influence):
+    def __init__(self, seen: Influence, hidden_variance: Callable[[], Array]) -> None:
+        super().__init__(seen.design)
+        self._seen, self._hidden_variance = seen, hidden_variance
+
+    def values(self, label: int) -> Array | None:
+        return self._seen.values(label)
+
+    def unseen_variance(self) -> Array:
+        return self._hidden_variance()

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastevals._types import Array
+from fastevals.design.influence import by_group
 from fastevals.kernels.ranking.curve import Curve
 from fastevals.kernels.resampling.curve import CUT_ROUNDING, Reading, Swept
 from fastevals.summaries.base import Items
@@ -16,6 +17,9 @@ from fastevals.summaries.ranking import RankInfluence, Ranking, Sweeps
 
 # The curve's slope at the cut is read over so many standard errors of its place, either way.
 _WINDOW = 2
+# With up to three hits or misses, Wilson's interval stops about so many rows short of the exact end
+# beside the bound (Brown, Cai and DasGupta, 2001).
+_FEW_ROWS, _WILSON_SHORTFALL = 3.5, 0.2
 
 
 class _Cut(NamedTuple):
@@ -109,3 +113,11 @@ class _CutInfluence(RankInfluence):
         if self._statistic.as_precision:
             return [self._statistic.share * (negatives + positives)]
         return [positives]
+
+    def possible_bias(self) -> Array | None:
+        """The top of a ranking is short and nearly pure, which is where Wilson's falls short."""
+        if not self._statistic.as_precision:
+            return None
+        (rows,), precision = self.trials(), by_group(self._ranking.group_values(self._statistic))
+        is_few = np.minimum(precision, 1 - precision) * rows < _FEW_ROWS
+        return np.asarray(is_few * np.sign(0.5 - precision) * _WILSON_SHORTFALL / rows)
