@@ -27,7 +27,7 @@ from fastevals.studies._subject import TooLong, subject_of
 from fastevals.studies._tidy import EstimateRows, context_of, with_groups
 
 _FEW_UNITS = 100
-# The ratio of rows_upper to rows that draws a note.
+# Past this ratio of rows_upper to rows, the pilot hardly knows its variance.
 _UNSURE = 1.5
 
 
@@ -99,6 +99,9 @@ def sample_size(
         for estimates, size, factor in zip(rows.estimates, sizes, factors, strict=True):
             estimates.note(Remark.UNSURE_SAMPLE_SIZE, (factor > _UNSURE) & ~np.isnan(size))
 
+        # A pilot that lacks the largest losses understates the doubt as well as the variance.
+        upward = [factor * np.clip(factor / _UNSURE, 1, 3) ** 2 for factor in factors]
+
         pilot, dependence = rows.columns(level), groups.design.dependence
         in_rows = dependence.rows_are_units or dependence.bucketed
         answer = {name: pilot[name] for name in ("value", "std_error", "n")} | {
@@ -108,7 +111,7 @@ def sample_size(
             "clusters": _whole(rows.flat(units) * (np.nan if in_rows else 1)),
             "note": pilot["note"],
             "rows_lower": _whole(np.ceil(rows.flat(list(map(np.divide, sizes, factors))))),
-            "rows_upper": _whole(np.ceil(rows.flat(list(map(np.multiply, sizes, factors))))),
+            "rows_upper": _whole(np.ceil(rows.flat(list(map(np.multiply, sizes, upward))))),
         }
         table = with_groups(groups, rows.index(0).ravel(), rows.keys(baselines) | answer)
         meaning = sample_size_meaning(level, None if baseline is None else power)
@@ -139,5 +142,5 @@ def _units_needed(pilot: Estimates, design: Design, margin: Array, z: float, lev
 
 
 def _whole(numbers: Array) -> pa.Array:
-    known = numbers < 2**53
+    known = numbers < 2**63
     return pa.array(np.where(known, numbers, 0).astype(np.int64), mask=~known)
