@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastevals._errors import InputError, warn
+from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.binding.gathering import Gathering
 from fastevals.columns.column import Column
@@ -45,23 +45,6 @@ class RankedLists:
 
     def require_present(self) -> None:
         """The rows were checked as they were gathered."""
-
-
-def doubt_missing_scores(columns: Mapping[Slot, Column | Matrix], drops: bool) -> None:
-    """A join of judgements with a run leaves a null where a row was not retrieved."""
-    for slot, scores in columns.items():
-        if slot.keyword != "y_score" or not isinstance(scores, Column):
-            continue
-        is_whole = scores.is_float and not np.isnan(scores.extent.low)
-        if is_whole or (missing := scores.missing_rows()) is None:
-            continue
-        fix = "If the model did not retrieve those rows, give them a score of -inf."
-        if not drops:
-            scores.refuse(missing, "missing values (null or NaN)", fix)
-        warn(
-            f"{scores.name} is missing in {np.count_nonzero(missing):,} rows, which are dropped "
-            f"from every model's lists. That can make a model look better than it is. {fix}"
-        )
 
 
 def completed_lists(

@@ -122,7 +122,7 @@ VALUES = {
         lambda: (A([1, 0, 3, 0], ">f8")[::2], A([4, 2], ">i2")[::-1]),
         1,
     ),
-    "rows align by index": ("mae", lambda: (pd.Series([1.0, 5], [1, 0]), pd.Series([1.0, 5])), 0),
+    "rows align by index": ("mae", lambda: (pd.Series([1.0, 5], [1, 7]), pd.Series([1.0, 5])), 0),
     "a column broadcasts": ("mse", lambda: (A([1.0, 5]), A([[1.0], [3]])), 2),
     "certainty gives NaN": ("log_loss", lambda: ([1, 0, 1], [1, 0, 0.125]), math.log(2)),
     "labels index an array": ("accuracy", lambda: ([-9, 10**17], [-9, 10**17 + 1]), 0.5),
@@ -157,6 +157,10 @@ def test_refusals(route, fault):
     metric, columns, message = REFUSALS[fault]
     with pytest.raises(fe.InputError, match=message):
         route(metric, *columns)
+
+
+def test_a_drop_in_pairs_one_index_in_two_orders_by_position():
+    assert by_drop_in("mae", pd.Series([1.0, 5], [1, 0]), pd.Series([1.0, 5])) == 0
 
 
 def test_a_constant_target_whose_mean_rounds():
