@@ -18,7 +18,7 @@ from fastevals.reading.sources import is_stream, open_stream
 def batches_of(data: Any, keywords: Columns, by: Any, rows: int = 4_000_000) -> Batches:
     """One or more tables of at most `rows` rows, typed alike. Data in memory comes as it is."""
     if paths := paths_of(data):
-        files = FileBatches(paths, named_slots(keywords, by), keywords.get("encoding"))
+        files = FileBatches(paths, named_slots(keywords, by), keywords)
         return files.read(files.names, rows)
     if not is_stream(data):
         return Batches([data], place_of=None)
@@ -41,9 +41,7 @@ def beyond(data: Any, keywords: Columns, by: Any, most_rows: int) -> tuple[Any, 
     if not all(isinstance(column, str) for column in slots.values()):
         return data, False  # one column is in memory already, and pairs with the whole data
     if paths:
-        return data, Files(paths, column_names(slots), keywords.get("encoding")).longer_than(
-            most_rows
-        )
+        return data, Files(paths, column_names(slots), keywords).longer_than(most_rows)
     reader, rows = open_stream(data, column_names(slots)), 0
     counted: deque[pa.RecordBatch] = deque()
     for batch in reader:

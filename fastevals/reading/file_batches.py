@@ -1,7 +1,8 @@
 """Files that are listed and typed once, and then read in batches as often as needed."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import pyarrow as pa
 
@@ -17,9 +18,11 @@ _MOST_TEXT_ROWS = 500_000
 
 
 class FileBatches:
-    def __init__(self, paths: list[str], slots: dict[Slot, str], encoding: str | None) -> None:
+    def __init__(
+        self, paths: list[str], slots: dict[Slot, str], keywords: Mapping[str, Any]
+    ) -> None:
         self.names, self._slots = column_names(slots), slots
-        self._files = Files(paths, self.names, encoding)
+        self._files = Files(paths, self.names, keywords)
         self._files.schema(self.names)  # refuses an absent column now
         self._stamps = [location.stamp() for location in self._files.locations]
         self._text_schema: pa.Schema | None = None
@@ -62,7 +65,9 @@ class FileBatches:
 
         if self._text_schema is None:
             text = _Pass(self._files, self.names).batches(min(rows, _MOST_TEXT_ROWS))
-            self._text_schema = choose_schema(self._watched(text, "Choosing types"), self._slots)
+            stored = self._files.schema(self.names)
+            watched = self._watched(text, "Choosing types")
+            self._text_schema = choose_schema(watched, stored, self._slots)
         return self._text_schema
 
     def _typed(self, this_pass: "_Pass", rows: int, types: pa.Schema) -> Iterator[pa.Table]:

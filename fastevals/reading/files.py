@@ -1,19 +1,21 @@
 """Reading the named columns of files, as one table or a piece at a time."""
 
-import codecs
+import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import PurePath
+from typing import Any
 
 import pyarrow as pa
 
 from fastevals._errors import InputError, listing
-from fastevals.columns.arrays import as_arrow
+from fastevals.columns.arrays import as_arrow, decoded
 from fastevals.columns.column import Column
 from fastevals.columns.decimals import is_decimal, nearest_floats
 from fastevals.columns.pandas_types import with_pandas_type
+from fastevals.reading.dialect import Dialect
 from fastevals.reading.formats import TYPED_FORMATS, Format, Piece, format_by_content
 from fastevals.reading.header import columns_called, require_columns
 from fastevals.reading.locations import Location
@@ -29,11 +31,12 @@ _CALENDAR_KEY = re.compile(r"(.*_)?(month|week|day|hour|minute|mm|dd|hh|hr)(_.*)
 class File:
     """One file, whose columns are those it stores and the `partitions` that its folders add.
 
+    A point in a name leads into a nested field, and "@file" and "@folder" say where the rows lie.
     The `wanted` columns show which line of a text file is its header.
     """
 
-    def __init__(self, location: Location, wanted: list[str], encoding: str) -> None:
-        self.location, self._encoding = location, encoding
+    def __init__(self, location: Location, wanted: list[str], dialect: Dialect) -> None:
+        self.location, self._dialect = location, dialect
         path = PurePath(location.path.lower())
         typed_format = TYPED_FORMATS.get(path.suffix)
         self.untyped = typed_format is None
@@ -48,7 +51,12 @@ class File:
             for key, value in location.partitions.items()
             if key not in self._stored.names
         }
-        self.names: list[str] = [*self._stored.names, *self.partitions]
+        own = {*self._stored.names, *self.partitions}
+        self._place = {key: name for key, name in _place_of(location).items() if key not in own}
+        nested = [
+            name for field in self._stored for name in _names_inside(field) if name not in own
+        ]
+        self.names: list[str] = [*self._stored.names, *self.partitions, *nested, *self._place]
 
     def schema(self, names: list[str]) -> pa.Schema:
         require_columns(names, self.names, self.location.name, self.untyped)
@@ -61,11 +69,15 @@ class File:
 
     def pieces(self, names: list[str], rows: int | None) -> Iterator[pa.Table]:
         spellings = self._spellings(names)
-        stored = [name for name in dict.fromkeys(spellings.values()) if name not in self.partitions]
+        stored = [name for name in dict.fromkeys(spellings.values()) if name not in self._added]
         with self._opened() as file:
             # If only partitions are wanted, any column tells how many rows they have.
             for piece in self._format.pieces(file, stored or self.names[:1], rows):
                 yield self._table(piece, spellings)
+
+    @property
+    def _added(self) -> dict[str, Any]:
+        return self.partitions | self._place
 
     def _spellings(self, names: list[str]) -> dict[str, str]:
         """The file's spelling of each name, which in a text file may differ in letter case."""
@@ -76,12 +88,14 @@ class File:
         return pa.Table.from_arrays(columns, list(spellings))
 
     def _column(self, piece: Piece, name: str) -> pa.Array | pa.ChunkedArray:
-        if name in self.partitions:
-            return pa.repeat(self.partitions[name], len(piece))
+        if name in self.partitions or name in self._place:
+            return pa.repeat(self._added[name], len(piece))
+        while piece.schema.get_field_index(name) < 0:
+            piece = pa.table(piece).flatten()
         return with_pandas_type(piece[name], piece.schema.field(name))
 
     def _text_format(self, file: pa.NativeFile, path: PurePath, wanted: list[str]) -> Format:
-        from fastevals.reading.text_formats import Decoding, text_format
+        from fastevals.reading.text_formats import text_format
 
         compression = _COMPRESSIONS.get(path.suffix)
         suffix = PurePath(path.stem).suffix if compression else path.suffix
@@ -91,7 +105,7 @@ class File:
                 f"{listing([*TYPED_FORMATS, *_TEXT_SUFFIXES], 20)}, or read the file yourself and "
                 "pass the frame."
             )
-        return text_format(file, Decoding(compression, self._encoding), wanted)
+        return text_format(file, self._dialect._replace(compression=compression), wanted)
 
     @contextmanager
     def _opened(self) -> Iterator[pa.NativeFile]:
@@ -103,8 +117,8 @@ class File:
         except (pa.ArrowException, OSError, UnicodeError) as error:
             if self.untyped and (isinstance(error, UnicodeError) or "UTF8" in str(error)):
                 raise InputError(
-                    f"{name} is not {self._encoding} text. Name its encoding with encoding= or "
-                    "--encoding. Spreadsheets often save cp1252 or utf-16."
+                    f"{name} is not {self._dialect.encoding} text. Name its encoding with "
+                    "encoding= or --encoding. Spreadsheets often save cp1252 or utf-16."
                 ) from error
             raise InputError(
                 f"Cannot read {name}: {str(error).rstrip('.')}. "
@@ -115,14 +129,19 @@ class File:
 class Files:
     """Files that are one table, listed once and read as often as needed.
 
-    If `untyped`, its columns are text until their use gives them a type.
+    If `untyped`, its columns are text until their use gives them a type. The `keywords`
+    may have their encoding and escape.
     """
 
-    def __init__(self, paths: list[str], wanted: list[str], encoding: str | None) -> None:
-        codec = _codec_name(encoding or "utf-8")
+    def __init__(
+        self, paths: list[str], wanted: list[str], keywords: Mapping[str, Any] | str | None
+    ) -> None:
+        dialect = Dialect.of(
+            {"encoding": keywords} if isinstance(keywords, str) else keywords or {}
+        )
         self.locations = locate(paths)
         with_rows = [location for location in self.locations if not _is_empty_part(location)]
-        self._files = [File(location, wanted, codec) for location in with_rows or self.locations]
+        self._files = [File(location, wanted, dialect) for location in with_rows or self.locations]
         self.names, self.untyped = self._files[0].names, self._files[0].untyped
         if any(file.untyped != self.untyped for file in self._files):
             raise InputError("Text files cannot be read together with typed files. Use one format.")
@@ -136,6 +155,8 @@ class Files:
     def schema(self, names: list[str]) -> pa.Schema:
         """The types that hold these columns of every file."""
         schemas = [file.schema(names) for file in self._files]
+        if any(schema != schemas[0] for schema in schemas):
+            schemas = _in_one_encoding(schemas)
         with _types_must_agree():
             unified = pa.unify_schemas(schemas, promote_options="permissive")
         # Beside float32, Arrow would cut decimals down to that.
@@ -167,8 +188,42 @@ class Files:
                     yield file, piece if piece.schema == schema else _cast(piece, schema)
 
 
+def _place_of(location: Location) -> dict[str, str]:
+    path = PurePath(os.path.normpath(location.path))
+    uncompressed = path.with_suffix("") if path.suffix.lower() in _COMPRESSIONS else path
+    return {"@file": uncompressed.stem, "@folder": path.parent.name}
+
+
+def _names_inside(field: pa.Field) -> Iterator[str]:
+    for member in field.flatten() if pa.types.is_struct(field.type) else ():
+        yield member.name
+        yield from _names_inside(member)
+
+
+def _in_one_encoding(schemas: list[pa.Schema]) -> list[pa.Schema]:
+    """Where files differ in a column, categories and views give way to the values themselves."""
+
+    def plain(kind: pa.DataType) -> pa.DataType:
+        if pa.types.is_dictionary(kind):
+            return plain(kind.value_type)
+        if kind == pa.binary_view():
+            return pa.large_binary()
+        return pa.large_string() if kind == pa.string_view() else kind
+
+    differs = [
+        any(kind != first for kind in others)
+        for first, *others in zip(*(s.types for s in schemas), strict=True)
+    ]
+    return [
+        pa.schema(f.with_type(plain(f.type)) if differs[k] else f for k, f in enumerate(schema))
+        for schema in schemas
+    ]
+
+
 def _cast(piece: pa.Table, schema: pa.Schema) -> pa.Table:
     for position, field in enumerate(schema):
+        if pa.types.is_dictionary(piece[position].type) and piece[position].type != field.type:
+            piece = piece.set_column(position, field.name, decoded(piece[position]))
         if is_decimal(piece[position]) and pa.types.is_floating(field.type):
             floats = pa.array(nearest_floats(piece[position]), from_pandas=True)
             piece = piece.set_column(position, field.name, floats)
@@ -186,14 +241,6 @@ def _is_empty_part(location: Location) -> bool:
         return False  # reading it will explain
 
 
-def _codec_name(encoding: str) -> str:
-    try:
-        "".encode(encoding)  # unlike a lookup, this refuses codecs that are not for text
-    except (LookupError, TypeError, ValueError) as error:
-        raise InputError(f"{encoding=} is not known. Use one such as 'cp1252'.") from error
-    return codecs.lookup(encoding).name
-
-
 def _unpad_partition(key: str, files: list[File]) -> None:
     """Make month=09 a number, as month=10 is, so that states of the two merge.
 
@@ -208,10 +255,10 @@ def _unpad_partition(key: str, files: list[File]) -> None:
 
 def _type_partition(key: str, files: list[File]) -> None:
     """Type a key's values as a text file's groups would be, unless two would become one."""
-    from fastevals.reading.text import as_type, key_type
+    from fastevals.reading.text import as_type, group_type
 
     text = pa.chunked_array([[file.partitions[key].as_py() for file in files]], pa.string())
-    values = as_arrow(as_type(Column(key, text), key_type(text)).values)
+    values = as_arrow(as_type(Column(key, text), group_type(text)).values)
     if len(values.unique()) < len(text.unique()):
         values = text
     for file, value in zip(files, values, strict=True):

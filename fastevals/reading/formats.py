@@ -8,6 +8,8 @@ from typing import Any, Protocol, TypeAlias
 
 import pyarrow as pa
 
+from fastevals.runtime.pool import thread_count
+
 Piece: TypeAlias = pa.Table | pa.RecordBatch
 
 _BUFFER_BYTES = 2**20
@@ -36,7 +38,7 @@ class Parquet:
 
     def pieces(self, file: pa.NativeFile, names: list[str], rows: int | None) -> Iterator[Piece]:
         if rows is None:
-            yield self._reader(file).read(names)
+            yield self._reader(file).read(names, use_threads=_uses_threads(file))
         else:
             # Unbuffered, Arrow is a fifth faster, but keeps a whole row group in memory.
             metadata = self._reader(file).metadata
@@ -44,7 +46,7 @@ class Parquet:
             buffer = _BUFFER_BYTES if any(group.num_rows > 2 * rows for group in groups) else 0
             # With pre_buffer, it keeps all that it has read so far.
             reader = self._reader(file, metadata=metadata, pre_buffer=False, buffer_size=buffer)
-            yield from reader.iter_batches(rows, columns=names)
+            yield from reader.iter_batches(rows, columns=names, use_threads=_uses_threads(file))
 
     def _reader(self, file: pa.NativeFile, **options: Any) -> Any:
         from pyarrow.parquet import ParquetFile
@@ -74,7 +76,9 @@ class Ipc:
         return rows
 
     def pieces(self, file: pa.NativeFile, names: list[str], rows: int | None) -> Iterator[Piece]:
-        batches = reader = self._reader(file, sorted(map(self.schema(file).get_field_index, names)))
+        outer = {name[:end] for name in names for end, mark in enumerate(f"{name}.") if mark == "."}
+        fields = [place for place, name in enumerate(self.schema(file).names) if name in outer]
+        batches = reader = self._reader(file, fields)
         if isinstance(reader, pa.ipc.RecordBatchFileReader):
             batches = map(reader.get_batch, range(reader.num_record_batches))
         for batch in batches:
@@ -82,7 +86,7 @@ class Ipc:
             yield batch
 
     def _reader(self, file: pa.NativeFile, fields: list[int] | None = None) -> Any:
-        options = pa.ipc.IpcReadOptions(included_fields=fields)
+        options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=_uses_threads(file))
         if file.read_at(len(_IPC_FILE_START), 0) == _IPC_FILE_START:
             return pa.ipc.open_file(file, options=options)
         # A stream that was cut between two batches would read as a shorter one.
@@ -91,6 +95,10 @@ class Ipc:
             raise pa.ArrowInvalid("It is neither an Arrow file nor a finished Arrow stream.")
         file.seek(0)
         return pa.ipc.open_stream(file, options=options)
+
+
+def _uses_threads(file: pa.NativeFile) -> bool:
+    return file.size() > _BUFFER_BYTES and thread_count() > 1
 
 
 TYPED_FORMATS: dict[str, Format] = {

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -13,7 +14,7 @@ from fastevals._errors import InputError, listing, suggestion
 SEPARATORS = ",;\t|"
 MOST_TITLE_LINES = 100
 JSON_KEY_LINES = 1000
-_ROW_NAME_LINES = 100
+_TELLING_ROWS = 100
 _SPACED_NAMES = re.compile(r'"[^"]*"( "[^"]*")*\r?\n')  # as R's write.table starts by default
 _HOW_FAR = (
     f" A header may have {MOST_TITLE_LINES} lines above it, and a JSON key must appear "
@@ -22,7 +23,7 @@ _HOW_FAR = (
 
 
 def _folded(name: str) -> str:
-    return name.strip().casefold()
+    return name.removeprefix("#").strip().casefold()  # np.savetxt marks its header as a comment
 
 
 def columns_called(name: str, present: Sequence[Any], loosely: bool = False) -> list[Any]:
@@ -34,7 +35,8 @@ def columns_called(name: str, present: Sequence[Any], loosely: bool = False) -> 
 def require_columns(
     wanted: list[str], present: Sequence[Any], where: str, loosely: bool = False
 ) -> None:
-    for name in wanted:
+    counts = Counter(column for column in present if isinstance(column, str))
+    for name in (name for name in wanted if counts[name] != 1):
         if not (matches := columns_called(name, present, loosely)):
             near = suggestion(name, map(str, present))
             raise InputError(
@@ -55,7 +57,8 @@ class Header(NamedTuple):
 
 def find_header(text: str, wanted: list[str]) -> Header:
     """The first line that holds the wanted names or, for a helpful message, the most of them."""
-    separators = SEPARATORS + " " if _SPACED_NAMES.match(text) else SEPARATORS
+    may_be_spaced = _SPACED_NAMES.match(text) or not any(mark in text for mark in SEPARATORS)
+    separators = SEPARATORS + " " if may_be_spaced else SEPARATORS
     lines = (line for separator in separators for line in _lines(text, separator))
     folded = set(map(_folded, wanted))
 
@@ -67,26 +70,31 @@ def find_header(text: str, wanted: list[str]) -> Header:
         return 0, min(cells, 2), -line.end  # the earliest that is not a title, which has one cell
 
     header = max(lines, key=merit, default=Header([], ",", 0))
-    if _has_row_names(text, header):
-        return header._replace(names=["", *header.names])
-    return header
+    return header._replace(names=_names_of_cells(text, header))
 
 
-def _has_row_names(text: str, header: Header) -> bool:
-    """Whether each row starts with a name of its own that the header skips, as in R's tables.
+def _names_of_cells(text: str, header: Header) -> list[str]:
+    """The header's names, lined up with the cells of the first rows.
 
-    A separator at the end of each row also adds a cell, and so does a bare decimal comma.
+    Rows have a cell more if each ends in a separator, or starts with a name of its own as in R's
+    tables. A bare decimal comma adds one too, and is left to be refused.
     """
-    body = text[header.end :].replace('\\"', "")  # an escaped quote ends no cell
-    quotes_all_names = text[: header.end].rstrip().endswith('"') and body.startswith('"')
-    lines = islice(_lines(body, header.separator), _ROW_NAME_LINES)
+    names, body = header.names, text[header.end :].replace('\\"', "")  # which ends no cell
+    lines = islice(_lines(body, header.separator), _TELLING_ROWS)
     rows = [line.names for line in lines if any(line.names)]
-    return (
-        {len(row) for row in rows} == {len(header.names) + 1}
-        and len({row[0] for row in rows}) == len(rows)
-        and any(row[-1] for row in rows)
-        and (header.separator != "," or quotes_all_names)
-    )
+    widths = set(map(len, rows))
+    if widths == {len(names) - 1} and names[0] == "#" and header.separator == " ":
+        return names[1:]
+    if widths == {len(names) - 1} and not names[-1]:
+        return names[:-1]
+    if widths != {len(names) + 1}:
+        return names
+    starts_differ = len({row[0] for row in rows}) == len(rows)
+    is_quoted_as_by_r = text[: header.end].rstrip().endswith('"') and body.startswith('"')
+    if not any(row[-1] for row in rows):
+        return names if starts_differ and is_quoted_as_by_r else [*names, ""]
+    has_row_names = starts_differ and (header.separator != "," or is_quoted_as_by_r)
+    return ["", *names] if has_row_names else names
 
 
 def _lines(text: str, separator: str) -> Iterator[Header]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import pyarrow as pa
 
 from fastevals._errors import InputError
+from fastevals.runtime.pool import thread_count
 
 
 class Place(NamedTuple):
@@ -74,6 +75,9 @@ def regrouped(
 
 def read_ahead(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
     """Each batch is read on another thread while the caller works on the one before."""
+    if thread_count() == 1:
+        yield from batches
+        return
     with ThreadPoolExecutor(1, "fastevals-reader") as reader:
         coming = reader.submit(next, batches, None)
         while (batch := coming.result()) is not None:

@@ -34,11 +34,10 @@ class Source:
         return {name: table[name] for name in names}
 
 
-def open_source(data: Any, wanted: list[str], options: Any) -> Source:
-    """The `wanted` columns and the `options` matter only to text files."""
+def open_source(data: Any, wanted: list[str], keywords: Mapping[str, Any] | None) -> Source:
+    """The `wanted` columns, and the `keywords` for encoding and escape, matter only to text."""
     if paths := paths_of(data):
-        encoding = options.get("encoding") if isinstance(options, Mapping) else options
-        files = Files(paths, wanted, encoding)
+        files = Files(paths, wanted, keywords)
         return Source(files.names, files.read, files.untyped)
     if isinstance(data, Mapping):
         return Source(list(data), lambda _: data)

@@ -12,19 +12,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastevals._errors import InputError
-from fastevals.columns.arrays import as_values
+from fastevals._types import Array
+from fastevals.columns.arrays import as_arrow, as_values, is_string
 from fastevals.columns.column import Column
 from fastevals.columns.slots import NUMBER_OR_LABEL_KEYWORDS, NUMERIC_KEYWORDS, Slot
 
 Text: TypeAlias = pa.Array | pa.ChunkedArray
 
-_NUMBER_TYPES = (pa.int64(), pa.float64(), pa.bool_())
+_NUMBER_TYPES = (pa.int64(), pa.float64())
+# Text that is only trimmed. In `pa.string()`, 1.0 is also the label 1.
+_AS_WRITTEN = pa.large_string()
+# More distinct numbers than this are a measure, whose zeros at the end are only padding.
+_MOST_VERSIONS = 12
 _BLOCK_ROWS = 4096
 _MISSING_WORDS = ("na", "n/a", "nan", "null", "none", "#n/a")
 _NUMBER = r"(?i)^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)$"
 _BOOLEAN = r"(?i)^(true|false)$"
 # Perhaps with a unit or marks for thousands. A second point anywhere else makes a code: 2.7.11.1.
 _FRACTION = r"^[-+]?(\d*\.\d*[1-9][^.]*|\d*,\d*[1-9]\d*|\d{1,3}(\.\d{3}){2,}(,\d+)?)$"
+_VERSION = r"^\d+\.\d*[1-9]0+$"
 _IDENTIFIER = r"^[-+]?(0\d+|\d{19,})$"  # a number would lose the leading zero, or digits
 _TOO_LONG_FOR_FLOAT = r"\d{16}"
 # A point or comma before three digits may set off thousands. Anywhere else it is a decimal mark.
@@ -36,7 +42,9 @@ _SURELY_DECIMAL = {
 
 
 def typed_by_use(columns: dict[Slot, Column]) -> dict[Slot, Column]:
-    return {slot: as_type(columns[slot], kind) for slot, kind in types_by_use(columns).items()}
+    """Those that are text. JSON's lists come with a type."""
+    texts = {slot: column for slot, column in columns.items() if is_string(column.values)}
+    return {slot: as_type(texts[slot], kind) for slot, kind in types_by_use(texts).items()}
 
 
 def types_by_use(columns: dict[Slot, Column]) -> dict[Slot, pa.DataType]:
@@ -47,11 +55,18 @@ def types_by_use(columns: dict[Slot, Column]) -> dict[Slot, pa.DataType]:
     types = dict(zip(outcomes, _outcome_types(list(outcomes.values())), strict=True))
     types |= {slot: _number_type(text) for slot, text in numbers.items()}
     _require_clear_marks([columns[slot] for slot in types if types[slot] != pa.string()])
-    return types | {slot: key_type(columns[slot].values) for slot in columns if slot not in types}
+    for slot in (slot for slot in columns if slot not in types):
+        type_of = {"model": _model_type, "by": group_type}.get(slot.keyword, _key_type)
+        types[slot] = type_of(columns[slot].values)
+    return types
 
 
 def as_type(column: Column, kind: pa.DataType) -> Column:
     """Some or all of a column's rows, in the type that was chosen for them all."""
+    if pa.types.is_list(kind):
+        return column
+    if kind == _AS_WRITTEN:
+        return replace(column, values=_trimmed(column.values).cast(kind))
     if kind == pa.string():
         return replace(column, values=_as_labels(column.values))
     has_point_zero = kind == pa.int64() and may_contain(column.values, ".")
@@ -76,24 +91,52 @@ def _outcome_types(texts: list[Text]) -> list[pa.DataType]:
     distinct = list(map(_distinct, texts))
     fractions = sum(_count_matches(text, _FRACTION) for text in distinct)
     mostly_fractions = 2 * fractions > sum(map(len, distinct))
-    if not mostly_fractions and not all(map(_all_numeric, distinct)):
+    if not mostly_fractions and not all(
+        _all_numeric(_with_ones_and_zeros(text)) for text in distinct
+    ):
         return [pa.string()] * len(texts)
     if not fractions and any(_count_matches(text, _TOO_LONG_FOR_FLOAT) for text in distinct):
         distinct = list(map(_as_labels, distinct))  # or one 1.0 would make floats of them all
     return list(map(_number_type, distinct))
 
 
-def key_type(text: Text) -> pa.DataType:
+def _key_type(text: Text) -> pa.DataType:
     """Groups and clusters become numbers, unless that would merge two of them."""
     distinct = _distinct(_as_labels(pc.unique(text)))
+    if not len(distinct) and _trimmed(pc.unique(text)).null_count < len(pc.unique(text)):
+        return pa.string()  # NA or none is missing only among numbers
     if not _all_numeric(distinct) or _count_matches(distinct, _MAYBE_THOUSANDS[","]):
         return pa.string()
     numbers = _castable(distinct).cast(_number_type(distinct))
     return numbers.type if len(np.unique(numbers)) == len(distinct) else pa.string()
 
 
+def group_type(text: Text) -> pa.DataType:
+    """As any key, but the release 2.10 is not the number 2.1."""
+    distinct = _distinct(text)
+    are_versions = len(distinct) <= _MOST_VERSIONS and _count_matches(distinct, _VERSION)
+    return pa.string() if are_versions else _key_type(text)
+
+
+def _model_type(text: Text) -> pa.DataType:
+    """Names become numbers, which sort as such, only if they would still print as written."""
+    names = pc.unique(_trimmed(pc.unique(text))).drop_null()
+    if (kind := _key_type(names)) == pa.string():
+        return _AS_WRITTEN
+    printed = list(
+        map(str, as_arrow(as_type(Column("", pa.chunked_array([names])), kind).values).to_pylist())
+    )
+    return kind if printed == names.to_pylist() else _AS_WRITTEN
+
+
 def _number_type(text: Text) -> pa.DataType:
     """The first that holds every value. Stray text is left for `as_type`, which knows its row."""
+    if (
+        _may_have_booleans(text)
+        and len(words := _distinct(text))
+        and _count_matches(words, _BOOLEAN) == len(words)
+    ):
+        return pa.bool_()
     text = _castable(text)
     return next((kind for kind in _NUMBER_TYPES if not _failing_block(text, kind)), pa.float64())
 
@@ -150,8 +193,30 @@ def _trimmed(text: Text, null_words: tuple[str, ...] = ()) -> Text:
 
 def _castable(text: Text) -> Text:
     """Numbers spelled as Arrow's cast wants them: with a decimal point and no plus sign."""
-    text = pc.ascii_ltrim(_trimmed(text, _MISSING_WORDS), "+")
+    if _is_plain(text):
+        return text
+    text = _with_ones_and_zeros(pc.ascii_ltrim(_trimmed(text, _MISSING_WORDS), "+"))
     return pc.replace_substring(text, ",", ".") if may_contain(text, ",") else text
+
+
+def _is_plain(text: Text) -> bool:
+    """Whether every cell has nothing but digits, points and minus signs, as most do."""
+    is_filled = bool(pc.min(pc.binary_length(text)).as_py())
+    return is_filled and all(
+        not len(b) or (b.min() >= ord("-") and b.max() <= ord("9")) for b in _bytes(text)
+    )
+
+
+def _with_ones_and_zeros(text: Text) -> Text:
+    """In the place of true and false."""
+    if not _may_have_booleans(text):
+        return text
+    places = pc.index_in(pc.ascii_lower(text), pa.array(["false", "true"]))
+    return pc.coalesce(places.cast(text.type), text)
+
+
+def _may_have_booleans(text: Text) -> bool:
+    return any(may_contain(text, letter) for letter in "rRsS")
 
 
 def _distinct(text: Text) -> pa.Array:
@@ -169,9 +234,12 @@ def is_number(text: Text) -> Text:
 
 def may_contain(text: Text, character: str) -> bool:
     """A glance at the bytes, without which typing is up to 5x slower. It may see beyond a slice."""
+    return any(ord(character) in buffer for buffer in _bytes(text))
+
+
+def _bytes(text: Text) -> list[Array]:
     chunks = text.chunks if isinstance(text, pa.ChunkedArray) else [text]
-    buffers = (np.frombuffer(chunk.buffers()[2] or b"", np.uint8) for chunk in chunks)
-    return any(ord(character) in buffer for buffer in buffers)
+    return [np.frombuffer(chunk.buffers()[2] or b"", np.uint8) for chunk in chunks]
 
 
 def _count_matches(text: Text, pattern: str) -> int:

@@ -14,8 +14,12 @@ from fastevals.reading.text import as_type, deciding_values, types_by_use
 _MOST_OUTCOMES = 100_000
 
 
-def choose_schema(batches: Iterable[pa.Table], names: dict[Slot, str]) -> pa.Schema:
+def choose_schema(
+    batches: Iterable[pa.Table], stored: pa.Schema, names: dict[Slot, str]
+) -> pa.Schema:
     """The first pass. A column that has several uses is typed as an outcome, or else a number."""
+    lists = [field for field in stored if field.type != pa.string()]
+    names = {slot: name for slot, name in names.items() if stored.field(name) not in lists}
     outcomes = {
         name: slot for slot, name in names.items() if slot.keyword in NUMBER_OR_LABEL_KEYWORDS
     }
@@ -32,7 +36,7 @@ def choose_schema(batches: Iterable[pa.Table], names: dict[Slot, str]) -> pa.Sch
         for slot, name in names.items()
     }
     types = types_by_use(columns)
-    return pa.schema((name, types[slot]) for name, slot in main_use.items())
+    return pa.schema([*lists, *((name, types[slot]) for name, slot in main_use.items())])
 
 
 def typed_batch(batch: pa.Table, schema: pa.Schema) -> pa.Table:

@@ -17,7 +17,7 @@ class FileSource(Rereadable):
     notices_changes = True
 
     def __init__(self, paths: list[str], keywords: Columns, by: Any) -> None:
-        self._files = FileBatches(paths, named_slots(keywords, by), keywords.get("encoding"))
+        self._files = FileBatches(paths, named_slots(keywords, by), keywords)
 
     def scan(self, scan: Scan[Result], names: list[str], doing: str) -> Result:
         with self._files.read(names, _ROWS_PER_BATCH, doing) as batches:

@@ -63,7 +63,7 @@ def test_csv_blanks_and_na_among_numbers_are_missing(saved):
         ("", "rows.csv", "rows.csv"),
         ("y,s\n", "rows.csv", "no rows"),
         ("y,s\n1,0.5\n0,high\n", "rows.csv", "'high' at row 1"),
-        ("y,s\n1,0.5\n0,0.2,7\n", "rows.csv", "Expected 2 columns"),
+        ("y,s\n1,0.5\n0,0.2,7\n", "rows.csv", "has 3 cells"),
         ("y,s,s\n1,0.5,0.4\n", "rows.csv", "two columns called 's'"),
         ("y,score\n1,0.5\n", "rows.csv", "no column 's'"),
         ("y,s\n1,0.5\n", "rows.xlsx", "format"),

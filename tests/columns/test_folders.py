@@ -379,7 +379,7 @@ def test_decimals_beside_a_file_of_floats_are_rounded_once(floats):
         ('# run 3\n{"y": 1}\n', "'# run 3' above its JSON"),
         ('```json\n[\n  {\n    "y": 1\n  }\n]\n```\n', "'```json' above its JSON"),
         ('// run 3\r\n[{"y": 1}]', "'// run 3' above its JSON"),
-        ('{"y": 1},\n{"y": 0}\n', "first line is not one whole object"),
+        ('{"y": 1},\n{"y": 0}\n', "is not one whole object"),
         ('request\tlabel\n{"text": 1}\t1\n', "no column 'y'"),
     ],
 )

@@ -5,8 +5,13 @@ import gzip
 import io
 import json
 import sys
+import threading
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from pyarrow import feather
 
 import fastevals as fe
 from fastevals.studies import _subject
@@ -97,6 +102,9 @@ FORMS = {
     "capitals.CSV": text(header=[name.upper() for name in HEADER]),
     "TRUE and False.csv": text().replace("True", "TRUE"),
     "trailing separators.csv": text(end=",\n"),
+    "only rows end in a separator.csv": text(end=",\n").replace(",\n", "\n", 1),
+    "only the header ends in a separator.csv": text(";").replace("\n", ";\n", 1),
+    "half an emoji.jsonl": json_lines(note=("a", "HALF")).replace("HALF", "\\ud83d"),
     "two lines in a name.csv": text(header=['"row\nid"', *HEADER[1:]]),
     "joined.csv": "\n".join([*lines()[:9], lines()[0], *lines()[9:]]),
     "rows.csv.gz": gzip.compress(text().encode()),
@@ -214,7 +222,7 @@ def test_a_misspelt_column_gets_the_nearest_name(saved, name, call):
 
 
 def test_json_keeps_times_long_integers_and_late_decimals(saved, monkeypatch):
-    monkeypatch.setattr("fastevals.reading.text_formats._BLOCK_BYTES", 50)
+    monkeypatch.setattr("fastevals.reading.json_rows._BLOCK_BYTES", 50)
     rows = [(2, 2**64 - 1), (2, 2**64 - 2), (2.5, 2**64 - 2)]
     path = saved(
         "\n".join(json.dumps({"y": y, "g": g, "t": "2013-01-01"}) for y, g in rows), "a.jsonl"
@@ -229,14 +237,16 @@ def test_json_keeps_times_long_integers_and_late_decimals(saved, monkeypatch):
 @pytest.mark.parametrize(
     ("content", "name", "message"),
     [
-        ('{"y": 1}\n{"y": "a"}\n', "a.jsonl", "'y' is nested, or mixes"),
+        ('{"y": 1}\n{"y": [1]}\n', "a.jsonl", "'y' holds objects, or lists"),
+        ('{"y": 1}\n[1]\n', "a.jsonl", "not a JSON object"),
+        ('```\n{"y": 1}\n```', "a.jsonl", "Markdown fence"),
         ('{"y": 1}\n{"y": ', "a.jsonl", "Cannot read .*cut short"),
         ('[{"y": 1}, {"y": 0}', "a.json", "closing bracket"),
         ('{\n "y": [1, 0]\n}', "a.json", "array of rows"),
         ('{"y": {"0": 1}}', "a.json", "orient='records'"),
-        ("y,p\n1,0,5\n2,0,2\n", "a.csv", "Expected 2 columns, got 3: 1,0,5"),
-        ("y;p\n1;0;\n2;0;\n", "a.csv", "Expected 2 columns"),
-        ("y;p\n1;0;1\n1;0;1\n", "a.csv", "Expected 2 columns"),
+        ("y,p\n1,0,5\n2,0,2\n", "a.csv", "'1,0,5' has 3 cells, and the header 2"),
+        ('"y";"p"\n"1";0;\n"2";0;\n', "a.csv", "has 3 cells"),
+        ("y;p\n1;0;1\n1;0;1\n", "a.csv", "has 3 cells"),
         ("y\n1.234.567\n2.345.678\n", "a.csv", "not a number"),
         (
             gzip.compress(b"y\n" + b"1\n0\n" * 99, mtime=0)[:-12],
@@ -250,13 +260,11 @@ def test_bad_text_names_the_cause(saved, content, name, message):
         fe.evaluate(saved(content, name), y_true="y", y_pred="y")
 
 
-def test_labels_that_differ_only_in_case_draw_a_warning(saved, recwarn):
+def test_labels_that_differ_only_in_case_must_be_listed(saved):
     path, call = saved("y,p\ncat,Cat\ndog,dog\n"), {"y_true": "y", "y_pred": "p"}
-    fe.evaluate(path, **call, labels=["cat", "Cat", "dog"])
-    assert not recwarn
-    with pytest.warns(UserWarning, match="'Cat', 'cat' differ only in letter case") as caught:
-        assert fe.evaluate(path, **call)["accuracy"].value == 0.5
-    assert [warning.filename for warning in caught] == [__file__]
+    assert fe.evaluate(path, **call, labels=["cat", "Cat", "dog"])["accuracy"].value == 0.5
+    with pytest.raises(fe.InputError, match="'Cat', 'cat' differ only in letter case"):
+        fe.evaluate(path, **call)
 
 
 def test_tables_of_runs_find_their_optional_columns_in_any_case(saved):
@@ -270,10 +278,10 @@ def test_tables_of_runs_find_their_optional_columns_in_any_case(saved):
     )
 
 
-@pytest.fixture(params=[23, 2**20])
+@pytest.fixture(params=[150, 2**20])
 def _any_blocks(request, monkeypatch):
-    monkeypatch.setattr("fastevals.reading.quotes._BLOCK_BYTES", request.param)
-    monkeypatch.setattr("fastevals.reading.text_formats._BLOCK_BYTES", request.param)
+    monkeypatch.setattr("fastevals.reading.delimited._BLOCK_BYTES", request.param)
+    monkeypatch.setattr("fastevals.reading.json_rows._BLOCK_BYTES", request.param)
 
 
 def counts(path, **options):
@@ -288,7 +296,7 @@ def counts(path, **options):
 def test_a_stray_quote_swallows_no_rows(saved, layout, second, label):
     notes = ["fine", '"so good', *["bad"] * 9, second, "fine"]
     rows = [("y", "p", "note"), *((label, label, note) for note in notes)]
-    with pytest.raises(fe.InputError, match=r"quote in the line .*so good"):
+    with pytest.raises(fe.InputError, match=r"quote in the line .*so good|so good.*stray quote"):
         counts(saved("".join(layout.format(*row) for row in rows)))
 
 
@@ -309,8 +317,6 @@ def test_a_stray_quote_in_the_header_swallows_no_rows(saved):
         ['"two\nlines"', '"well,\nyes, you, there\n\nand, so, on"', '"say ""hi""\r\nnow" '],
         ['5" nail', '"Good" she said', '"never closed, but last'],
         [r'"C:\dir\"', r'"a \""b\"", c"', "plain"],
-        [r'"say \"hi, you\""', r'"ends in \\"', '"a \\"b\\",\n\\"c"'],
-        [r'"one \""', r"C:\dir", "plain"],
     ],
 )
 def test_quotes_that_swallow_no_rows_are_read(saved, notes):
@@ -318,8 +324,31 @@ def test_quotes_that_swallow_no_rows_are_read(saved, notes):
     assert counts(path) == {("a", "b"): 3, ("b", "b"): 3}
 
 
-def test_labels_with_sparks_escapes(saved):
-    assert counts(saved('y,p\n"5\\", wide",a\n')) == {('5", wide', "a"): 1}
+@pytest.mark.usefixtures("_any_blocks")
+@pytest.mark.parametrize(
+    ("cell", "label"),
+    [
+        (r'"5\", wide"', '5", wide'),
+        (r'"a \"b\""', 'a "b"'),
+        (r'"one \""', 'one "'),
+        (r'"C:\\dir \"x\" y"', r'C:\dir "x" y'),
+    ],
+)
+def test_sparks_escapes_must_be_named(saved, cell, label):
+    path = saved("y,p\n" + f"a,{cell}\nC:\\dir,a\na,a\n" * 9)
+    expected = {("a", label): 9, ("C:\\dir", "a"): 9, ("a", "a"): 9}
+    assert counts(path, escape="\\") == expected
+    with pytest.raises(fe.InputError, match="escape="):
+        counts(path)
+
+
+def test_a_file_that_is_said_to_double_its_quotes_is_taken_at_its_word(saved):
+    path = saved('y,p,prompt\na,a,"like:\na,a,x\nb,a,y"\n"\\""",a,x\n')
+    assert counts(path, escape='"') == {("a", "a"): 1, ('\\"', "a"): 1}
+    with pytest.raises(fe.InputError, match="escape='\"'"):
+        counts(path)
+    with pytest.raises(fe.InputError, match="escape"):
+        counts(path, escape="/")
 
 
 @pytest.mark.parametrize(
@@ -357,3 +386,103 @@ def test_our_own_json_is_read(tmp_path):
     report.write(path := tmp_path / "report.json")
     gap = fe.evaluate(path, y_true="value", y_pred="lower", metrics="mae")["mae"].value
     assert gap == pytest.approx(sum(row.value - row.lower for row in report) / 2)
+
+
+@pytest.mark.parametrize("separator", [",", " "])
+def test_the_header_of_savetxt_is_read(tmp_path, separator):
+    path, header = tmp_path / "a.txt", f"y{separator}p"
+    np.savetxt(path, [[1, 0.5], [2, 4]], delimiter=separator, header=header)
+    assert fe.evaluate(path, y_true="y", y_pred="p", metrics="mae")["mae"].value == 1.25
+
+
+@pytest.mark.parametrize("names", [["3.10", "3.11"], ["1.0", "1.10"], ["8", "none"], ["9", "10"]])
+def test_models_keep_their_names_and_numbers_their_order(saved, names):
+    path = saved("m,i,x\n" + "".join(f"{m},{i},{k}\n" for k, m in enumerate(names) for i in "ab"))
+    report = fe.evaluate(path, outcome="x", model="m", item="i", metrics="mean")
+    assert [(row.model, row.value) for row in report] == [(names[0], 0), (names[1], 1)]
+
+
+@pytest.mark.parametrize(
+    ("written", "named"),
+    [(["2.10", "2.9"], ["2.10", "2.9"]), (["NA"], ["NA"]), (["0.5", "NA"], [0.5, None])],
+)
+def test_groups_keep_their_names(saved, written, named):
+    path = saved("g,x\n" + "".join(f"{name},{k}\n" for k, name in enumerate(written)))
+    report = fe.evaluate(path, outcome="x", by="g", metrics="mean")
+    assert [(row.g, row.value) for row in report] == [(name, k) for k, name in enumerate(named)]
+
+
+@pytest.mark.usefixtures("_any_blocks")
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_a_column_may_change_from_booleans_to_numbers(saved, name):
+    values = [True] * 30 + [0] * 30 + [False, 0.5, "NaN", "2.5", None]
+    rows = [json.dumps({"k": 1, "x": x}) if name == "a.jsonl" else f"1,{x}" for x in values]
+    path = saved("k,x\n" * (name == "a.csv") + "\n".join(rows), name)
+    report = fe.evaluate(path, outcome="x", missing="drop", metrics="mean")
+    assert (report["mean"].value, report.dropped) == (pytest.approx(33 / 63), 2)
+
+
+@pytest.mark.usefixtures("_any_blocks")
+@pytest.mark.parametrize("other", [0, float("inf")])
+def test_json_lists_are_vectors(saved, other):
+    rows = [{"y": k % 3, "p": [0.5, 0.25, 0.25] if k else [1, 0, 0], "z": other} for k in range(9)]
+    path = saved("\n".join(map(json.dumps, rows)), "a.jsonl")
+    report = fe.evaluate(path, y_true="y", y_proba="p", labels=[0, 1, 2], metrics="log_loss")
+    assert report["log_loss"].value == pytest.approx((2 * np.log(2) + 6 * np.log(4)) / 9)
+
+
+def test_a_late_fraction_in_lists_of_integers_is_not_cut_off(saved):
+    path = saved('{"y": 0, "p": [1, 0]}\n' * 1000 + '{"y": 0, "p": [0.5, 0.5]}', "a.jsonl")
+    with pytest.raises(fe.InputError, match="not all of one type"):
+        fe.evaluate(path, y_true="y", y_score="p")
+
+
+def test_a_json_key_is_found_after_long_rows(saved):
+    path = saved((json.dumps({"log": "x" * 400_000}) + "\n") * 3 + '{"x": 3}', "a.jsonl")
+    assert fe.evaluate(path, outcome="x", missing="drop", metrics="mean")["mean"].value == 3
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "jsonl.gz", "parquet", "feather"])
+def test_nested_fields_and_the_files_place_are_columns(tmp_path, suffix):
+    for place, model in enumerate(["v1.5", "v2"]):
+        docs = [{"kind": {"name": "a"}, "x": -1}, {"kind": {"name": "b"}, "x": -1}, None]
+        rows = [{"doc": doc, "doc.x": 10 * place + k} for k, doc in enumerate(docs)]
+        (path := tmp_path / f"run{place}" / f"{model}.{suffix}").parent.mkdir()
+        if suffix.startswith("jsonl"):
+            with pa.output_stream(path) as file:
+                file.write("\n".join(map(json.dumps, rows)).encode())
+        else:
+            write = pq.write_table if suffix == "parquet" else feather.write_feather
+            write(pa.Table.from_pylist(rows), path)
+    by = ["@folder", "@file", "doc.kind.name"]
+    table = fe.evaluate(tmp_path, outcome="doc.x", by=by, metrics="mean").to_arrow()
+    assert [tuple(row.values()) for row in table.select([*by, "value"]).to_pylist()] == [
+        (f"run{place}", model, kind, 10 * place + k)
+        for place, model in enumerate(["v1.5", "v2"])
+        for k, kind in enumerate(["a", "b", None])
+    ]
+
+
+def test_files_may_encode_their_text_differently(tmp_path):
+    names = pa.array(["a", "b"])
+    forms = [names, names.dictionary_encode(), names.cast(pa.string_view())]
+    for k, form in enumerate([*forms, pa.DictionaryArray.from_arrays([0, 1], forms[2])]):
+        feather.write_feather(pa.table({"g": form, "x": [k, 2 * k]}), tmp_path / f"{k}.feather")
+    report = fe.evaluate(tmp_path, outcome="x", by="g", metrics="mean")
+    assert {row.g: row.value for row in report} == {"a": 1.5, "b": 3}
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_one_thread_holds_arrow_to_one(tmp_path, monkeypatch, threads):
+    losses, calls = np.random.default_rng(0).random(200_000), set()
+    pq.write_table(pa.table({"x": losses}), path := tmp_path / "a.parquet")
+    for name in ("read", "iter_batches"):
+
+        def spy(*arguments, method=getattr(pq.ParquetFile, name), **options):  # noqa: B008
+            calls.add((options["use_threads"], threading.current_thread().name))
+            return method(*arguments, **options)
+
+        monkeypatch.setattr(pq.ParquetFile, name, spy)
+    report = fe.evaluate(path, outcome="x", metrics="mean", threads=threads)
+    assert report["mean"].value == pytest.approx(losses.mean())
+    assert (calls == {(False, threading.current_thread().name)}) == (threads == 1)
