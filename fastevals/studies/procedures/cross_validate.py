@@ -125,7 +125,8 @@ def _targets(y: Any, size: int) -> tuple[Array, list[Any] | None]:
     """Their values and, if there are several a row, their names."""
     if isinstance(y, list | tuple) and y and isinstance(y[0], list | tuple | np.ndarray):
         y = np.asarray(y)
-    if len(shape := getattr(y, "shape", ())) != 2 or shape[1] == 1:
+    shape: tuple[int, ...] = getattr(y, "shape", ())
+    if len(shape) != 2 or shape[1] == 1:
         return _column("y", y, size), None
     names = list(getattr(y, "column_names", getattr(y, "columns", range(shape[1]))))
     columns = [y[name] for name in names] if hasattr(y, "columns") else dense(y).T
