@@ -79,10 +79,10 @@ class Logits(Probabilities):
         return replace(self.given, values=by_class.T, parts=None)
 
     def by_class(self) -> Array:
-        return self._scores
+        return self._by_class
 
     @lazy
-    def _scores(self) -> Array:
+    def _by_class(self) -> Array:
         by_class = np.empty(self.given.values.shape[::-1])
         self._over_blocks(lambda rows, shifted: np.copyto(by_class.T[rows], _scores(shifted)))
         return by_class
@@ -94,6 +94,7 @@ class Logits(Probabilities):
 
 
 def _scores(shifted: Array) -> Array:
+    """The softmax, with margins where it is too near 0 or 1."""
     scores = np.exp(shifted)
     totals = scores.sum(axis=1)
     scores /= totals[:, None]

@@ -143,11 +143,9 @@ class Outputs:
             return self.facts.marks(self.slot)
         marks = marks_in(self.matrix.values, lambda scores: at_or_above(scores, threshold))
         assert marks is not None
-        return (
-            marks
-            if self.mask is None
-            else shared_marks(marks, _marks(~self.mask), len(self.labels))
-        )
+        if self.mask is None:
+            return marks
+        return shared_marks(marks, _marks(~self.mask), len(self.labels))
 
     @property
     def mask(self) -> Array | None:

@@ -183,16 +183,17 @@ class Problem:
                     f"{self._facts.name(slot)} has {distinct:,} distinct numbers, which are "
                     'unlikely to be classes. Say task="regression" or task="classification".'
                 )
-        for slot in filter(self._holds_quantities, self._predicted_labels):
+        if quantities := list(filter(self._holds_quantities, self._predictions)):
             raise InputError(
-                f"{self._facts.name(slot)} holds whole numbers that look more like quantities than "
-                'classes. Say task="regression" or task="classification".'
+                f"{self._facts.name(quantities[0])} holds whole numbers that look like quantities, "
+                'not classes. Say task="regression" or task="classification".'
             )
         return "classification"
 
     @property
-    def _predicted_labels(self) -> dict[Slot, Sequence[Any]]:
-        return {slot: labels for slot, labels in self._facts.labels().items() if slot != _TARGETS}
+    def _predictions(self) -> list[Slot]:
+        """The columns of predicted classes."""
+        return [slot for slot in self._facts.labels() if slot != _TARGETS]
 
     def _holds_quantities(self, slot: Slot) -> bool:
         labels = self._facts.labels()
@@ -218,7 +219,7 @@ class Problem:
         """Of classes that the user has not listed, as `labels` or as columns of probabilities."""
         self._require_no_padding()
         codings.require_one_spelling(classes.labels)
-        for slot in self._predicted_labels:
+        for slot in self._predictions:
             self._require_one_coding(slot, classes)
 
     def _require_no_padding(self) -> None:

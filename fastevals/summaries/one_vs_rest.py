@@ -87,11 +87,8 @@ class OneVsRest(Summary[EachClass]):
             # An average needs each row's effect, for which all the rows are sorted anyway.
             return Ranking(items) if self._statistic.average else inner.summarise(items, [inner])
 
-        codes = self.classes.real.tolist()
-        first, others = (
-            ranking(codes[0]),
-            codes[1:],
-        )  # alone, since it transposes the matrix for all
+        code, *others = self.classes.real.tolist()
+        first = ranking(code)  # alone, since it transposes the matrix for all
         side_by_side = (
             self.design.size >= _LEAST_THREADED_ROWS and len(others) >= 4 * thread_count()
         )
