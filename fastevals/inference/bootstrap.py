@@ -189,7 +189,7 @@ def bootstrap_interval(sample: BootstrapSample, asked: Method, level: float) -> 
     undefined, defined = sampler.replicates - sample.defined, ~np.isnan(sample.value)
     lone, usable = defined & (units <= 1), defined & (units > 1)
     sparse = usable & (undefined > MOST_UNDEFINED * sampler.replicates)
-    flat = usable & ~sparse & (ends[1] - ends[0] <= sample.rounding)
+    flat = usable & ~sparse & (np.ptp(ends.clip(*sample.bounds), axis=0) <= sample.rounding)
     unbounded = usable & ~sparse & ~flat & ~np.isfinite(ends).all(axis=0)
     holds = usable & ~sparse & ~unbounded
 

@@ -27,7 +27,8 @@ class _Builder:
     """Builds an interval's ends, and records their method in `estimates`.
 
     `value` and `error` are on the scale of the interval. `flat` marks where nothing varies, and
-    `heavy` the lower and upper ends that a heavy tail lies beyond.
+    `heavy` the lower and upper ends that a heavy tail lies beyond. `excess` is the variance over
+    that of normal data, where that is known.
     """
 
     estimates: Estimates
@@ -35,6 +36,7 @@ class _Builder:
     error: Array
     flat: Array
     heavy: Array
+    excess: Array | None
     influence: Influence
     spread: Spread
     bounds: tuple[float, float]
@@ -71,8 +73,9 @@ class _Builder:
         assert skew is not None
         skew = np.where(np.isfinite(skew) & ~self.flat, skew, 0)
         reach = tails.hall(skew, quantile)
-        if (np.abs(skew) * quantile + quantile**2 / self.spread.effective_units > _TAME).any():
-            reach = self._among_units(reach, skew, quantile)
+        is_wild = np.abs(skew) * quantile + quantile**2 / self.spread.effective_units > _TAME
+        if is_wild.any():
+            reach = np.where(is_wild, self._among_units(reach, skew, quantile), reach)
         # A few heavy units make the skew itself too uncertain to shorten either side.
         if unequal.any():
             reach = np.where(unequal, np.maximum(reach, quantile), reach)
@@ -116,11 +119,10 @@ class _Builder:
         method = _DELTA_METHODS[sum(map(math.isfinite, self.bounds))]
         quantile = self._tail_quantiles(method)
         error = np.sqrt(self.error**2 + self._unseen)
+        if self.excess is not None:
+            quantile = tails.with_unseen_errors(quantile, self.excess, self.spread, self.level)
         ends = formulas.within_bounds(self.value, error, quantile, self.bounds)
-        ends = self._unless_flat(ends, quantile)
-        if (bias := self.influence.possible_bias()) is None:
-            return ends
-        return formulas.outer_ends(ends, ends - bias)
+        return self._unless_flat(ends, quantile)
 
     def debiased(self) -> Array:
         """The bias depends on a shape that is only assumed, so it moves the lower end alone."""
@@ -169,14 +171,22 @@ def closed_form(metric: Definition, value: Array, influence: Influence, level: f
     spread, bounds, scale = influence.spread(), metric.bounds, metric.scale
     estimates, flat = _with_error(value, spread, bounds)
     error = estimates.std_error * spread.leverage.inflation
-    heavy = _heavy_sides(metric, estimates, influence, spread)
+    excess = None
+    if metric.normal_variance and influence.design.dependence.rows_are_units:
+        excess = spread.effective_units * spread.variance / metric.normal_variance(value)
+    heavy = _heavy_sides(excess, estimates, influence, spread)
     estimates.note(Remark.HEAVY_TAILS, heavy.any(axis=0))
-    builder = _Builder(estimates, value, error, flat, heavy, influence, spread, bounds, level)
+    builder = _Builder(
+        estimates, value, error, flat, heavy, excess, influence, spread, bounds, level
+    )
     if scale:
         builder.value, builder.error = scale.to(value), error * slopes_of(scale.to, [value])[0]
         builder.bounds = tuple(scale.to(np.array(bounds)).tolist())
     ends = _BUILDERS[metric.method](builder).clip(*builder.bounds)
-    lower, upper = scale.back(ends) if scale else ends
+    ends = scale.back(ends) if scale else ends
+    if (bias := influence.possible_bias()) is not None:
+        ends = formulas.outer_ends(ends, ends - bias).clip(*bounds)
+    lower, upper = ends
     if supposition := influence.with_unseen_rows():
         lower, upper = _allowing_for(supposition, metric, level, np.array([lower, upper]))
     set_ends(estimates, np.minimum(lower, value), np.maximum(upper, value), influence, spread)
@@ -240,15 +250,14 @@ def set_ends(
 
 
 def _heavy_sides(
-    metric: Definition, estimates: Estimates, influence: Influence, spread: Spread
+    excess: Array | None, estimates: Estimates, influence: Influence, spread: Spread
 ) -> Array:
     """A heavy tail shows as skew or, on both sides, as a variance far above that of normal data."""
     heavy, skew = np.zeros(formulas.SIDES.shape, bool), influence.tail_skew()
     if skew is not None:
         heavy = tails.heavy_sides(skew, spread.units)
-    if metric.normal_variance and influence.design.dependence.rows_are_units:
+    if excess is not None:
         rows = spread.effective_units
-        excess = rows * spread.variance / metric.normal_variance(estimates.value)
         by_chance, harmless = 1 + 12 / np.sqrt(rows), np.maximum(1.8, np.sqrt(rows) / 15)
         heavy = heavy | (excess > np.maximum(by_chance, harmless))  # both by simulation
     return np.asarray(heavy & (estimates.std_error > 0))

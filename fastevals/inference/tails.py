@@ -6,11 +6,14 @@
 import numpy as np
 
 from fastevals._types import Array
+from fastevals.design.dependence import Spread
 from fastevals.inference.formulas import SIDES, t_quantile
 
 _ERROR_RATE_IN_A_HEAVY_TAIL = 0.1
 # How much further out than any seen an unseen unit is supposed to lie.
 _FURTHER = 2
+# By simulation. Normal data often have an excess of the second over √n.
+_STRETCH_PER_EXCESS, _USUAL_EXCESS = 6, 2
 
 
 def heavy_sides(skew: Array, units: Array) -> Array:
@@ -28,6 +31,18 @@ def quantiles(level: float, degrees: Array, heavy: Array) -> Array:
     return np.where(
         heavy, t_quantile(1 - (1 - level) * _ERROR_RATE_IN_A_HEAVY_TAIL, degrees), usual
     )
+
+
+def with_unseen_errors(quantile: Array, excess: Array, spread: Spread, level: float) -> Array:
+    """For a measure of fit, whose variance is `excess` times that of normal data.
+
+    The rows that miss the largest errors show too good a fit, and only a mild excess. So the lower
+    end starts to move out early, up to twice as far.
+    """
+    root = np.sqrt(spread.effective_units)
+    stretch = 1 + _STRETCH_PER_EXCESS * (excess - 1 - _USUAL_EXCESS / root) / root
+    stretched = t_quantile(level, spread.degrees) * np.minimum(stretch, 2)
+    return np.where(SIDES < 0, np.fmax(quantile, stretched), quantile)
 
 
 def hall(skew: Array, quantile: Array) -> Array:

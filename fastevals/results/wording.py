@@ -79,8 +79,8 @@ _REMARKS = {
     ),
     Remark.CLIPPED: "{amount} of the rows gave their class no chance and were clipped",
     Remark.CERTAIN: (
-        "some probabilities are 0 or 1, and one such row that is wrong would cost 36, so the "
-        "interval may be too narrow; smooth them, or use brier"
+        "some probabilities are 0 or 1, and one such row that is wrong would cost 36, which only "
+        "the default interval of one model allows for; smooth them, or use brier"
     ),
     Remark.ABSENT_CLASSES: "leaves out {amount} of the classes, which no target has",
     Remark.ZEROED_CLASSES: "undefined for {amount} of the classes, which count as 0",

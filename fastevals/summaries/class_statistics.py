@@ -29,6 +29,7 @@ KishSize = Callable[["ClassStatistic"], Array]
 """Gives the effective size of a sum of cells: its square over the sum of its units' squares."""
 
 _DIFFERENCE_STEP = 1e-5
+_SMALL_COUNT = 9.5  # clear of the rounding of whole counts
 _ANY_TABLE = np.reshape([7.0, 2, 3, 11], (4, 1, 1, 1))
 
 
@@ -254,7 +255,7 @@ class Pooled(ClassStatistic):
 
     def bias(self, confusion: Confusion) -> Array | None:
         if not self.averages_classes:
-            return None
+            return self._bias_of_small_counts(confusion)
         return jackknife_bias(
             confusion.table,
             rows_by_entry(confusion),
@@ -262,6 +263,23 @@ class Pooled(ClassStatistic):
             lambda entries: self.terms(self._table(confusion, entries)),
             self.combine,
         )
+
+    def _bias_of_small_counts(self, confusion: Confusion) -> Array | None:
+        """Against the value of two classes with one more hit in any that has few.
+
+        A count that is low by chance also understates its own variance.
+        """
+        if self.of_rows or len(confusion.cells.classes.real) != 2:
+            return None
+        rows = rows_by_entry(confusion)
+        is_small = (rows > 0) & (rows < _SMALL_COUNT)
+        is_small[[FP, FN]] = False
+        if not is_small.any():
+            return None
+        table = confusion.table * np.where(is_small, 1 + 1 / rows, 1)
+        terms = self.terms(self._table(confusion, table))
+        smoothed = self.combine(*(term.sum(axis=1, keepdims=True) for term in terms))
+        return np.asarray(self.value(confusion) - smoothed)
 
     def slopes(self, confusion: Confusion) -> Array:
         outer = slopes_of(self.combine, self._sums(confusion))

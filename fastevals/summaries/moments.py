@@ -13,7 +13,7 @@ from fastevals._types import Array
 from fastevals.design.influence import Influence, by_group
 from fastevals.design.units import Units
 from fastevals.kernels.means.moments import Product
-from fastevals.kernels.means.terms import Term
+from fastevals.kernels.means.terms import EPSILON, Term
 from fastevals.kernels.resampling.draws import Draws
 from fastevals.kernels.resampling.sums import resampled_unit_sums
 from fastevals.runtime.memory import empty
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 # A feature's constants: its parameter or the centre of its column, the predictions' centre, and
 # the pivot that is taken off its values.
 FIRST_CENTRE, PREDICTION_CENTRE, PIVOT = range(3)
+_UNSEEN_MISTAKES = 3  # rows that have none rule out a rate above about 3 / n
 
 
 class _SummedOnDemand(dict[Product, Array]):
@@ -87,7 +88,16 @@ class Moments(Summary["OfMeans"]):
         return self.sums.value(statistic)
 
     def influence(self, statistic: "OfMeans") -> Influence:
-        return MeansInfluence(self.sums, statistic, self._times_units)
+        return MeansInfluence(
+            self.sums, statistic, self._times_units, partial(self._bias, statistic)
+        )
+
+    def _bias(self, statistic: "OfMeans") -> Array | None:
+        """Rows that are certain and all right do not show what a wrong one adds to the log loss."""
+        if Feature(Term.LOG_LOSS) not in statistic.features or not self.certain.any():
+            return None
+        wrong = np.minimum(self.certain, _UNSEEN_MISTAKES) * (self.clipped == 0)
+        return by_group(np.log(EPSILON) * wrong / self.design.rows_per_group)
 
     def _times_units(self, gradient: Gradient) -> Array | None:
         units, x = self.design.units, self.unit_vectors

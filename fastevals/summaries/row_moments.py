@@ -1,7 +1,8 @@
 """Moments made from rows, in one pass."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -96,7 +97,7 @@ class RowMoments(Moments):
     def influence(self, statistic: "OfMeans") -> Influence:
         if not self.design.dependence.rows_are_units:
             return super().influence(statistic)
-        return _RowInfluence(self.sums, statistic, self._terms)
+        return _RowInfluence(self.sums, statistic, self._terms, partial(self._bias, statistic))
 
     def is_swamped(self, statistic: "OfMeans") -> bool:
         if statistic.formula is not np.positive or statistic.is_proportion:
@@ -161,8 +162,10 @@ def _sum_rows(terms: TermColumns, design: Design, pairs: list[Product]) -> dict[
 class _RowInfluence(MeansInfluence):
     """That of independent rows, which are at hand."""
 
-    def __init__(self, sums: Sums, statistic: "OfMeans", terms: TermColumns) -> None:
-        super().__init__(sums, statistic)
+    def __init__(
+        self, sums: Sums, statistic: "OfMeans", terms: TermColumns, bias: Callable[[], Array | None]
+    ) -> None:
+        super().__init__(sums, statistic, bias=bias)
         self._terms = terms
 
     @lazy

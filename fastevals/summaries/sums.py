@@ -114,9 +114,11 @@ class MeansInfluence(Influence):
         sums: Sums,
         statistic: "OfMeans",
         times_units: Callable[[Gradient], Array | None] = lambda gradient: None,
+        bias: Callable[[], Array | None] = lambda: None,
     ) -> None:
         super().__init__(sums.design)
         self._sums, self._statistic, self._times_units = sums, statistic, times_units
+        self._bias = bias
 
     @lazy
     def _gradient(self) -> Gradient:
@@ -154,6 +156,9 @@ class MeansInfluence(Influence):
     def leverage(self) -> Leverage:
         products = self._sums.products
         return Leverage.of(WeightSums(*(products[(0,) * power] for power in (1, 2, 3, 0))))
+
+    def possible_bias(self) -> Array | None:
+        return self._bias()
 
     def tail_skew(self) -> Array | None:
         if self._statistic.is_proportion:  # whose interval allows for its skew

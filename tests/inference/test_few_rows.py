@@ -141,7 +141,7 @@ def test_a_sample_size_is_as_unsure_as_the_skew_of_the_loss_implies(sigma, noted
     needed = fe.sample_size(y_true=np.zeros(500), y_pred=loss, metrics="mae", margin=0.001)
     (row,) = needed.to_arrow().to_pylist()
     factor = np.exp(stats.norm.ppf(0.975) * np.sqrt(2 / 499 + 2 * stats.skew(loss) ** 2 / 500))
-    ends = np.ceil([row["rows"] / factor, row["rows"] * factor])
+    ends = np.ceil([row["rows"] / factor, row["rows"] * factor * max(factor / 1.5, 1) ** 2])
     assert_close([row["rows_lower"], row["rows_upper"]], ends)
     assert ("rows_upper" in row["note"]) == noted
 
@@ -152,4 +152,4 @@ def test_a_sample_size_against_a_baseline_reads_the_kurtosis_of_the_difference()
     keywords = {"metrics": "mae", "baseline": "old", "margin": 0.001, "task": "regression"}
     (row,) = fe.sample_size(y_true=np.zeros(500), y_pred=models, **keywords).to_arrow().to_pylist()
     factor = np.exp(stats.norm.ppf(0.975) * np.sqrt(stats.kurtosis(gaps, fisher=False) / 500))
-    assert_close(row["rows_upper"], np.ceil(row["rows"] * factor))
+    assert_close(row["rows_upper"], np.ceil(row["rows"] * factor**3 / 1.5**2))
