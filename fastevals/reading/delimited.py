@@ -54,13 +54,17 @@ class Delimited(TextFormat):
             yield piece
         if self.dialect.escape != QUOTE and not self._has_lost_no_rows:
             if end < self._lines(file):
-                require_no_swallowed_rows(self._whole_rows(file), self.separator, positions)
+                blocks = () if self.dialect.escape else self._blocks(file)
+                require_no_swallowed_rows(self._whole_rows(file), blocks, self.separator, positions)
             self._has_lost_no_rows = True
+
+    def _blocks(self, file: pa.NativeFile) -> Iterator[bytes]:
+        return iter(partial(self._stream(file).read, HEAD_BYTES), b"")
 
     def _lines(self, file: pa.NativeFile) -> int:
         """Those that are not empty. If there are as many rows, then no quote has joined any."""
-        stream, lines, last_byte = self._stream(file), 0, b"\n"
-        while block := stream.read(HEAD_BYTES):
+        lines, last_byte = 0, b"\n"
+        for block in self._blocks(file):
             codes, last_byte = np.frombuffer(last_byte + block, np.uint8), block[-1:]
             is_break = (codes == ord("\n")) | (codes == ord("\r"))
             lines += int(np.count_nonzero(is_break[:-1] > is_break[1:]))

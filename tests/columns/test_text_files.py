@@ -305,6 +305,18 @@ def test_stray_quotes_swallow_no_rows_of_labels_that_are_nowhere_else(saved):
         counts(saved('y,p,note\na,a,"so\n' + "b,c,bad\n" * 9 + 'b,c,5"\n'))
 
 
+@pytest.mark.parametrize("block", [1, 7, 2**20])
+@pytest.mark.parametrize("later", ['c,d,"x', 'c,d,"one, two"', "c,d,x"])
+def test_a_stray_quote_among_cells_of_several_lines_swallows_no_row(
+    saved, monkeypatch, block, later
+):
+    monkeypatch.setattr("fastevals.reading.delimited.HEAD_BYTES", block)
+    start = "y,p,note\n" + 'a,a,"two ""fine""\nlines"\n' * 3
+    assert counts(saved(start)) == {("a", "a"): 3}
+    with pytest.raises(fe.InputError, match="quote"):
+        counts(saved(f'{start}a,b,"so\n{later}'))
+
+
 def test_a_stray_quote_in_the_header_swallows_no_rows(saved):
     with pytest.raises(fe.InputError, match="quote"):
         counts(saved('y,p,"note\n1,1,a\n0,1,b"\n1,1,c\n'))
@@ -314,7 +326,7 @@ def test_a_stray_quote_in_the_header_swallows_no_rows(saved):
 @pytest.mark.parametrize(
     "notes",
     [
-        ['"two\nlines"', '"well,\nyes, you, there\n\nand, so, on"', '"say ""hi""\r\nnow" '],
+        ['"two\nlines"', '"well,\nyes, you, there\n\nand, so, on"', '"say ""hi""\r\nnow"'],
         ['5" nail', '"Good" she said', '"never closed, but last'],
         [r'"C:\dir\"', r'"a \""b\"", c"', "plain"],
     ],
