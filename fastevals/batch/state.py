@@ -10,6 +10,7 @@ import pyarrow as pa
 from fastevals._errors import InputError, listing
 from fastevals.batch.by_unit import ROW_BUCKETS, ByUnit, Summaries
 from fastevals.batch.distributions import Distributions
+from fastevals.batch.roles import Role
 from fastevals.batch.seen import Seen
 from fastevals.batch.segments import Segments
 from fastevals.batch.settings import Settings
@@ -45,7 +46,7 @@ class Contents:
         """With its replicates and its buckets of rows renumbered, for a merge to sort."""
         generator, by_unit = np.random.default_rng(seed), self.by_unit
         order = generator.permutation(settings.retention.replicates)
-        summaries = {
+        summaries: dict[Role, Any] = {
             role: replace(each, replicates={p: s[:, order] for p, s in each.replicates.items()})
             if isinstance(each, MergedMoments)
             else each

@@ -49,7 +49,7 @@ def protect_files(arguments: Mapping[str, Any], writes_state: bool, may_update: 
 def _holds_data(file: Path) -> bool:
     """Whether it is a table of some rows that no command wrote. A .txt may be a printed result."""
     with suppress(InputError):
-        table = Files([str(file)], [], "latin-1")  # which reads any bytes
+        table = Files([str(file)], [], {"encoding": "latin-1"})  # which reads any bytes
         is_result = any(columns <= set(table.names) for columns in _COLUMNS_OF_RESULTS)
         return not is_result and file.suffix.lower() != ".txt" and table.longer_than(0)
     return False

@@ -209,9 +209,11 @@ def _changes(
 
 
 def _layout_by_day(layout: Layout) -> Layout | None:
-    """None if the user named the units, or if no period has days enough."""
-    days = layout.by_day() if layout.periods.design.dependence.rows_are_units else None
-    return days if days and days.periods.design.units.per_group.max() >= LEAST_DAYS else None
+    """None if the user named the units, or if no period or reference has days enough."""
+    if not layout.periods.design.dependence.rows_are_units or not (days := layout.by_day()):
+        return None
+    most = max(side.design.units.per_group.max() for side in (days.periods, days.reference))
+    return days if most >= LEAST_DAYS else None
 
 
 def _sides(

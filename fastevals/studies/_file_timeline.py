@@ -163,8 +163,9 @@ class FileTimeline(Timeline):
         self, census: Census, metrics: list[Definition] | None, request: Request
     ) -> tuple[StreamedEvidence, Layout]:
         def by_day() -> Layout | None:
-            if self.files.most_days < LEAST_DAYS:  # which spares the passes
-                return None
+            most_days, is_against_first = self.files.most_days, not (self.outside or self._span)
+            if not most_days or (is_against_first and most_days < LEAST_DAYS):
+                return None  # which spares the passes
             return self._laid_out(census, metrics, request, by_day=True)[1]
 
         evidence, layout = self._laid_out(census, metrics, request, by_day=False)

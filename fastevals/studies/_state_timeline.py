@@ -139,8 +139,7 @@ class StateTimeline(Timeline):
         if not (unit := finer_unit(self._every)):
             return None
         contents, are_short = evidence.contents, is_made_of(unit, self._stored_every)
-        if not (days := contents.by_period if are_short else contents.by_calendar):
-            return None
+        days = contents.by_period if are_short else contents.by_calendar or contents.by_period
         *keys, since_start = days.segments.keys
         steps = since_start.to_numpy().astype(f"m8[{CALENDAR_UNITS[unit]}]")
         starts = unit_starts(self._starts_of(days.segments) + steps, unit)

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 import fastevals as fe
 from fastevals.batch import accumulator, buffer, tree
+from fastevals.columns.matrix import Entry
 from tests.batch.cases import DESIGNS, MODELS, NEVER_TRUE, table
 from tests.batch.test_merging import without_advice
 from tests.samples import assert_same
@@ -232,7 +233,7 @@ def test_polars_text_waits_too(kind, summarised):
     frame = pl.DataFrame(CLASSES, schema=dict.fromkeys(CLASSES, kind))
     total = fed(*[frame.to_dict()] * 3)
     assert len(summarised) == 1
-    assert_same(fe.evaluate(total), fe.evaluate(**CLASSES, count=[3] * 4))
+    assert_same(fe.evaluate(total), fe.evaluate(**frame.to_dict(), count=[3] * 4))
 
 
 def test_models_may_share_a_name_across_keywords_and_change_order():
@@ -323,3 +324,25 @@ def test_a_bad_row_of_a_file_is_named_after_small_updates(tmp_path):
     with pytest.raises(fe.InputError, match=r"b\.parquet, first nan at row 2"):
         total.update(tmp_path)
     assert total.rows == 8
+
+
+@pytest.mark.parametrize("keyword", ["y_logits", "y_proba"])
+def test_a_matrix_of_many_classes_is_never_cut_into_columns(keyword, monkeypatch):
+    random = np.random.default_rng(0)
+    logits, y = random.normal(size=(20, 1100)), random.integers(1100, size=20)
+    chances = np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
+    matrix = logits if keyword == "y_logits" else chances
+    total = fe.Accumulator(metrics="log_loss", labels=range(1100))
+    monkeypatch.delattr(Entry, "values")
+    for half in (slice(10), slice(10, 20)):
+        total.update(y_true=y[half], **{keyword: matrix[half]})
+    expected = -np.log(chances[np.arange(20), y]).mean()
+    assert fe.evaluate(total)["log_loss"].value == pytest.approx(expected)
+
+
+def test_refusals_name_their_cause(tmp_path):
+    fed(GOOD).save(tmp_path / "state.arrow")
+    with pytest.raises(fe.InputError, match="threshold cannot be set here"):
+        fe.evaluate(tmp_path / "state.arrow", threshold=0.3)
+    with pytest.raises(fe.InputError, match="need the rows in memory"):
+        fe.Accumulator(y_true="y", y_pred="p", metrics="subset_accuracy")

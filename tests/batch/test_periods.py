@@ -1,11 +1,15 @@
 """Drift from states that keep periods, and the gate on its result."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import fastevals as fe
+from tests.batch import write_calendar
 from tests.batch.cases import table
+from tests.batch.write_version_2 import WRITTEN
 from tests.checks import assert_close
 from tests.samples import assert_same, numbers
 
@@ -144,3 +148,27 @@ def test_the_gate_holds_changes_and_picks_rows():
 def test_a_metrics_own_brackets_are_not_a_pick():
     odd = fe.metrics.mean_of("loss[a=b]", lambda outcome: outcome)
     assert fe.evaluate(outcome=np.arange(9), metrics=odd).check("loss[a=b] <= 99")
+
+
+def test_a_file_with_days_and_zones_opens_whole():
+    """Never rewrite this file."""
+    span = ("2023-12-31T15:00Z", "2024-01-07T14:59Z")
+    expected = fe.drift(write_calendar.rows_of_weeks(), **write_calendar.KEYWORDS, reference=span)
+    periods = fe.drift(write_calendar.PATH, every="week", reference=span)
+    assert_same(periods, expected, 1e-6, undefined=UNTESTED)
+    assert all(row.method.startswith("clustered") for row in periods if row.model == "p")
+
+
+def test_a_file_without_them_keeps_its_rows_as_units_beside_later_days(tmp_path):
+    old = fe.Accumulator.load(Path(__file__).with_name("version_2") / "periods.arrow")
+    keywords, rows = WRITTEN["periods"], write_calendar.rows_of_weeks()
+    later = fe.Accumulator(**keywords)
+    later.update(
+        {"y": rows["y"], "p": rows["p"], "date": (46 + np.arange(840) % 21).astype("M8[D]")}
+    )
+    old.merge(later).save(tmp_path / "both.arrow")
+    alone, both = (fe.drift(each, every="week") for each in (old, tmp_path / "both.arrow"))
+    assert_close(numbers(both)[: len(alone)], numbers(alone))
+    assert list(both)[-2].method.startswith("clustered")
+    with pytest.raises(fe.InputError, match="without a zone"):
+        fe.drift(old, every="week", reference=("1970-01-05T00:00Z", None))

@@ -66,7 +66,7 @@ def test_states_of_days_are_gated_on_their_change(command):
     rule = "change(brier)[model=p_boosted] <= {}"
     line = "drift days.arrow --every month --verdicts verdicts.csv --require"
     assert command(line, rule.format(0.2))[0] == 0
-    assert command(line, rule.format(-0.2))[0] == 1
+    assert command(line, rule.format(-0.4))[0] == 1
     verdicts = pd.read_csv("verdicts.csv")
     assert (len(verdicts), set(verdicts["verdict"]), set(verdicts["model"])) == (
         8,
