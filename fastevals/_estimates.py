@@ -116,6 +116,14 @@ class Unit(Enum):
     CROSSED_CLUSTER = auto()
 
 
+class Likeness(IntEnum):
+    """What clusters that were taken to be independent have proved to share."""
+
+    NONE = 0
+    NEAR_DATES = auto()
+    EITHER_COLUMN = auto()
+
+
 class Verdict(StrEnum):
     """The values of a table's column `verdict`, which are public."""
 
@@ -164,7 +172,7 @@ _BLANKS = {
     "method": Method.NONE,
     "degrees": np.inf,
     "poisson": False,
-    "serial": False,
+    "likeness": Likeness.NONE,
 }
 
 
@@ -173,7 +181,7 @@ class Estimates:
     """`method` holds codes of Method, and `degrees` those of freedom of each interval's quantile.
 
     They are infinite for a normal quantile. `poisson` marks bootstraps by Poisson weights, and
-    `serial` the intervals that were widened because near dates proved alike.
+    `likeness` has the codes of what each interval was widened for.
     """
 
     value: Array
@@ -183,7 +191,7 @@ class Estimates:
     method: Array
     degrees: Array
     poisson: Array
-    serial: Array
+    likeness: Array
     unit: Unit = Unit.ROW
     notes: dict[Remark, Array] = field(default_factory=dict)
     resampling: Resampling | None = None
@@ -193,8 +201,8 @@ class Estimates:
     def without_interval(cls, value: Array, unit: Unit = Unit.ROW) -> "Estimates":
         std_error, lower, upper = np.full((3, *value.shape), np.nan)
         method = np.zeros(value.shape, np.uint8)
-        degrees, nowhere = np.array(np.inf), np.array(False)
-        return cls(value, std_error, lower, upper, method, degrees, nowhere, nowhere, unit)
+        degrees, poisson, likeness = np.array(np.inf), np.array(False), np.array(Likeness.NONE)
+        return cls(value, std_error, lower, upper, method, degrees, poisson, likeness, unit)
 
     @classmethod
     def gathered(
@@ -247,7 +255,7 @@ class Estimates:
 
     def fall_back(self, where: Array, substitute: "Estimates") -> None:
         """Take the substitute's interval, with its notes, in some places."""
-        for column in ("std_error", "lower", "upper", "method", "degrees", "serial"):
+        for column in ("std_error", "lower", "upper", "method", "degrees", "likeness"):
             columns = getattr(substitute, column), getattr(self, column)
             setattr(self, column, np.where(where, *columns))
         self.note_all(substitute.notes, where)

@@ -79,7 +79,6 @@ SCENARIOS = [
         "Independent rows, by month",
         partial(judged, partial(MONTHS, alike=False), "month"),
         ordinary=True,
-        notes_by_chance=2,
     ),
     Scenario(
         "Independent rows, by week",

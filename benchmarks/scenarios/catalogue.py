@@ -8,9 +8,12 @@ FAMILIES = {
         "unequal",
         "crossed",
         "serial",
+        "calendar_units",
         "many_looks",
         "order_statistics",
         "few_rows",
+        "small_samples",
+        "tails",
         "shapes",
         "picking",
     ]

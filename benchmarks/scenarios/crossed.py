@@ -88,8 +88,8 @@ def days_in_weeks(trials):
 COMPARE = {"verb": fe.compare, "measured": COMPARED}
 BOOTSTRAP = {"interval": fe.Bootstrap(500), "measured": MEASURED[:1]}
 SCENARIOS = [
-    Scenario("Days within weeks, `cluster=[week, day]`", days_in_weeks, None, True),
-    Scenario("60 days x 35 routes, `fe.Crossed`", days_by_routes, 96),
+    Scenario("Days within weeks, `cluster=[week, day]`", days_in_weeks, ordinary=True),
+    Scenario("60 days x 35 routes, `fe.Crossed`", days_by_routes),
     Scenario("Days x routes, `compare`", partial(days_by_routes, **COMPARE)),
     Scenario("Days x routes, bootstrap", partial(days_by_routes, **BOOTSTRAP)),
     Scenario(
@@ -98,8 +98,6 @@ SCENARIOS = [
     Scenario("Days x routes, steady `drift`", steady_halves),
     Scenario("Days x routes that do not matter", partial(days_by_routes, related=False)),
     Scenario(
-        "Days x routes, `cluster=[day, route]`",
-        partial(days_by_routes, cluster=["day", "route"]),
-        None,
+        "Days x routes, `cluster=[day, route]`", partial(days_by_routes, cluster=["day", "route"])
     ),
 ]

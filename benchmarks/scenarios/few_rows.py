@@ -6,7 +6,6 @@ from operator import itemgetter
 import numpy as np
 
 import fastevals as fe
-from benchmarks.populations import draw
 from benchmarks.scenarios.trials import Scenario, flights, outcome, outcomes, taken
 from benchmarks.scenarios.unequal import BY_RANK
 
@@ -103,15 +102,6 @@ def macro_averages(classes, size, trials):
     return judged(long_tail(classes), rows, keywords)
 
 
-def pearson(setting, size, trials):
-    columns = draw("numbers", setting, 1, 1_000_000, np.random.default_rng(1))
-    population = {"truth": columns["y_true"], "prediction": columns["y_pred"]["m0"]}
-    rows = np.random.default_rng(0).integers(1_000_000, size=(trials, size))
-    return judged(
-        population, rows, {"y_true": "truth", "y_pred": "prediction", "metrics": "pearson"}
-    )
-
-
 def sizes(keywords, trials):
     rows, _, _ = any_rows(1000, trials)
     needed = partial(fe.sample_size, **keywords, margin=0.001, progress=False)
@@ -153,49 +143,43 @@ PAIRED = SHARES | {"y_score": ["p_logistic", "p_boosted"], "baseline": "p_logist
 DECISIONS = ["precision", "f1", "mcc"]
 logistic = itemgetter("p_logistic")
 SCENARIOS = [
-    Scenario("Bands, n = 1,000", partial(bands, partial(any_rows, 1000)), None, True),
+    Scenario("Bands, n = 1,000", partial(bands, partial(any_rows, 1000)), ordinary=True),
     Scenario("Bands, 2.5% positives, n = 1,000", partial(bands, partial(rare_positives, 1000))),
     Scenario("Bands, 50 days with sizes 1/rank", partial(bands, unequal_days)),
     Scenario("Bands, negatives kept 1 in 50", partial(bands, few_negatives)),
     Scenario(
         "Scores of independent rows, n = 500",
         partial(of_scores, ["average_precision", "log_loss"], partial(any_rows, 500)),
-        None,
-        True,
+        ordinary=True,
     ),
     Scenario("2.5% positives, n = 500", partial(precision, partial(rare_positives, 500))),
     Scenario("Precision with negatives kept 1 in 50", partial(precision, few_negatives)),
-    Scenario("5 classes, n = 500", partial(macro_averages, 5, 500), None, True),
+    Scenario("5 classes, n = 500", partial(macro_averages, 5, 500), ordinary=True),
     Scenario("100 classes of sizes 1/rank^1.2, n = 6,000", partial(macro_averages, 100, 6000)),
     Scenario("300 classes of sizes 1/rank^1.2, n = 18,000", partial(macro_averages, 300, 18000)),
     Scenario(
         "4% of probabilities are 0, n = 500",
         partial(of_scores, ["log_loss"], partial(any_rows, 500), scores=some_zeros),
-        None,
     ),
     Scenario(
         "`compare`, n = 2,000",
         partial(compared, [*DECISIONS, "roc_auc"], 2000, logistic),
-        None,
-        True,
+        ordinary=True,
     ),
-    Scenario("`compare` AUC, n = 200", partial(compared, ["roc_auc"], 200, logistic), None, True),
+    Scenario(
+        "`compare` AUC, n = 200", partial(compared, ["roc_auc"], 200, logistic), ordinary=True
+    ),
     Scenario("`compare`, n = 200", partial(compared, DECISIONS, 200, logistic)),
     Scenario("`compare` with scores 5% lower, n = 200", partial(compared, DECISIONS, 200, nudged)),
     Scenario(
         "`compare`, 1% of scores differ, n = 1,000",
         partial(compared, ["roc_auc"], 1000, partial(partly_shuffled, 0.01)),
-        None,
     ),
     Scenario(
         "`compare`, 5% of scores differ, n = 1,000",
         partial(compared, ["roc_auc"], 1000, partial(partly_shuffled, 0.05)),
-        None,
     ),
-    Scenario("Normal errors, n = 200", partial(pearson, "balanced", 200), None, True),
-    Scenario("Lognormal errors, n = 200", partial(pearson, "heavy tails", 200), None),
-    Scenario("Lognormal errors, n = 2,000", partial(pearson, "heavy tails", 2000), None),
     Scenario("`sample_size` for scores, pilot of 1,000", partial(sizes, SHARES)),
-    Scenario("`sample_size` against a baseline", partial(sizes, PAIRED), None),
-    Scenario("`sample_size` for delays, pilot of 1,000", partial(sizes, DELAYS), None),
+    Scenario("`sample_size` against a baseline", partial(sizes, PAIRED)),
+    Scenario("`sample_size` for delays, pilot of 1,000", partial(sizes, DELAYS)),
 ]

@@ -138,7 +138,7 @@ SCENARIOS = [
     Scenario("Corrected t, 10 folds, lines", partial(over_folds, line, 1, 10, None)),
     Scenario("Corrected t, 10 folds, 1-NN", partial(over_folds, nearest_neighbour, 1, 10, None)),
     Scenario("Corrected t, 5 x 5 folds, 1-NN", partial(over_folds, nearest_neighbour, 5, 5, None)),
-    Scenario("Plain t, 5 x 5 folds", partial(over_folds, line, 5, 5, "t"), None),
-    Scenario("Wilcoxon, 5 x 5 folds", partial(over_folds, line, 5, 5, "wilcoxon"), None),
+    Scenario("Plain t, 5 x 5 folds", partial(over_folds, line, 5, 5, "t"), 72),
+    Scenario("Wilcoxon, 5 x 5 folds", partial(over_folds, line, 5, 5, "wilcoxon"), 68),
     Scenario("Welch, 5 runs", over_runs),
 ]

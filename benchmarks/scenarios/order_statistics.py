@@ -35,13 +35,15 @@ def tied_errors(size, trials):
 
 
 SCENARIOS = [
-    Scenario("KS and median, n = 1,000", partial(lognormal_weights, 0, 1000, **BOTH), 93, True),
+    Scenario(
+        "KS and median, n = 1,000", partial(lognormal_weights, 0, 1000, **BOTH), ordinary=True
+    ),
     Scenario("KS and median, n = 100", partial(lognormal_weights, 0, 100, **BOTH)),
-    Scenario("KS and median, 50 equal days", partial(days_of, [40] * 50, **BOTH), 93, True),
+    Scenario("KS and median, 50 equal days", partial(days_of, [40] * 50, **BOTH), ordinary=True),
     Scenario("KS and median, days with sizes 1/rank", partial(days_of, BY_RANK, **BOTH)),
     Scenario("KS and median, weights with σ = 1", partial(lognormal_weights, 1, 2000, **BOTH)),
     Scenario("KS and median, weights with σ = 2", partial(lognormal_weights, 2, 500, **BOTH), 92),
     Scenario("KS of a useless score, n = 1,000", partial(useless_score, 1000, 1)),
     Scenario("KS of a useless score, 50 days", partial(useless_score, 50, 40)),
-    Scenario("Median of errors in whole minutes", partial(tied_errors, 500), 93, True),
+    Scenario("Median of errors in whole minutes", partial(tied_errors, 500), ordinary=True),
 ]

@@ -3,6 +3,7 @@
 from functools import cache, partial
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit
 
 import fastevals as fe
@@ -43,6 +44,15 @@ def winners_interval(trials):
         outcomes[metric] = outcome(
             lower.astype(float), upper.astype(float), np.array([truth[m] for m in models]), notes
         )
+    return outcomes
+
+
+def all_intervals(trials):
+    outcomes = {}
+    for metric, truth, boards in like_models(trials):
+        table = pd.concat(boards)
+        missed = ~table["model"].map(truth).between(table["lower"], table["upper"])
+        outcomes[metric] = without(missed.groupby(table["by"]).any().to_numpy())
     return outcomes
 
 
@@ -88,6 +98,7 @@ def spoilt_slice(trials, size=10_000):
 
 SCENARIOS = [
     Scenario("The winner of 50 like models: its interval", winners_interval, 95),
+    Scenario("All 50 intervals at once", all_intervals),
     Scenario("The truly best of them is tied for best", best_is_tied, 95),
     Scenario("Chance slices of scores, 3 columns", partial(chance_slices, _OF_SCORES, 1), 95),
     Scenario("Chance slices of numbers, 3 columns", partial(chance_slices, _OF_NUMBERS, 1), 95),

@@ -72,12 +72,10 @@ SCENARIOS = [
     Scenario(
         "60 independent days, `cluster=date`",
         partial(judged, UNRELATED, serial=False),
-        None,
         ordinary=True,
-        notes_by_chance=5,
     ),
     Scenario("60 independent days, `fe.Serial`", partial(judged, UNRELATED)),
-    Scenario("60 AR(1) days, `cluster=date`", partial(judged, ALIKE, serial=False), None),
+    Scenario("60 AR(1) days, `cluster=date`", partial(judged, ALIKE, serial=False), 92),
     Scenario("60 AR(1) days, `fe.Serial`", partial(judged, ALIKE), 92),
     Scenario(
         "AR(1) days, `compare`", partial(judged, ALIKE, verb=fe.compare, measured=COMPARED), 92
@@ -88,11 +86,11 @@ SCENARIOS = [
         "The same, with a reference that ends inside a month",
         partial(without_false_alarms, reference=("2013-01-01", "2013-02-20")),
     ),
+    # No interval covers seasons that the rows do not span.
     Scenario(
         "60 real days in a row, `cluster=date`",
         partial(judged, consecutive, serial=False),
-        None,
-        seasonal=True,
+        60,
     ),
-    Scenario("60 real days in a row, `fe.Serial`", partial(judged, consecutive), 66, seasonal=True),
+    Scenario("60 real days in a row, `fe.Serial`", partial(judged, consecutive), 60),
 ]

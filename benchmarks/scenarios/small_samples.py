@@ -50,24 +50,23 @@ def scenario(title, rows_of, metrics, size, **goal):
 
 SCORES = ("precision_top(0.1)", "calibration_slope")
 AGREEMENT, FIT = ("mcc", "kappa"), ("pearson", "r2", "explained_variance")
-ORDINARY = {"aim": None, "ordinary": True}
 SCENARIOS = [
-    scenario("Balanced scores", simulated("scores", "balanced"), SCORES, 200, **ORDINARY),
+    scenario("Balanced scores", simulated("scores", "balanced"), SCORES, 200, ordinary=True),
     scenario("Balanced scores", simulated("scores", "balanced"), SCORES, 30),
     scenario("Tied scores", simulated("scores", "tied"), SCORES, 30),
     scenario("Weighted scores", simulated("scores", "weighted"), SCORES, 30),
     scenario("Scores, 5% positives", simulated("scores", "rare class"), SCORES, 30),
     scenario("Overconfident scores", simulated("scores", "heavy tails"), SCORES, 30),
-    scenario("Balanced classes", simulated("binary", "balanced"), AGREEMENT, 30, **ORDINARY),
-    scenario("Balanced classes", simulated("binary", "balanced"), AGREEMENT, 200, **ORDINARY),
+    scenario("Balanced classes", simulated("binary", "balanced"), AGREEMENT, 30, ordinary=True),
+    scenario("Balanced classes", simulated("binary", "balanced"), AGREEMENT, 200, ordinary=True),
     scenario("5% positives", simulated("binary", "rare class"), AGREEMENT, 200),
     scenario("1% positives, half found", partial(decisions, 0.01, 0.5, 0.1), AGREEMENT, 1000),
     scenario("20% positives, a tenth found", partial(decisions, 0.2, 0.1, 0.02), AGREEMENT, 200),
     scenario("Votes of 100 trees", partial(votes, 100), ("log_loss",), 500),
     scenario("Votes of 100 trees", partial(votes, 100), ("log_loss",), 2000),
     scenario("Votes of 10 trees", partial(votes, 10), ("log_loss",), 100),
-    scenario("Normal errors", simulated("numbers", "balanced"), FIT, 30, **ORDINARY),
-    scenario("Normal errors", simulated("numbers", "balanced"), FIT, 200, **ORDINARY),
+    scenario("Normal errors", simulated("numbers", "balanced"), FIT, 30, ordinary=True),
+    scenario("Normal errors", simulated("numbers", "balanced"), FIT, 200, ordinary=True),
     scenario("Lognormal errors", simulated("numbers", "heavy tails"), FIT, 200),
     scenario("Lognormal errors", simulated("numbers", "heavy tails"), FIT, 2000),
 ]

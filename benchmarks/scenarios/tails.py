@@ -59,7 +59,9 @@ def recall_beside_heavy_negatives(trials):
 DRAWN = {"interval": fe.Bootstrap(1000)}
 BY_RANK = np.rint(400 / np.arange(1, 51)).astype(int)
 SCENARIOS = [
-    Scenario("Normal errors, n = 200", partial(of_rows, "normal", 200, "mse"), ordinary=True),
+    Scenario(
+        "MSE of normal errors, n = 200", partial(of_rows, "normal", 200, "mse"), ordinary=True
+    ),
     Scenario("Normal outcomes, n = 10", partial(of_rows, "normal", 10, "mean"), ordinary=True),
     Scenario(
         "Bootstrap of 50 equal clusters", partial(of_clusters, [10] * 50, **DRAWN), ordinary=True

@@ -1,15 +1,14 @@
 """What a scenario is, and how its trials are judged."""
 
+import json
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 import fastevals as fe
-
-MOST_SILENT_MISSES = 8  # percent
-SHORTFALL = 2  # points below the aim
 
 
 class Outcome(NamedTuple):
@@ -22,19 +21,24 @@ class Outcome(NamedTuple):
 
 
 class Scenario(NamedTuple):
-    """`run(trials)` gives an Outcome for each metric. `aim` is the coverage to reach, if any.
+    """`run(trials)` gives an Outcome for each metric. `aim` is the coverage to reach.
 
-    An `ordinary` scenario must stay about as narrow as it was, and carry no new note, but for the
-    percentage `notes_by_chance` that a test at that level gives by design. In a `seasonal` one
-    the truth takes in seasons that the rows do not span, so misses without a note must remain.
+    An `ordinary` scenario needs no remedy, so its intervals must keep their widths in widths.json.
     """
 
     title: str
     run: Callable[[int], dict[str, Outcome]]
-    aim: float | None = 93
+    aim: float = 92
     ordinary: bool = False
-    notes_by_chance: float = 0
-    seasonal: bool = False
+
+    def widening(self, metric, outcome):
+        """Beside an ordinary scenario's intervals with no remedy."""
+        return outcome.width / _plain_widths()[self.title][metric]
+
+
+@cache
+def _plain_widths():
+    return json.loads(Path(__file__).with_name("widths.json").read_text("utf-8"))
 
 
 def outcome(lower, upper, truth, notes):

@@ -55,9 +55,9 @@ BY_RANK = np.rint(2000 / np.arange(1, 51) / np.sum(1 / np.arange(1, 51))).astype
 ONE_LARGE = [600] + [14] * 99
 COMPARE = {"verb": fe.compare, "measured": COMPARED}
 SCENARIOS = [
-    Scenario("Independent rows, n = 500", partial(lognormal_weights, 0, 500), None, True),
-    Scenario("50 equal days, n = 2,000", partial(days_of, [40] * 50), None, True),
-    Scenario("Weights lognormal with σ = 0.5", partial(lognormal_weights, 0.5, 500), None, True),
+    Scenario("Independent rows, n = 500", partial(lognormal_weights, 0, 500), ordinary=True),
+    Scenario("50 equal days, n = 2,000", partial(days_of, [40] * 50), ordinary=True),
+    Scenario("Weights lognormal with σ = 0.5", partial(lognormal_weights, 0.5, 500), ordinary=True),
     Scenario("50 days with sizes 1/rank", partial(days_of, BY_RANK), 92),
     Scenario("Sizes 1/rank, `compare`", partial(days_of, BY_RANK, **COMPARE), 92),
     Scenario("One of 100 days holds 30%", partial(days_of, ONE_LARGE), 94),

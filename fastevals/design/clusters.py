@@ -15,6 +15,9 @@ from fastevals.design.units import Units
 from fastevals.kernels.coding.codes import compact, joined, take
 
 FEW_CLUSTERS = 30
+# Limits on looking for a likeness between clusters. Fewer would leave too few degrees of freedom
+# to allow for it, and each class costs a pass over the units.
+LEAST_CHECKED_CLUSTERS, MOST_CHECKED_CLASSES = 12, 200
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastevals._errors import InputError
-from fastevals._estimates import Notes, Remark, Unit
+from fastevals._estimates import Likeness, Notes, Remark, Unit
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.design.clusters import Clusters
+from fastevals.design.clusters import LEAST_CHECKED_CLUSTERS, MOST_CHECKED_CLASSES, Clusters
 from fastevals.design.dependence import Spread, bessel
 from fastevals.design.design import Design
 from fastevals.design.influence import Influence, by_group
@@ -22,16 +22,29 @@ from fastevals.kernels.coding.codes import take
 from fastevals.kernels.resampling.draws import NO_IDS, Draws, weights_of
 from fastevals.runtime.memory import aligned
 
+_BY_CHANCE = 0.05
+
 
 @dataclass(frozen=True, eq=False)
 class CrossedUnits(Units):
     """A unit is a cell: the rows of a group that share both values.
 
-    Each of the two `margins` has the cells for its rows, clustered by one column. Cells are not
-    independent, so `per_group` is the number of clusters in the margin that has fewer.
+    Each of the two `margins` has the cells for its rows, clustered by one column. Where cells are
+    not independent, `per_group` is the number of clusters in the margin that has fewer.
     """
 
     margins: tuple[Design, ...] = ()
+
+
+def _with_margins(cells: Units, design: Design, values_of_pair: Array) -> CrossedUnits:
+    weight = np.bincount(cells.of_row, design.mass).astype(float)
+    margins = tuple(
+        Design(cells.offsets, weight, dependence=Clusters(values[cells.ids]))
+        for values in values_of_pair
+    )
+    return CrossedUnits(
+        cells.offsets, cells.per_group, cells.row_weight, None, cells.members, cells.ids, margins
+    )
 
 
 def margins_of(design: Design) -> tuple[Design, ...]:
@@ -94,35 +107,12 @@ class CrossedClusters(Clusters):
         )
 
     def units_of(self, design: Design) -> CrossedUnits:
-        cells = super().units_of(design)
-        weight = np.bincount(cells.of_row, design.mass).astype(float)
-        margins = tuple(
-            Design(cells.offsets, weight, dependence=Clusters(values[cells.ids]))
-            for values in self.values_of_pair
-        )
-        fewer = np.minimum(*(margin.units.per_group for margin in margins))
-        return CrossedUnits(
-            cells.offsets, fewer, cells.row_weight, None, cells.members, cells.ids, margins
-        )
+        cells = _with_margins(super().units_of(design), design, self.values_of_pair)
+        fewer = np.minimum(*(margin.units.per_group for margin in cells.margins))
+        return replace(cells, per_group=fewer)
 
     def spread(self, influence: Influence) -> Spread:
-        """Each margin allows for its own leverage, and the one with fewer degrees gives them."""
-        design, cells = influence.design, influence.squares()
-        margins = first, second = [way.spread() for way in three_ways(influence)[:2]]
-        of_cells = cells.total * cell_correction(design)
-        variance = Variances(first.variance, second.variance, of_cells).two_way
-        inflated = [margin.variance * margin.leverage.inflation**2 for margin in margins]
-        inflation = np.sqrt(Variances(inflated[0], inflated[1], of_cells).two_way / variance)
-
-        units = np.minimum(first.units, second.units)
-        share = np.minimum(first.effective_units, second.effective_units) / units
-        leverage = Leverage(share, np.where(np.isfinite(inflation), inflation, 1.0))
-        degrees = np.minimum(first.degrees, second.degrees)
-        skew = None
-        if cells.skew is not None:  # as in the variance, both margins count what lies in a cell
-            of_margins = sum(_third_moment(margin.skew, margin.variance) for margin in margins)
-            skew = (of_margins - _third_moment(cells.skew, of_cells)) / variance**1.5
-        return Spread(variance, skew, units, degrees, degrees, leverage)
+        return _two_way_spread(influence, _margin_spreads(influence))
 
     def sampler(
         self, design: Design, replicates: int, seed: int, scheme: str, strata: Array | None
@@ -133,6 +123,30 @@ class CrossedClusters(Clusters):
                 "strata. Leave strata out."
             )
         return _ProductSampler(design, replicates, seed, poisson=scheme == "poisson")
+
+
+def _margin_spreads(by_cell: Influence) -> list[Spread]:
+    return [by_cell.totalled_by(margin).spread() for margin in margins_of(by_cell.design)]
+
+
+def _two_way_spread(influence: Influence, margins: list[Spread]) -> Spread:
+    """Each margin allows for its own leverage, and the one with fewer degrees gives them."""
+    design, cells = influence.design, influence.squares()
+    first, second = margins
+    of_cells = cells.total * cell_correction(design)
+    variance = Variances(first.variance, second.variance, of_cells).two_way
+    inflated = [margin.variance * margin.leverage.inflation**2 for margin in margins]
+    inflation = np.sqrt(Variances(inflated[0], inflated[1], of_cells).two_way / variance)
+
+    units = np.minimum(first.units, second.units)
+    share = np.minimum(first.effective_units, second.effective_units) / units
+    leverage = Leverage(share, np.where(np.isfinite(inflation), inflation, 1.0))
+    degrees = np.minimum(first.degrees, second.degrees)
+    skew = None
+    if cells.skew is not None:  # as in the variance, both margins count what lies in a cell
+        of_margins = sum(_third_moment(margin.skew, margin.variance) for margin in margins)
+        skew = (of_margins - _third_moment(cells.skew, of_cells)) / variance**1.5
+    return Spread(variance, skew, units, degrees, degrees, leverage)
 
 
 def _third_moment(skew: Array | None, variance: Array) -> Array:
@@ -180,3 +194,36 @@ class UnnestedClusters(Clusters):
 
     def doubts(self, units: Array) -> Notes:
         return {**super().doubts(units), Remark.MAY_BE_CROSSED: True}
+
+
+@dataclass(frozen=True, eq=False)
+class PairedClusters(Clusters):
+    """Pairs of values. They count as independent, except where sharing one proves to matter."""
+
+    values_of_pair: Array
+
+    def take(self, rows: Array) -> Self:
+        return replace(self, codes=take(self.codes, rows))
+
+    def copied(self, copy: Array) -> Clusters:
+        return Clusters(self.codes).copied(copy)
+
+    def units_of(self, design: Design) -> CrossedUnits:
+        return _with_margins(super().units_of(design), design, self.values_of_pair)
+
+    def spread(self, influence: Influence) -> Spread:
+        from scipy.special import chdtri
+
+        plain = super().spread(influence)
+        if influence.passes_for_table > MOST_CHECKED_CLASSES or influence.kept_values(0) is None:
+            return plain
+        margins = _margin_spreads(influence)
+        first_matters, second_matters = (
+            margin.variance / plain.variance > chdtri(margin.degrees, _BY_CHANCE) / margin.degrees
+            for margin in margins
+        )
+        crossed = _two_way_spread(influence, margins)
+        is_checked = crossed.units >= LEAST_CHECKED_CLUSTERS
+        alike = is_checked & (first_matters | second_matters)
+        widened = plain.allowing_for(crossed, alike, Likeness.EITHER_COLUMN)
+        return widened._replace(doubts={Remark.MAY_BE_CROSSED: ~is_checked})

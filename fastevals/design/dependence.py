@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from fastevals._estimates import Notes, Remark, Unit
+from fastevals._estimates import Likeness, Notes, Remark, Unit
 from fastevals._types import Array
 from fastevals.design.leverage import NO_LEVERAGE, Leverage
 from fastevals.design.sampler import Sampler
@@ -26,8 +26,8 @@ class Spread(NamedTuple):
 
     `degrees` are those of freedom of the variance. `score_degrees` are for Wilson's and DeLong's
     methods, which on independent rows take the normal quantile. `skew` is None if not known.
-    The degrees allow for the units' `leverage`, and the variance does not. Where units proved
-    `serial`, that is like their neighbours, the degrees and the inflation allow for that too.
+    The degrees allow for the units' `leverage`, and the variance does not. Where the units
+    proved to have a `likeness`, the degrees and the inflation allow for that too.
     """
 
     variance: Array
@@ -36,12 +36,26 @@ class Spread(NamedTuple):
     degrees: Array
     score_degrees: Array
     leverage: Leverage = NO_LEVERAGE
-    serial: Array = np.array(False)
+    likeness: Array = np.array(Likeness.NONE)
     doubts: Notes = MappingProxyType({})
 
     @property
     def effective_units(self) -> Array:
         return np.asarray(self.units * self.leverage.share)
+
+    def allowing_for(self, rival: "Spread", where: Array, likeness: Likeness) -> "Spread":
+        """With the larger error and the fewer degrees, so that its interval holds both."""
+        excess = np.sqrt(rival.variance / self.variance) * rival.leverage.inflation
+        inflation = np.where(
+            where, np.fmax(excess, self.leverage.inflation), self.leverage.inflation
+        )
+        degrees = np.where(where, np.minimum(rival.degrees, self.degrees), self.degrees)
+        return self._replace(
+            degrees=degrees,
+            score_degrees=degrees,
+            leverage=self.leverage._replace(inflation=inflation),
+            likeness=np.where(where, likeness, Likeness.NONE),
+        )
 
 
 class Dependence(ABC):

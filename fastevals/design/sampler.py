@@ -100,7 +100,7 @@ class Sampler:
             return Widening.of(bessel * leverage.inflation, degrees - lost_degrees)
         spread = known.spread()
         widening = Widening.of(bessel * spread.leverage.inflation, spread.degrees - lost_degrees)
-        return widening._replace(serial=spread.serial)
+        return widening._replace(likeness=spread.likeness, doubts=spread.doubts)
 
     def widened(self, value: Array, replicates: Array) -> Array:
         """Replicates to take quantiles of, for a statistic without influence values."""

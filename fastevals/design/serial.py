@@ -3,10 +3,10 @@
 import numpy as np
 
 from fastevals._errors import InputError
-from fastevals._estimates import Remark, Unit
+from fastevals._estimates import Likeness, Remark, Unit
 from fastevals._types import Array
 from fastevals.design.blocks import BlockSampler
-from fastevals.design.clusters import Clusters
+from fastevals.design.clusters import LEAST_CHECKED_CLUSTERS, MOST_CHECKED_CLASSES, Clusters
 from fastevals.design.dependence import Spread
 from fastevals.design.design import Design
 from fastevals.design.influence import Influence
@@ -15,8 +15,6 @@ from fastevals.design.sampler import Sampler
 from fastevals.design.units import Units
 
 _NORMAL_90TH_PERCENTILE = 1.282
-# Each class's values cost a pass over the units, which is too much for very many classes.
-_MOST_CHECKED_CLASSES = 200
 _FEW_INDEPENDENT_DATES = 20  # by simulation
 _BISECTIONS = 60
 
@@ -32,25 +30,18 @@ class DatedClusters(Clusters):
 
     def spread(self, influence: Influence) -> Spread:
         plain = super().spread(influence)
-        totals = influence.table() if influence.passes_for_table <= _MOST_CHECKED_CLASSES else None
+        totals = influence.table() if influence.passes_for_table <= MOST_CHECKED_CLASSES else None
         if totals is None:
             return plain
         correlation = lag_one_correlation(totals, influence.design.units)[..., None]
         alike = correlation > _NORMAL_90TH_PERCENTILE / np.sqrt(plain.units)
-        alike &= cosines_for(plain.units) > 1  # one degree of freedom is of no use
+        alike &= plain.units >= LEAST_CHECKED_CLUSTERS
         if not alike.any():
             return plain
         serial = SerialClusters(self.codes).spread(influence)
-        excess = np.where(alike, np.sqrt(np.fmax(serial.variance / plain.variance, 1)), 1)
-        degrees = np.where(alike, serial.degrees, plain.degrees)
         independent_dates = plain.units * (1 - correlation) / (1 + correlation)
-        return plain._replace(
-            degrees=degrees,
-            score_degrees=degrees,
-            leverage=plain.leverage._replace(inflation=plain.leverage.inflation * excess),
-            serial=alike,
-            doubts={Remark.FEW_DATES: alike & (independent_dates < _FEW_INDEPENDENT_DATES)},
-        )
+        doubts = {Remark.FEW_DATES: alike & (independent_dates < _FEW_INDEPENDENT_DATES)}
+        return plain.allowing_for(serial, alike, Likeness.NEAR_DATES)._replace(doubts=doubts)
 
 
 class SerialClusters(Clusters):

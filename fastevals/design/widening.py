@@ -1,9 +1,11 @@
 """What replicates miss when the units are few or unequal, and how to make up for it."""
 
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
+from fastevals._estimates import Likeness, Notes
 from fastevals._types import Array
 
 # Past these an allowance would move an end by under 2%, and the textbook interval is kept.
@@ -15,14 +17,15 @@ class Widening(NamedTuple):
     """Each broadcasts to groups by labels by 1.
 
     `error_factor` is what the replicates' standard deviation lacks, where the draws misstate it.
-    Intervals and tests also take `inflation`, and the tails of a t on `degrees`. `serial` marks
-    where those allow for units that proved to be like their neighbours.
+    Intervals and tests also take `inflation`, and the tails of a t on `degrees`. `likeness` and
+    `doubts` are as in `Spread`.
     """
 
     error_factor: Array
     inflation: Array
     degrees: Array
-    serial: Array = np.array(False)
+    likeness: Array = np.array(Likeness.NONE)
+    doubts: Notes = MappingProxyType({})
 
     @classmethod
     def of(cls, inflation: Array, degrees: Array) -> "Widening":

@@ -157,13 +157,13 @@ def _bca(sample: BootstrapSample, level: float) -> Array:
 
 
 def _studentized(sample: BootstrapSample, level: float) -> Array:
-    """Its pivots already allow for few units, but not for near dates that are alike."""
+    """Its pivots already allow for few units, but not for a likeness between them."""
     from scipy.special import ndtri
 
     closed, drawn = sample.closed_form(), sample.drawn
     assert closed is not None
     assert drawn.std_errors is not None
-    shifts = np.where(sample.widening.serial, sample.replicates, drawn.values) - sample.value
+    shifts = np.where(sample.widening.likeness, sample.replicates, drawn.values) - sample.value
     pivots = np.where(np.abs(shifts) <= sample.rounding, 0, shifts / drawn.std_errors)
     defined, (share, _) = _count(~np.isnan(pivots)), tails(level)
     beyond = formulas.normal_quantile(level) + ndtri(np.maximum(share, 1 / (defined + 1)))
@@ -197,7 +197,7 @@ def bootstrap_interval(sample: BootstrapSample, asked: Method, level: float) -> 
     estimates.method[:], estimates.poisson = method, np.array(sampler.poisson)
     estimates.resampling = Resampling(sampler.replicates, sampler.strata is not None)
     estimates.replicates, estimates.degrees = sample.drawn.values, sample.widening.degrees
-    estimates.serial = sample.widening.serial & holds
+    estimates.likeness = sample.widening.likeness * holds
     estimates.lower, estimates.upper = np.where(holds, np.clip(ends, *sample.bounds), np.nan)
     estimates.std_error = np.where(holds, sample.std_error, np.nan)
     doubts = {
@@ -205,8 +205,7 @@ def bootstrap_interval(sample: BootstrapSample, asked: Method, level: float) -> 
         Remark.ONE_SIDED_REPLICATES: method is Method.BCA and sample.corrections.one_sided,
     }
     estimates.note_all({**doubts, **dependence.doubts(units)}, where=holds & ~flat)
-    if dependence.in_order and (influence := sample.influence()):
-        estimates.note_all(influence.spread().doubts, where=holds & ~flat)
+    estimates.note_all(sample.widening.doubts, where=holds & ~flat)
     estimates.note(Remark.UNDEFINED_REPLICATES, undefined * usable)
 
     failed = sparse | flat | unbounded | lone

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastevals._estimates import Estimates, Method, Remark
+from fastevals._estimates import Estimates, Likeness, Method, Remark
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.design.dependence import Spread
@@ -203,7 +203,7 @@ def _allowing_for(supposition: Supposition, metric: Definition, level: float, en
 
 
 def wald(metric: Definition, value: Array, influence: Influence, level: float) -> Estimates:
-    spread = influence.spread()._replace(serial=np.array(False))
+    spread = influence.spread()._replace(likeness=np.array(Likeness.NONE))
     estimates, flat = _with_error(value, spread, metric.bounds)
     estimates.method[:] = Method.WALD
     estimates.note(Remark.NO_VARIATION, flat)
@@ -243,7 +243,7 @@ def set_ends(
     estimates.note_all(dependence.doubts(spread.units), where=~missing)
     varies = ~missing & (estimates.std_error > 0)
     estimates.note_all(spread.doubts, where=varies)
-    estimates.serial = spread.serial & varies
+    estimates.likeness = spread.likeness * varies
     if (unequal := spread.leverage.is_very_unequal).any():
         few = unequal & (spread.effective_units < _FEW_EFFECTIVE_UNITS) & ~missing
         estimates.note(Remark.UNEQUAL_UNITS, np.where(few, np.rint(spread.effective_units), 0))

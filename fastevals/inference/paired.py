@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastevals._errors import InputError
-from fastevals._estimates import BOOTSTRAP_METHODS, Estimates, Method, Remark, Unit
+from fastevals._estimates import BOOTSTRAP_METHODS, Estimates, Likeness, Method, Remark, Unit
 from fastevals._types import Array
 from fastevals.design.dependence import Spread
 from fastevals.design.influence import Influence, by_group
@@ -150,7 +150,7 @@ def _closed(pairs: Pairs, request: Request) -> Tested:
 
     if request.interval == "wald":
         ends, p_value = _wald(pairs, estimates, _fewest_units(influence, spread), request.level)
-        spread = spread._replace(serial=np.array(False))
+        spread = spread._replace(likeness=np.array(Likeness.NONE))
     elif pairs.metric.right_or_wrong and influence.design.plain:
         estimates.method[:] = Method.MCNEMAR
         ends, p_value = _mcnemar(value, spread, request.level)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastevals._estimates import BOOTSTRAP_METHODS, Estimates, Method, Remark, Unit
+from fastevals._estimates import BOOTSTRAP_METHODS, Estimates, Likeness, Method, Remark, Unit
 from fastevals._types import Array
 
 _METHODS = {
@@ -28,7 +28,12 @@ _METHODS = {
     Method.DEBIASED: "debiased influence",
     Method.WOODRUFF: "woodruff",
 }
-_METHOD_CODES = 4 * len(Method)  # each with either scheme, and widened for near dates or not
+_WIDENED_FOR = {
+    Likeness.NONE: "",
+    Likeness.NEAR_DATES: ", widened for serial dependence",
+    Likeness.EITHER_COLUMN: ", widened for crossed clusters",
+}
+_VARIANTS = 2 * len(Likeness)  # of a method, with either scheme
 _UNITS = dict.fromkeys(Unit, "cluster") | {Unit.ROW: "row"}
 _METHOD_PREFIXES = {
     Unit.ROW: "",
@@ -118,12 +123,14 @@ _REMARKS = {
 
 
 def method_texts(estimates: Estimates) -> Array:
-    codes = (4 * estimates.method + 2 * estimates.serial + estimates.poisson).astype(np.uint8)
-    texts = np.empty(_METHOD_CODES, object)
+    variants = 2 * estimates.likeness + estimates.poisson
+    codes = (_VARIANTS * estimates.method + variants).astype(np.uint8)
+    texts = np.empty(_VARIANTS * len(Method), object)
     for code in set(codes.tobytes()):
-        texts[code] = _method_text(estimates, Method(code // 4), poisson=bool(code & 1))
-        if code & 2:
-            texts[code] += ", widened for serial dependence"
+        method, (likeness, poisson) = Method(code // _VARIANTS), divmod(code % _VARIANTS, 2)
+        texts[code] = (
+            _method_text(estimates, method, poisson == 1) + _WIDENED_FOR[Likeness(likeness)]
+        )
     return np.asarray(texts[codes])
 
 

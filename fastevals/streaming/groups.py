@@ -9,22 +9,17 @@ import numpy as np
 
 from fastevals._types import Array
 from fastevals.batch.roles import Kept, Role, kept_forms
-from fastevals.design.buckets import ClusterBuckets
-from fastevals.design.clusters import Clusters
 from fastevals.design.design import pooled_design
 from fastevals.design.influence import Influence
-from fastevals.design.serial import DatedClusters
 from fastevals.evidence.base import Groups
 from fastevals.inference.estimation import is_resampled, is_resampled_in_pairs
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
 from fastevals.inference.plan import Wanted
-from fastevals.runtime.blocks import segment_of_each
 from fastevals.streaming.exact_curve import ExactValues
 from fastevals.streaming.influence_sums import (
     INFLUENCES,
     ROWS,
-    TIME,
     WEIGHT,
     ClusterTotals,
     PairedSums,
@@ -136,14 +131,7 @@ class StreamedGroups(Groups):
     def _by_cluster(self, smooth: list[_Smooth]) -> list[Influence]:
         groups = self._groups.design
         totals = self._cluster_totals([each.of_batches for each in smooth])
-        offsets, hashes, sums = totals.tally
-        _, examples, codes = np.unique(hashes, return_index=True, return_inverse=True)
-        clusters = (ClusterBuckets if totals.shift else Clusters)(codes)
-        times = sums[examples, 0, TIME] / sums[examples, 0, ROWS]
-        if not totals.shift and not np.isnan(times).any():
-            codes = times.argsort().argsort()[codes]
-            in_order = np.lexsort([codes, segment_of_each(offsets)])
-            clusters, sums = DatedClusters(codes[in_order]), sums[in_order]
+        offsets, clusters, sums = totals.by_cluster()
         rows, columns = np.ascontiguousarray(sums[:, 0, ROWS]), sums[:, 0, INFLUENCES:].T
         design = pooled_design(rows, groups.weight is not None, groups.weight_scale)
         weight = None if groups.weight is None else sums[:, 0, WEIGHT] / rows

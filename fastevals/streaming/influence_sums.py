@@ -7,12 +7,19 @@ from typing import Self
 import numpy as np
 
 from fastevals._types import Array
+from fastevals.columns.column import Column
 from fastevals.columns.hashing import stable_hashes
 from fastevals.columns.periods import are_dates, times_of
+from fastevals.columns.to_arrow import numbers_array
+from fastevals.design.buckets import ClusterBuckets
+from fastevals.design.clusters import Clusters
+from fastevals.design.design import Design
+from fastevals.design.plain_clusters import plain_clusters
+from fastevals.design.serial import DatedClusters
 from fastevals.kernels.means.moments import power_sums
 from fastevals.kernels.ranking.ordering import order_descending
 from fastevals.kernels.ranking.tallies import Tally, coarsened, merge_tallies, shift_to_fit
-from fastevals.runtime.blocks import offsets_of
+from fastevals.runtime.blocks import offsets_of, segment_of_each
 from fastevals.runtime.memory import empty, release_unused
 from fastevals.streaming.passes import Located, Sink
 from fastevals.streaming.row_influence import RowInfluence
@@ -21,12 +28,13 @@ from fastevals.streaming.row_influence import RowInfluence
 MOST_UNIT_BYTES = 100_000_000
 _LEAST_UNITS_A_GROUP = 1024
 # The columns of a cluster's sums. Each label of each influence has one from the last on.
-# TIME is NaN unless the clusters are dates.
-ROWS, WEIGHT, TIME, INFLUENCES = range(4)
+# KEYS are the cluster's time, or a number for its value in each of two columns, or NaN.
+ROWS, WEIGHT, KEYS, INFLUENCES = 0, 1, slice(2, 4), 4
+_KEY_BITS = 40  # few enough to come back whole from a sum over the rows
 
 
 class ClusterTotals(Sink):
-    """A tally of each group's clusters by their hashes: rows, weight, time, each label's influence.
+    """A tally of each group's clusters by their hashes: rows, weight, keys, each label's influence.
 
     Past the room for them, the hashes lose `shift` bits, and clusters that then agree are one.
     """
@@ -48,10 +56,7 @@ class ClusterTotals(Sink):
     def _tally_of(self, located: Located) -> Tally:
         design, binding = located.batch.frame.design, located.batch.dataset.binding
         clusters = list(binding.under("cluster").values())
-        hashes, times = design.arranged(stable_hashes(clusters)), np.full(1, np.nan)
-        distinct = clusters[0].encoded.values
-        if len(clusters) == 1 and not isinstance(distinct, np.ndarray) and are_dates(distinct):
-            times = design.arranged(times_of(clusters[0]).instants.astype("M8[us]").astype(float))
+        hashes = design.arranged(stable_hashes(clusters))
         keys = hashes >> self.shift
         ordering = order_descending(keys, design.offsets)
         ends = np.flatnonzero(ordering.ends_tie)
@@ -61,11 +66,33 @@ class ClusterTotals(Sink):
         weight = design.mean_weight(1) * (design.weight_scale / self._weight_scale)
         each = (values for influence in self._influences for values in influence.of(located))
         sums = empty((len(ends), *self.tally.sums.shape[1:]))
-        for column, values in enumerate(chain([np.ones(1), weight, times], each)):
+        for column, values in enumerate(
+            chain([np.ones(1), weight], _keys_of(clusters, design), each)
+        ):
             sums[:, 0, column] = np.bincount(unit, values * count)
         sizes = np.zeros(len(self.tally.offsets) - 1, np.int64)
         sizes[located.groups] = np.diff(ends.searchsorted(design.offsets))
         return Tally(offsets_of(sizes), keys[ordering.rows[ends]], sums)
+
+    def by_cluster(self) -> tuple[Array, Clusters, Array]:
+        """The groups' offsets, the clusters, and their sums in the order of their codes."""
+        offsets, hashes, sums = self.tally
+        _, examples, codes = np.unique(hashes, return_index=True, return_inverse=True)
+        first, second = keys = (sums[examples, 0, KEYS] / sums[examples, :, ROWS]).T
+        are_pairs, are_times = not np.isnan(second).any(), not np.isnan(first).any()
+        if are_times and not are_pairs:
+            codes = first.argsort().argsort()[codes]
+        in_order = np.lexsort([codes, segment_of_each(offsets)])
+        codes, sums = codes[in_order], sums[in_order]
+        if self.shift:
+            return offsets, ClusterBuckets(codes), sums
+        if are_pairs:
+            return (
+                offsets,
+                plain_clusters(codes, list(map(numbers_array, np.rint(keys, order="C")))),
+                sums,
+            )
+        return offsets, (DatedClusters if are_times else Clusters)(codes), sums
 
     def absorb(self, later: Self) -> None:
         self._merge(later.tally, later.shift)
@@ -109,6 +136,15 @@ class PairedSums(Sink):
 
     def close(self) -> None:
         self._pairs = ()
+
+
+def _keys_of(clusters: list[Column], design: Design) -> list[Array]:
+    unknown, distinct = np.full(1, np.nan), clusters[0].encoded.values
+    if len(clusters) == 2:
+        return [design.arranged(stable_hashes([column]) % 2**_KEY_BITS) for column in clusters]
+    if len(clusters) > 2 or isinstance(distinct, np.ndarray) or not are_dates(distinct):
+        return [unknown, unknown]
+    return [design.arranged(times_of(clusters[0]).instants.astype("M8[us]").astype(float)), unknown]
 
 
 def _without_bits(tally: Tally, bits: int) -> Tally:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
@@ -15,6 +16,7 @@ from fastevals.design.design import Design
 from fastevals.kernels.resampling.draws import weights_of
 from tests.checks import assert_close, assert_equal
 from tests.samples import SMOOTH, columns
+from tests.streaming.test_passes import Partitions
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 FROM_R = json.loads((REFERENCE / "crossed.json").read_text())
@@ -172,12 +174,41 @@ def test_what_needs_one_kind_of_cluster_is_refused():
         fe.evaluate(ROWS, **MAE, cluster=CROSSED, interval=fe.Bootstrap(100, strata="up"))
 
 
-@pytest.mark.parametrize("interval", ["analytic", fe.Bootstrap(100)])
+def grid(routes, route_effect):
+    random, (day, route) = np.random.default_rng(0), np.divmod(np.arange(60 * routes) // 2, routes)
+    value = route_effect * random.normal(size=routes)[route] + random.normal(size=len(day))
+    return pa.table({"day": day, "week": day // 7, "route": route.astype(str), "value": value})
+
+
+def test_a_list_of_columns_that_prove_crossed_gets_their_interval_from_every_source():
+    table, keywords = grid(20, 1), {"outcome": "value", "cluster": ["day", "route"]}
+    (crossed,) = fe.evaluate(table, outcome="value", cluster=CROSSED)
+    state = fe.Accumulator(**keywords)
+    state.update(table)
+    reports = fe.evaluate(table, **keywords), fe.evaluate(Partitions(table), **keywords)
+    for (found,) in (*reports, fe.evaluate(state)):
+        assert found.method == "clustered hall, widened for crossed clusters"
+        assert found.std_error < crossed.std_error / 3
+        assert_close(found.upper - found.lower, crossed.upper - crossed.lower, 0.03)
+        assert_close(found.lower, reports[0]["mean"].lower, 1e-9)
+
+
+@pytest.mark.parametrize("interval", ["analytic", fe.Bootstrap(400)])
 @pytest.mark.parametrize(
-    ("cluster", "noted"),
-    [(["day", "route"], True), (["week", "day"], False), (["day"], False), (CROSSED, False)],
+    ("cluster", "routes", "effect", "is_widened", "is_noted"),
+    [
+        (["day", "route"], 20, 1, True, False),
+        (["day", "route"], 20, 0, False, False),
+        (["day", "route"], 4, 1, False, True),
+        (["week", "day", "route"], 20, 1, False, True),
+        (["week", "day"], 20, 1, False, False),
+    ],
 )
-def test_columns_that_are_not_nested_get_a_note(cluster, noted, interval):
-    rows = ROWS.assign(week=ROWS.day // 7)
-    (estimate,) = fe.evaluate(rows, **MAE, cluster=cluster, interval=interval)
-    assert ("fe.Crossed" in estimate.note) == noted
+def test_a_list_is_widened_or_noted_only_if_it_may_be_crossed(
+    cluster, routes, effect, is_widened, is_noted, interval
+):
+    (found,) = fe.evaluate(
+        grid(routes, effect), outcome="value", cluster=cluster, interval=interval
+    )
+    assert (found.upper - found.lower > 6 * found.std_error) == is_widened
+    assert ("fe.Crossed" in found.note) == is_noted

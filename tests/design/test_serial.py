@@ -154,7 +154,7 @@ def test_only_plain_dates_whose_neighbours_are_alike_are_widened(interval):
     assert is_widened(DATE)
     assert is_widened(DATE.astype(str))
     assert not is_widened(DAY)
-    assert not is_widened(DATE.min() + DAY * 47 % DAYS)
+    assert not is_widened(DATE.min() + np.random.default_rng(0).permutation(DAYS)[DAY])
 
 
 @pytest.mark.parametrize("verb", [fe.evaluate, fe.compare])

@@ -1,5 +1,7 @@
 """A small, seeded run of every scenario of the coverage study."""
 
+import math
+
 import pytest
 
 from benchmarks.scenarios.catalogue import FAMILIES
@@ -9,9 +11,11 @@ TRIALS = 200
 SCENARIOS = [scenario for family in FAMILIES.values() for scenario in family.SCENARIOS]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.title)
-def test_few_intervals_miss_without_a_note(scenario):
-    # The goals, less two standard errors of so few trials.
+def test_each_scenario_reaches_its_aim(scenario):
+    by_chance = 2.5 * math.sqrt(scenario.aim * (100 - scenario.aim) / TRIALS)
     for metric, outcome in nonempty(scenario.run(TRIALS).items()):
-        assert scenario.seasonal or outcome.missed_silently <= 12, metric
-        assert scenario.aim is None or outcome.covered >= scenario.aim - 6.5, metric
+        assert outcome.covered >= scenario.aim - by_chance, metric
+        if scenario.ordinary:
+            assert 0.85 < scenario.widening(metric, outcome) < 1.15, metric
