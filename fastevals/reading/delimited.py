@@ -139,8 +139,8 @@ class Delimited(TextFormat):
                 f"The row {misfits[0].text[:200]!r} has {misfits[0].actual_columns} cells, and the "
                 f"header {len(ids)}. Look in it for a stray quote or separator, or a lost cell."
                 if misfits
-                else "A row is past the limit of 2 MB. Look for a quote that is never closed, or "
-                "save the data as Parquet."
+                else f"A row is malformed, or past the limit of 2 MB ({error}). Look for a quote "
+                "that is never closed, or save the data as Parquet."
             )
             may_be_spark = not has_backslashes and (not misfits or '\\"' in misfits[0].text)
             raise pa.ArrowInvalid(f"{cause} {NAME_THE_ESCAPE * may_be_spark}".strip()) from error

@@ -114,7 +114,7 @@ class File:
         try:
             # It closes with its last reference: Arrow's threads may still be reading ahead.
             yield self.location.open()
-        except (pa.ArrowException, OSError, UnicodeError) as error:
+        except (pa.ArrowException, OSError, UnicodeError, RecursionError) as error:
             if self.untyped and (isinstance(error, UnicodeError) or "UTF8" in str(error)):
                 raise InputError(
                     f"{name} is not {self._dialect.encoding} text. Name its encoding with "
@@ -134,11 +134,9 @@ class Files:
     """
 
     def __init__(
-        self, paths: list[str], wanted: list[str], keywords: Mapping[str, Any] | str | None
+        self, paths: list[str], wanted: list[str], keywords: Mapping[str, Any] | None
     ) -> None:
-        dialect = Dialect.of(
-            {"encoding": keywords} if isinstance(keywords, str) else keywords or {}
-        )
+        dialect = Dialect.of(keywords or {})
         self.locations = locate(paths)
         with_rows = [location for location in self.locations if not _is_empty_part(location)]
         self._files = [File(location, wanted, dialect) for location in with_rows or self.locations]

@@ -62,11 +62,12 @@ def find_header(text: str, wanted: list[str]) -> Header:
     lines = (line for separator in separators for line in _lines(text, separator))
     folded = set(map(_folded, wanted))
 
-    def merit(line: Header) -> tuple[int, int, int]:
+    def merit(line: Header) -> tuple[int, ...]:
         matches = len(folded.intersection(map(_folded, line.names)))
         cells = sum(map(bool, line.names))
         if matches:
-            return matches, -line.end, cells  # the earliest, under the separator that cuts it most
+            # The earliest, under the separator that cuts it most. A title has spaces too.
+            return matches, line.separator != " ", -line.end, cells
         return 0, min(cells, 2), -line.end  # the earliest that is not a title, which has one cell
 
     header = max(lines, key=merit, default=Header([], ",", 0))

@@ -31,7 +31,10 @@ class DaskSource(Rereadable):
         import cloudpickle
         from dask import delayed
 
-        require_columns(names, list(self._frame.columns), "the data")
+        columns = list(self._frame.columns)
+        # A named index goes with each partition, where it serves as a column.
+        names = [name for name in names if name in columns or name != self._frame.index.name]
+        require_columns(names, columns, "the data")
         # One node of the graph, so it is sent once. Scattered, it could be lost with a worker.
         tasks = delayed(Tasks(scan, cloudpickle.dumps), traverse=False)
         leaves = level = [

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fastevals as fe
+import fastevals.dask
 from fastevals.studies import _subject
 
 SIZES = ["small", "medium", "large", "huge"]
@@ -185,6 +186,13 @@ def test_a_named_index_is_a_column_unless_a_column_has_its_name():
     assert {row.size: row.value for row in report} == pytest.approx(
         dict(zip(SIZES, MEANS, strict=True))
     )
+
+
+def test_the_named_index_of_a_dask_frame_is_a_column():
+    dataframes = pytest.importorskip("dask.dataframe")
+    rows = dataframes.from_pandas(pd.DataFrame({"loss": LOSSES}, pd.Index(PLACES, name="size")), 2)
+    report = fastevals.dask.evaluate(rows, outcome="loss", by="size", metrics="mean")
+    assert_means_in_order(report, [0, 1, 2, 3])
 
 
 TRUE, SCORES = pd.Series([0, 1, 1, 0]), pd.Series([0.1, 0.8, 0.7, 0.3])

@@ -189,6 +189,10 @@ def test_a_mark_before_three_digits_needs_other_numbers_to_explain_it(saved, row
         assert fe.evaluate(path, **call)["mae"].value == pytest.approx(outcome)
 
 
+def test_a_title_above_one_column_is_not_split_into_names(saved):
+    assert fe.evaluate(saved("The loss by row\nloss\n1\n4\n"), outcome="loss")["mean"].value == 2.5
+
+
 def test_commas_in_labels_and_groups_stay(saved):
     path = saved("y;g\n1,2;1,000\n1,2,3;2,000\nx;2,000\n")
     cells = fe.confusion(path, y_true="y", y_pred="y", by="g").to_arrow()
