@@ -13,7 +13,7 @@ from fastevals._types import Array
 from fastevals.columns.keywords import Columns
 from fastevals.design.design import Design
 from fastevals.inference.estimation import estimate
-from fastevals.inference.formulas import normal_quantile
+from fastevals.inference.formulas import normal_quantile, t_quantile
 from fastevals.inference.measures import Measure
 from fastevals.inference.paired import paired_tests
 from fastevals.inference.plan import plan, require_per_row
@@ -133,7 +133,10 @@ def _pilot_units(design: Design) -> Array:
 def _units_needed(pilot: Estimates, design: Design, margin: Array, z: float, level: float) -> Array:
     """The rows or clusters at which `z` standard errors make `margin`. Doubts go in the notes."""
     pilot_units = _pilot_units(design)[:, None, None]
-    by_normal = pilot_units * (z * pilot.std_error / margin) ** 2
+    # Where the clusters proved alike, only the interval shows it.
+    of_interval = (pilot.upper - pilot.lower) / 2 / t_quantile(level, pilot.degrees)
+    error = np.where(pilot.likeness, np.fmax(of_interval, pilot.std_error), pilot.std_error)
+    by_normal = pilot_units * (z * error / margin) ** 2
     needed = np.ceil(design.dependence.units_allowing_for_t(by_normal, normal_quantile(level)))
     unknown = ~(pilot.std_error > 0) | ~(needed < 2**53)  # negated, so that NaN is unknown too
     pilot.note(Remark.NO_SAMPLE_SIZE, unknown & ~np.isnan(pilot.lower))

@@ -198,3 +198,12 @@ def test_curves_and_calibration_widen_where_days_drift():
         return np.array([(table["upper"] - table["lower"]).mean() for table in tables])
 
     assert (widths(fe.Serial(DAY)) > widths(DAY)).all()
+
+
+def test_like_dates_need_about_as_many_rows_as_serial_ones():
+    dated, serial, plain = (
+        fe.sample_size(**NUMBERS, cluster=cluster, margin=0.02).to_arrow()["rows"][0].as_py()
+        for cluster in (DATE, fe.Serial(DATE), DAY)
+    )
+    assert_close(dated, serial, 0.05)
+    assert dated > 2 * plain

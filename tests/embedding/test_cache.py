@@ -7,6 +7,8 @@ import pytest
 
 from tests.embedding import hosts
 
+pytestmark = pytest.mark.slow
+
 # Prints the AUC of 3 pairs in order out of 4, and whether anything had to be compiled.
 # Integer scores are sorted by their keys, which some tests spoil.
 PROGRAM = """

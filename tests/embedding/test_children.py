@@ -6,6 +6,8 @@ import pytest
 
 from tests.embedding import hosts
 
+pytestmark = pytest.mark.slow
+
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 
 

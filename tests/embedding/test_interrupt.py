@@ -6,6 +6,8 @@ import pytest
 
 from tests.embedding import hosts
 
+pytestmark = pytest.mark.slow
+
 # Each call would take minutes. The wait is counted in the main thread's own CPU time, which a busy
 # machine does not stretch.
 PROGRAM = """

@@ -16,6 +16,8 @@ from fastevals.batch.accumulator import Accumulator
 from fastevals.streaming import dask_source, spark_source, tasks
 from tests.samples import assert_same
 
+pytestmark = pytest.mark.slow
+
 FLIGHTS = fe.datasets.flights().sort_by("date")
 SCORES = {
     "y_true": "late",

@@ -8,6 +8,8 @@ import pytest
 import fastevals as fe
 from tests.samples import assert_alike
 
+pytestmark = pytest.mark.slow
+
 
 def generated(rows):
     """Nearly every score is distinct, and the clusters differ in how well they are predicted."""

@@ -18,6 +18,8 @@ from fastevals.streaming import file_source
 from fastevals.streaming.file_source import FileSource
 from fastevals.streaming.source import Scan
 
+pytestmark = pytest.mark.slow
+
 NAMED = {"y_true": "y", "y_score": "p"}
 ROWS = pa.table({"y": np.arange(100) % 2, "p": np.arange(100) / 128, "g": np.arange(100) % 3})
 WRITERS = {"parquet": pq.write_table, "csv": csv.write_csv, "arrow": feather.write_feather}

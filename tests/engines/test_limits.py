@@ -9,6 +9,8 @@ import fastevals as fe
 from fastevals.streaming import file_source
 from fastevals.studies import _subject
 
+pytestmark = pytest.mark.slow
+
 ROW = np.arange(4000)
 SCORES = {"y_true": "y", "y_score": "p"}
 CLASSES = {"y_true": "y", "y_pred": "p", "task": "classification"}

@@ -6,6 +6,8 @@ import pytest
 
 import fastevals as fe
 
+pytestmark = pytest.mark.slow
+
 ROWS = [[0.75, 0.25, 0.0], [0.0, 1.0, 0.0], [0.25, 0.25, 0.5], [0.5, 0.0, 0.5]]
 CLASSES = [0.0, 1.0, 2.0, 2.0]
 COLUMNS = {"y_true": "y", "y_proba": "v", "labels": [0, 1, 2], "metrics": "log_loss"}
