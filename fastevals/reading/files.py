@@ -88,10 +88,10 @@ class File:
         return pa.Table.from_arrays(columns, list(spellings))
 
     def _column(self, piece: Piece, name: str) -> pa.Array | pa.ChunkedArray:
-        if name in self.partitions or name in self._place:
+        if name in self._added:
             return pa.repeat(self._added[name], len(piece))
-        while piece.schema.get_field_index(name) < 0:
-            piece = pa.table(piece).flatten()
+        for _depth in range(name.count(".")):
+            piece = piece if name in piece.schema.names else pa.table(piece).flatten()
         return with_pandas_type(piece[name], piece.schema.field(name))
 
     def _text_format(self, file: pa.NativeFile, path: PurePath, wanted: list[str]) -> Format:

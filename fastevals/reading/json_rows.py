@@ -66,9 +66,8 @@ class JsonLines(TextFormat):
                 columns = _typed_columns(_without_nan(block), fields)
             except pa.ArrowException:  # for a field whose type changes, or Python's Infinity
                 parsed = _rows(block.splitlines())
-                columns, fields = map(
-                    list, zip(*(_mixed_column(parsed, f) for f in fields), strict=True)
-                )
+                mixed = [_mixed_column(parsed, field) for field in fields]
+                columns, fields = [column for column, _ in mixed], [field for _, field in mixed]
             yield pa.table(columns, names)
 
     @staticmethod
@@ -160,11 +159,9 @@ def _mixed_column(rows: list[Any], field: Field) -> tuple[pa.Array, Field]:
             f"field inside it, as in '{name}.key', or write every row as the first "
             f"{JSON_KEY_LINES:,} are. From pandas, use orient='records'."
         )
+    spelled = (value if isinstance(value, str | None) else json.dumps(value) for value in values)
     # Half of an emoji is valid JSON, but is not UTF-8.
-    texts = [
-        v.encode(errors="backslashreplace") if type(v) is str else v if v is None else json.dumps(v)
-        for v in values
-    ]
+    texts = [text and text.encode(errors="backslashreplace") for text in spelled]
     return pa.array(texts, pa.string()), seen
 
 

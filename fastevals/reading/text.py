@@ -91,9 +91,8 @@ def _outcome_types(texts: list[Text]) -> list[pa.DataType]:
     distinct = list(map(_distinct, texts))
     fractions = sum(_count_matches(text, _FRACTION) for text in distinct)
     mostly_fractions = 2 * fractions > sum(map(len, distinct))
-    if not mostly_fractions and not all(
-        _all_numeric(_with_ones_and_zeros(text)) for text in distinct
-    ):
+    are_numbers = all(map(_all_numeric, map(_with_ones_and_zeros, distinct)))
+    if not mostly_fractions and not are_numbers:
         return [pa.string()] * len(texts)
     if not fractions and any(_count_matches(text, _TOO_LONG_FOR_FLOAT) for text in distinct):
         distinct = list(map(_as_labels, distinct))  # or one 1.0 would make floats of them all
@@ -102,8 +101,8 @@ def _outcome_types(texts: list[Text]) -> list[pa.DataType]:
 
 def _key_type(text: Text) -> pa.DataType:
     """Groups and clusters become numbers, unless that would merge two of them."""
-    distinct = _distinct(_as_labels(pc.unique(text)))
-    if not len(distinct) and _trimmed(pc.unique(text)).null_count < len(pc.unique(text)):
+    labels = _as_labels(pc.unique(text)).drop_null()
+    if not len(distinct := _distinct(labels)) and len(labels):
         return pa.string()  # NA or none is missing only among numbers
     if not _all_numeric(distinct) or _count_matches(distinct, _MAYBE_THOUSANDS[","]):
         return pa.string()
@@ -123,19 +122,14 @@ def _model_type(text: Text) -> pa.DataType:
     names = pc.unique(_trimmed(pc.unique(text))).drop_null()
     if (kind := _key_type(names)) == pa.string():
         return _AS_WRITTEN
-    printed = list(
-        map(str, as_arrow(as_type(Column("", pa.chunked_array([names])), kind).values).to_pylist())
-    )
-    return kind if printed == names.to_pylist() else _AS_WRITTEN
+    numbers = as_arrow(as_type(Column("model", pa.chunked_array([names])), kind).values)
+    return kind if list(map(str, numbers.to_pylist())) == names.to_pylist() else _AS_WRITTEN
 
 
 def _number_type(text: Text) -> pa.DataType:
     """The first that holds every value. Stray text is left for `as_type`, which knows its row."""
-    if (
-        _may_have_booleans(text)
-        and len(words := _distinct(text))
-        and _count_matches(words, _BOOLEAN) == len(words)
-    ):
+    words = _distinct(text) if _may_have_booleans(text) else []
+    if len(words) and _count_matches(words, _BOOLEAN) == len(words):
         return pa.bool_()
     text = _castable(text)
     return next((kind for kind in _NUMBER_TYPES if not _failing_block(text, kind)), pa.float64())

@@ -1,16 +1,20 @@
 """Text files as people save them give the clean file's result."""
 
 import bz2
+import csv
 import gzip
 import io
 import json
 import sys
 import threading
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from pyarrow import feather
 
 import fastevals as fe
@@ -356,6 +360,19 @@ def test_sparks_escapes_must_be_named(saved, cell, label):
     assert counts(path, escape="\\") == expected
     with pytest.raises(fe.InputError, match="escape="):
         counts(path)
+
+
+@pytest.mark.parametrize("escape", ['"', "\\"])
+@settings(max_examples=15, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.lists(st.text('a,;"\\', max_size=5).map("<{}>".format), min_size=1, max_size=8))
+def test_any_labels_come_back_as_a_writer_escaped_them(saved, escape, labels):
+    style = {"doublequote": False, "escapechar": escape} if escape == "\\" else {}
+    written = io.StringIO()
+    csv.writer(written, quoting=csv.QUOTE_ALL, **style).writerows(
+        [("y", "p"), *((label, label) for label in labels)]
+    )
+    expected = Counter((label, label) for label in labels)
+    assert counts(saved(written.getvalue()), escape=escape) == expected
 
 
 def test_a_file_that_is_said_to_double_its_quotes_is_taken_at_its_word(saved):
