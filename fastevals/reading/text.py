@@ -176,6 +176,8 @@ def deciding_values(text: Text) -> pa.Array:
 
 def _as_labels(text: Text) -> Text:
     """Trimmed, and with 1.0 as 1, which is the same label."""
+    if not may_contain(text, "."):
+        return _trimmed(text)
     return pc.replace_substring_regex(_trimmed(text), r"^(-?(?:0|[1-9]\d*))\.0+$", r"\1")
 
 
