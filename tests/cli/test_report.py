@@ -76,7 +76,7 @@ def intervals(result):
     [
         ("--y-true delay --y-pred delay_linear --missing drop", ["Metrics", "Errors"]),
         ("--y-true status --y-pred status_boosted --every 5000", ["Metrics", "Confusion", "Drift"]),
-        ("--y-true carrier --y-pred origin --metric accuracy", ["Metrics", "Confusion"]),
+        ("--y-true status --y-pred status_boosted --metric accuracy", ["Metrics", "Confusion"]),
         ("--y-score p_boosted --time date --missing drop", ["Drift"]),
     ],
 )

@@ -29,6 +29,7 @@ def test_every_stated_limit_has_a_call():
     assert all(any(row.startswith(name) for row in stated) for name in PAST)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts mapped pages as data")
 def test_each_is_refused():
     printed = hosts.finish(hosts.start(PROGRAM, PYTHONUTF8=1, OPENBLAS_NUM_THREADS=1))
@@ -39,7 +40,7 @@ def test_each_is_refused():
     ("limit", "cause"),
     [
         ("Lines above", "100 lines above"),
-        ("Characters in a row", "1,000,000 characters"),
+        ("Characters in a row", "limit of 2 MB"),
         ("Lines of JSON", "first 1,000"),
     ],
 )

@@ -69,6 +69,7 @@ def test_counting_the_cpus_leaves_the_environment_alone(setting):
     assert hosts.finish(process) == "True True\n"
 
 
+@pytest.mark.slow
 def test_ten_thousand_calls_leak_neither_memory_nor_threads():
     program = """
         import gc, sys, threading

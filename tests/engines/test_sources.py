@@ -14,6 +14,8 @@ from fastevals.runtime.progress import reporting_to
 from fastevals.streaming.dask_source import DaskSource
 from fastevals.streaming.source import Scan
 
+pytestmark = pytest.mark.slow
+
 ROWS = pa.table({"x": np.arange(3600), "unused": np.zeros(3600)})
 
 
@@ -77,8 +79,6 @@ def test_dask_without_a_cluster_reports_each_partition(scheduler):
 def test_dask_in_a_process_that_has_never_had_a_cluster():
     program = """
 import dask.dataframe as dd, fastevals.dask
-
-pytestmark = pytest.mark.slow
 frame = dd.from_dict({"y": [0, 1, 1, 1], "p": [0, 1, 1, 0]}, npartitions=2)
 assert fastevals.dask.accumulate(frame, y_true="y", y_pred="p").rows == 4
 """

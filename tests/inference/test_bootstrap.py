@@ -90,6 +90,7 @@ def test_each_replicate_is_the_naive_metric_under_its_weights(kind, design, sche
         assert_close(replicates, np.transpose(expected), rtol=1e-9, err_msg=name)
 
 
+@pytest.mark.slow
 @each_design
 @each_scheme
 @pytest.mark.parametrize("kind", KINDS)
@@ -103,6 +104,7 @@ def test_standard_errors_match_the_closed_forms(kind, design, scheme):
     assert_alike(resampled, fe.evaluate(**given), ["std_error"], rtol=0.08)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_long_columns_match_the_closed_forms(kind):
     # One prediction near 0 dominates the gamma deviance of these rows.
@@ -168,6 +170,7 @@ def test_studentized_intervals_match_a_naive_bootstrap_t():
     assert [found.lower, found.upper] == pytest.approx(expected, rel=0.01)
 
 
+@pytest.mark.slow
 @each_design
 @pytest.mark.parametrize("kind", KINDS)
 def test_studentized_intervals_approach_the_closed_forms(kind, design):

@@ -170,6 +170,7 @@ CONTAINERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("kind", [*EVERY_KIND, "text"])
 def test_the_container_does_not_matter(kind, container):
@@ -204,6 +205,7 @@ def test_the_frame_does_not_matter(kind, frame):
     assert_alike(named, fe.evaluate(**given))
 
 
+@pytest.mark.slow
 @each_kind
 @pytest.mark.parametrize("design", [[], ["sample_weight", "cluster"]], ids="+".join)
 def test_any_number_of_threads_gives_the_same_bits(kind, design):

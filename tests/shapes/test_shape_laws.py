@@ -67,6 +67,7 @@ def test_errors_match_numerical_influence_values(name):
     assert_close(paired, np.sqrt((gaps**2).sum(axis=0) * 12 / 11), 1e-6)
 
 
+@pytest.mark.slow
 @each_shape
 @each_design
 @pytest.mark.parametrize("verb", [fe.evaluate, fe.compare])

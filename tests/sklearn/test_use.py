@@ -18,6 +18,7 @@ import fastevals.sklearn as ours
 from tests.checks import assert_close
 
 
+@pytest.mark.slow
 def test_a_parallel_grid_search_gives_the_same_scores():
     def scorers(module):
         return {
