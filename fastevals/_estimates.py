@@ -137,32 +137,6 @@ class Resampling(NamedTuple):
     stratified: bool
 
 
-class Undrawn:
-    """Replicates that are drawn when first read. Until then, `draw` keeps its rows alive."""
-
-    def __init__(self, draw: Callable[[], Array]) -> None:
-        self._draw = draw
-
-    def drawn(self) -> Array:
-        replicates = self._draw()
-        self._draw = lambda: replicates
-        return replicates
-
-    def __reduce__(self) -> tuple[Callable[[Array], Array], tuple[Array]]:
-        """A pickle holds the replicates as an array, and none of the rows."""
-        return np.asarray, (self.drawn(),)
-
-
-Replicates = Array | Undrawn | None
-
-
-def transformed(replicates: Replicates, transform: Callable[[Array], Array]) -> Replicates:
-    """Undrawn replicates stay undrawn."""
-    if isinstance(replicates, Undrawn):
-        return Undrawn(lambda: transform(replicates.drawn()))
-    return None if replicates is None else transform(replicates)
-
-
 # Each column of Estimates, with what it holds where there is no estimate.
 _BLANKS = {
     "value": np.nan,
@@ -195,7 +169,7 @@ class Estimates:
     unit: Unit = Unit.ROW
     notes: dict[Remark, Array] = field(default_factory=dict)
     resampling: Resampling | None = None
-    replicates: Replicates = None
+    replicates: Array | None = None
 
     @classmethod
     def without_interval(cls, value: Array, unit: Unit = Unit.ROW) -> "Estimates":
@@ -230,7 +204,7 @@ class Estimates:
             self,
             **columns,
             notes={remark: whole(amounts, 0) for remark, amounts in self.notes.items()},
-            replicates=transformed(self.replicates, lambda drawn: arrange(drawn, np.nan)),
+            replicates=None if self.replicates is None else arrange(self.replicates, np.nan),
         )
 
     def note(self, remark: Remark, amounts: ArrayLike) -> None:

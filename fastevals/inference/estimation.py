@@ -13,7 +13,7 @@ from fastevals.inference.closed_form import closed_form, wald
 from fastevals.inference.contrast import Uncertain
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
-from fastevals.inference.replicates import Resampled, resampled, undrawn
+from fastevals.inference.replicates import Resampled, resampled
 from fastevals.inference.woodruff import woodruff
 from fastevals.metrics._metric import Definition
 from fastevals.summaries.base import ReplicateBatch, Statistic
@@ -25,14 +25,12 @@ def estimate(measures: list[Measure], request: Request) -> list[Estimates]:
     to_resample = [measure for measure in measures if is_resampled(measure.metric, request)]
     studentized = request.bootstrap_method is Method.STUDENTIZED
     replicates = iter(resampled(to_resample, request, studentized) if to_resample else ())
-    results, is_only_model = [], len({measure.model for measure in measures}) == 1
+    results = []
     for measure in measures:
         if is_resampled(measure.metric, request):
             estimates = _bootstrapped(measure, next(replicates), request)
         else:
             estimates = analytic(measure, request)
-            if measure.metric.is_order_statistic and request.interval is not None:
-                estimates.replicates = undrawn(measure, request, is_only_model)
         _require_within_bounds(estimates.value, measure.metric)
         estimates.note_all(measure.summary.notes(measure.metric.statistic))
         estimates.note_all(measure.summary.flagged)

@@ -15,16 +15,12 @@ _ROUNDING = 1e-9
 
 
 class Measure(NamedTuple):
-    """`label` names the class, where the summary is of one class against the rest.
-
-    `to_resample` is the summary that gives replicates, where `summary` cannot.
-    """
+    """`label` names the class, where the summary is of one class against the rest."""
 
     model: str
     metric: Definition
     summary: Summary[Statistic]
     label: Any = None
-    to_resample: Summary[Statistic] | None = None
 
     @classmethod
     def of_items(cls, model: str, metric: Definition, items: Items) -> "Measure":

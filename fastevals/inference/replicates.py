@@ -8,14 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastevals._errors import InputError
-from fastevals._estimates import Undrawn
 from fastevals._types import Array
 from fastevals.design.batches import MOST_KEPT_VALUES, run_batches
 from fastevals.design.sampler import Sampler
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
 from fastevals.kernels.resampling.draws import MOST_KEYED_COUNT, Draws
-from fastevals.runtime.pool import thread_count, using_threads
 from fastevals.summaries.base import ReplicateBatch, Statistic, Summary
 from fastevals.summaries.counts import Counts, collapsed
 from fastevals.summaries.placed_ranking import PlacedRanking
@@ -58,29 +56,6 @@ def resampled(measures: list[Measure], request: Request, with_errors: bool) -> l
         drawn = _resampled(list(alike.values()), request.sampler(design), with_errors)
         results.update(zip(alike, drawn, strict=True))
     return [results[index] for index in range(len(measures))]
-
-
-def undrawn(measure: Measure, request: Request, is_only_model: bool) -> Undrawn | None:
-    """The measure's bootstrap for whoever reads it later, if there is room for one."""
-    if (
-        measure.design.groups * len(measure.labels) * request.bootstrap.replicates
-        > MOST_KEPT_VALUES
-    ):
-        return None
-    summary, threads = measure.to_resample or measure.summary, thread_count()
-    sampler, statistics = request.sampler(summary.design), [measure.metric.statistic]
-    # Runs hold nothing of the caller's, and so need no copy.
-    by_runs = is_only_model and _runs_to_draw(summary, statistics, sampler)
-    frozen: Callable[[], Summary[Statistic]] = (lambda: summary) if by_runs else summary.frozen()
-    model, metric, label = measure.model, measure.metric, measure.label
-
-    def draw() -> Array:
-        with using_threads(threads), np.errstate(all="ignore"):
-            return resampled([Measure(model, metric, frozen(), label)], request, with_errors=False)[
-                0
-            ].values
-
-    return Undrawn(draw)
 
 
 def _resampled(measures: list[Measure], sampler: Sampler, with_errors: bool) -> list[Resampled]:

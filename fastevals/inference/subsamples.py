@@ -78,9 +78,7 @@ def _as_groups(
             for first in range(0, len(drawn), draws_at_once):
                 rows, of_draws = _written_out(design, order, drawn[first : first + draws_at_once])
                 subset = summary.subset(rows, of_draws, [m.metric.statistic for m in alike])
-                estimates = estimate([m._replace(summary=subset) for m in alike], request)
-                # Undrawn replicates would keep every subset alive.
-                results.append([replace(each, replicates=None) for each in estimates])
+                results.append(estimate([m._replace(summary=subset) for m in alike], request))
             for measure, parts in zip(alike, zip(*results, strict=True), strict=True):
                 batches[measure][span.start] = Estimates.gathered(parts, draws_last)
 

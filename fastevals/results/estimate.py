@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-from fastevals._estimates import Replicates, Undrawn
 from fastevals._types import Array
 from fastevals.results.rounding import with_interval
 from fastevals.results.view import printable
@@ -13,7 +12,6 @@ class Estimate:
     """A value with its interval. Each of the row's columns is an attribute.
 
     After a bootstrap, `replicates` holds the value in each resample, NaN where undefined.
-    `ks` and `median_ae` have them after their closed forms too, drawn when first read.
 
     >>> import fastevals as fe
     >>> accuracy = fe.evaluate(y_true=[0, 1] * 50, y_pred=[0, 1, 1, 1] * 25)["accuracy"]
@@ -36,12 +34,8 @@ class Estimate:
     note: str
     replicates: Array | None
 
-    def __init__(self, row: dict[str, Any], replicates: Replicates) -> None:
+    def __init__(self, row: dict[str, Any], replicates: Array | None) -> None:
         vars(self).update(row, replicates=replicates)
-
-    def __getattribute__(self, name: str) -> Any:
-        attribute = super().__getattribute__(name)
-        return attribute.drawn() if isinstance(attribute, Undrawn) else attribute
 
     def __getattr__(self, column: str) -> Any:
         raise AttributeError(f"This estimate has no column {column!r}.")

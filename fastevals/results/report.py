@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from fastevals._errors import InputError, require_choice
-from fastevals._estimates import Replicates
 from fastevals._lazy import lazy
 from fastevals._rules import Rule, parse_rule, parse_subject
 from fastevals._types import Array
@@ -25,7 +24,7 @@ from fastevals.results.result import Evaluation, Row
 from fastevals.results.selection import Spelled, group_keys, matching, require_one, rows_of_metric
 from fastevals.results.view import View
 
-ReplicatesOfRow = Callable[[int], Replicates]
+ReplicatesOfRow = Callable[[int], Array | None]
 """The bootstrap's values for a row, by its number."""
 LayOut = Callable[[], tuple[pa.Table, Uncertainty]]
 _NEAREST = "gap to the nearest value"  # what a row that is being printed holds besides its columns

@@ -95,10 +95,6 @@ class StreamedGroups(Groups):
         rule = is_resampled_in_pairs if self._evidence.pairs else is_resampled
         return rule(wanted.metric, self._request)
 
-    def _has_replicates(self, wanted: Wanted) -> bool:
-        """Drawn now or, for an order statistic, when they are read."""
-        return is_resampled_in_pairs(wanted.metric, self._request)
-
     def _rankings(self, wanted: list[Wanted]) -> dict[Role, Summary[Any]]:
         evidence, design = self._evidence, self._groups.design
         jobs = evidence.ranking_jobs(wanted, evidence.problem, design.groups)
@@ -106,7 +102,7 @@ class StreamedGroups(Groups):
             jobs[role] = replace(evidence.early_jobs[role], wanted=jobs[role].wanted)
         evidence.early_jobs = {}
         by_unit = self._clustered or evidence.pairs
-        draws_cells = not by_unit and any(map(self._has_replicates, wanted))
+        draws_cells = not by_unit and any(map(self._is_resampled, wanted))
         all_steps = _STEPS_IF_RESAMPLED if draws_cells else _STEPS
         steps = max(all_steps // max(len(jobs), 1), _LEAST_STEPS)
         counted = bool(evidence.settings.under("count"))
@@ -183,17 +179,13 @@ class StreamedGroups(Groups):
 
     def _resampled_by_unit(self, wanted: list[Wanted], measures: list[Measure]) -> list[Measure]:
         """Replicates of clusters or of paired models are drawn from a state's units."""
-        if not any(map(self._has_replicates, wanted)):
+        if not any(map(self._is_resampled, wanted)):
             return measures
         state = self._evidence.whole_state()
         groups = state.paired(pairs) if (pairs := self._evidence.pairs) else state.grouped()
         for place, of_state in enumerate(groups.measures(wanted)):
             kept, of_groups = self._of_groups[place]
-            if not self._has_replicates(kept.wanted):
-                continue
-            summary = Recentred(of_groups.summary, of_state.summary)
             if self._is_resampled(kept.wanted):
+                summary = Recentred(of_groups.summary, of_state.summary)
                 measures[place] = of_state._replace(summary=summary)
-            else:
-                measures[place] = measures[place]._replace(to_resample=summary)
         return measures

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastevals._estimates import Estimates, Remark, Undrawn, transformed
+from fastevals._estimates import Estimates, Remark
 from fastevals._types import Array
 from fastevals.design.influence import by_group
 from fastevals.inference.contrast import Uncertain
@@ -99,12 +99,8 @@ class DayEffects(NamedTuple):
         def chosen(both: list[Array]) -> Array:
             return np.where(takes_days, both[1], both[0])
 
-        def replicates(of_rows: Array) -> Array:
-            of_days = days.replicates
-            assert of_days is not None
-            return chosen([of_rows, of_days.drawn() if isinstance(of_days, Undrawn) else of_days])
-
         estimates = Estimates.gathered([rows, days], chosen)
         estimates.notes.pop(Remark.FEW_CLUSTERS, None)  # no week has more days to give
-        drawn = transformed(rows.replicates, replicates)
-        return replace(estimates, value=rows.value, replicates=drawn), takes_days
+        if rows.replicates is not None and days.replicates is not None:
+            estimates.replicates = chosen([rows.replicates, days.replicates])
+        return replace(estimates, value=rows.value), takes_days

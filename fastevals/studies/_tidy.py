@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fastevals._estimates import Estimates, Replicates, Unit, transformed
+from fastevals._estimates import Estimates, Unit
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import label_array
@@ -196,25 +196,21 @@ class EstimateRows:
 class ReplicatesByRow:
     """Each measure's number of labels and its replicates."""
 
-    blocks: list[tuple[int, Replicates]]
+    blocks: list[tuple[int, Array | None]]
     order: Array | None = None
 
     def reordered(self, order: Array) -> "ReplicatesByRow":
         """For the table's rows taken in this order."""
         return ReplicatesByRow(self.blocks, order)
 
-    def __call__(self, row: int) -> Replicates:
+    def __call__(self, row: int) -> Array | None:
         row = row if self.order is None else int(self.order[row])
         group, label = divmod(row, sum(width for width, _ in self.blocks))
         for width, replicates in self.blocks:
             if label < width:
-                return transformed(replicates, partial(_of_row, group, label))
+                return None if replicates is None else np.array(replicates[group, label])
             label -= width
         raise IndexError(row)
-
-
-def _of_row(group: int, label: int, replicates: Array) -> Array:
-    return np.array(replicates[group, label])
 
 
 def report_of(

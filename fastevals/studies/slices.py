@@ -126,7 +126,7 @@ def _joined(parts: list[SliceGaps], sizes: list[int]) -> SliceGaps:
 
     estimates, uncertain, *arrays = zip(*parts, strict=True)
     joined = Estimates.gathered(estimates, join)
-    if all(isinstance(each.replicates, np.ndarray) for each in estimates):
+    if all(each.replicates is not None for each in estimates):
         joined.replicates = join([each.replicates for each in estimates])
     return SliceGaps(
         joined, Uncertain._make(map(join, zip(*uncertain, strict=True))), *map(join, arrays)

@@ -181,10 +181,6 @@ class Summary(ABC, Generic[S]):
         """The summary to set against another model's, unit by unit."""
         return self
 
-    def frozen(self) -> "Callable[[], Summary[S]]":
-        """Gives the summary to resample later, by when the caller may have changed its columns."""
-        return lambda: self
-
     @property
     def row_order(self) -> Array:
         """The order in which `subset` wants its rows."""

@@ -1,8 +1,7 @@
 """A ranking of independent rows that sorts only one class, unless each row's effect is needed."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +19,7 @@ from fastevals.kernels.ranking.ordering import Ordering
 from fastevals.kernels.ranking.placements import auc_slope_powers_of_curve
 from fastevals.kernels.ranking.runs import runs_of
 from fastevals.kernels.ranking.slopes import slope_powers_of_runs
-from fastevals.runtime.memory import copied, empty
+from fastevals.runtime.memory import empty
 from fastevals.summaries.base import Items, Summary
 from fastevals.summaries.ranking import RankInfluence, Ranking
 
@@ -81,13 +80,6 @@ class PlacedRanking(Ranking):
 
     def influence(self, statistic: "RankStatistic") -> Influence | None:
         return _PlacedInfluence(statistic, self)
-
-    def frozen(self) -> Callable[[], Ranking]:
-        inputs = self.inputs.holding(*map(copied, self.inputs.columns))
-        masses = self.design.weight, self.design.count
-        weight, count = (None if column is None else copied(column) for column in masses)
-        design = replace(self.design, weight=weight, count=count)
-        return lambda: Ranking(Items(inputs, design))
 
 
 class RunRanking(Ranking):

@@ -10,11 +10,10 @@ import pytest
 from scipy import stats
 
 import fastevals as fe
-from fastevals.inference import replicates
 from fastevals.metrics._catalogue import NAMED
 from fastevals.summaries.quantiles import Quantile
 from fastevals.summaries.ranking import Ranking
-from tests.checks import assert_close, assert_equal, nonempty
+from tests.checks import assert_close, nonempty
 from tests.samples import assert_alike, columns, rows_of
 from tests.streaming.test_passes import Partitions
 
@@ -138,45 +137,24 @@ def test_rows_states_and_passes_agree_on_ks(design):
     state.update(table)
     for report in (fe.evaluate(state), fe.evaluate(Partitions(table), **keywords)):
         assert_alike(report, fe.evaluate(table, **keywords))
-        assert_close(report["ks"].replicates.std(), report["ks"].std_error, 0.3)
 
 
 @pytest.mark.parametrize("design", DESIGNS)
 @pytest.mark.parametrize("metric", KINDS)
-def test_replicates_are_the_bootstraps_even_if_the_columns_change_later(metric, design):
-    rows = rows_of(columns(KINDS[metric], 400) | DESIGNS[design], np.arange(400))
-    expected = fe.evaluate(**rows, metrics=metric, interval="bootstrap")[metric].replicates
-    report = fe.evaluate(**rows, metrics=metric)
-    for column in rows.values():
-        column[:] = 1
-    assert_equal(report[metric].replicates, expected)
+def test_only_a_bootstrap_has_replicates(metric, design):
+    rows = columns(KINDS[metric], 400) | DESIGNS[design]
+    closed = fe.evaluate(**rows, metrics=metric)[metric]
+    drawn = fe.evaluate(**rows, metrics=metric, interval=fe.Bootstrap(400))[metric]
+    assert closed.replicates is None
+    assert_close(drawn.replicates.std(), closed.std_error, 0.4)
 
 
-def test_drift_has_each_periods_replicates():
-    keywords = columns("numbers", 400) | {"metrics": "median_ae", "every": 100}
-    closed, drawn = (fe.drift(**keywords, interval=each) for each in ("analytic", "bootstrap"))
-    assert_equal([row.replicates for row in closed], [row.replicates for row in drawn])
-
-
-def test_only_reading_the_replicates_draws_them(monkeypatch):
-    monkeypatch.setattr(replicates, "resample", lambda *_: pytest.fail("drawn"))
-    report = fe.evaluate(**columns("scores"), metrics="ks")
-    assert repr(report["ks"])
-    assert report.to_pandas()["method"][0] == "debiased influence"
-    with pytest.raises(pytest.fail.Exception, match="drawn"):
-        report["ks"].replicates  # noqa: B018
-
-
-def test_a_pickle_has_the_replicates_and_drawing_frees_the_rows():
+def test_a_report_keeps_no_rows_alive():
     def rankings():
         gc.collect()
         return sum(issubclass(type(each), Ranking) for each in gc.get_objects())
 
     before = rankings()
     report = fe.evaluate(**columns("numbers", 20_000), metrics="median_ae")
-    assert rankings() == before + 1
-    pickled, estimate = pickle.dumps(report), pickle.loads(pickle.dumps(report["median_ae"]))
     assert rankings() == before
-    assert len(pickled) < 30_000
-    assert_equal(pickle.loads(pickled)["median_ae"].replicates, report["median_ae"].replicates)
-    assert_equal(estimate.replicates, report["median_ae"].replicates)
+    assert len(pickle.dumps(report)) < 10_000

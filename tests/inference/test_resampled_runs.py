@@ -87,18 +87,10 @@ def test_each_group_resamples_its_own_runs_on_any_threads():
         assert_close([one.lower, one.upper], [closed.lower, closed.upper], atol=0.003)
 
 
-@pytest.mark.parametrize(("rows", "weighted"), [(500, False), (6000, False), (6000, True)])
-def test_undrawn_replicates_are_those_of_the_columns_as_they_were(rows, weighted):
-    (y, score), weight = scored(0.3, 9, rows), np.linspace(0.5, 1, rows)
-    columns = {"y_true": y, "y_score": score, "sample_weight": weight if weighted else None}
-    expected = fe.evaluate(**columns, metrics="ks")["ks"].replicates
-    undrawn = fe.evaluate(**columns, metrics="ks")["ks"]
-    y[:], score[:], weight[:] = False, 0, 1
-    assert_equal(undrawn.replicates, expected)
-
-
-def test_undrawn_replicates_of_two_models_are_paired():
+def test_replicates_of_two_models_are_paired():
     y, score = scored(0.3, 9)
     nudged = score + np.random.default_rng(1).normal(0, 0.01, len(y))
-    a, b = fe.evaluate(y_true=y, y_score={"a": score, "b": nudged}, metrics="ks")
+    a, b = fe.evaluate(
+        y_true=y, y_score={"a": score, "b": nudged}, metrics="ks", interval="bootstrap"
+    )
     assert np.corrcoef(a.replicates, b.replicates)[0, 1] > 0.95

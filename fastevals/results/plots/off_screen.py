@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from fastevals.results.optional import optional_import
-from fastevals.results.plots.fonts import MISSING_FONT
 from fastevals.results.plots.style import is_off_screen
 
 
@@ -15,9 +14,8 @@ def figure_of(draw: Callable[[], Any], settings: Any) -> Iterator[Any]:
     """The figure of the axes that `draw` returns, under these Matplotlib settings."""
     matplotlib = optional_import("matplotlib", "matplotlib", "--plot")
     with matplotlib.rc_context(settings), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # ours says it once, with the fix
         if settings.get("svg.fonttype") == "none":  # the browser draws the text, in its own fonts
-            warnings.filterwarnings("ignore", MISSING_FONT)
+            warnings.filterwarnings("ignore", "Glyph .* missing")
         token = is_off_screen.set(True)
         try:
             figure = draw().figure

@@ -10,7 +10,6 @@ import pyarrow as pa
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.results.optional import optional_import
-from fastevals.results.plots.fonts import warn_of_missing_font
 from fastevals.results.rounding import UNNAMED_MODEL, key_text, percent
 from fastevals.results.view import visible
 
@@ -47,7 +46,6 @@ def text(value: Any, most: int = 32) -> str:
     """Shortened in the middle, where names differ least, and with no dollar to start a formula."""
     whole = visible(key_text(value))
     short = whole if len(whole) <= most else f"{whole[: most // 2]}…{whole[-(most // 2) + 1 :]}"
-    warn_of_missing_font(short)
     return short.replace("$", r"\$")
 
 
