@@ -18,6 +18,7 @@ from fastevals.columns.pandas_types import (
     periods_or_intervals,
 )
 from fastevals.columns.tensors import is_tensor, untensored, without_tensors
+from fastevals.columns.time_zones import zone_for_arrow
 from fastevals.columns.to_arrow import is_number_array, numbers_array
 from fastevals.runtime.blocks import offsets_of, over_segments
 from fastevals.runtime.memory import empty
@@ -222,6 +223,8 @@ def _from_arrow(column: pa.Array | pa.ChunkedArray, name: str) -> Values:
     if pa.types.is_decimal(kind):
         column = plainest(column)
         kind = column.type
+    if pa.types.is_timestamp(kind) and kind.tz:
+        return column.cast(pa.timestamp(kind.unit, zone_for_arrow(kind.tz)))
     if kind in (pa.float16(), pa.null()):
         return _from_arrow(column.cast(pa.float64()), name)
     numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)

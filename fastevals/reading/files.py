@@ -15,25 +15,22 @@ from fastevals.columns.arrays import as_arrow, decoded
 from fastevals.columns.column import Column
 from fastevals.columns.decimals import is_decimal, nearest_floats
 from fastevals.columns.pandas_types import with_pandas_type
+from fastevals.reading.current import current_contents
 from fastevals.reading.dialect import Dialect
-from fastevals.reading.formats import TYPED_FORMATS, Format, Piece, format_by_content
+from fastevals.reading.formats import TEXT_SUFFIXES, TYPED_FORMATS, Format, Piece, format_by_content
 from fastevals.reading.header import columns_called, require_columns
+from fastevals.reading.lakes import LakeTable
 from fastevals.reading.locations import Location
-from fastevals.reading.paths import STANDARD_INPUT, locate
+from fastevals.reading.paths import STANDARD_INPUT
 
-_TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".txt", ".jsonl", ".ndjson", ".json")
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 # Endings that Hive, Spark and others give to typed parts. A copy such as a.parquet.bak is not one.
 _PART_SUFFIX = re.compile(r"|\.(c?\d+|parq|snappy|gz|gzip|zstd?|lz4|brotli)")
 _CALENDAR_KEY = re.compile(r"(.*_)?(month|week|day|hour|minute|mm|dd|hh|hr)(_.*)?", re.IGNORECASE)
 
 
-class File:
-    """One file, whose columns are those it stores and the `partitions` that its folders add.
-
-    A point in a name leads into a nested field, and "@file" and "@folder" say where the rows lie.
-    The `wanted` columns show which line of a text file is its header.
-    """
+class _StoredFile:
+    """The `wanted` columns show which line of a text file is its header."""
 
     def __init__(self, location: Location, wanted: list[str], dialect: Dialect) -> None:
         self.location, self._dialect = location, dialect
@@ -45,64 +42,25 @@ class File:
                 typed_format = format_by_content(file)
                 self.untyped = typed_format is None
             self._format = typed_format or self._text_format(file, path, wanted)
-            self._stored = self._format.schema(file)
-        self.partitions: dict[str, pa.Scalar] = {
-            key: pa.scalar(value, pa.string())
-            for key, value in location.partitions.items()
-            if key not in self._stored.names
-        }
-        own = {*self._stored.names, *self.partitions}
-        self._place = {key: name for key, name in _place_of(location).items() if key not in own}
-        nested = [
-            name for field in self._stored for name in _names_inside(field) if name not in own
-        ]
-        self.names: list[str] = [*self._stored.names, *self.partitions, *nested, *self._place]
-
-    def schema(self, names: list[str]) -> pa.Schema:
-        require_columns(names, self.names, self.location.name, self.untyped)
-        no_rows = pa.Table.from_batches([], self._stored)
-        return self._table(no_rows, self._spellings(names)).schema
+            self.schema = self._format.schema(file)
 
     def length(self, enough: int) -> int:
         with self._opened() as file:
             return self._format.length(file, enough)
 
-    def pieces(self, names: list[str], rows: int | None) -> Iterator[pa.Table]:
-        spellings = self._spellings(names)
-        stored = [name for name in dict.fromkeys(spellings.values()) if name not in self._added]
+    def pieces(self, names: list[str], rows: int | None) -> Iterator[Piece]:
         with self._opened() as file:
-            # If only partitions are wanted, any column tells how many rows they have.
-            for piece in self._format.pieces(file, stored or self.names[:1], rows):
-                yield self._table(piece, spellings)
-
-    @property
-    def _added(self) -> dict[str, Any]:
-        return self.partitions | self._place
-
-    def _spellings(self, names: list[str]) -> dict[str, str]:
-        """The file's spelling of each name, which in a text file may differ in letter case."""
-        return {name: columns_called(name, self.names, self.untyped)[0] for name in names}
-
-    def _table(self, piece: Piece, spellings: dict[str, str]) -> pa.Table:
-        columns = [self._column(piece, name) for name in spellings.values()]
-        return pa.Table.from_arrays(columns, list(spellings))
-
-    def _column(self, piece: Piece, name: str) -> pa.Array | pa.ChunkedArray:
-        if name in self._added:
-            return pa.repeat(self._added[name], len(piece))
-        for _depth in range(name.count(".")):
-            piece = piece if name in piece.schema.names else pa.table(piece).flatten()
-        return with_pandas_type(piece[name], piece.schema.field(name))
+            yield from self._format.pieces(file, names, rows)
 
     def _text_format(self, file: pa.NativeFile, path: PurePath, wanted: list[str]) -> Format:
         from fastevals.reading.text_formats import text_format
 
         compression = _COMPRESSIONS.get(path.suffix)
         suffix = PurePath(path.stem).suffix if compression else path.suffix
-        if suffix not in _TEXT_SUFFIXES and self.location.name != STANDARD_INPUT:
+        if suffix not in TEXT_SUFFIXES and self.location.name != STANDARD_INPUT:
             raise InputError(
                 f"Cannot tell the format of {self.location.name} from its name. Use one of "
-                f"{listing([*TYPED_FORMATS, *_TEXT_SUFFIXES], 20)}, or read the file yourself and "
+                f"{listing([*TYPED_FORMATS, *TEXT_SUFFIXES], 20)}, or read the file yourself and "
                 "pass the frame."
             )
         return text_format(file, self._dialect._replace(compression=compression), wanted)
@@ -126,6 +84,57 @@ class File:
             ) from error
 
 
+class File:
+    """A file or a lake table, with the columns it stores and the `partitions` that its folders add.
+
+    A point in a name leads into a nested field, and "@file" and "@folder" say where the rows lie.
+    """
+
+    def __init__(self, stored: _StoredFile | LakeTable) -> None:
+        self._stored, self.length = stored, stored.length
+        self.location, self.untyped, schema = stored.location, stored.untyped, stored.schema
+        self.partitions: dict[str, pa.Scalar] = {
+            key: pa.scalar(value, pa.string())
+            for key, value in self.location.partitions.items()
+            if key not in schema.names
+        }
+        own = {*schema.names, *self.partitions}
+        self._place = {k: name for k, name in _place_of(self.location).items() if k not in own}
+        nested = [name for field in schema for name in _names_inside(field) if name not in own]
+        self.names: list[str] = [*schema.names, *self.partitions, *nested, *self._place]
+
+    def schema(self, names: list[str]) -> pa.Schema:
+        require_columns(names, self.names, self.location.name, self.untyped)
+        no_rows = pa.Table.from_batches([], self._stored.schema)
+        return self._table(no_rows, self._spellings(names)).schema
+
+    def pieces(self, names: list[str], rows: int | None) -> Iterator[pa.Table]:
+        spellings = self._spellings(names)
+        stored = [name for name in dict.fromkeys(spellings.values()) if name not in self._added]
+        # If only partitions are wanted, any column tells how many rows they have.
+        for piece in self._stored.pieces(stored or self.names[:1], rows):
+            yield self._table(piece, spellings)
+
+    @property
+    def _added(self) -> dict[str, Any]:
+        return self.partitions | self._place
+
+    def _spellings(self, names: list[str]) -> dict[str, str]:
+        """The file's spelling of each name, which in a text file may differ in letter case."""
+        return {name: columns_called(name, self.names, self.untyped)[0] for name in names}
+
+    def _table(self, piece: Piece, spellings: dict[str, str]) -> pa.Table:
+        columns = [self._column(piece, name) for name in spellings.values()]
+        return pa.Table.from_arrays(columns, list(spellings))
+
+    def _column(self, piece: Piece, name: str) -> pa.Array | pa.ChunkedArray:
+        if name in self._added:
+            return pa.repeat(self._added[name], len(piece))
+        for _depth in range(name.count(".")):
+            piece = piece if name in piece.schema.names else pa.table(piece).flatten()
+        return with_pandas_type(piece[name], piece.schema.field(name))
+
+
 class Files:
     """Files that are one table, listed once and read as often as needed.
 
@@ -137,9 +146,10 @@ class Files:
         self, paths: list[str], wanted: list[str], keywords: Mapping[str, Any] | None
     ) -> None:
         dialect = Dialect.of(keywords or {})
-        self.locations = locate(paths)
+        self.locations, tables = current_contents(paths)
         with_rows = [location for location in self.locations if not _is_empty_part(location)]
-        self._files = [File(location, wanted, dialect) for location in with_rows or self.locations]
+        stored = [_StoredFile(file, wanted, dialect) for file in with_rows or self.locations]
+        self._files = [*map(File, stored), *map(File, tables)]
         self.names, self.untyped = self._files[0].names, self._files[0].untyped
         if any(file.untyped != self.untyped for file in self._files):
             raise InputError("Text files cannot be read together with typed files. Use one format.")
@@ -167,7 +177,7 @@ class Files:
         return unified
 
     def length(self) -> int:
-        """The number of rows, which for text is an estimate."""
+        """The number of rows, which for text and lake tables is an estimate."""
         return sum(file.length(enough=sys.maxsize) for file in self._files)
 
     def longer_than(self, rows: int) -> bool:

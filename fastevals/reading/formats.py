@@ -12,6 +12,7 @@ from fastevals.runtime.pool import thread_count
 
 Piece: TypeAlias = pa.Table | pa.RecordBatch
 
+TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".txt", ".jsonl", ".ndjson", ".json")
 _BUFFER_BYTES = 2**20
 _PARQUET_START = b"PAR1"
 _IPC_FILE_START = b"ARROW1"
@@ -76,8 +77,8 @@ class Ipc:
         return rows
 
     def pieces(self, file: pa.NativeFile, names: list[str], rows: int | None) -> Iterator[Piece]:
-        outer = {name[:end] for name in names for end, mark in enumerate(f"{name}.") if mark == "."}
-        fields = [place for place, name in enumerate(self.schema(file).names) if name in outer]
+        outer = outer_names(names, schema := self.schema(file))
+        fields = [place for place, name in enumerate(schema.names) if name in outer]
         batches = reader = self._reader(file, fields)
         if isinstance(reader, pa.ipc.RecordBatchFileReader):
             batches = map(reader.get_batch, range(reader.num_record_batches))
@@ -95,6 +96,12 @@ class Ipc:
             raise pa.ArrowInvalid("It is neither an Arrow file nor a finished Arrow stream.")
         file.seek(0)
         return pa.ipc.open_stream(file, options=options)
+
+
+def outer_names(names: list[str], schema: pa.Schema) -> list[str]:
+    """The columns that have these names, or that hold the nested fields which do."""
+    starts = {name[:end] for name in names for end, mark in enumerate(f"{name}.") if mark == "."}
+    return [name for name in schema.names if name in starts]
 
 
 def _uses_threads(file: pa.NativeFile) -> bool:

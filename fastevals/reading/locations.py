@@ -1,7 +1,7 @@
 """A file or a folder on any of Arrow's filesystems."""
 
 import os
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from pathlib import PurePath
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -27,6 +27,12 @@ class Location(NamedTuple):
     @property
     def base_name(self) -> str:
         return PurePath(self.path).name
+
+    @property
+    def parent(self) -> "Location":
+        name, path = self.name.rstrip("/").rpartition("/")[0], PurePath(self.path).parent.as_posix()
+        keys = self.partitions.keys() & partitions_in(path).keys()
+        return Location(name, self.filesystem, path, {key: self.partitions[key] for key in keys})
 
     @property
     def is_local(self) -> bool:
@@ -101,18 +107,24 @@ def is_hidden(base_name: str) -> bool:
     return is_marked or base_name.startswith(".") or base_name.endswith("._COPYING_")
 
 
-def listings_under(folder: Location, above: tuple[Hashable, ...] = ()) -> Iterator[Listing]:
+def listings_under(
+    folder: Location,
+    skips: Callable[[Location], bool] = lambda _: False,
+    above: tuple[Hashable, ...] = (),
+) -> Iterator[Listing]:
     """Of it and the folders in it at any depth, but for hidden ones and links that lead back up."""
-    if (identity := folder.identity()) in above:
+    if (identity := folder.identity()) in above or skips(folder):
         return
     yield (listing := folder.listing())
     for child in listing.folders:
         if not is_hidden(child.base_name):
-            yield from listings_under(child, (*above, identity))
+            yield from listings_under(child, skips, (*above, identity))
 
 
-def files_under(folder: Location) -> list[Location]:
+def files_under(
+    folder: Location, skips: Callable[[Location], bool] = lambda _: False
+) -> list[Location]:
     """Those that are not hidden, at any depth, in the order of their paths."""
-    files = (file for listing in listings_under(folder) for file in listing.files)
+    files = (file for listing in listings_under(folder, skips) for file in listing.files)
     visible = (file for file in files if not is_hidden(file.base_name))
     return sorted(visible, key=lambda file: file.path)

@@ -6,8 +6,10 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatch
 from functools import lru_cache
+from itertools import chain
 from mmap import ACCESS_READ, mmap
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO
@@ -16,7 +18,6 @@ from urllib.parse import quote
 import pyarrow as pa
 
 from fastevals._errors import InputError
-from fastevals.reading.lake_tables import LakeTables
 from fastevals.reading.locations import (
     Location,
     files_under,
@@ -27,7 +28,7 @@ from fastevals.reading.locations import (
 
 STANDARD_INPUT = "standard input"
 # A question mark is a wildcard unless option=value follows it.
-_URI = re.compile(r"(?P<address>[A-Za-z][A-Za-z0-9+.-]+://.*?)(?P<options>\?\w+=.*)?")
+URI = re.compile(r"(?P<address>[A-Za-z][A-Za-z0-9+.-]+://.*?)(?P<options>\?\w+=.*)?")
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -62,37 +63,33 @@ def paths_of(data: Any) -> list[str]:
 
 def locate(paths: list[str]) -> list[Location]:
     """The files of all the paths, each once."""
-    tables, files = LakeTables(), []
+    files = []
     for path in paths:
-        try:
-            files += _files_of(path, tables, is_alone=len(paths) == 1)
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(
-                f"Cannot open {path}: {error}. Check the path and your access."
-            ) from error
-    return list(_each_once(files))
+        with opening(path):
+            found = (files_under(each) if each.is_folder() else [each] for each in matches_of(path))
+            files += require_files(path, list(chain.from_iterable(found)))
+    return list(each_once(files))
 
 
-def _files_of(path: str, tables: LakeTables, is_alone: bool) -> list[Location]:
+@contextmanager
+def opening(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"Cannot open {path}: {error}. Check the path and your access.") from error
+
+
+def matches_of(path: str) -> list[Location]:
+    """The file or the folder of that name or, failing that, those that fit it as a pattern."""
     if not path:  # as an unset shell variable gives, which must not mean the current folder
         raise InputError("The path is empty. Name a file, a folder or a pattern.")
     if path == "-":
         return [Location(STANDARD_INPUT, _Spool(sys.stdin.buffer), path, {})]
     named = _location(path)
-    if named.exists() and not named.is_folder():
-        files = [named]
-        if not is_alone:  # a shell turns a pattern into such a list
-            tables.require_current(named)
-    else:
-        folders, files = [], []
-        matches = [named] if named.exists() else _matches(named)
-        for match in sorted(matches, key=lambda match: match.path):
-            if match.is_folder():
-                folders.append(match)
-                files += files_under(match)
-            else:
-                files.append(match)
-        files = tables.current(files, folders)
+    return [named] if named.exists() else sorted(_matches(named), key=lambda match: match.path)
+
+
+def require_files(path: str, files: list[Location]) -> list[Location]:
     if not files:
         raise InputError(
             f"There is no file {path}, nor a folder of that name with data in it. Check the path."
@@ -108,7 +105,7 @@ def _files_of(path: str, tables: LakeTables, is_alone: bool) -> list[Location]:
 def _location(path: str) -> Location:
     from pyarrow import fs
 
-    if uri := _URI.fullmatch(path):
+    if uri := URI.fullmatch(path):
         name = uri["address"]
         escaped = re.sub(r"[][?]", lambda wildcard: quote(wildcard[0]), name)
         filesystem, full_path = fs.FileSystem.from_uri(escaped + (uri["options"] or ""))
@@ -122,7 +119,7 @@ def _location(path: str) -> Location:
 
 def _matches(pattern: Location) -> list[Location]:
     """Listing starts at the last folder above the first wildcard."""
-    is_uri = bool(_URI.match(pattern.name))
+    is_uri = bool(URI.match(pattern.name))
     parts = PurePath(pattern.path if is_uri else pattern.name).parts
     first = next((depth for depth, part in enumerate(parts) if _WILDCARD.search(part)), None)
     if first is None:
@@ -169,7 +166,7 @@ def _fits(base_name: str, pattern: str, is_folder: bool) -> bool:
     return is_visible and fnmatch(base_name, pattern)
 
 
-def _each_once(files: list[Location]) -> Iterator[Location]:
+def each_once(files: list[Location]) -> Iterator[Location]:
     """Links to one file under different values of a key give different rows, so each counts."""
     spellings: dict[Hashable, list[Location]] = {}
     for file in files:

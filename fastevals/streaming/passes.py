@@ -121,7 +121,8 @@ class Pass(Scan[Scanned]):
             raise InputError(SOURCE_CHANGED)
         return numbers
 
-    def merge(self, results: Iterable[Scanned]) -> Scanned:
+    @staticmethod  # so that it is pickled without the pass, which may hold millions of scores
+    def merge(results: Iterable[Scanned]) -> Scanned:
         remaining = iter(results)
         total = next(remaining)
         with np.errstate(all="ignore"):

@@ -17,7 +17,7 @@ from fastevals.reading.one_pass import regrouped
 from fastevals.results.optional import optional_import
 from fastevals.runtime.progress import start_job
 from fastevals.streaming.source import Rereadable, Result, Scan
-from fastevals.streaming.tasks import MOST_BYTES_IN_A_TASK, ROWS_PER_BATCH, Tasks, unpacked
+from fastevals.streaming.tasks import MOST_BYTES_IN_A_TASK, ROWS_PER_BATCH, Merges, Tasks, unpacked
 
 # How many neighbours each level of the tree merges; the last takes all that are left. The depth is
 # fixed because asking a frame for its number of partitions can run its query.
@@ -49,12 +49,15 @@ class SparkSource(Rereadable):
         from pyspark import cloudpickle
 
         rows, tasks = self._selected(names), Tasks(scan, cloudpickle.dumps)
+        merges = Merges(
+            scan, cloudpickle.dumps
+        )  # Connect's plan has room for only one scan
         with _running(self._frame.sparkSession, tasks, doing) as broadcast:
             outcomes = rows.mapInArrow(partial(_scan_partition, broadcast, names), _OUTCOME_DDL)
             for width in _RESULTS_PER_MERGE:
                 branches = outcomes.repartition((outcomes["number"] / width).cast("long"))
                 outcomes = branches.sortWithinPartitions("number").mapInArrow(
-                    partial(_merge_branches, broadcast, width), _OUTCOME_DDL
+                    partial(_merge_branches, merges, width), _OUTCOME_DDL
                 )
             roots = outcomes.collect()
         # Spark may run no task for a frame without rows.
@@ -79,17 +82,17 @@ def _scan_partition(broadcast: Any, names: list[str], batches: RecordBatches) ->
         yield _outcome(tasks, number, partial(tasks.of_partition, number, chain([first], tables)))
 
 
-def _merge_branches(broadcast: Any, width: int, batches: RecordBatches) -> RecordBatches:
+def _merge_branches(merges: Merges[Any], width: int, batches: RecordBatches) -> RecordBatches:
     """Spark gives one task several branches, if they are small."""
     outcomes = (
         batch.slice(row, 1).to_pylist()[0] for batch in batches for row in range(len(batch))
     )
     for number, branch in groupby(outcomes, lambda outcome: outcome["number"] // width):
-        tasks, results = broadcast.value, (outcome["result"] for outcome in branch)
-        yield _outcome(tasks, number, partial(tasks.merge, results))
+        results = (outcome["result"] for outcome in branch)
+        yield _outcome(merges, number, partial(merges.merge, results))
 
 
-def _outcome(tasks: Tasks[Any], number: int, work: Callable[[], bytes]) -> pa.RecordBatch:
+def _outcome(tasks: Merges[Any], number: int, work: Callable[[], bytes]) -> pa.RecordBatch:
     try:
         result = work()
     except InputError as error:

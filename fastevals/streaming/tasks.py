@@ -19,11 +19,29 @@ ROWS_PER_BATCH = 1_000_000
 _CODEC = "zstd"
 
 
-class Tasks(Generic[Result]):
+class Merges(Generic[Result]):
     """`dumps` is the engine's cloudpickle, which can pickle users' lambdas."""
 
     def __init__(self, scan: Scan[Result], dumps: Callable[[Any], bytes]) -> None:
         self._dumps = dumps
+        self._merge = self.packed(scan.merge)
+
+    def merge(self, results: Iterable[bytes]) -> bytes:
+        with _as_a_task():
+            return self.packed(unpacked(self._merge)(map(unpacked, results)))
+
+    def packed(self, value: object) -> bytes:
+        sink = pa.BufferOutputStream()
+        with pa.CompressedOutputStream(sink, _CODEC) as stream:
+            stream.write(self._dumps(value))
+        return bytes(sink.getvalue())
+
+
+class Tasks(Merges[Result]):
+    """With the whole scan, which may be large."""
+
+    def __init__(self, scan: Scan[Result], dumps: Callable[[Any], bytes]) -> None:
+        super().__init__(scan, dumps)
         self._scan = self.packed(scan)
 
     def of_partition(self, number: int, tables: Iterable[Any]) -> bytes:
@@ -32,16 +50,6 @@ class Tasks(Generic[Result]):
             Batches(tables, lambda row: Place(f"partition {number}", row)) as batches,
         ):
             return self.packed(unpacked(self._scan).of_partition(number, batches))
-
-    def merge(self, results: Iterable[bytes]) -> bytes:
-        with _as_a_task():
-            return self.packed(unpacked(self._scan).merge(map(unpacked, results)))
-
-    def packed(self, value: object) -> bytes:
-        sink = pa.BufferOutputStream()
-        with pa.CompressedOutputStream(sink, _CODEC) as stream:
-            stream.write(self._dumps(value))
-        return bytes(sink.getvalue())
 
 
 def unpacked(data: bytes) -> Any:

@@ -15,7 +15,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import DeltaTable, write_deltalake
 from pyarrow import csv, feather, fs
 
 import fastevals as fe
@@ -67,8 +66,7 @@ def test_hidden_folders_are_skipped(path, spell):
 
 def test_patterns_on_a_filesystem_that_is_not_local(monkeypatch):
     put("bucket/t/k=1/a.parquet", 1), put("bucket/t/_temporary/a.parquet", 2)
-    write_deltalake("bucket/d", pa.table({"y": [3]}))
-    write_deltalake("bucket/d", pa.table({"y": [4]}), mode="overwrite")
+    put("bucket/d/a.parquet", 4)
     store = fs.SubTreeFileSystem(os.getcwd(), fs.LocalFileSystem())
     monkeypatch.setattr(paths, "_location", lambda name: Location(name, store, name[7:], {}))
     assert read(["test://bucket/t/*/*.parquet", "test://bucket/t"], "k") == [1]
@@ -194,110 +192,6 @@ def test_periods_are_read_before_pandas_is_imported():
     )
 
 
-def delta(numbers, **options):
-    rows = pa.table({"y": numbers, "k": ["a b/%", "09"]})
-    write_deltalake("lake/t", rows, partition_by=["k"], **options)
-    return DeltaTable("lake/t")
-
-
-def commit(version, **actions):
-    lines = [json.dumps({name: action}) for name, action in actions.items()]
-    put(f"t/_delta_log/{version:020}.json", "\n".join(lines).encode())
-
-
-def test_a_delta_table_reads_as_deltalake_reads_it():
-    delta([1, 2], configuration={"delta.enableChangeDataFeed": "true"})
-    delta([3, 4], mode="overwrite").create_checkpoint()
-    delta([5, 6], mode="append").update({"y": "7"}, predicate="y = 3")
-    DeltaTable("lake/t").delete("y = 6")
-    put("lake/t/k=09/uncommitted.parquet", 99)
-    expected = pa.table(DeltaTable("lake/t").scan()).to_pydict()
-    assert sorted(expected["y"]) == [4, 5, 7]
-    Path("lake/t/_delta_log", f"{0:020}.json").unlink()  # as the log's cleanup does
-    for path in ("lake", "lake/t", "lake/t/*", "lake/**/*.parquet", uri("lake/t")):
-        rows = zip(read(path), read(path, "k"), strict=True)
-        assert sorted(rows) == sorted(zip(expected["y"], expected["k"], strict=True))
-    os.symlink("lake/t/k=09", "link")
-    assert read("lake/t/k=09") == read("link") == [4]
-    assert sorted(read(DeltaTable("lake/t").file_uris())) == [4, 5, 7]
-    assert read("lake/t/k=09/uncommitted.parquet") == [99]
-    with pytest.raises(fe.InputError, match=r"Delta table .* no longer has"):
-        read(list(Path("lake/t/k=09").iterdir()))
-    os.remove(DeltaTable("lake/t").file_uris()[0])
-    with pytest.raises(fe.InputError, match="lacks its file"):
-        read("lake")
-
-
-def test_delta_checkpoints_with_sidecars_or_missing_parts():
-    put("t/a.parquet", 1), put("t/b.parquet", 2), put("t/c.parquet", 3)
-    log = f"t/_delta_log/{5:020}.checkpoint"
-    put(f"{log}.{'a' * 36}.json", b'{"sidecar": {"path": "s.parquet"}}')
-    os.mkdir("t/_delta_log/_sidecars")
-    pq.write_table(pa.table({"add": [{"path": "a.parquet"}]}), "t/_delta_log/_sidecars/s.parquet")
-    commit(6, add={"path": "b.parquet", "partitionValues": {"k": "x"}})
-    put(f"t/_delta_log/{6:020}.checkpoint.{1:010}.{2:010}.parquet", 0)
-    assert read("t") == [1, 2]
-    assert read("t/b*", "k") == ["x"]
-
-
-MAPPED = {"fields": [{"name": "y", "metadata": {"delta.columnMapping.physicalName": "col-1"}}]}
-
-
-@pytest.mark.parametrize(
-    ("version", "actions", "cause"),
-    [
-        (1, {"add": {"path": "a.parquet", "deletionVector": {"cardinality": 1}}}, "deletion vec"),
-        (1, {"metaData": {"schemaString": json.dumps(MAPPED)}}, "column mapping"),
-        (1, {"protocol": {"readerFeatures": ["catalogManaged"]}}, "catalogManaged"),
-        (1, {"add": {"path": "file:///elsewhere/a.parquet"}}, "outside its folder"),
-        (1, {"add": {"size": 1}}, "cannot be read"),
-        (1, {"remove": {"path": "a.parquet"}}, "no longer has"),
-        (2, {}, "lacks version 1"),
-    ],
-)
-def test_delta_tables_that_need_more_are_refused(version, actions, cause):
-    put("t/a.parquet", 1)
-    commit(0, add={"path": "a.parquet"}, protocol={"readerFeatures": ["deletionVectors"]})
-    assert read("t") == [1]
-    commit(version, **actions)
-    with pytest.raises(fe.InputError, match=f"Delta table .*{cause}"):
-        read("t")
-
-
-@pytest.mark.parametrize("change", [{"total-data-files": "1"}, {"total-delete-files": "1"}])
-def test_iceberg_is_read_only_while_its_files_are_its_snapshot(change):
-    def snapshot(version, summary):
-        metadata = {"current-snapshot-id": 7, "snapshots": [{"snapshot-id": 7, "summary": summary}]}
-        put(f"t/metadata/v{version}.metadata.json", json.dumps(metadata).encode())
-
-    put("t/data/a.parquet", 1), put("t/data/b.parquet", 2), put("t/metadata/snap.avro", b"Obj")
-    snapshot(9, {"total-data-files": "2"})
-    assert read("t") == read("t/data") == [1, 2]
-    snapshot(10, {"total-data-files": "2", **change})
-    for path in ("t", "t/data/*.parquet", ["t/data/a.parquet", "t/data/b.parquet"]):
-        with pytest.raises(fe.InputError, match="Iceberg"):
-            read(path)
-
-
-@pytest.mark.parametrize(
-    "extra",
-    [
-        "k=1/a-0_0-1-2_200.parquet",
-        "k=1/b-0_0-1-2_300.parquet",
-        "k=1/.a-0_100.log.1_0-1-2",
-        ".hoodie/400.replacecommit",
-    ],
-)
-def test_hudi_is_read_only_while_nothing_is_superseded(extra):
-    put("t/k=1/a-0_0-1-2_100.parquet", 1)
-    for name in ("100.inflight", "100.commit", "200.commit", "300.commit.requested"):
-        put(f"t/.hoodie/{name}", b"")
-    assert read("t") == [1]
-    put(f"t/{extra}", 2)
-    with pytest.raises(fe.InputError, match="Hudi"):
-        read("t/k=1")
-
-
 def shard_state(shard, **keywords):
     os.makedirs(f"t/shard={shard}")
     right = int(shard) % 5
@@ -342,17 +236,53 @@ def test_a_spark_stream_has_only_the_files_of_its_log(suffix):
     log_batch(".11.tmp", files[3])
     for path in ("t", "t/*", "t/*/part-*"):
         assert list(map(int, read(path))) == [1, 2, 4]
+    assert list(map(int, read([f"t/{file}" for file in files[2:]]))) == [2, 4]
     with pytest.raises(fe.InputError, match="never committed"):
-        read([f"t/{file}" for file in files[2:]])
+        read([f"t/{files[0]}", f"t/{files[3]}"])
     os.remove(f"t/{files[2]}")
-    with pytest.raises(fe.InputError, match="lacks its file g=a b%3A/part-00000-2"):
-        read("t")
+    for path in (".", "t", "t/*"):
+        with pytest.raises(fe.InputError, match="lacks its file part-00000-2"):
+            read(path)
     log_batch("12")
     with pytest.raises(fe.InputError, match="lacks batch 11"):
         read("t")
     put("t/_spark_metadata/11", b"v2")
     with pytest.raises(fe.InputError, match="log that cannot be read"):
         read("t")
+
+
+def test_databricks_markers_say_which_parts_count():
+    jobs = ["cleared", "replaced", "failed", "done", "done"]
+    parts = [f"part-0-tid-{jobs.index(job)}-ab-{n}-c000.parquet" for n, job in enumerate(jobs)]
+    for number, part in enumerate(parts):
+        put(f"t/k=1/{part}", number)
+    put("t/k=1/_started_2", b""), put("t/k=1/_started_3", b"")
+    put("t/k=1/_committed_1", json.dumps({"added": [parts[1]], "removed": []}).encode())
+    assert read("t") == [0, 1]
+    put("t/k=1/_committed_3", json.dumps({"added": [parts[4]], "removed": [parts[1]]}).encode())
+    assert read("t") == read("t/*/part-*") == read([f"t/k=1/{part}" for part in parts]) == [0, 4]
+    put("t/k=1/_committed_2", b'{"added": [')
+    with pytest.raises(fe.InputError, match="_committed_2 is a log that cannot be read"):
+        read("t")
+
+
+@pytest.mark.parametrize("path", ["lake", "lake/t", "lake/t/k=1", "lake/**/*.parquet", "link"])
+@pytest.mark.parametrize(
+    ("marker", "package"),
+    [
+        ("_delta_log/0.json", "deltalake"),
+        ("metadata/v1.metadata.json", "pyiceberg"),
+        (".hoodie/hoodie.properties", "hudi"),
+    ],
+)
+def test_a_lake_table_is_refused_without_its_library(marker, package, path, monkeypatch):
+    put(f"lake/t/{marker}", b""), put("lake/t/k=1/a.parquet", 1), put("lake/t/notes.csv", b"y\n2")
+    os.symlink("lake/t/k=1", "link")
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(fe.InputError, match=f"pip install {package}"):
+        read(path)
+    assert read("lake/t/k=1/a.parquet") == [1]
+    assert read("lake/t/*.csv") == ["2"]
 
 
 def test_a_page_that_fails_its_checksum_is_refused():
