@@ -49,9 +49,7 @@ class SparkSource(Rereadable):
         from pyspark import cloudpickle
 
         rows, tasks = self._selected(names), Tasks(scan, cloudpickle.dumps)
-        merges = Merges(
-            scan, cloudpickle.dumps
-        )  # Connect's plan has room for only one scan
+        merges = Merges(scan, cloudpickle.dumps)  # Connect's plan has room for only one scan
         with _running(self._frame.sparkSession, tasks, doing) as broadcast:
             outcomes = rows.mapInArrow(partial(_scan_partition, broadcast, names), _OUTCOME_DDL)
             for width in _RESULTS_PER_MERGE:
