@@ -6,7 +6,7 @@ side only is no fault in itself: it takes enough rows that fit another reading b
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 from unicodedata import normalize
 
 import numpy as np
@@ -15,9 +15,11 @@ from fastevals._errors import InputError, listing
 from fastevals._types import Array
 
 _PADDING = -100  # what PyTorch's losses skip
+_VOID, _UNLABELLED = 255, -1  # in masks of pixels, and in scikit-learn
 _SPACING = re.compile(r"[\s\u00ad\u200b-\u200f\u2060\ufeff]")
 _ENOUGH_ROWS = 8
-_ROWS_A_CLASS = 4
+_ROWS_A_CLASS = 3
+_ENOUGH_HITS, _NEARLY_ALL = 6, 0.75
 _LEAST_NUMBERS, _LEAST_SPAN = 6, 20
 _LEAST_CORRELATION = 0.5
 _BEYOND_CHANCE = 3.5  # standard errors
@@ -56,10 +58,30 @@ def require_one_spelling(classes: Sequence[Any]) -> None:
 def require_no_padding(name: str, targets: Sequence[Any]) -> None:
     negatives = [t for t in targets if (t == str(_PADDING) if isinstance(t, str) else t < -1)]
     if negatives in ([_PADDING], [str(_PADDING)]):
-        raise InputError(
-            f"{name} holds {_PADDING}, which usually marks padding. Leave those rows out with "
-            f"ignore={_PADDING} or, if it is a class, list it in labels."
-        )
+        _refuse_padding(name, _PADDING)
+
+
+def require_no_unpredicted_padding(
+    name: str, targets: set[Any], predicted: set[Any], pairs_of: Callable[[], Pairs]
+) -> None:
+    """255 and -1 can be classes, so they are doubted only outside a numbering, if never predicted.
+
+    `name` is that of the targets.
+    """
+    for mark in sorted({_VOID, _UNLABELLED} & (targets - predicted)):
+        others = (targets | predicted) - {_VOID, _UNLABELLED}
+        are_numbered = all(label in range(_VOID - 1) for label in others)
+        if are_numbered and len(others & targets & predicted) > 1:
+            pairs = pairs_of()
+            if pairs.rows_where(pairs.true == mark) >= _ENOUGH_ROWS:
+                _refuse_padding(name, mark)
+
+
+def _refuse_padding(name: str, mark: int) -> NoReturn:
+    raise InputError(
+        f"{name} holds {mark}, which usually marks padding. Leave those rows out with "
+        f"ignore={mark} or, if it is a class, list it in labels."
+    )
 
 
 def require_one_coding(
@@ -117,7 +139,7 @@ def _recodings(targets: set[Any], predicted: set[Any]) -> list[Callable[[Any], A
 def _fits(
     recode: Callable[[Any], Any], targets: set[Any], predicted: set[Any], pairs: Pairs
 ) -> bool:
-    """It mends many of the rows or, at no cost in hits, does away with many stray classes."""
+    """It mends many rows, or leaves no stray class and either fits nearly all or costs no hits."""
     true, guess = pairs.true.astype(float), pairs.predicted.astype(float)
     was_hit, is_hit = true == guess, true == recode(guess)
     mended, broken = pairs.rows_where(is_hit & ~was_hit), pairs.rows_where(was_hit & ~is_hit)
@@ -127,7 +149,9 @@ def _fits(
     strays = pairs.rows_where(_among(true, targets - predicted))
     strays += pairs.rows_where(_among(guess, predicted - targets))
     is_complete = len(predicted) > 1 and set(map(recode, predicted)) == targets
-    return is_complete and strays >= 2 * _ENOUGH_ROWS and gain > -_BEYOND_CHANCE
+    fits_nearly_all = pairs.rows_where(is_hit) >= max(_ENOUGH_HITS, _NEARLY_ALL * pairs.rows.sum())
+    costs_nothing = strays >= 2 * _ENOUGH_ROWS and gain > -_BEYOND_CHANCE
+    return is_complete and (fits_nearly_all or costs_nothing)
 
 
 def _among(values: Array, labels: set[Any]) -> Array:

@@ -229,7 +229,9 @@ class Problem:
     def _require_one_coding(self, slot: Slot, classes: Classes) -> None:
         name, labels = self._facts.name(slot), self._facts.labels()
         targets, predicted = set(labels[_TARGETS]), set(labels[slot]) - classes.ignored
-        codings.require_one_coding(name, targets, predicted, lambda: self._facts.pairs(slot))
+        sides = targets, predicted, lambda: self._facts.pairs(slot)
+        codings.require_one_coding(name, *sides)
+        codings.require_no_unpredicted_padding(self._facts.name(_TARGETS), *sides)
 
     def require_positive(self) -> int:
         if self.classes.positive is None:

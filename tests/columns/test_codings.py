@@ -57,6 +57,33 @@ def test_other_codings_are_refused_unless_listed(targets, predictions, evaluate)
     assert drop_in == pytest.approx((true == predicted).mean())
 
 
+@SOURCES
+@pytest.mark.parametrize("coding", ["signs", "from one", "other words"])
+def test_six_rows_that_all_fit_another_coding_are_enough(coding, evaluate):
+    true, predicted = (list(side) * 3 for side in MISCODED[coding])
+    with pytest.raises(fe.InputError, match="labels"):
+        evaluate(true, predicted, metrics="accuracy")
+
+
+@SOURCES
+@pytest.mark.parametrize(("mark", "classes"), [(255, 19), (-1, 2), (-1, 5)])
+def test_a_mark_that_is_never_predicted_is_padding_or_listed(mark, classes, evaluate):
+    true, predicted = drawn(400, classes, rng=np.random.default_rng(classes))
+    padded = np.where(is_padding := np.arange(400) % 5 == 0, mark, true)
+    with pytest.raises(fe.InputError, match=f"ignore={mark} .* labels"):
+        evaluate(padded, predicted)
+    hits = padded == predicted
+    ignoring = evaluate(padded, predicted, ignore=mark)
+    listing = evaluate(padded, predicted, labels=[*range(classes), mark])
+    assert ignoring["accuracy"].value == pytest.approx(hits[~is_padding].mean())
+    assert listing["accuracy"].value == pytest.approx(hits.mean())
+
+
+def test_255_among_more_classes_is_a_class():
+    true = np.arange(3000) % 300
+    assert in_memory(true, true * (true != 255))["accuracy"].value == pytest.approx(299 / 300)
+
+
 def test_counted_and_long_columns_are_judged():
     with pytest.raises(fe.InputError, match="labels"):
         in_memory([-1, -1, 1, 1], [0, 1, 0, 1], count=[40, 5, 6, 50])
