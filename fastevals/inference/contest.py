@@ -13,6 +13,7 @@ from fastevals.binding.inputs import to_average
 from fastevals.design.dependence import Spread
 from fastevals.design.gaps import AllGaps, GapInfluence
 from fastevals.design.influence import Influence, by_group
+from fastevals.inference.formulas import range_of_constant
 from fastevals.inference.measures import Measure
 from fastevals.inference.replicates import Resampled
 from fastevals.inference.verdicts import IDEALS, merit
@@ -128,8 +129,8 @@ class Contest:
     @lazy
     def skews(self) -> Array:
         """0 where it is not known."""
-        squares = [each.squares() for each in self._own_influences if self.influences]
-        skews = [each.skew for each in squares if each.skew is not None]
+        influences = self._own_influences if self.influences else []
+        skews = [skew for each in influences if (skew := each.tail_skew()) is not None]
         return np.nan_to_num(_side_by_side(skews)) if skews else np.zeros(self.values.shape)
 
     @lazy
@@ -227,9 +228,9 @@ class Pairs:
             return np.array(high - low)
         (errors, _), (skews, _) = self.sides(self.contest.errors), self.sides(self.contest.skews)
         implied = errors * np.sqrt(units * (12 + units * skews**2))
-        if not math.isfinite(high - low):
-            return np.asarray(implied)
-        return np.where(implied > self.rounding, np.minimum(implied, high - low), high - low)
+        values, _ = self.sides(self.contest.values)
+        if_flat = high - low if math.isfinite(high - low) else range_of_constant(values)
+        return np.where(implied <= self.rounding, if_flat, np.minimum(implied, high - low))
 
     @property
     def rows(self) -> Array:

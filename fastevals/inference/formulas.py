@@ -77,3 +77,13 @@ def newcombe(auc: Array, negatives: Array, positives: Array, quantile: Array) ->
         holds = (auc - x) ** 2 <= per_pair * variance
         inside, outside = np.where(holds, x, inside), np.where(holds, outside, x)
     return inside
+
+
+def unseen_share(units: Array, error_rate: float) -> Array:
+    """The most that can be of a kind which none of so many units is. About 3 / n at 5%."""
+    return np.asarray(1 - error_rate ** (1 / units))
+
+
+def range_of_constant(value: Array) -> Array:
+    """Where units show no range and have no bounds: from 0 to their value, or else to 1."""
+    return np.where(value == 0, 1.0, np.abs(value))

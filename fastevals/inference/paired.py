@@ -180,8 +180,10 @@ def _paired_t(
         spread
     )
     errors = np.sqrt([variance, variance])
+    are_rows = influence.design.dependence.unit is Unit.ROW  # though perhaps kept in buckets
+    true_units = pairs.rows if are_rows else spread.units
     if method is Method.HALL and spread.skew is not None:
-        heavy = tails.heavy_sides(spread.skew, spread.units) & ~flat
+        heavy = tails.heavy_sides(spread.skew, true_units) & ~flat
         reach = tails.quantiles(level, degrees, heavy)
         if (unequal := spread.leverage.is_very_unequal & ~flat).any():
             skewed = tails.on_the_long_side(spread.skew, spread.effective_units, reach)
@@ -195,9 +197,7 @@ def _paired_t(
     estimates.note(Remark.NO_VARIATION, flat)
     # The supposed rows must not make the test bolder than that of the signs.
     by_signs = replace(contrast, errors=np.zeros(errors.shape)).p_value()
-    are_rows = influence.design.dependence.unit is Unit.ROW  # though perhaps kept in buckets
-    effective = (pairs.rows if are_rows else spread.units) * spread.leverage.share
-    units = _fewest_units(influence, spread._replace(units=effective))
+    units = _fewest_units(influence, spread._replace(units=true_units * spread.leverage.share))
     agreeing = _ends_of_agreement(pairs, units, level)
     return np.where(variance == 0, agreeing, ends), np.where(
         flat, np.fmax(p_value, by_signs), p_value
@@ -211,8 +211,8 @@ def _ends_of_agreement(pairs: Pairs, units: Array, level: float) -> Array:
     opposite difference, so that the interval goes with the sign test.
     """
     value, error_rate = pairs.difference, 1 - level
-    if_tied = (1 - error_rate ** (1 / units)) * pairs.value_range(units)
-    if_not = (1 - (error_rate / 2) ** (1 / units)) * 2 * np.abs(value)
+    if_tied = formulas.unseen_share(units, error_rate) * pairs.value_range(units)
+    if_not = formulas.unseen_share(units, error_rate / 2) * 2 * np.abs(value)
     reach = np.where(np.abs(value) <= pairs.rounding, if_tied, if_not)
     return np.asarray(value + formulas.SIDES * reach)
 

@@ -31,6 +31,16 @@ class Finding(NamedTuple):
 _IDENTICAL = Finding(0.0, 0.0, 0.0, 0.0, 0.0, 1.0, Remark.IDENTICAL_RUNS)
 
 
+def allowing_for_other_runs(finding: Finding, results: Array, level: float) -> Finding:
+    """Where all these runs agree, a few new ones may still differ by the range of the `results`."""
+    if finding is not _IDENTICAL:
+        return finding
+    seen = np.ptp(_with_ties(results, np.abs(results).max()))
+    extent = seen or formulas.range_of_constant(results[0])
+    reach = float(formulas.unseen_share(np.array(len(results)), 1 - level) * extent)
+    return finding._replace(lower=-reach, upper=reach)
+
+
 def differences(model: Array, baseline: Array) -> Array:
     """Model minus baseline, with the ties and zeros that subtraction's rounding broke restored."""
     raw, largest = model - baseline, max(np.abs(model).max(), np.abs(baseline).max())

@@ -166,10 +166,9 @@ class MeansInfluence(Influence):
         slopes = [slope for entry, slope in self._gradient.items() if entry]
         if len(slopes) > 1 and not self.design.dependence.rows_are_units:
             return None if self.values(0) is None else super().squares().skew
-        largest = None
+        largest = np.zeros(1)
         for feature, skew, slope in zip(self._statistic.features, self._skews, slopes, strict=True):
             if feature.term not in CENTRED:  # or its skew would depend on where it was centred
                 signed = np.nan_to_num(np.where(slope < 0, -skew, skew))
-                is_larger = largest is None or np.abs(signed) > np.abs(largest)
-                largest = np.where(is_larger, signed, 0 if largest is None else largest)
+                largest = np.where(np.abs(signed) > np.abs(largest), signed, largest)
         return largest

@@ -1,6 +1,7 @@
 """The one paired test, through `compare` and `leaderboard`."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -32,6 +33,13 @@ UNCHANGED = {
         "metrics": ["mse", "rmse", "mae", "r2", "median_ae", "pearson", "spearman"],
     },
     "stars": {"outcome": twice(RANDOM.integers(1, 6, ROWS)), "direction": "higher"},
+    "tied median": {
+        "outcome": twice(np.arange(ROWS) % 5),
+        "direction": "higher",
+        "metrics": ["median", "quantile(0.1)"],
+    },
+    "faultless": {"y_true": AMOUNT, "y_pred": twice(AMOUNT), "metrics": ["mse", "r2", "median_ae"]},
+    "full marks": {"outcome": twice(np.full(ROWS, 5)), "direction": "higher"},
     "constant": {"outcome": twice(np.full(ROWS, 0.5)), "direction": "higher"},
 }
 
@@ -151,3 +159,27 @@ def test_the_median_of_few_rows_can_be_clear_among_many_groups():
         y_true=np.zeros(8000), y_pred=models, by=np.arange(8000) // 100, metrics="median_ae"
     )
     assert {row.verdict for row in comparison} == {"worse"}
+
+
+def test_a_state_finds_a_heavy_tail_of_differences_as_its_rows_do():
+    losses = np.linspace(0, 1, 4000)
+    losses[:14] = 40  # a skewness of 16, which is heavy in 4,000 rows
+    keywords = {"outcome": ["old", "new"], "direction": "lower"}
+    state = fe.Accumulator(**keywords)
+    state.update(rows := {"old": np.zeros(4000), "new": losses})
+    for (row,) in (fe.compare(rows, **keywords), fe.compare(state)):
+        assert_close((row.upper - row.value) / row.std_error, stats.norm.isf(0.0025), 0.02)
+
+
+@pytest.mark.parametrize("verb", [fe.evaluate, fe.compare])
+def test_passes_see_the_tails_of_clusters_as_the_rows_do(verb, tmp_path, monkeypatch):
+    wild = np.where(DAY == 7, -4 * AMOUNT, GUESS)
+    rows = pd.DataFrame({"y": AMOUNT, "old": wild, "new": wild, "day": DAY})
+    rows.to_parquet(path := tmp_path / "rows.parquet")
+    keywords = {"y_true": "y", "y_pred": ["old", "new"], "cluster": "day"}
+    monkeypatch.setattr("fastevals.studies._subject.MOST_ROWS_READ_WHOLE", 10)
+    in_memory, in_passes = (
+        [(row.lower, row.upper) for row in verb(each, **keywords, metrics=["pearson", "r2"])]
+        for each in (rows, path)
+    )
+    assert_close(in_passes, in_memory, 1e-6)

@@ -113,6 +113,15 @@ def test_identical_models_are_unclear(test):
         assert (result.value, result.p_value, result.verdict) == (0, 1, "unclear")
 
 
+@pytest.mark.parametrize("test", ["corrected_t", "t", "wilcoxon"])
+def test_an_unchanged_procedure_passes_a_margin(test):
+    folds = np.linspace(0.80, 0.84, 10)
+    found = compared(long(a=folds, b=folds), test=test, baseline="a")
+    assert_close(found["accuracy"].lower, -0.04 * stats.beta.ppf(0.95, 1, 10))
+    assert found.check("accuracy >= -0.02").verdict == "pass"
+    assert found.check("accuracy >= -0.005").verdict == "inconclusive"
+
+
 def test_results_that_never_vary_give_no_verdict():
     result = compared(long("run", a=[0.1] * 3, b=[0.7] * 3))["accuracy"]
     assert result.verdict == "unclear"

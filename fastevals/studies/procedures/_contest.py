@@ -34,8 +34,12 @@ class Contest:
     def findings(self) -> dict[str, dict[str, Finding]]:
         """By model, the baseline aside, and then by test."""
         tests = self._paired_tests if self.paired else self._independent_tests
+        baseline = self.results[self.baseline]
         return {
-            model: tests(values, self.results[self.baseline])
+            model: {
+                test: run_tests.allowing_for_other_runs(finding, baseline, self.level)
+                for test, finding in tests(values, baseline).items()
+            }
             for model, values in self.results.items()
             if model != self.baseline
         }
