@@ -25,16 +25,17 @@ _MOST_WAITING = 10
 
 
 class Version(NamedTuple):
-    """What a file held."""
+    """What a file held. It `is_continued` if the state began by loading that file."""
 
     checksum: bytes | None
     keys: frozenset[str]
     ids: frozenset[str]
     rows: int
+    is_continued: bool
 
     @classmethod
-    def of(cls, state: State, data: bytes) -> "Version":
-        return cls(checksum_in(data), state.keys, state.ids, state.rows)
+    def of(cls, state: State, data: bytes, is_continued: bool) -> "Version":
+        return cls(checksum_in(data), state.keys, state.ids, state.rows, is_continued)
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,15 @@ class Lineage:
         """The `state`, with any rows that other writers have added to one of its files."""
         version, now = self.files[file], from_bytes(Path(file).read_bytes(), file)
         is_marked = (now.keys, now.ids) != (version.keys, version.ids)
-        # A file without its old rows was started again, and a save may always do the same.
-        if not _holds(now, version) or (is_marked and _holds(state, now)):
+        if is_marked and _holds(state, now):
             return state
+        if not _holds(now, version):
+            if version.is_continued and state.rows > version.rows:
+                raise InputError(
+                    f"{file} was started again since it was loaded, and saving would undo that. "
+                    "Load it again and add the new rows, or save to another file."
+                )
+            return state  # as any state may replace a file that it was not adding to
         rest = (self._read_again(path, file) for path in self.files if path != file)
         return merged_as_tree(chain([now], rest, self.others))
 
@@ -95,7 +102,7 @@ def loaded(paths: list[str]) -> tuple[State, list[Lineage]]:
         for location in locations:
             state = from_bytes(data := read_bytes(location), location.name)
             if location.is_local:
-                files[os.path.realpath(location.path)] = Version.of(state, data)
+                files[os.path.realpath(location.path)] = Version.of(state, data, True)
             elif has_local_files:
                 remote[:] = [State.merge(state, *remote)]
             yield state
@@ -116,7 +123,8 @@ def saved(
             state, lineages = whole, lineages if whole is state else []
         data = to_bytes(state)
         write_whole(path, lambda draft: draft.write_bytes(data))
-    latest = Lineage({file: Version.of(state, data)})
+    is_continued = lineage is not None and lineage.files[file].is_continued
+    latest = Lineage({file: Version.of(state, data, is_continued)})
     # The first is kept too, so that a copy may be saved on the way back to the total.
     return state, [lineages[0], latest] if lineages and lineages[0] is not lineage else [latest]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fastevals._errors import InputError
+from fastevals.batch.file import START_BYTES
 from fastevals.batch.lineage import require_replaceable
 from fastevals.reading.files import Files
 from fastevals.reading.paths import locate, paths_of
@@ -24,6 +25,7 @@ _COLUMNS_OF_RESULTS = (
     {"tp", "fp", "fn", "tn"},
     {"true", "predicted", "count"},
 )
+_RULE_OF_PRINTED_TABLE = "\n───".encode()
 
 
 def protect_files(arguments: Mapping[str, Any], writes_state: bool, may_update: bool) -> None:
@@ -47,11 +49,14 @@ def protect_files(arguments: Mapping[str, Any], writes_state: bool, may_update: 
 
 
 def _holds_data(file: Path) -> bool:
-    """Whether it is a table of some rows that no command wrote. A .txt may be a printed result."""
-    with suppress(InputError):
+    """Whether it is a table of some rows that no command wrote or printed."""
+    with suppress(InputError, OSError):
+        with file.open("rb") as start:
+            if file.suffix.lower() == ".txt" and _RULE_OF_PRINTED_TABLE in start.read(START_BYTES):
+                return False
         table = Files([str(file)], [], {"encoding": "latin-1"})  # which reads any bytes
         is_result = any(columns <= set(table.names) for columns in _COLUMNS_OF_RESULTS)
-        return not is_result and file.suffix.lower() != ".txt" and table.longer_than(0)
+        return not is_result and table.longer_than(0)
     return False
 
 

@@ -96,6 +96,25 @@ def test_a_new_or_reset_state_starts_the_file_again(path):
     assert summed(path) == 4
 
 
+def test_a_writer_does_not_undo_a_restart(path):
+    writer, backup = add(load(path), 4), load(path)
+    writer.save(path)
+    state(8).save(path)
+    with pytest.raises(fe.InputError, match="started again"):
+        add(writer, 16).save(path)
+    assert summed(path) == 8
+    backup.save(path)
+    assert summed(path) == 2
+
+
+def test_states_that_never_loaded_a_file_replace_each_other(path):
+    first = state(4)
+    first.save(path)
+    state(8).save(path)
+    add(first, 16).save(path)
+    assert summed(path) == 20
+
+
 @pytest.mark.skipif(os.name == "nt", reason="takes no lock")
 def test_writers_at_once(path):
     with ThreadPoolExecutor(6) as pool:

@@ -14,6 +14,7 @@ ROWS = pd.DataFrame(
 COLUMNS = "rows.csv --y-true y --y-score a"
 WRITERS = {
     "other.csv": lambda name: ROWS.add_prefix("their_").to_csv(name, index=False),
+    "other.txt": lambda name: np.savetxt(name, ROWS.a),
     "other.parquet": ROWS.to_parquet,
     "other.arrow": ROWS.to_feather,
     "other.json": lambda name: ROWS.to_json(name, orient="records"),
@@ -43,7 +44,7 @@ def test_a_result_spares_a_state(command):
     assert command("evaluate total.arrow")[0] == 0
 
 
-@pytest.mark.parametrize("name", ["out.csv", "out.json", "out.parquet"])
+@pytest.mark.parametrize("name", ["out.csv", "out.json", "out.parquet", "out.txt"])
 @pytest.mark.parametrize(
     "line",
     [
