@@ -11,7 +11,7 @@ from fastevals._errors import InputError, listing
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import warn_of_lookalikes
-from fastevals.columns.arrays import is_text
+from fastevals.columns.arrays import is_ordered, is_text
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked, ranked_together
 from fastevals.columns.matrix import Matrix
@@ -38,6 +38,7 @@ class Gathering:
     models: list[str]
     model_of_run: Array | None
     runs: Array | None
+    models_by_name: bool = False  # and not in an order that their column declares
 
     @classmethod
     def by(cls, noun: str, columns: Mapping[Slot, Column | Matrix]) -> "Gathering":
@@ -74,7 +75,8 @@ class Gathering:
                 f"{len(models):,} models share almost none of the {len(keys[0]):,} values of "
                 f"{noun}. Check that model and {noun} name the right columns."
             )
-        return cls(noun, items, keys, models, model_of_run, runs)
+        by_name = not is_ordered(under("model")[0].values)
+        return cls(noun, items, keys, models, model_of_run, runs, by_name)
 
     def __len__(self) -> int:
         return len(self.keys[0])

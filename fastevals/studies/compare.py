@@ -72,12 +72,12 @@ def compare(
         )
         context = context_of(evidence, groups, planned, table)
         alike = agreement_of(evidence, groups, pairs, context, level, threads)
-        context = replace(context, baseline_by_name=baseline is None and _is_long_table(evidence))
+        context = replace(context, baseline_by_name=baseline is None and _by_name(evidence))
         uncertainty = rows.uncertainty([pairing.bounds for pairing in pairings])
         return Comparison(table, context, uncertainty, rows.replicates(), alike)
 
 
-def _is_long_table(evidence: Evidence) -> bool:
-    """Its models come from a column, in the order of their names. Others' are in the user's."""
+def _by_name(evidence: Evidence) -> bool:
+    """Whether the models are in the order of their names, and not in the user's."""
     gathered = evidence.binding.gathered if isinstance(evidence, Dataset) else None
-    return gathered is not None and bool(gathered.gathering.models)
+    return gathered is not None and gathered.gathering.models_by_name

@@ -42,6 +42,11 @@ def test_the_users_own_order_needs_no_name():
     assert fe.compare(outcome=PASSED, **items).check(RULE).verdict == "fail"
 
 
+def test_nor_does_the_order_of_categories():
+    rows = LONG.assign(system=pd.Categorical(LONG.system, ["live", "candidate"], ordered=True))
+    assert fe.compare(rows, **KEYWORDS).check(RULE).verdict == "fail"
+
+
 def test_gates_on_each_models_own_value_have_no_baseline():
     assert fe.evaluate(LONG, **KEYWORDS).check("mean >= 0.5")
 
