@@ -47,6 +47,12 @@ def lookalikes(values: Iterable[Any]) -> list[str]:
     return [value for forms in spellings.values() if len(forms) > 1 for value in forms]
 
 
+def look_mistaken(classes: Sequence[Any]) -> bool:
+    """Whether some could be refused as padding or as misspelt, unless they are listed."""
+    has_marks = not {_PADDING, str(_PADDING), _VOID, _UNLABELLED}.isdisjoint(classes)
+    return (has_marks and set(classes) != {-1, 1}) or bool(lookalikes(classes))
+
+
 def require_one_spelling(classes: Sequence[Any]) -> None:
     if alike := lookalikes(classes):
         raise InputError(

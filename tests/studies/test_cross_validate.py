@@ -197,3 +197,12 @@ def test_a_metric_of_ones_own_gets_what_it_takes():
     assert_close(found.folds.to_pandas()["own"], expected)
     with pytest.raises(fe.InputError, match="takes="):  # before a fit, which would fail
         fe.cross_validate(GaussianNB(var_smoothing=-1), X, Y, metrics=own())
+
+
+@pytest.mark.parametrize("classes", [[0, 1, -1], [0, 1, -100], ["a", "b", "B"]])
+def test_what_the_models_learned_are_classes(classes):
+    y = np.array(classes)[np.where(np.arange(90) % 10 == 0, 2, Y)]
+    model, cv = RidgeClassifier(alpha=1000), selection.KFold(3)
+    report = fe.cross_validate(model, X, y, cv=cv, metrics="accuracy").report
+    hits = selection.cross_val_predict(model, X, y, cv=cv) == y
+    assert_close(report["accuracy"].value, hits.mean())

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from fastevals._errors import InputError
 from fastevals._types import Array
+from fastevals.binding.codings import look_mistaken
 from fastevals.binding.inputs import AS_GIVEN, CLASSES, NUMBERS, SEVERAL_LABELS
 from fastevals.inference.plan import needed_by
 from fastevals.metrics._catalogue import Metrics, definitions_of
@@ -85,6 +86,8 @@ def held_out(fitter: Fitter, splits: Sequence[Split], pooled: bool = False) -> H
     }
     if targets.labels is not None:
         keywords["task"] = "classification"
+        if not targets.outputs and look_mistaken(targets.labels):  # the models learned each
+            keywords["labels"] = targets.labels
     if targets.positive is not None:
         keywords["positive"] = targets.positive
         # Averages count every listed class, even in a fold without it, so list them only at need.
