@@ -122,6 +122,11 @@ class _Builder:
         if self.excess is not None:
             quantile = tails.with_unseen_errors(quantile, self.excess, self.spread, self.level)
         ends = formulas.within_bounds(self.value, error, quantile, self.bounds)
+        if self._unseen.any():
+            # Near a bound the scale magnifies an unseen row, but an empty count hides only z² rows.
+            by_seen = formulas.within_bounds(self.value, self.error, quantile, self.bounds)
+            furthest = by_seen + formulas.SIDES * quantile**2 * np.sqrt(self._unseen)
+            ends = np.where(formulas.SIDES * (ends - furthest) > 0, furthest, ends)
         return self._unless_flat(ends, quantile)
 
     def debiased(self) -> Array:

@@ -82,12 +82,19 @@ class ClassStatistic(Statistic):
         """Those of an unseen row, with the axes of `Influence.outcome_effects`.
 
         A class's false alarm is another's miss, and so on. That other is the mean of the rest.
+        Where it is the row's true class, the row has its weight.
         """
-        slopes = self._finite_slopes(confusion)
+        slopes, weights = self._finite_slopes(confusion), confusion.unseen_weights
         excess, others = slopes - slopes[TN], max(len(confusion.cells.classes) - 1, 1)
-        of_another = (excess.sum(axis=2, keepdims=True) - excess) / others
-        effects = slopes[TN].sum(axis=1, keepdims=True) + excess + of_another[[TN, FN, FP, TP]]
-        return np.asarray(np.moveaxis(effects * confusion.unseen_weights, 2, -1)[:, :, None])
+
+        def of_another(by_class: Array) -> Array:
+            return np.asarray((by_class.sum(axis=1, keepdims=True) - by_class) / others)
+
+        effects = (slopes[TN].sum(axis=1, keepdims=True) + excess) * weights
+        effects[FN] += of_another(excess[FP]) * weights[FN]
+        effects[FP] += of_another(excess[FN] * weights[FN])
+        effects[TN] += of_another(excess[TP] * weights[TP])
+        return np.asarray(np.moveaxis(effects, 2, -1)[:, :, None])
 
     def unseen_variance(self, confusion: Confusion) -> Array:
         """The variance from one row in each empty tp, fp and fn, which the rows alone miss."""

@@ -49,10 +49,8 @@ def with_heavy_rows(confusion: Confusion) -> Confusion | None:
 
     rows = confusion.rows.repeat(alternatives, axis=1)
     squares, cubes = with_half_a_row(copies.squares, 2), with_half_a_row(copies.cubes, 3)
-    supposed_cells = Cells(keys, cells.classes, cells.groups)
-    return Confusion(
-        supposed_cells, with_half_a_row(confusion.mass, 1), rows, Copies(squares, cubes, rows)
-    )
+    supposed_cells, of_rows = Cells(keys, cells.classes, cells.groups), Copies(squares, cubes, rows)
+    return Confusion(supposed_cells, with_half_a_row(confusion.mass, 1), rows, of_rows, of_rows)
 
 
 def _cells_to_try(weights: Array) -> tuple[Array, Array]:

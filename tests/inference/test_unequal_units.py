@@ -37,3 +37,28 @@ def test_a_precision_without_a_heavy_false_alarm_passes_no_gate(cluster):
     report = fe.evaluate(y_true=y, y_pred=predicted, metrics="precision", **keywords)
     assert report["precision"].value == 1
     assert report.check("precision >= 0.9").verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("classes", [3, 7])
+@pytest.mark.parametrize("verb", [fe.evaluate, fe.compare])
+def test_weights_by_class_leave_balanced_accuracy_alone(verb, classes):
+    """Neither model ever misses the lightest class, so that count is empty."""
+    random, truth = np.random.default_rng(classes), np.arange(900) % classes
+    models = {name: truth * (random.random(900) < 0.8) for name in ("old", "new")}
+    plain, weighted = (
+        [
+            (row.lower, row.upper)
+            for row in verb(
+                y_true=truth, y_pred=models, sample_weight=weights, metrics="balanced_accuracy"
+            )
+        ]
+        for weights in (None, np.geomspace(1, 1000, classes)[truth])
+    )
+    assert np.abs(np.subtract(weighted, plain)).max() < 0.003
+
+
+def test_an_empty_count_beside_a_near_perfect_value_costs_what_wilsons_interval_says():
+    truth = np.arange(5000) < 40
+    found = fe.evaluate(y_true=truth, y_pred=np.arange(5000) < 41, metrics="balanced_accuracy")
+    least_recall = stats.binomtest(40, 40).proportion_ci(method="wilson").low
+    assert abs(found["balanced_accuracy"].lower - (least_recall + 1) / 2) < 0.01
