@@ -45,7 +45,8 @@ class Classes:
     @lazy
     def real(self) -> Array:
         """The codes of all but the ignored."""
-        return np.delete(np.arange(len(self)), [self.index[label] for label in self.ignored])
+        codes = np.arange(len(self))
+        return np.delete(codes, [self.index[k] for k in self.ignored]) if self.ignored else codes
 
     def codes_of(self, column: Column) -> Array:
         codes = [self.index.get(value) for value in distinct(column)]

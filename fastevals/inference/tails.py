@@ -19,7 +19,7 @@ _STRETCH_PER_EXCESS, _USUAL_EXCESS = 6, 2
 def heavy_sides(skew: Array, units: Array) -> Array:
     """Where intervals missed too often in simulation. Unseen units may then outweigh all seen."""
     root = np.sqrt(units)
-    least_skewness = np.maximum(3, np.clip(10, root / 5, root / 3))
+    least_skewness = np.maximum(3, np.maximum(root / 5, np.minimum(10, root / 3)))
     return np.asarray(SIDES * skew * root > least_skewness)
 
 

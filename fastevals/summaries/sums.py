@@ -169,6 +169,6 @@ class MeansInfluence(Influence):
         largest = np.zeros(1)
         for feature, skew, slope in zip(self._statistic.features, self._skews, slopes, strict=True):
             if feature.term not in CENTRED:  # or its skew would depend on where it was centred
-                signed = np.nan_to_num(np.where(slope < 0, -skew, skew))
+                signed = np.where(slope < 0, -skew, skew)
                 largest = np.where(np.abs(signed) > np.abs(largest), signed, largest)
         return largest
