@@ -169,7 +169,7 @@ def periods_of(times: Array | None, every: Any, size: int, arrival: Array | None
         )
     first = times[present].min()
     codes = calendar_codes(times, every, first)
-    return Periods(codes, _starts(_floors(first, every) + every_code(codes.max()), every))
+    return Periods(codes, _starts(_later(_floors(first, every), every_code(codes.max())), every))
 
 
 def _starts(floors: Array, every: str) -> pa.Array:
@@ -205,7 +205,7 @@ def units_into_period(times: Array, every: str) -> Array:
 
 def last_moments(starts: Array, every: str) -> Array:
     """Those of the periods with these starts."""
-    following = _starts(_floors(starts, every) + 1, every).to_numpy(zero_copy_only=False)
+    following = _starts(_later(_floors(starts, every), 1), every).to_numpy(zero_copy_only=False)
     return np.asarray(following.astype("M8[us]") - np.timedelta64(1, "us"))
 
 
@@ -253,11 +253,22 @@ def _floors(times: Array, every: str) -> Array:
     return (times + _TO_THURSDAY * (every == "week")).astype(f"M8[{CALENDAR_UNITS[every]}]")
 
 
+def _later(floors: Array, periods: Array | int) -> Array:
+    unit, _ = np.datetime_data(floors.dtype)
+    return np.asarray(floors + np.asarray(periods, f"m8[{unit}]"))
+
+
 def fitting_period(times: Array, most: int) -> str | int:
-    """The shortest period of the calendar, or else a number of rows, that gives about `most`."""
+    """The shortest period of the calendar, or else a number of rows, that gives about `most`.
+
+    One day cannot tell its own weather from a change, so weeks are taken once there are two.
+    """
     present = times[~np.isnan(times)]
     if _is_datetime(times) and len(present):
+        has_weeks = np.ptp(present.astype("M8[D]")) >= np.timedelta64(13, "D")
         for name, unit in CALENDAR_UNITS.items():
+            if name == "day" and has_weeks:
+                continue
             first, last = (end.astype(f"M8[{unit}]") for end in (present.min(), present.max()))
             if (last - first).astype(int) < most:
                 return name

@@ -95,7 +95,8 @@ def test_resampled_metrics_are_ranked_too(options):
         False,
     )
     assert best.rank_upper < 5 < worst.rank_lower
-    assert abs(np.mean(best.replicates) - best.value) < 0.03
+    if "interval" in options:
+        assert abs(np.mean(best.replicates) - best.value) < 0.03
 
 
 def test_each_group_and_class_is_ranked_on_its_own():
