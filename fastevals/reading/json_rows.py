@@ -23,6 +23,9 @@ from fastevals.reading.formats import Piece
 from fastevals.reading.header import JSON_KEY_LINES
 
 _BLOCK_BYTES = 2**23
+# Arrow parses no number as infinite, so the second largest float stands in for infinity.
+_INFINITY = float(np.nextafter(np.finfo(float).max, 0))
+_CONSTANTS = {"NaN": None, "Infinity": np.inf, "-Infinity": -np.inf}
 
 
 class Field(NamedTuple):
@@ -63,8 +66,8 @@ class JsonLines(TextFormat):
         fields = [self.fields[name] for name in names]
         for block in self._blocks(self._stream(file), _BLOCK_BYTES):
             try:
-                columns = _typed_columns(_without_nan(block), fields)
-            except pa.ArrowException:  # for a field whose type changes, or Python's Infinity
+                columns = _typed_columns(_as_standard(block), fields)
+            except pa.ArrowException:  # for a field whose type changes
                 parsed = _rows(block.splitlines())
                 mixed = [_mixed_column(parsed, field) for field in fields]
                 columns, fields = [column for column, _ in mixed], [field for _, field in mixed]
@@ -119,7 +122,7 @@ def _typed_columns(block: bytes, fields: list[Field]) -> list[Any]:
     )
     table.validate(full=True)  # the parser lets bytes through that are not UTF-8
     columns = (pc.struct_field(table.to_struct_array(), pc.field(*keys)) for keys, _ in fields)
-    return [_as_written(column.combine_chunks()) for column in columns]
+    return [_as_written(_with_infinities(column.combine_chunks())) for column in columns]
 
 
 def _nested(fields: list[Field]) -> dict[str, pa.DataType]:
@@ -168,7 +171,7 @@ def _mixed_column(rows: list[Any], field: Field) -> tuple[pa.Array, Field]:
 def _rows(lines: Iterable[bytes]) -> list[dict[str, Any]]:
     written = list(filter(bytes.strip, lines))
     try:
-        rows = json.loads(_without_nan(b"[%b]" % b",\n".join(written)).decode())
+        rows = json.loads((b"[%b]" % b",\n".join(written)).decode(), parse_constant=_CONSTANTS.get)
     except json.JSONDecodeError as error:
         line = written[error.lineno - 1].decode()[:200]
         raise pa.ArrowInvalid(f"The line {line!r} is not one whole object of JSON.") from error
@@ -199,13 +202,22 @@ def _type_of(values: Iterable[Any]) -> pa.DataType:
     return pa.float64() if float in types else pa.string()
 
 
-def _without_nan(text: bytes) -> bytes:
-    """Python writes NaN, which is not JSON. It becomes null."""
-    if b"NaN" not in text:
+def _as_standard(text: bytes) -> bytes:
+    """Python writes NaN and Infinity, which are not JSON. They become null and the stand-in."""
+    if b"NaN" not in text and b"Infinity" not in text:
         return text
     codes = np.frombuffer(text, np.uint8).copy()
-    codes[_outside_strings(text, b"N")] = 0  # a byte that no string may hold marks the word
-    return codes.tobytes().replace(b"\0a\0", b"null")
+    codes[_outside_strings(text, b"NI")] = 0  # a byte that no string may hold marks the words
+    return codes.tobytes().replace(b"\0a\0", b"null").replace(b"\0nfinity", b"%r" % _INFINITY)
+
+
+def _with_infinities(values: pa.Array) -> pa.Array:
+    if pa.types.is_list(values.type):
+        entries = _with_infinities(values.values)
+        return pa.ListArray.from_arrays(values.offsets, entries, mask=values.is_null())
+    if values.type != pa.float64():
+        return values
+    return pc.if_else(pc.equal(pc.abs(values), _INFINITY), pc.multiply(values, np.inf), values)
 
 
 def _outside_strings(text: bytes, characters: bytes) -> Array:

@@ -189,17 +189,22 @@ class Hudi(LakeTable):
 
         self._table = HudiTable(self._uri)
         self.schema = self._table.get_schema_with_meta_fields()
-        for group in self._table.get_file_slices():
-            path = group.base_file_relative_path() or group.log_files_relative_paths()[0]
-            yield Part([path], group.num_records or group.total_size_bytes() // _BYTES_A_ROW, group)
+        # A pattern could miss a slice that has only logs, which are hidden, so none is read alone.
+        partitions = defaultdict(list)
+        for group in sorted(self._table.get_file_slices(), key=lambda group: group.file_id):
+            partitions[group.partition_path].append(group)
+        for groups in partitions.values():
+            paths = [g.base_file_relative_path() or g.log_files_relative_paths()[0] for g in groups]
+            rows = sum(g.num_records or g.total_size_bytes() // _BYTES_A_ROW for g in groups)
+            yield Part(paths, rows, groups)
 
     def _batches(self, columns: list[str]) -> Iterator[Piece]:
         from hudi import HudiReadOptions
 
         options = HudiReadOptions(projection=columns)
         reader = self._table.create_file_group_reader_with_options(options)
-        for part in self._parts:
-            yield from reader.read_file_slice_stream(part.handle, options)
+        for group in (group for part in self._parts for group in part.handle):
+            yield from reader.read_file_slice_stream(group, options)
 
 
 def kind_of_table(folder: Location) -> type[LakeTable] | None:

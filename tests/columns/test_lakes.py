@@ -1,10 +1,13 @@
 """Lake tables that their own libraries wrote, by every way that a path is read."""
 
+import base64
 import importlib
 import json
 import os
 import re
 import shutil
+import string
+import struct
 import zipfile
 from pathlib import Path
 
@@ -21,6 +24,9 @@ from tests.checks import assert_close
 from tests.columns.test_folders import put, read, uri
 
 pytestmark = pytest.mark.slow
+
+BASE85 = string.digits + string.ascii_uppercase + string.ascii_lowercase + "!#$%&()*+-;<=>?@^_`{|}~"
+Z85 = string.digits + string.ascii_letters + ".-:+=^!/*?&<>()[]{}@%$#"
 
 
 @pytest.fixture(autouse=True)
@@ -140,6 +146,21 @@ def test_a_renamed_delta_column_has_its_new_name():
     (metadata,) = (action for action in actions if "metaData" in action)
     put(f"t/_delta_log/{1:020}.json", json.dumps(metadata).replace('\\"old', '\\"y').encode())
     assert read("t") == [1, 2]
+
+
+def test_a_deletion_vector_takes_its_rows_away():
+    allowed = {"delta.enableDeletionVectors": "true"}
+    library("deltalake").write_deltalake("t", pa.table({"y": range(5)}), configuration=allowed)
+    # As Spark commits a delete of the rows 1 and 3. deltalake would write the file again.
+    actions = map(json.loads, Path(f"t/_delta_log/{0:020}.json").read_text().splitlines())
+    (added,) = (action["add"] for action in actions if "add" in action)
+    bitmap = struct.pack("<IQI", 1681511377, 1, 0) + library("pyroaring").BitMap([1, 3]).serialize()
+    z85 = base64.b85encode(bitmap).decode().translate(str.maketrans(BASE85, Z85))
+    vector = {"storageType": "i", "pathOrInlineDv": z85, "sizeInBytes": 36, "cardinality": 2}
+    commit = [{"remove": {"path": added["path"], "dataChange": True}}]
+    commit += [{"add": added | {"deletionVector": vector}}]
+    put(f"t/_delta_log/{1:020}.json", "\n".join(map(json.dumps, commit)).encode())
+    assert read("t") == [0, 2, 4]
 
 
 def test_passes_keep_to_one_version():

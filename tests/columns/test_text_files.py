@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from pyarrow import feather
 
 import fastevals as fe
+from fastevals.reading.files import Files
 from fastevals.studies import _subject
 from tests.samples import assert_same
 
@@ -519,3 +520,10 @@ def test_one_thread_holds_arrow_to_one(tmp_path, monkeypatch, threads):
     report = fe.evaluate(path, outcome="x", metrics="mean", threads=threads)
     assert report["mean"].value == pytest.approx(losses.mean())
     assert (calls == {(False, threading.current_thread().name)}) == (threads == 1)
+
+
+def test_pythons_infinity_is_infinite_alone_and_in_a_list(tmp_path):
+    rows = [{"x": float("-inf"), "v": [0.5, float("inf")]}, {"x": 0.5, "v": None}]
+    (path := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    read = Files([str(path)], [], None).read(["x", "v"]).to_pydict()
+    assert read == {"x": ["-inf", "0.5"], "v": [[0.5, float("inf")], None]}
