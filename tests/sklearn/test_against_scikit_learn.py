@@ -131,11 +131,11 @@ def either(data, rng, rows):
 
 @pytest.mark.parametrize("name", ours.__all__)
 def test_signatures(name):
-    def described(module):
-        parameters = inspect.signature(getattr(module, name)).parameters.values()
-        return [(p.name, p.kind, repr(p.default)) for p in parameters]
-
-    assert described(ours) == described(sklearn.metrics)
+    mine, theirs = (inspect.signature(getattr(m, name)).parameters for m in (ours, sklearn.metrics))
+    assert [(p.name, p.kind) for p in mine.values()] == [(p.name, p.kind) for p in theirs.values()]
+    # scikit-learn puts "warn" in the place of a default that it is going to change.
+    settled = [key for key in theirs if key == "zero_division" or theirs[key].default != "warn"]
+    assert [repr(mine[k].default) for k in settled] == [repr(theirs[k].default) for k in settled]
 
 
 @thorough
