@@ -499,7 +499,7 @@ def test_nested_fields_and_the_files_place_are_columns(tmp_path, suffix):
 
 def test_files_may_encode_their_text_differently(tmp_path):
     names = pa.array(["a", "b"])
-    forms = [names, names.dictionary_encode(), names.cast(pa.string_view())]
+    forms = [names, names.dictionary_encode(), pa.array(["a", "b"], pa.string_view())]
     for k, form in enumerate([*forms, pa.DictionaryArray.from_arrays([0, 1], forms[2])]):
         feather.write_feather(pa.table({"g": form, "x": [k, 2 * k]}), tmp_path / f"{k}.feather")
     report = fe.evaluate(tmp_path, outcome="x", by="g", metrics="mean")
