@@ -66,7 +66,7 @@ def recentred(
     """`sums`, each sources by lanes, as if their terms had had the `new` constants.
 
     That is exact but for the cubes of squared terms, whose cross products are not kept. Those only
-    follow the change in their mean, which is enough for the warning of heavy tails that reads them.
+    follow the change in their mean, which is enough for the test for heavy tails that reads them.
     """
     substitution = _exact_substitution(features, old, new)
     moved = {p: _expanded(sums, p, substitution) for p in sums if len(p) < 3}
