@@ -10,7 +10,6 @@ from fastevals.batch.accumulator import MOST_SCORES
 from fastevals.cli import flags
 from fastevals.cli.app import app
 from fastevals.cli.streams import say
-from fastevals.cli.warmup import compile_kernels
 from fastevals.runtime.pool import using_threads
 
 StateFile = Annotated[Path, Parameter(name=["--output", "-o"], help="The state file to write.")]
@@ -71,7 +70,15 @@ def merge(
 
 
 @app.command
-def warmup() -> None:
-    """Compile the kernels into the cache, as when building an image."""
-    compile_kernels()
-    say("The kernels are compiled for this CPU.")
+def warmup(*, native: bool = False) -> None:
+    """Compile the usual kernels into the cache, as when building an image.
+
+    Args:
+        native: Compile for this very CPU. Without it, the code runs on any that has AVX2.
+    """
+    from fastevals.runtime.warmup import warm_up
+    from fastevals.studies._running import running
+
+    with running(threads=None):
+        warm_up(native)
+    say(f"The usual kernels are compiled for {'this CPU' if native else 'any CPU with AVX2'}.")

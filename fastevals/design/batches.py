@@ -5,9 +5,9 @@ from typing import TypeVar
 
 from fastevals.design.sampler import Sampler
 from fastevals.kernels.resampling.draws import Draws
+from fastevals.runtime.intrinsics import WIDTH
 from fastevals.runtime.pool import run
 from fastevals.runtime.progress import reporting_to, start_job
-from fastevals.runtime.vectors import WIDTH
 
 MOST_KEPT_VALUES = 100_000_000
 _BATCH_BYTES = 160 * 2**20

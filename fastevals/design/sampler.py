@@ -23,8 +23,8 @@ from fastevals.kernels.resampling.draws import (
 )
 from fastevals.kernels.resampling.sized_draws import draw_counted, draw_sizes
 from fastevals.kernels.resampling.subsets import draw_subsets
+from fastevals.runtime.intrinsics import WIDTH
 from fastevals.runtime.memory import aligned
-from fastevals.runtime.vectors import WIDTH
 
 if TYPE_CHECKING:
     from fastevals.design.design import Design

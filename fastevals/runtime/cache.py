@@ -1,28 +1,24 @@
-"""A disk cache for compiled kernels that cannot go stale, corrupt or missing.
+"""Machine code on disk, which cannot be run when stale, damaged or made for another process.
 
-Numba's own cache notices edits to one source file only, fails for good on a truncated file,
-numbers its files through an index that concurrent processes overwrite, and ignores a read-only
-folder. Here each compiled signature is one self-checking file, named by a digest of everything
-that shaped it.
-
-This rests on private parts of Numba. Each is reached where a failure only means no caching.
+Each signature of a kernel is one file. Its name has a digest of all that shaped the code, and its
+checksum covers that name. A file appears whole or not at all, so processes may race to write it.
 """
 
 import hashlib
-import inspect
 import os
-import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
-import numba
+import numpy as np
 
 from fastevals._drafts import draft_in
+from fastevals.runtime.signatures import Signature
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
@@ -31,13 +27,13 @@ def _modules_in(folder: Traversable) -> Iterator[Traversable]:
     for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
         if entry.name.endswith((".py", ".pyc")):
             yield entry
-        elif entry.is_dir() and entry.name != "__pycache__":
+        elif entry.name != "__pycache__" and entry.is_dir():
             yield from _modules_in(entry)
 
 
-def _digest_of_build() -> bytes | None:
+def _digest_of_source() -> str | None:
     """Of the kernels' code, in a folder or a zip. None if it cannot be read, as when frozen."""
-    digest = hashlib.sha256(f"{numba.__version__} {sys.version}".encode())
+    digest = hashlib.sha256()
     try:
         for layer in ("runtime", "kernels"):
             if not (modules := list(_modules_in(resources.files("fastevals") / layer))):
@@ -46,21 +42,32 @@ def _digest_of_build() -> bytes | None:
                 digest.update(module.read_bytes())
     except (OSError, ValueError):
         return None
-    return digest.digest()
+    return digest.hexdigest()
 
 
 # Taken on import, since an upgrade may replace the files under a running process.
-_BUILD = _digest_of_build()
+SOURCE = _digest_of_source()
 
 
-def _folders(source: Path) -> list[Path]:
-    """Where the kernels of this file may be, in the order in which to try writing."""
-    from numba.misc.appdirs import user_cache_dir
+def name_of(function: Callable[..., Any], signature: Signature, target: object) -> str:
+    """The code reads objects of Python and of NumPy, whose layouts hold within these versions."""
+    layouts = sys.implementation.cache_tag, sys.abiflags, np.__version__.split(".")[0]
+    key = SOURCE, function.__module__, signature, target, layouts
+    return f"{function.__name__}_{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}"
 
-    usual = [source.parent / "__pycache__", Path(user_cache_dir("numba", False), "fastevals")]
-    if not numba.config.CACHE_DIR:
+
+def folders() -> list[Path]:
+    """Where code may be, in the order in which to try writing."""
+    return [] if SOURCE is None else _folders(os.environ.get("NUMBA_CACHE_DIR"))
+
+
+@cache
+def _folders(chosen_parent: str | None) -> list[Path]:
+    users = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    usual = [Path(__file__).parents[1] / "kernels" / "__pycache__", users / "fastevals"]
+    if not chosen_parent:
         return usual
-    chosen = Path(numba.config.CACHE_DIR, "fastevals")
+    chosen = Path(chosen_parent, "fastevals")
     with suppress(OSError):
         chosen.mkdir(parents=True, exist_ok=True)
     if os.access(chosen, os.W_OK):  # it stands in for the others, but for those of a sealed image
@@ -68,65 +75,27 @@ def _folders(source: Path) -> list[Path]:
     return [chosen, *usual]
 
 
-class _Cache:
-    """Stands in for a dispatcher's cache.
-
-    Numba's would import all of its compiler before a load, and SciPy's linear algebra with it.
-    """
-
-    def __init__(self, dispatcher: Any, build: bytes) -> None:
-        self._null_cache, self._function, self._build = dispatcher._cache, dispatcher.py_func, build
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._null_cache, name)
-
-    def _paths(self, signature: Any, codegen: Any) -> list[Path]:
-        function = self._function
-        source = Path(inspect.getfile(sys.modules[function.__module__]))
-        settings = f"{signature} {codegen.magic_tuple()} {numba.config.BOUNDSCHECK}"
-        digest = hashlib.sha256(settings.encode() + self._build).hexdigest()[:24]
-        name = f"{function.__module__}.{function.__qualname__}.{digest}.nbc"
-        return [folder / name for folder in _folders(source)]
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        with suppress(Exception):
-            from numba.core.compiler import CompileResult
-
-            for path in self._paths(signature, context.codegen()):
-                if code := _read(path):
-                    return CompileResult._rebuild(context, *pickle.loads(code))
-        return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(Exception):
-            from numba.core.serialize import dumps
-
-            if compiled.library.has_dynamic_globals:  # addresses that hold in this process only
-                return
-            code = dumps(compiled._reduce())
-            for path in self._paths(signature, compiled.codegen):
-                with suppress(OSError):
-                    _write(path, code)
-                    return
+def _checksum(name: str, code: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + code).digest()
 
 
-def _read(path: Path) -> bytes | None:
-    with suppress(OSError):
-        stored = path.read_bytes()
-        checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-        if hashlib.sha256(code).digest() == checksum:
-            return code
+def read(name: str) -> bytes | None:
+    for folder in folders():
+        with suppress(OSError):
+            stored = (folder / f"{name}.kernel").read_bytes()
+            checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+            if checksum == _checksum(name, code):
+                return code
     return None
 
 
-def _write(path: Path, code: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with draft_in(path.parent, ".tmp") as draft:
-        draft.write_bytes(hashlib.sha256(code).digest() + code)
-        draft.replace(path)
-
-
-def attach_cache(dispatcher: Any) -> None:
-    if _BUILD is not None:
-        with suppress(AttributeError):
-            dispatcher._cache = _Cache(dispatcher, _BUILD)
+def write(name: str, code: bytes) -> bool:
+    """Whether any folder took it."""
+    for folder in folders():
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            with draft_in(folder, ".tmp") as draft:
+                draft.write_bytes(_checksum(name, code) + code)
+                draft.replace(folder / f"{name}.kernel")
+            return True
+    return False

@@ -1,57 +1,37 @@
-"""The JIT decorators.
+"""The decorators of compiled code. None of them imports Numba.
 
-Kernels are serial, release the GIL, allocate nothing and return at most a scalar: Ctrl-C during
-a kernel that returns arrays would surface as SystemError. Their inner loops often index with
-np.uint64, which spares Numba's test for a negative index and so lets the loop vectorise.
+Kernels are serial, release the GIL, allocate nothing and return at most a scalar. Their inner loops
+often index with np.uint64, which spares Numba's test for a negative index and so lets the loop
+vectorise. They shape no arrays and copy no slices, which would need Numba's own library at hand.
 """
 
-import inspect
-import os
 from collections.abc import Callable
-from contextlib import suppress
 from functools import wraps
-from typing import Annotated, Any, NoReturn, TypeAlias, TypeVar, cast
+from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, cast
 
-import numba
-import numpy as np
-
-from fastevals._errors import InputError
 from fastevals._types import Array
-from fastevals.runtime.cache import attach_cache
+from fastevals.runtime.entries import Entry, entry_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 Out: TypeAlias = Annotated[Array, "written by the kernel"]
 
-# Without Numba's runtime, slices carry no reference counts, and kernels compile faster.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-# Enough to vectorise a sum. Full fast-math would also remove the NaN checks.
-_REORDER = {"reassoc", "contract"}
-_MAY_HOLD_ARRAYS = (np.ndarray, tuple)
 
-with suppress(ImportError, AttributeError):  # the lock is private to Numba, and Windows has no fork
-    from numba.core.compiler_lock import global_compiler_lock
+class Helper(NamedTuple):
+    """It becomes a function when a kernel that calls it is compiled."""
 
-    # A child would inherit the lock of a thread that is compiling, and wait for it for ever.
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
-
-
-def _compiled(function: Function, fastmath: set[str] | bool, **options: Any) -> Any:
-    return numba.njit(function, fastmath=fastmath, **_OPTIONS, **options)
+    function: Callable[..., Any]
+    may_reorder_sums: bool
 
 
 def helper(function: Function) -> Function:
     """A function that only kernels call, with its arithmetic in the order written."""
-    return cast(Function, _compiled(function, False, no_cpython_wrapper=True, forceinline=True))
+    return cast(Function, Helper(function, may_reorder_sums=False))
 
 
 def summing_helper(function: Function) -> Function:
     """A helper whose floating-point sums may be reordered into vector lanes."""
-    return cast(Function, _compiled(function, _REORDER, no_cpython_wrapper=True))
+    return cast(Function, Helper(function, may_reorder_sums=True))
 
 
 def kernel(function: Function) -> Function:
@@ -60,36 +40,18 @@ def kernel(function: Function) -> Function:
     Arrays not annotated `Out` are passed read-only, in named tuples too, so that a kernel cannot
     change its input and one compilation serves writable and read-only arrays.
     """
-    parameters = inspect.signature(function).parameters.values()
-    inputs = [place for place, parameter in enumerate(parameters) if parameter.annotation != Out]
-    if numba.config.DISABLE_JIT:
-        return cast(Function, _refuse_to_interpret)
-    dispatcher = _compiled(function, False)
-    attach_cache(dispatcher)
+    entries: list[Entry] = []
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        passed = list(arguments)
-        for place in inputs:
-            if isinstance(argument := arguments[place], _MAY_HOLD_ARRAYS):
-                passed[place] = _read_only(argument)
-        return dispatcher(*passed)
+        for entry in entries:
+            if (result := entry(*arguments)) is not NotImplemented:
+                return result
+        annotations = enumerate(function.__annotations__.values())
+        outputs = {place for place, annotation in annotations if annotation == Out}
+        entries.append(entry := entry_for(function, arguments, outputs))
+        if (result := entry(*arguments)) is NotImplemented:
+            raise SystemError(f"{function.__name__} refused the arguments that it was made for.")
+        return result
 
     return cast(Function, call)
-
-
-def _refuse_to_interpret(*_: Any) -> NoReturn:
-    """Kernels use LLVM's vectors and integers that wrap, which Python cannot stand in for."""
-    raise InputError(
-        "fastevals cannot run with NUMBA_DISABLE_JIT set, since its kernels must be compiled. "
-        "Unset it for this process."
-    )
-
-
-def _read_only(argument: Any) -> Any:
-    if type(argument) is np.ndarray:
-        argument = argument.view()
-        argument.setflags(False)
-    elif isinstance(argument, tuple):
-        argument = tuple.__new__(type(argument), map(_read_only, argument))
-    return argument

@@ -4,6 +4,7 @@ Numba's own parallel back ends abort when called from several threads or after a
 kernels run on plain threads. The calling thread works too, and so sees Ctrl-C between tasks.
 """
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,7 +23,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 256
-_SET_BY_JOBLIB = "KMP_INIT_AT_FORK"  # on import, in the environment of the whole process
+_CGROUP = Path("/sys/fs/cgroup")
+_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # versions 2 and 1
 _requested: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
@@ -43,15 +46,13 @@ def thread_count() -> int:
 @lru_cache(maxsize=1)
 def _usable_cpus(second: int) -> int:
     """Within the affinity and a container's quota, which may change, so each `second` asks anew."""
-    host_set_it = _SET_BY_JOBLIB in os.environ
-    try:
-        from joblib import cpu_count  # slow to import, and small calls never get here
-    except RuntimeError:  # Python is exiting, and starts no more threads
-        return 1
-    finally:
-        if not host_set_it:
-            os.environ.pop(_SET_BY_JOBLIB, None)
-    return int(cpu_count())
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cpus = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    for files in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # there is no such quota, or it is "max"
+            quota, period = map(int, " ".join((_CGROUP / f).read_text() for f in files).split())
+            return min(cpus, math.ceil(quota / period)) if quota > 0 else cpus
+    return cpus
 
 
 def _chosen_threads() -> int | None:

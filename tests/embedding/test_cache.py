@@ -1,24 +1,32 @@
 """The JIT cache, when it is contended, damaged, stale or impossible."""
 
+import os
+import pty
 import shutil
+import signal
+import subprocess
+import sys
 import textwrap
 
 import pytest
 
+from fastevals.runtime.entries import keeps_machine_code
 from tests.embedding import hosts
 
-pytestmark = pytest.mark.slow
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not keeps_machine_code(), reason="Numba keeps its own cache"),
+]
 
-# Prints the AUC of 3 pairs in order out of 4, and whether anything had to be compiled.
+# Prints the AUC of 3 pairs in order out of 4, and whether Numba was needed.
 # Integer scores are sorted by their keys, which some tests spoil.
 PROGRAM = """
-    from numba.core import event
+    import sys
     import fastevals as fe
 
-    with event.install_recorder("numba:compile") as compiled:
-        report = fe.evaluate(y_true=[0, 0, 1, 1], y_score=[1, 3, 2, 4], interval=None,
-                             metrics="roc_auc")
-    print(report["roc_auc"].value, "compiled" if compiled.buffer else "loaded")
+    report = fe.evaluate(y_true=[0, 0, 1, 1], y_score=[1, 3, 2, 4], interval=None,
+                         metrics="roc_auc")
+    print(report["roc_auc"].value, "compiled" if "numba" in sys.modules else "loaded")
 """
 COMPILED, LOADED = "0.75 compiled\n", "0.75 loaded\n"
 
@@ -45,18 +53,26 @@ def install(tmp_path):
 def test_four_processes_fill_one_empty_cache(contended):
     folder, printed = contended
     assert {COMPILED} <= set(printed) <= {COMPILED, LOADED}
-    assert {file.suffix for file in folder.glob("*/*")} == {".nbc"}
+    assert {file.suffix for file in folder.glob("*/*")} == {".kernel"}
     assert run(NUMBA_CACHE_DIR=folder) == LOADED
 
 
 def test_damaged_files_are_compiled_again_and_replaced(contended, tmp_path):
     folder = shutil.copytree(contended[0], tmp_path / "cache")
-    cut, emptied, altered, *_ = sorted(folder.glob("*/*"), key=lambda file: file.stat().st_size)
-    cut.write_bytes(cut.read_bytes()[:2000])
+    cut, emptied, altered, foreign, whole, *_ = sorted(folder.glob("*/*"))
+    expected = {file: file.read_bytes() for file in (cut, emptied, altered, foreign)}
+    foreign.write_bytes(whole.read_bytes())
+    cut.write_bytes(cut.read_bytes()[:-100])
     emptied.write_bytes(b"")
     altered.write_bytes(altered.read_bytes().replace(b"ELF", b"FLE"))
     assert run(NUMBA_CACHE_DIR=folder) == COMPILED
+    assert all(len(file.read_bytes()) == len(expected[file]) for file in expected)
     assert run(NUMBA_CACHE_DIR=folder) == LOADED
+
+
+def test_code_for_another_cpu_is_not_run(contended, tmp_path):
+    settings = {"NUMBA_CACHE_DIR": shutil.copytree(contended[0], tmp_path / "cache")}
+    assert [run(NUMBA_CPU_NAME="x86-64", **settings) for _ in range(2)] == [COMPILED, LOADED]
 
 
 def test_a_change_to_any_kernel_file_leaves_no_stale_code(install):
@@ -116,45 +132,81 @@ def test_a_zip_loads_its_own_kernels_only(install, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "removal",
+    "preparation",
     [
-        "del compiler.CompileResult._rebuild, compiler.CompileResult._reduce",
-        "del codegen.CPUCodegen.magic_tuple",
+        "from fastevals.runtime import entries; entries.keeps_machine_code = lambda: False",
+        "from fastevals.runtime import loader; loader.KNOWN_SYMBOLS = frozenset()",
     ],
+    ids=["another platform", "an unknown symbol"],
 )
-def test_it_runs_uncached_without_numbas_private_parts(contended, removal):
-    preparation = f"from numba.core import codegen, compiler\n{removal}\n"
-    assert run_after(preparation, NUMBA_CACHE_DIR=contended[0]) == COMPILED
+def test_numbas_own_dispatcher_and_cache_stand_in(preparation, tmp_path):
+    assert run_after(preparation + "\n", NUMBA_CACHE_DIR=tmp_path) == COMPILED
+    assert {file.suffix for file in tmp_path.glob("*/*")} == {".nbc", ".nbi"}
 
 
-def test_it_runs_without_numbas_lock_by_that_name(contended):
-    preparation = """
-        from numba.core import compiler_lock
-        lock = vars(compiler_lock).pop("global_compiler_lock")
-        import fastevals.runtime.jit
-        compiler_lock.global_compiler_lock = lock  # for Numba's own later imports
+@pytest.mark.parametrize("is_cached", [True, False])
+def test_a_hosts_own_numba_is_untouched(contended, tmp_path, is_cached):
+    before = """
+        import os, numba, numpy as np
+        settings = dict(os.environ), dict(vars(numba.config))
+        total = numba.njit(lambda x: np.exp(x.reshape(-1)).sum())
+        assert total(np.zeros((2, 2))) == 4
     """
-    assert run_after(preparation, NUMBA_CACHE_DIR=contended[0]) == LOADED
+    after = """
+        assert (dict(os.environ), dict(vars(numba.config))) == settings
+        print(total(np.zeros((1, 2, 3))))
+    """
+    program = "".join(map(textwrap.dedent, (before, PROGRAM, after)))
+    folder = contended[0] if is_cached else tmp_path
+    assert hosts.finish(hosts.start(program, NUMBA_CACHE_DIR=folder)) == COMPILED + "6.0\n"
 
 
-def test_a_disabled_jit_is_refused_by_name():
-    process = hosts.start(PROGRAM, NUMBA_DISABLE_JIT=1)
+def test_a_disabled_jit_is_refused_by_name(tmp_path):
+    process = hosts.start(PROGRAM, NUMBA_DISABLE_JIT=1, NUMBA_CACHE_DIR=tmp_path)
     assert "InputError: fastevals cannot run with NUMBA_DISABLE_JIT" in process.communicate()[1]
 
 
-def test_warmup_leaves_nothing_to_compile():
-    program = """
-        import gc
-        from numba.core import dispatcher, event
-        import fastevals as fe
-        from fastevals.cli.warmup import compile_kernels
+@pytest.mark.parametrize("kernels_before", [0, 1, 2, 3])
+def test_a_terminal_is_told_of_each_compilation_and_ctrl_c_stops_it(tmp_path, kernels_before):
+    screen, terminal = pty.openpty()
+    process = subprocess.Popen(
+        [sys.executable, "-c", textwrap.dedent(PROGRAM)],
+        env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONPATH": str(hosts.ROOT)},
+        stdout=subprocess.PIPE,
+        stderr=terminal,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    os.close(terminal)
+    shown = b""
+    while shown.count(b"Compiling ") <= kernels_before:
+        shown += os.read(screen, 1000)
+    process.send_signal(signal.SIGINT)
+    assert (process.communicate(timeout=120)[0], process.returncode) == (b"", -signal.SIGINT)
+    os.close(screen)
 
-        with event.install_recorder("numba:compile") as compiled:
-            compile_kernels()
-        found = (own for own in gc.get_objects() if isinstance(own, dispatcher.Dispatcher))
-        kernels = [own for own in found if type(own._cache).__module__.startswith("fastevals")]
-        unused = [own.__name__ for own in kernels if not own.signatures]
-        print(len(kernels) > 50, unused, len(compiled.buffer))
+
+def test_warmup_leaves_the_usual_calls_nothing_to_compile_and_its_list_is_true(tmp_path):
+    """To mend the list, run `python -m tests.embedding.usual_calls`."""
+    warmup = "import sys; from fastevals.cli import main; sys.stderr = sys.stdout; main(['warmup'])"
+    assert "any CPU" in hosts.finish(hosts.start(warmup, NUMBA_CACHE_DIR=tmp_path))
+    assert all(file.stat().st_mode & 0o044 == 0o044 for file in tmp_path.glob("*/*"))
+    program = """
+        import importlib, pkgutil, sys
+        import llvmlite.binding as llvm
+        from fastevals import kernels
+        from fastevals.kernels.coding.codes import _take
+        from fastevals.runtime.entries import addresses
+        from fastevals.runtime.warmup import USUAL_SIGNATURES
+        from tests.embedding.usual_calls import make_usual_calls, signatures_so_far
+
+        llvm.get_host_cpu_name = lambda: "haswell"  # as on another machine
+        make_usual_calls()
+        modules = pkgutil.walk_packages(kernels.__path__, "fastevals.kernels.")
+        modules = [vars(importlib.import_module(each.name)) for each in modules]
+        found, call = [own for each in modules for own in each.values()], _take.__code__
+        every = {own.__wrapped__ for own in found if getattr(own, "__code__", None) is call}
+        unused = [own.__name__ for own in every - {function for function, _ in addresses}]
+        is_true = "".join(signatures_so_far()) == USUAL_SIGNATURES.read_text()
+        print(len(every) > 50, unused, is_true, "numba" in sys.modules)
     """
-    assert hosts.finish(hosts.start(program)).startswith("True [] ")
-    assert hosts.finish(hosts.start(program)) == "True [] 0\n"
+    assert hosts.finish(hosts.start(program, NUMBA_CACHE_DIR=tmp_path)) == "True [] True False\n"

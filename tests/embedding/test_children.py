@@ -50,11 +50,11 @@ def test_a_forked_child_has_working_threads():
 def test_a_child_forked_while_another_thread_compiles_can_load_kernels():
     program = """
         import os, signal, threading, time
-        from numba.core.compiler_lock import global_compiler_lock
         import fastevals as fe
+        from fastevals.runtime import entries
 
         def compile_something():
-            with global_compiler_lock:
+            with entries._compiling, entries._loading:
                 compiling.set()
                 time.sleep(0.3)
 

@@ -55,20 +55,6 @@ def test_it_prints_nothing_and_leaves_global_state_alone():
     assert hosts.finish(hosts.start(program)) == "[]\n"
 
 
-@pytest.mark.parametrize("setting", [None, "TRUE"])
-def test_counting_the_cpus_leaves_the_environment_alone(setting):
-    program = """
-        import os, sys
-        from fastevals.runtime.pool import thread_count
-
-        before = dict(os.environ)
-        thread_count()
-        print("joblib" in sys.modules, dict(os.environ) == before)
-    """
-    process = hosts.start(program, FASTEVALS_THREADS=None, KMP_INIT_AT_FORK=setting)
-    assert hosts.finish(process) == "True True\n"
-
-
 @pytest.mark.slow
 def test_ten_thousand_calls_leak_neither_memory_nor_threads():
     program = """

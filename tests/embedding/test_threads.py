@@ -55,17 +55,3 @@ def test_only_one_of_the_threads_that_race_with_a_key_is_counted(together):
 
     assert sum(together(counted)) == 1
     assert total.rows == 4000
-
-
-def test_the_default_is_joblibs_count_which_a_small_call_does_not_wait_for():
-    """joblib takes the least of the affinity, the cgroup's quota and this variable."""
-    program = """
-        import sys
-        import fastevals as fe
-        from fastevals.runtime.pool import thread_count
-
-        fe.evaluate(y_true=[0, 1, 1], y_pred=[0, 1, 0])
-        print("joblib" in sys.modules, thread_count())
-    """
-    process = hosts.start(program, FASTEVALS_THREADS=None, LOKY_MAX_CPU_COUNT=1)
-    assert hosts.finish(process) == "False 1\n"

@@ -1,8 +1,10 @@
+import os
 import threading
 
 import pytest
 
 import fastevals as fe
+from fastevals.runtime import pool
 from fastevals.runtime.pool import run, thread_count, using_threads
 
 
@@ -33,3 +35,23 @@ def test_threads_come_from_the_call_then_the_environment(monkeypatch):
     monkeypatch.setenv("FASTEVALS_THREADS", "many")
     with pytest.raises(fe.InputError, match="FASTEVALS_THREADS"):
         thread_count()
+
+
+@pytest.mark.parametrize(
+    ("files", "cpus"),
+    [
+        ({}, 8),
+        ({"cpu.max": "max 100000\n"}, 8),
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "2000000 100000\n"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
+    ],
+)
+def test_the_default_keeps_within_a_containers_quota(files, cpus, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(pool, "_CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
+    assert pool._usable_cpus.__wrapped__(0) == cpus

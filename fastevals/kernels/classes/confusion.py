@@ -14,6 +14,7 @@ from fastevals.runtime.blocks import (
     segment_of_each,
     summed_over_rows,
 )
+from fastevals.runtime.intrinsics import flattened
 from fastevals.runtime.jit import Out, kernel
 from fastevals.runtime.pool import run, thread_count
 
@@ -40,7 +41,7 @@ def _tally_rows(
     """`table` is cells by copies. Neighbours go to separate copies, so that no add has to wait."""
     copies = table.shape[1]
     for group in range(len(offsets) - 1):
-        counts, end = table[group * classes * classes :].reshape(-1), min(stop, offsets[group + 1])
+        counts, end = flattened(table[group * classes * classes :]), min(stop, offsets[group + 1])
         for first in range(max(start, offsets[group]), end, len(places)):
             y, p = true[first : min(first + len(places), end)], predicted[first:]
             for i in range(len(y)):
@@ -52,7 +53,7 @@ def _tally_rows(
 @kernel
 def _tally_keys(keys: Array, weight: Array | None, count: Array | None, table: Out) -> None:
     """`table` is keys by 1 or 3 powers."""
-    sums = table.reshape(-1)
+    sums = flattened(table)
     if table.shape[1] == 1:
         for i in range(len(keys)):
             term = 1.0 if count is None else count[i]

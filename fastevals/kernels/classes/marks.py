@@ -9,10 +9,10 @@ from fastevals._types import Array
 from fastevals.kernels.classes.matrices import row_slices
 from fastevals.kernels.coding.codes import take
 from fastevals.runtime.blocks import Blocks, offsets_of
+from fastevals.runtime.intrinsics import count_ones, lowest_one
 from fastevals.runtime.jit import Out, kernel
 from fastevals.runtime.memory import empty
 from fastevals.runtime.pool import run
-from fastevals.runtime.words import count_ones, lowest_one
 
 _BLOCK_CELLS = 1 << 21
 _BLOCK_ROWS = 1 << 14

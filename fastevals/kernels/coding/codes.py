@@ -10,10 +10,10 @@ import numpy as np
 from fastevals._types import Array
 from fastevals.kernels.coding.keys import extent
 from fastevals.runtime.blocks import BLOCK_ROWS, LEAST_TASK_ROWS, offsets_of, over_rows
+from fastevals.runtime.intrinsics import prefetch
 from fastevals.runtime.jit import Out, kernel
 from fastevals.runtime.memory import empty
 from fastevals.runtime.pool import run, thread_count
-from fastevals.runtime.vectors import prefetch
 
 _NARROW_SPAN = 64
 _HUGE = 1 << 62

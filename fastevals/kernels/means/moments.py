@@ -31,12 +31,17 @@ class TermColumns(NamedTuple):
     constants: Array
 
 
+def _or_empty(column: Array | None, dtype: type = np.float64) -> Array:
+    """With None instead, these long kernels would be compiled again for each mix of columns."""
+    return np.empty(0, dtype) if column is None else column
+
+
 @summing_helper
-def _add_powers(x: Array, count: Array | None, start: int, out: Array) -> None:
+def _add_powers(x: Array, count: Array, start: int, out: Array) -> None:
     """Add Σx, Σx² and Σx³ to `out`. `start` is the row of x[0] in `count`."""
     first = second = third = 0.0
     for i in range(len(x)):
-        counted = x[i] if count is None else x[i] * count[np.uint64(start + i)]
+        counted = x[i] * count[np.uint64(start + i)] if len(count) else x[i]
         first += counted
         second += counted * x[i]
         third += counted * x[i] * x[i]
@@ -46,10 +51,10 @@ def _add_powers(x: Array, count: Array | None, start: int, out: Array) -> None:
 
 
 @summing_helper
-def _add_weighted_powers(x: Array, w: Array, count: Array | None, start: int, out: Array) -> None:
+def _add_weighted_powers(x: Array, w: Array, count: Array, start: int, out: Array) -> None:
     wx = wwx = wxx = 0.0
     for i in range(len(x)):
-        counted = x[i] * w[i] if count is None else x[i] * w[i] * count[np.uint64(start + i)]
+        counted = x[i] * w[i] * count[np.uint64(start + i)] if len(count) else x[i] * w[i]
         wx += counted
         wwx += counted * w[i]
         wxx += counted * x[i]
@@ -59,10 +64,10 @@ def _add_weighted_powers(x: Array, w: Array, count: Array | None, start: int, ou
 
 
 @summing_helper
-def _dot(x: Array, z: Array, count: Array | None, start: int) -> float:
+def _dot(x: Array, z: Array, count: Array, start: int) -> float:
     total = 0.0
     for i in range(len(x)):
-        total += x[i] * z[i] if count is None else x[i] * z[i] * count[np.uint64(start + i)]
+        total += x[i] * z[i] * count[np.uint64(start + i)] if len(count) else x[i] * z[i]
     return total
 
 
@@ -74,7 +79,7 @@ def _multiply(x: Array, factor: Array) -> None:
 
 @kernel
 def _sum_products(
-    y: Array, p: Array, terms: Array, constants: Array, weight: Array | None, count: Array | None,
+    y: Array, p: Array, terms: Array, constants: Array, weight: Array, count: Array,
     pairs: Array, tile: Out, bounds: Array, groups: Array, out: Out,
 ) -> None:  # fmt: skip
     """`tile` is terms by rows. A block's row of `out` has each term's sums, then each pair's."""
@@ -85,7 +90,7 @@ def _sum_products(
             for t in range(len(terms)):
                 x, term_sums = tile[t, : stop - start], sums[_SUMS_PER_TERM * t :]
                 fill_term(terms[t], y[start:stop], p[start:stop], constants[group, t], x)
-                if weight is not None:
+                if len(weight):
                     _multiply(x, weight[start:stop])
                     _add_weighted_powers(x, weight[start:stop], count, start, term_sums)
                 _add_powers(x, count, start, term_sums)
@@ -150,7 +155,8 @@ def sum_products(
             y, p, _, constants = columns
             _sum_usual_products(y, p, constants, weight, *blocks)
         else:
-            _sum_products(*columns, weight, count, pair_table, aligned((terms, TILE_ROWS)), *blocks)
+            tile = aligned((terms, TILE_ROWS))
+            _sum_products(*columns, _or_empty(weight), _or_empty(count), pair_table, tile, *blocks)
 
     sums = Blocks(offsets).reduce(task, _SUMS_PER_TERM * terms + len(pairs)).T
     by_product = dict(zip(pairs, sums[_SUMS_PER_TERM * terms :], strict=True))
@@ -164,18 +170,18 @@ def sum_products(
 
 @kernel
 def _term_totals(
-    y: Array, p: Array, terms: Array, constants: Array, weight: Array | None, units: Array | None,
+    y: Array, p: Array, terms: Array, constants: Array, weight: Array, units: Array,
     offsets: Array, tile: Out, out: Out,
 ) -> None:  # fmt: skip
     for group in range(len(offsets) - 1):
         for start in range(offsets[group], offsets[group + 1], TILE_ROWS):
             stop = min(start + TILE_ROWS, offsets[group + 1])
             for t in range(len(terms)):
-                x = tile[0, : stop - start] if units is not None else out[t, start:stop]
+                x = tile[0, : stop - start] if len(units) else out[t, start:stop]
                 fill_term(terms[t], y[start:stop], p[start:stop], constants[group, t], x)
-                if weight is not None:
+                if len(weight):
                     _multiply(x, weight[start:stop])
-                if units is not None:
+                if len(units):
                     totals, unit = out[t], units[start:stop]
                     for i in range(len(x)):
                         totals[unit[i]] += x[i]
@@ -188,7 +194,8 @@ def term_totals(
 
     def add(rows: slice, table: Array) -> None:
         offsets_in_rows = offsets.clip(rows.start, rows.stop)
-        _term_totals(*columns, weight, units, offsets_in_rows, aligned((1, TILE_ROWS)), table)
+        optional = _or_empty(weight), _or_empty(units, np.uint32)
+        _term_totals(*columns, *optional, offsets_in_rows, aligned((1, TILE_ROWS)), table)
 
     if units is None:
         over_rows(lambda rows: add(rows, out), len(columns.truth))
@@ -219,14 +226,14 @@ def _combine(of: Combination, group: int, rows: slice, tile: Array, total: Array
 
 @kernel
 def _combine_terms(
-    combination: Combination, weight: Array | None, tile: Out, out: Out, bounds: Array,
+    combination: Combination, weight: Array, tile: Out, out: Out, bounds: Array,
     groups: Array,
 ) -> None:  # fmt: skip
     for block in range(len(groups)):
         for start in range(bounds[block], bounds[block + 1], TILE_ROWS):
             rows = slice(start, min(start + TILE_ROWS, bounds[block + 1]))
             _combine(combination, groups[block], rows, tile, out[rows])
-            if weight is not None:
+            if len(weight):
                 _multiply(out[rows], weight[rows])
 
 
@@ -237,7 +244,7 @@ def combined_terms(
     combination, out = Combination(columns, factors), empty(len(columns.truth))
 
     def task(*blocks: Array) -> None:
-        _combine_terms(combination, weight, aligned((TILE_ROWS,)), out, *blocks)
+        _combine_terms(combination, _or_empty(weight), aligned((TILE_ROWS,)), out, *blocks)
 
     Blocks(offsets).run(task)
     return out
@@ -245,7 +252,7 @@ def combined_terms(
 
 @kernel
 def _sum_gap_powers(
-    model: Combination, baseline: Combination, weight: Array | None, count: Array | None,
+    model: Combination, baseline: Combination, weight: Array, count: Array,
     tiles: Out, bounds: Array, groups: Array, out: Out,
 ) -> None:  # fmt: skip
     for block in range(len(groups)):
@@ -256,7 +263,7 @@ def _sum_gap_powers(
             _combine(baseline, groups[block], rows, tiles[0], of_baseline)
             for i in range(size):
                 gap[i] -= of_baseline[i]
-            if weight is not None:
+            if len(weight):
                 _multiply(gap, weight[rows])
             _add_powers(gap, count, start, out[block])
 
@@ -268,13 +275,14 @@ def gap_power_sums(
     """As `power_sums`, for one combination less another. Neither is written out."""
 
     def task(*blocks: Array) -> None:
-        _sum_gap_powers(model, baseline, weight, count, aligned((3, TILE_ROWS)), *blocks)
+        tiles = aligned((3, TILE_ROWS))
+        _sum_gap_powers(model, baseline, _or_empty(weight), _or_empty(count), tiles, *blocks)
 
     return Blocks(offsets).reduce(task, 3).T
 
 
 @kernel
-def _power_sums(x: Array, count: Array | None, bounds: Array, _: Array, out: Out) -> None:
+def _power_sums(x: Array, count: Array, bounds: Array, _: Array, out: Out) -> None:
     for block in range(len(out)):
         start, stop = bounds[block], bounds[block + 1]
         _add_powers(x[start:stop], count, start, out[block])
@@ -282,7 +290,7 @@ def _power_sums(x: Array, count: Array | None, bounds: Array, _: Array, out: Out
 
 def power_sums(values: Array, offsets: Array, count: Array | None) -> Array:
     """The sums of the first three powers of `values`: powers by segments."""
-    return Blocks(offsets).reduce(partial(_power_sums, values, count), 3).T
+    return Blocks(offsets).reduce(partial(_power_sums, values, _or_empty(count)), 3).T
 
 
 @kernel

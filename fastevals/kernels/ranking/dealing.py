@@ -13,10 +13,10 @@ import numpy as np
 from fastevals._types import Array
 from fastevals.kernels.ranking.guide import HUGE
 from fastevals.runtime.blocks import Blocks, segment_cuts
+from fastevals.runtime.intrinsics import prefetch
 from fastevals.runtime.jit import Out, kernel
 from fastevals.runtime.memory import empty
 from fastevals.runtime.pool import run
-from fastevals.runtime.vectors import prefetch
 
 _LEAST_BUCKET_ROWS = 1 << 13
 _AHEAD = 16

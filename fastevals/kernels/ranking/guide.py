@@ -12,8 +12,8 @@ import numpy as np
 
 from fastevals._types import Array
 from fastevals.kernels.ranking.placing import add_powers
+from fastevals.runtime.intrinsics import ROW_WIDTH, count_above, load_row
 from fastevals.runtime.jit import helper
-from fastevals.runtime.vectors import ROW_WIDTH, count_above, load_row
 
 HUGE = 1e300  # the difference of two smaller numbers is finite
 CELLS_A_SCORE = 3

@@ -10,9 +10,9 @@ from fastevals.kernels.coding.codes import take
 from fastevals.kernels.ranking.curve import Curve
 from fastevals.kernels.ranking.guide import CELLS_A_SCORE, TILE_ROWS, guide_to, tally
 from fastevals.runtime.blocks import offsets_of
+from fastevals.runtime.intrinsics import ROW_WIDTH, SQUARE, flattened, prefetch, transpose_square
 from fastevals.runtime.jit import Out, helper, kernel
 from fastevals.runtime.memory import empty
-from fastevals.runtime.vectors import ROW_WIDTH, SQUARE, prefetch, transpose_square
 
 _ROWS_AHEAD = 32
 _SLOTS_A_SCORE = 4
@@ -31,7 +31,7 @@ class LabelCurves(NamedTuple):
 
 @kernel
 def _copy_strip(matrix: Array, first: int, strip: Out) -> None:
-    (size, width), flat, labels = matrix.shape, matrix.reshape(-1), len(strip)
+    (size, width), flat, labels = matrix.shape, flattened(matrix), len(strip)
     in_squares = size - size % SQUARE if labels >= SQUARE else 0
     for row in range(0, in_squares, SQUARE):
         for ahead in range(row + _ROWS_AHEAD, row + _ROWS_AHEAD + SQUARE):

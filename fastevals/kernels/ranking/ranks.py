@@ -7,9 +7,9 @@ import numpy as np
 from fastevals._types import Array
 from fastevals.kernels.ranking.ordering import Ordering
 from fastevals.runtime.blocks import Blocks
+from fastevals.runtime.intrinsics import prefetch
 from fastevals.runtime.jit import Out, helper, kernel, summing_helper
 from fastevals.runtime.memory import empty
-from fastevals.runtime.vectors import prefetch
 
 _MOST_ROWS_PER_CALL = 1 << 20  # each is a cache miss, and Ctrl-C waits for the call
 _AHEAD = 24

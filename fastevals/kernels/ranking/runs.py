@@ -32,10 +32,10 @@ from fastevals.runtime.blocks import (
     over_rows,
     summed_over_rows,
 )
+from fastevals.runtime.intrinsics import ROW_WIDTH
 from fastevals.runtime.jit import Out, helper, kernel
 from fastevals.runtime.memory import empty
 from fastevals.runtime.pool import run
-from fastevals.runtime.vectors import ROW_WIDTH
 
 _TASK_ROWS = 1 << 17
 # Rows are placed as they lie if they are few, or if the sorted class is rare, fits in cache and is

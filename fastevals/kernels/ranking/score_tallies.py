@@ -15,9 +15,9 @@ from fastevals.kernels.coding.keys import exact_key
 from fastevals.kernels.ranking.ordering import order_descending
 from fastevals.kernels.ranking.tallies import Tally, filled
 from fastevals.runtime.blocks import over_rows
+from fastevals.runtime.intrinsics import flattened, prefetch
 from fastevals.runtime.jit import Out, helper, kernel
 from fastevals.runtime.memory import empty
-from fastevals.runtime.vectors import prefetch
 
 _INFINITY = int(np.float64(np.inf).view(np.int64))
 _FRACTION_BITS = 52
@@ -108,7 +108,7 @@ def _count_bins(
     If the table fills, this stops and leaves the last offset at 0.
     """
     page_width, cell = max(_FRACTION_BITS - shift, 0), np.uint64(0)
-    page_bins, entries = 1 << page_width, table.reshape(-1)
+    page_bins, entries = 1 << page_width, flattened(table)
     powers = 1 if weight is None else _WEIGHT_POWERS
     for group in range(len(row_offsets) - 1):
         used_bins = 0
@@ -122,7 +122,7 @@ def _count_bins(
                 its_exponent = np.uint64((key >> page_width) + _EXPONENTS // 2)
                 if page_of[its_exponent] < 0:
                     page_of[its_exponent] = used_bins
-                    page = table[used_bins : used_bins + page_bins].reshape(-1)
+                    page = flattened(table[used_bins : used_bins + page_bins])
                     if (used_bins := used_bins + page_bins) > len(table):
                         return
                     for k in range(len(page)):

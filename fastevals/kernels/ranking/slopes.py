@@ -12,9 +12,9 @@ from fastevals._types import Array
 from fastevals.kernels.ranking.curve import Curve
 from fastevals.kernels.ranking.ordering import Ordering
 from fastevals.runtime.blocks import Blocks, over_segments
+from fastevals.runtime.intrinsics import prefetch
 from fastevals.runtime.jit import Out, helper, kernel, summing_helper
 from fastevals.runtime.memory import empty
-from fastevals.runtime.vectors import prefetch
 
 _TILE_STEPS = 512
 _AHEAD = np.uint64(24)

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastevals._types import Array
+from fastevals.runtime.intrinsics import WIDTH, copy, flattened
 from fastevals.runtime.jit import Out, helper, kernel
 from fastevals.runtime.memory import aligned
-from fastevals.runtime.vectors import WIDTH, copy
 
 TILE_UNITS = 32
 LANES_PER_KEY = 2
@@ -124,7 +124,7 @@ def _fill_poisson(units: Array, counts: Array | None, uniform: Array, tile: Arra
     """A mean of k takes about 9 √k comparisons, where k units of their own would take 8 k."""
     lanes, zero = tile.shape[1], len(units) >> 48
     if counts is None:
-        flat = tile.reshape(-1)
+        flat = flattened(tile)
         for j in range(len(units) * lanes):
             flat[j] = limits_passed(uniform[j], _LIMITS_OF_ONE, zero)
         return

@@ -14,6 +14,7 @@ import numpy as np
 from fastevals._types import Array
 from fastevals.kernels.resampling.draws import GOLDEN, LANES_PER_KEY, hash_unit, limits_passed, mix
 from fastevals.runtime.blocks import Blocks
+from fastevals.runtime.intrinsics import flattened
 from fastevals.runtime.jit import Out, helper, kernel
 from fastevals.runtime.memory import aligned
 
@@ -79,7 +80,7 @@ def _draw_independently(
             rows = table[start : min(start + tile_units, bounds[block + 1])]
             for i in range(len(rows)):
                 hash_unit(start + i, keys, hashes[i * len(keys) :])
-            flat = rows.reshape(-1)
+            flat = flattened(rows)
             _fill_rows(hashes.view(np.int16), limits, flat)
             for j in range(len(flat)):
                 subtotals[j] = np.uint8(subtotals[j] + flat[j])

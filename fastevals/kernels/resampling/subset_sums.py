@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from fastevals._types import Array
+from fastevals.runtime.intrinsics import ROW_WIDTH, add, load_row, store_row
 from fastevals.runtime.jit import Out, helper, kernel
 from fastevals.runtime.memory import aligned
-from fastevals.runtime.vectors import ROW_WIDTH, add, load_row, store_row
 
 _QUARTETS = 8
 _TILE_UNITS = 4 * _QUARTETS

@@ -13,9 +13,7 @@ from fastevals._types import Array
 from fastevals.kernels.resampling.draws import GOLDEN, LANES_PER_KEY, mix
 from fastevals.kernels.resampling.sized_draws import limit_of, one_of, stream_of
 from fastevals.runtime.blocks import Blocks
-from fastevals.runtime.jit import Out, helper, kernel
-from fastevals.runtime.memory import aligned
-from fastevals.runtime.words import (
+from fastevals.runtime.intrinsics import (
     HALVES,
     both,
     load_words,
@@ -28,6 +26,8 @@ from fastevals.runtime.words import (
     times,
     xor,
 )
+from fastevals.runtime.jit import Out, helper, kernel
+from fastevals.runtime.memory import aligned
 
 _TILE_ROWS = 32
 _TILE_UNITS = 8 * _TILE_ROWS

@@ -10,9 +10,9 @@ from fastevals._types import Array
 from fastevals.kernels.resampling.draws import NO_IDS, TILE_UNITS, Draws, fill_tile
 from fastevals.kernels.resampling.subset_sums import SubsetSums
 from fastevals.runtime.blocks import BLOCK_ROWS, Blocks
+from fastevals.runtime.intrinsics import WIDTH, add_scaled, load, store
 from fastevals.runtime.jit import Out, helper, kernel
 from fastevals.runtime.memory import aligned
-from fastevals.runtime.vectors import WIDTH, add_scaled, load, store
 
 
 @helper

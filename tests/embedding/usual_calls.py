@@ -1,5 +1,9 @@
-"""Calls that between them compile every kernel, for the usual types of column."""
+"""The calls that `fastevals warmup` is to prepare. Between them they use every kernel.
 
+`python -m tests.embedding.usual_calls` makes them, and writes the list of their signatures.
+"""
+
+import json
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 import fastevals as fe
+from fastevals.runtime import entries
 from fastevals.runtime.blocks import LEAST_TASK_ROWS
 from fastevals.sklearn import log_loss, median_absolute_error
 from fastevals.streaming.file_source import FileSource
@@ -16,7 +21,6 @@ from fastevals.streaming.file_source import FileSource
 _DESIGNS: list[dict[str, Any]] = [
     {},
     {"sample_weight": "weight"},
-    {"count": "count"},
     {"cluster": "day"},
 ]
 _REGRESSORS = [
@@ -76,7 +80,22 @@ def _evaluate_other_shapes(columns: dict[str, Any]) -> None:
     fe.leaderboard(columns, outcome=["chance", "amount"], direction="higher")
 
 
-def compile_kernels() -> None:
+def _evaluate_long_files():
+    """As a batch job does. A million rows take other kernels than `many`."""
+    from pyarrow import parquet
+
+    columns = _columns(1_000_000)
+    columns |= {"one": columns["yes"].astype(int), "rare": columns["amount"] < 0.01}
+    with TemporaryDirectory() as folder:
+        parquet.write_table(pa.table(columns), path := Path(folder, "rows.parquet"))
+        for labels in ("yes", "one", "rare"):
+            for interval in ("analytic", fe.Bootstrap(64)):
+                fe.evaluate(path, y_true=labels, y_score="chance", interval=interval)
+        fe.evaluate(path, y_true="one", y_score="chance", threshold=0.5, by="name")
+
+
+def make_usual_calls():
+    _evaluate_long_files()
     # Short and long columns take different kernels.
     many, few = _columns(LEAST_TASK_ROWS), _columns(600)
     _evaluate_other_shapes(few)
@@ -97,6 +116,7 @@ def compile_kernels() -> None:
         total.update(few)
         fe.evaluate(total)
         fe.subsample(few, fractions=[0.5], repeats=2, **model, **design)
+        fe.evaluate(few, **model, **design)
         for keyword in model.keys() & {"y_pred", "y_score"}:
             twice: dict[str, Any] = model | {keyword: dict.fromkeys("ab", model[keyword])}
             fe.compare(many, **twice, **design)
@@ -112,3 +132,18 @@ def compile_kernels() -> None:
         if model in _REGRESSORS:
             ranks = ["spearman", "max_error", "median_ae", "rmsle", "poisson_deviance"]
             fe.evaluate(few, metrics=ranks, interval=fe.Bootstrap(16), **model, **design)
+
+
+def signatures_so_far():
+    """As the lines of the list."""
+    return sorted(
+        json.dumps([f"{function.__module__}.{function.__name__}", *signature]) + "\n"
+        for function, signature in entries.addresses
+    )
+
+
+if __name__ == "__main__":
+    from fastevals.runtime.warmup import USUAL_SIGNATURES
+
+    make_usual_calls()
+    USUAL_SIGNATURES.write_text("".join(signatures_so_far()))

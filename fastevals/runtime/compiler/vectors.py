@@ -12,8 +12,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-WIDTH = 16
-ROW_WIDTH = 4
+from fastevals.runtime.intrinsics import ROW_WIDTH, SQUARE, WIDTH
 
 _Vector: Any = type("Vector", (types.Type,), {})
 _LANES, _ROW = _Vector("lanes"), _Vector("row")
@@ -136,6 +135,22 @@ def copy(_: Any, source: Any, source_row: Any, target: Any, target_row: Any, col
 
 
 @_intrinsic
+def flattened(_: Any, array: Any) -> Any:
+    """A view of a contiguous array with one axis. `reshape` would call Numba's own library."""
+    if array.layout != "C":
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        whole = context.make_array(array)(context, builder, arguments[0])
+        flat = context.make_array(signature.return_type)(context, builder)
+        axes = {"shape": [whole.nitems], "strides": [whole.itemsize]}
+        context.populate_array(flat, data=whole.data, **axes, itemsize=whole.itemsize, meminfo=None)
+        return flat._getvalue()
+
+    return array.copy(ndim=1)(array), emit
+
+
+@_intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start fetching an entry of a contiguous array. Any index is safe, since nothing is read."""
 
@@ -150,9 +165,6 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, index), emit
-
-
-SQUARE = 8
 
 
 @_intrinsic

@@ -10,10 +10,8 @@ from typing import Any
 from llvmlite import ir
 from numba import extending, types
 
-from fastevals.runtime.vectors import _intrinsic, _pointer
-
-WORDS = 16
-HALVES = 2 * WORDS
+from fastevals.runtime.compiler.vectors import _intrinsic, _pointer
+from fastevals.runtime.intrinsics import HALVES, WORDS
 
 _WORD = ir.IntType(32)
 _AS_WORDS, _AS_HALVES = ir.VectorType(_WORD, WORDS), ir.VectorType(ir.IntType(16), HALVES)
