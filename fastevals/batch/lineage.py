@@ -22,6 +22,8 @@ from fastevals.reading.paths import locate
 from fastevals.results.export import is_stream, write_whole
 
 _MOST_WAITING = 10
+# By real path, the checksum of this process's last save. A program may reuse a scratch file.
+_saved_here: dict[str, bytes | None] = {}
 
 
 class Version(NamedTuple):
@@ -65,12 +67,13 @@ class Lineage:
 
     def with_rows_gained(self, state: State, file: str) -> State:
         """The `state`, with any rows that other writers have added to one of its files."""
-        version, now = self.files[file], from_bytes(Path(file).read_bytes(), file)
+        version, data = self.files[file], Path(file).read_bytes()
+        now, is_ours = from_bytes(data, file), _saved_here.get(file) == checksum_in(data)
         is_marked = (now.keys, now.ids) != (version.keys, version.ids)
         if is_marked and _holds(state, now):
             return state
         if not _holds(now, version):
-            if version.is_continued and state.rows > version.rows:
+            if version.is_continued and state.rows > version.rows and not is_ours:
                 raise InputError(
                     f"{file} was started again since it was loaded, and saving would undo that. "
                     "Load it again and add the new rows, or save to another file."
@@ -123,6 +126,7 @@ def saved(
             state, lineages = whole, lineages if whole is state else []
         data = to_bytes(state)
         write_whole(path, lambda draft: draft.write_bytes(data))
+        _saved_here[file] = checksum_in(data)
     is_continued = lineage is not None and lineage.files[file].is_continued
     latest = Lineage({file: Version.of(state, data, is_continued)})
     # The first is kept too, so that a copy may be saved on the way back to the total.

@@ -99,7 +99,8 @@ def test_a_new_or_reset_state_starts_the_file_again(path):
 def test_a_writer_does_not_undo_a_restart(path):
     writer, backup = add(load(path), 4), load(path)
     writer.save(path)
-    state(8).save(path)
+    state(8).save(theirs := path.with_name("theirs.arrow"))
+    theirs.replace(path)  # as another process would
     with pytest.raises(fe.InputError, match="started again"):
         add(writer, 16).save(path)
     assert summed(path) == 8
