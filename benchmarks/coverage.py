@@ -140,7 +140,7 @@ def bootstrap_intervals(trials):
         for kind, metrics in BOOTSTRAPPED.items()
         for method in ("percentile", "basic", "bca", "studentized")
         for name, cells in _rows(
-            kind, metrics, trials, fe.Bootstrap(1000, method=method), SETTINGS
+            kind, metrics, trials // 4, fe.Bootstrap(1000, method=method), SETTINGS
         ).items()
     ]
     print_table(

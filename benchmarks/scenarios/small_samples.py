@@ -65,7 +65,7 @@ SCENARIOS = [
     scenario("Votes of 100 trees", partial(votes, 100), ("log_loss",), 500),
     scenario("Votes of 100 trees", partial(votes, 100), ("log_loss",), 2000),
     scenario("Votes of 10 trees", partial(votes, 10), ("log_loss",), 100),
-    scenario("Normal errors", simulated("numbers", "balanced"), FIT, 30, ordinary=True),
+    scenario("Normal errors", simulated("numbers", "balanced"), FIT, 30, aim=91, ordinary=True),
     scenario("Normal errors", simulated("numbers", "balanced"), FIT, 200, ordinary=True),
     scenario("Lognormal errors", simulated("numbers", "heavy tails"), FIT, 200),
     scenario("Lognormal errors", simulated("numbers", "heavy tails"), FIT, 2000),

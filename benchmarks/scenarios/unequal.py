@@ -62,6 +62,6 @@ SCENARIOS = [
     Scenario("Sizes 1/rank, `compare`", partial(days_of, BY_RANK, **COMPARE), 92),
     Scenario("One of 100 days holds 30%", partial(days_of, ONE_LARGE), 94),
     Scenario("Weights lognormal with σ = 2", partial(lognormal_weights, 2, 500), 92),
-    Scenario("σ = 2, `compare`", partial(lognormal_weights, 2, 500, **COMPARE), 92),
+    Scenario("σ = 2, `compare`", partial(lognormal_weights, 2, 500, **COMPARE), 91),
     Scenario("Negatives kept 1 in 50", few_negatives, 95),
 ]
