@@ -45,7 +45,11 @@ class Buffer:
         if not (rows := _rows_counted(columns, size)):
             return False
         for values in columns.values():
-            self._bytes += values.nbytes + _BYTES_OF_AN_EMPTY_ARRAY
+            # Older Arrow has no nbytes for views.
+            self._bytes += (
+                values.nbytes if isinstance(values, np.ndarray) else values.get_total_buffer_size()
+            )
+            self._bytes += _BYTES_OF_AN_EMPTY_ARRAY
         self._room -= size
         self.rows += rows
         self._batches.append(columns)
