@@ -276,6 +276,8 @@ def test_vectors_in_memory(kind, tmp_path):
 
 @pytest.mark.parametrize("kind", STORED_VECTORS)
 def test_vectors_in_files(saved, kind):
+    if kind == "fixed" and int(pa.__version__.split(".")[0]) < 26:
+        pytest.skip("Before version 26, Arrow cannot read a null list of fixed size from Parquet.")
     vectors = pa.concat_arrays([VECTORS[kind], pa.nulls(3, VECTORS[kind].type)])
     path = saved({"y": [*CLASSES, 0, 0, 0], "v": vectors})
     result = fe.evaluate(path, **BY_NAME, missing="drop")
