@@ -23,16 +23,16 @@ _DESIGNS: list[dict[str, Any]] = [
     {"sample_weight": "weight"},
     {"cluster": "day"},
 ]
-_REGRESSORS = [
-    {"y_true": "amount", "y_pred": "chance"},
+_REGRESSOR = {"y_true": "amount", "y_pred": "chance"}
+_NARROW_MODELS = [
+    {"y_true": "yes", "y_score": "chance32"},
     {"y_true": "amount32", "y_pred": "chance32"},
 ]
 _MODELS: list[dict[str, Any]] = [
     {"y_true": "yes", "y_score": "chance"},
-    {"y_true": "yes", "y_score": "chance32"},
     {"y_true": "code", "y_pred": "guess"},
     {"y_true": "name", "y_pred": "name"},
-    *_REGRESSORS,
+    _REGRESSOR,
     {"y_true": "count", "y_proba": {1: "chance", 2: "rest"}},
 ]
 
@@ -70,11 +70,10 @@ def _evaluate_in_passes(columns: dict[str, Any], keywords: Any) -> None:
 def _evaluate_other_shapes(columns: dict[str, Any]) -> None:
     rows = len(columns["code"])
     tags = np.column_stack([columns["yes"], ~columns["yes"]])
-    for scores in ("chance", "chance32"):
-        for query in (columns["day"], np.zeros(rows, int)):  # short lists, and one that is sorted
-            fe.evaluate(columns, y_true="code", y_score=scores, query=query)
-        fe.evaluate(y_true=tags, y_score=np.column_stack([columns[scores]] * 2))
-        fe.slices(columns, y_true="yes", y_score=scores, by="name")
+    for query in (columns["day"], np.zeros(rows, int)):  # short lists, and one that is sorted
+        fe.evaluate(columns, y_true="code", y_score="chance", query=query)
+    fe.evaluate(y_true=tags, y_score=np.column_stack([columns["chance"]] * 2))
+    fe.slices(columns, y_true="yes", y_score="chance", by="name")
     for weight in (None, columns["weight"]):
         fe.evaluate(y_true=tags, y_pred=tags, sample_weight=weight, interval=fe.Bootstrap(16))
     fe.leaderboard(columns, outcome=["chance", "amount"], direction="higher")
@@ -106,6 +105,10 @@ def make_usual_calls():
         for matrix in (chances, np.asfortranarray(chances)):
             given: Any = {"y_true": few["code"], "y_proba": matrix, "labels": range(classes)}
             fe.evaluate(**given, metrics=["log_loss", "brier"])
+    for model in _NARROW_MODELS:
+        for rows in (many, few):
+            fe.evaluate(rows, **model)
+        fe.evaluate(many, by="name", interval=fe.Bootstrap(16), **model)
     for model, design in product(_MODELS, _DESIGNS):
         rows = fe.Predictions(many, **model, **design)
         fe.evaluate(rows)
@@ -129,7 +132,7 @@ def make_usual_calls():
             for key in "ab":  # with a key, a batch does not wait in the buffer
                 binned.update(many, key=key)
             fe.sweep(few, **model, **design).bands(interval=fe.Bootstrap(16))
-        if model in _REGRESSORS:
+        if model == _REGRESSOR:
             ranks = ["spearman", "max_error", "median_ae", "rmsle", "poisson_deviance"]
             fe.evaluate(few, metrics=ranks, interval=fe.Bootstrap(16), **model, **design)
 
