@@ -76,7 +76,7 @@ def _evaluate_other_shapes(columns: dict[str, Any]) -> None:
     fe.slices(columns, y_true="yes", y_score="chance", by="name")
     for weight in (None, columns["weight"]):
         fe.evaluate(y_true=tags, y_pred=tags, sample_weight=weight, interval=fe.Bootstrap(16))
-    fe.leaderboard(columns, outcome=["chance", "amount"], direction="higher")
+    fe.leaderboard(columns, outcome=["chance", "amount", "rest"], direction="higher")
 
 
 def _evaluate_long_files():
