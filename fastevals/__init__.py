@@ -1,32 +1,14 @@
 """How good is this model, and how sure are we?
 
 The public interface is the names in `__all__`, here and in the modules `metrics`, `datasets`,
-`sklearn`, `dask` and `spark`. Every other module is private.
+`sklearn`, `dask` and `spark`. Every other module is private. Each name is imported when it is
+first used, so that a job loads only what it calls.
 """
 
-from fastevals import datasets, metrics
-from fastevals._errors import InputError
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
 from fastevals._version import __version__ as __version__
-from fastevals.batch.accumulator import Accumulator
-from fastevals.columns.clusterings import Crossed, Serial
-from fastevals.inference.options import Bootstrap
-from fastevals.results.estimate import Estimate
-from fastevals.results.report import Report
-from fastevals.studies.calibration import calibration
-from fastevals.studies.compare import compare
-from fastevals.studies.confusion import confusion
-from fastevals.studies.drift import drift
-from fastevals.studies.evaluate import evaluate
-from fastevals.studies.leaderboard import leaderboard
-from fastevals.studies.predictions import Predictions
-from fastevals.studies.procedures.compare_runs import compare_runs
-from fastevals.studies.procedures.cross_validate import cross_validate
-from fastevals.studies.procedures.splits import BootstrapSplit
-from fastevals.studies.report import report
-from fastevals.studies.sample_size import sample_size
-from fastevals.studies.slices import slices
-from fastevals.studies.subsample import subsample
-from fastevals.studies.sweep import sweep
 
 __all__ = [
     "Accumulator",
@@ -54,3 +36,60 @@ __all__ = [
     "subsample",
     "sweep",
 ]
+
+_HOMES = {
+    "Accumulator": "batch.accumulator",
+    "Bootstrap": "inference.options",
+    "BootstrapSplit": "studies.procedures.splits",
+    "Estimate": "results.estimate",
+    "InputError": "_errors",
+    "Predictions": "studies.predictions",
+    "Report": "results.report",
+    "calibration": "studies.calibration",
+    "compare": "studies.compare",
+    "compare_runs": "studies.procedures.compare_runs",
+    "confusion": "studies.confusion",
+    "cross_validate": "studies.procedures.cross_validate",
+    "drift": "studies.drift",
+    "evaluate": "studies.evaluate",
+    "leaderboard": "studies.leaderboard",
+    "report": "studies.report",
+    "sample_size": "studies.sample_size",
+    "slices": "studies.slices",
+    "subsample": "studies.subsample",
+    "sweep": "studies.sweep",
+}
+
+if TYPE_CHECKING:
+    from fastevals import datasets, metrics
+    from fastevals._errors import InputError
+    from fastevals.batch.accumulator import Accumulator
+    from fastevals.columns.clusterings import Crossed, Serial
+    from fastevals.inference.options import Bootstrap
+    from fastevals.results.estimate import Estimate
+    from fastevals.results.report import Report
+    from fastevals.studies.calibration import calibration
+    from fastevals.studies.compare import compare
+    from fastevals.studies.confusion import confusion
+    from fastevals.studies.drift import drift
+    from fastevals.studies.evaluate import evaluate
+    from fastevals.studies.leaderboard import leaderboard
+    from fastevals.studies.predictions import Predictions
+    from fastevals.studies.procedures.compare_runs import compare_runs
+    from fastevals.studies.procedures.cross_validate import cross_validate
+    from fastevals.studies.procedures.splits import BootstrapSplit
+    from fastevals.studies.report import report
+    from fastevals.studies.sample_size import sample_size
+    from fastevals.studies.slices import slices
+    from fastevals.studies.subsample import subsample
+    from fastevals.studies.sweep import sweep
+else:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        home = _import_module(f"{__name__}.{_HOMES.get(name, name)}")
+        return globals().setdefault(name, getattr(home, name) if name in _HOMES else home)
+
+    def __dir__():
+        return sorted({*globals(), *__all__} - {"TYPE_CHECKING"})
