@@ -4,11 +4,13 @@ import re
 from pathlib import Path
 
 from fastevals.binding import inputs
-from fastevals.metrics._catalogue import DEFAULTS, NAMED, definition_of
+from fastevals.metrics._catalogue import NAMED
 from fastevals.metrics._classes import PER_CLASS
+from fastevals.metrics._lookup import USUAL, defaults_of, definition_of
 from fastevals.metrics._spelling import EXAMPLES
 
 PAGE = Path(__file__).with_name("metrics.md")
+DEFAULTS = [metric for task in USUAL for metric in defaults_of(task)]
 METRICS = NAMED | {
     text: definition_of(text)
     for name, text in EXAMPLES.items()

@@ -5,9 +5,9 @@ The public interface is the names in `__all__`, here and in the modules `metrics
 first used, so that a job loads only what it calls.
 """
 
-from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
+from fastevals._lazy import on_first_use
 from fastevals._version import __version__ as __version__
 
 __all__ = [
@@ -41,10 +41,12 @@ _HOMES = {
     "Accumulator": "batch.accumulator",
     "Bootstrap": "inference.options",
     "BootstrapSplit": "studies.procedures.splits",
+    "Crossed": "columns.clusterings",
     "Estimate": "results.estimate",
     "InputError": "_errors",
     "Predictions": "studies.predictions",
     "Report": "results.report",
+    "Serial": "columns.clusterings",
     "calibration": "studies.calibration",
     "compare": "studies.compare",
     "compare_runs": "studies.procedures.compare_runs",
@@ -84,12 +86,4 @@ if TYPE_CHECKING:
     from fastevals.studies.subsample import subsample
     from fastevals.studies.sweep import sweep
 else:
-
-    def __getattr__(name):
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        home = _import_module(f"{__name__}.{_HOMES.get(name, name)}")
-        return globals().setdefault(name, getattr(home, name) if name in _HOMES else home)
-
-    def __dir__():
-        return sorted({*globals(), *__all__} - {"TYPE_CHECKING"})
+    __getattr__, __dir__ = on_first_use(globals(), _HOMES)

@@ -1,13 +1,13 @@
-"""A cached property without a lock.
+"""Properties and public names that wait until they are first used."""
 
-Python 3.11's `cached_property` shares one lock among all instances, which would serialise
-threads and could be inherited, held, by a forked child.
-"""
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-from typing import TYPE_CHECKING
+__all__ = ["lazy", "on_first_use"]
 
-__all__ = ["lazy"]
-
+# Python 3.11's `cached_property` shares one lock among all instances, which would serialise
+# threads and could be inherited, held, by a forked child.
 if TYPE_CHECKING:
     from functools import cached_property as lazy
 else:
@@ -21,3 +21,23 @@ else:
             if instance is None:
                 return self
             return instance.__dict__.setdefault(self._compute.__name__, self._compute(instance))
+
+
+def on_first_use(
+    package: dict[str, Any], homes: Mapping[str, str]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """The `__getattr__` and the `__dir__` of the package with these globals.
+
+    `homes` has the module inside it that defines each name. Others in `__all__` are modules.
+    """
+
+    def find(name: str) -> Any:
+        if name not in package["__all__"]:
+            raise AttributeError(f"module {package['__name__']!r} has no attribute {name!r}")
+        home = import_module(f"{package['__name__']}.{homes.get(name, name)}")
+        return package.setdefault(name, getattr(home, name) if name in homes else home)
+
+    def names() -> list[str]:
+        return sorted({*package["__all__"], *(name for name in package if name.startswith("__"))})
+
+    return find, names

@@ -8,7 +8,8 @@ import pandas as pd
 import pyarrow as pa
 
 from fastevals.binding import inputs
-from fastevals.metrics._catalogue import CATALOGUE, definition_of
+from fastevals.metrics._catalogue import CATALOGUE
+from fastevals.metrics._lookup import definition_of
 from tests.checks import assert_close
 
 REFERENCE = Path(__file__).with_name("reference")

@@ -19,17 +19,16 @@ from fastevals.batch.precedent import can_have_precedent, precedent_of
 from fastevals.batch.settings import Settings, settings_of
 from fastevals.batch.state import State
 from fastevals.batch.values import (
-    ValueKeywords,
     as_batch,
-    names_columns,
     require_servable_by_some_values,
     settings_for,
     values_by_slot,
 )
-from fastevals.columns.keywords import Columns
+from fastevals.columns.keywords import Columns, ValueKeywords, names_columns
 from fastevals.columns.slots import Slot
+from fastevals.evidence.base import Accumulated
 from fastevals.inference.options import Interval
-from fastevals.metrics._catalogue import Metrics
+from fastevals.metrics._lookup import Metrics
 from fastevals.reading.batches import batches_of
 from fastevals.reading.paths import paths_of
 from fastevals.runtime.progress import reporting_to
@@ -37,7 +36,7 @@ from fastevals.runtime.progress import reporting_to
 MOST_SCORES = 1_000_000
 
 
-class Accumulator:
+class Accumulator(Accumulated):
     """A small state that takes rows a batch at a time, and merges exactly with others.
 
     `evaluate`, `confusion`, `sweep`, `calibration` and `sample_size` take it in place of the rows,

@@ -23,7 +23,7 @@ from fastevals.columns.slots import (
     slots_of,
 )
 from fastevals.inference.options import Bootstrap, Interval, request_of
-from fastevals.metrics._catalogue import Metrics, definitions_of
+from fastevals.metrics._lookup import Metrics, definitions_of, further_columns
 from fastevals.metrics._metric import Definition
 from fastevals.metrics._stored import from_record, has_function, record_of
 from fastevals.summaries.merging import Retention
@@ -215,14 +215,6 @@ def require_separable_rows(keywords: Mapping[str, Any], has_data: bool) -> None:
             "clusters into buckets, which lose how the clusters are related. Pass the rows or "
             "their files to the verb itself."
         )
-
-
-def further_columns(keywords: Columns, metrics: list[Definition] | None) -> Columns:
-    """The keyword that binds the columns which users' metrics name, if there are any."""
-    steps = (metric.statistic.reduce for metric in metrics or [])
-    named = {c: c for step in steps if step for c in step.further_columns if isinstance(c, str)}
-    given = named_columns("columns", keywords.get("columns"), "columns", has_data=True)
-    return {"columns": named | given} if named else {}
 
 
 def _require_periods(time: Any, every: Any, is_name_taken: bool) -> None:

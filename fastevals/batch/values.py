@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from fastevals._errors import InputError, listing, require_choice, suggestion
 from fastevals.batch.intake import WithMatrices, require_servable
 from fastevals.batch.settings import NeedsRows, Settings, require_separable_rows
 from fastevals.binding.classes import plain
-from fastevals.columns.keywords import UNNAMED_MODEL, Columns, named_columns
+from fastevals.columns.keywords import UNNAMED_MODEL, Columns, ValueKeywords, named_columns
 from fastevals.columns.row_order import indexes_of, require_one_order
 from fastevals.columns.slots import MATRIX_KEYWORDS, MODEL_KEYWORDS, Slot, slots_of
 
@@ -19,26 +19,6 @@ _SLOT_OF_A_SINGLE = {
     **{keyword: Slot(keyword, UNNAMED_MODEL) for keyword in MODEL_KEYWORDS},
     **{keyword: Slot(keyword, keyword) for keyword in ("cluster", "by", "columns")},
 }
-
-
-class ValueKeywords(TypedDict, total=False):
-    """The keywords that hold a value for each row. See `Predictions`."""
-
-    y_true: Any
-    y_pred: Any
-    y_score: Any
-    y_proba: Any
-    y_logits: Any
-    outcome: Any
-    columns: Any
-    sample_weight: Any
-    count: Any
-    cluster: Any
-    by: Any
-
-
-def names_columns(keywords: Mapping[str, Any]) -> bool:
-    return any(keywords.get(keyword) is not None for keyword in ValueKeywords.__annotations__)
 
 
 def require_servable_by_some_values(settings: Settings) -> None:

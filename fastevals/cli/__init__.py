@@ -1,4 +1,8 @@
-"""The `fastevals` command. Its flags are public; this package is not."""
+"""The `fastevals` command. Its flags are public; this package is not.
+
+Until `main` runs, only the standard library is imported, so that a broken installation also ends
+with the status of an error.
+"""
 
 import sys
 import warnings
@@ -32,20 +36,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(arguments: Sequence[str] | None) -> int:
     from cyclopts import CycloptsError
 
-    # Importing them registers their commands.
-    from fastevals.cli import batch, comparisons, evaluation, report, runs, thresholds  # noqa: F401
-    from fastevals.cli.app import app
+    from fastevals.cli.app import app, register_commands
     from fastevals.cli.config import with_config
     from fastevals.cli.overwriting import protect_files
 
-    arguments = with_config(sys.argv[1:] if arguments is None else arguments)
+    typed = sys.argv[1:] if arguments is None else arguments
+    register_commands(typed)
+    arguments = with_config(typed)
     try:
         command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         raise InputError(str(error)) from error
-    protect_files(
-        bound.arguments, command in (batch.accumulate, batch.merge), command is batch.merge
-    )
+    name = command.__name__
+    protect_files(bound.arguments, name in ("accumulate", "merge"), may_update=name == "merge")
     if command in (app.help_print, app.version_print):
         write_out(lambda: command(*bound.args, **bound.kwargs))
         return 0

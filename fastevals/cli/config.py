@@ -1,13 +1,12 @@
 """The flag --config, which reads other flags from a TOML file."""
 
-import tomllib
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from fastevals._errors import InputError, suggestion
-from fastevals.cli.app import app
+from fastevals.cli.app import MODULES, app
 
 _FLAG = "--config"
 
@@ -21,12 +20,11 @@ def with_config(arguments: Sequence[str]) -> list[str]:
     _, equals, path = arguments[place].partition("=")
     if not equals:
         path = "".join(arguments[place + 1 : place + 2])
-    commands = [name for name in app if not name.startswith("-")]
-    if not path or flags.count(_FLAG) > 1 or arguments[0] not in commands:
+    if not path or flags.count(_FLAG) > 1 or arguments[0] not in MODULES:
         raise InputError("--config takes one file, after the command: evaluate --config eval.toml")
     settings = _read(path)
     of_commands = {
-        name: settings.pop(name) for name in commands if isinstance(settings.get(name), dict)
+        name: settings.pop(name) for name in MODULES if isinstance(settings.get(name), dict)
     }
     settings |= of_commands.get(arguments[0], {})
     after = place + (1 if equals else 2)
@@ -35,6 +33,8 @@ def with_config(arguments: Sequence[str]) -> list[str]:
 
 
 def _read(path: str) -> dict[str, Any]:
+    import tomllib
+
     try:
         return tomllib.loads(Path(path).expanduser().read_text("utf-8-sig"))
     except (OSError, ValueError) as error:

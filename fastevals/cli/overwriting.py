@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from fastevals._errors import InputError
-from fastevals.batch.file import START_BYTES
-from fastevals.batch.lineage import require_replaceable
 from fastevals.reading.files import Files
 from fastevals.reading.paths import locate, paths_of
 from fastevals.results.export import is_stream
@@ -40,6 +38,8 @@ def protect_files(arguments: Mapping[str, Any], writes_state: bool, may_update: 
     for output in filter(os.path.isfile, outputs):
         _protect_inputs(output, arguments, may_update)
         if writes_state:
+            from fastevals.batch.lineage import require_replaceable
+
             require_replaceable(output)
         elif _holds_data(output):
             raise InputError(
@@ -50,6 +50,8 @@ def protect_files(arguments: Mapping[str, Any], writes_state: bool, may_update: 
 
 def _holds_data(file: Path) -> bool:
     """Whether it is a table of some rows that no command wrote or printed."""
+    from fastevals.batch.file import START_BYTES
+
     with suppress(InputError, OSError):
         with file.open("rb") as start:
             if file.suffix.lower() == ".txt" and _RULE_OF_PRINTED_TABLE in start.read(START_BYTES):

@@ -35,6 +35,26 @@ class Columns(TypedDict, total=False):
     escape: str | None
 
 
+class ValueKeywords(TypedDict, total=False):
+    """The keywords that hold a value for each row. See `Predictions`."""
+
+    y_true: Any
+    y_pred: Any
+    y_score: Any
+    y_proba: Any
+    y_logits: Any
+    outcome: Any
+    columns: Any
+    sample_weight: Any
+    count: Any
+    cluster: Any
+    by: Any
+
+
+def names_columns(keywords: Mapping[str, Any]) -> bool:
+    return any(keywords.get(keyword) is not None for keyword in ValueKeywords.__annotations__)
+
+
 def require_known(keywords: Mapping[str, Any]) -> None:
     for keyword in keywords:
         if keyword not in Columns.__annotations__:

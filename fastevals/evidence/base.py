@@ -1,7 +1,8 @@
 """What a verb needs of its data, whether that is rows or a state."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from enum import Flag, auto
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -12,6 +13,7 @@ from fastevals.design.design import Design
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Bootstrap, Request
 from fastevals.inference.plan import Wanted
+from fastevals.metrics._metric import Definition
 
 
 class Groups(ABC):
@@ -51,3 +53,20 @@ class Evidence(ABC):
     @abstractmethod
     def require_inputs(self, model: str, reads: Reads) -> None:
         """Refuse, if the model's values cannot be these inputs."""
+
+
+class Accumulated:
+    """The base of `Accumulator`, by which a verb tells one without loading the code of states."""
+
+
+class TooLong(Flag):
+    """How a verb can take data that is too long to read whole. Otherwise it is read whole."""
+
+    IN_PASSES = auto()  # files, exactly
+    AS_STATE = auto()
+
+
+class Subject(NamedTuple):
+    evidence: Evidence
+    metrics: list[Definition] | None
+    request: Request

@@ -8,11 +8,8 @@ from fastevals._errors import InputError
 from fastevals.binding import inputs
 from fastevals.binding.inputs import Reads
 from fastevals.binding.problem import Problem
-from fastevals.metrics._catalogue import DEFAULTS, DEFAULTS_OF_LABELS
-from fastevals.metrics._labels import over_labels
+from fastevals.metrics._lookup import defaults_of
 from fastevals.metrics._metric import Definition
-from fastevals.metrics._scores import extends_to_all_classes, on_class_probabilities
-from fastevals.metrics._stored import has_lost_function
 from fastevals.summaries.one_vs_rest import EachClass
 
 _NEEDS = {
@@ -64,7 +61,7 @@ def plan(problem: Problem, metrics: list[Definition] | None) -> Plan:
     task, wanted = problem.task(_implied_task(metrics or [])), []
     _require_takes(problem, metrics or [])
     served: set[Definition] = set()
-    metrics_or_defaults = metrics or (DEFAULTS_OF_LABELS if problem.outputs else DEFAULTS)
+    metrics_or_defaults = metrics or _defaults(problem, task)
     forms: dict[Definition, Definition] = {}  # shared by the models
     for model in problem.models:
         offers = problem.offers(model, task, asked=metrics is not None)
@@ -87,10 +84,22 @@ def plan(problem: Problem, metrics: list[Definition] | None) -> Plan:
     return Plan(task, wanted)
 
 
+def _defaults(problem: Problem, task: str) -> list[Definition]:
+    if not problem.outputs:
+        return defaults_of(task)
+    from fastevals.metrics._catalogue import DEFAULTS_OF_LABELS
+
+    return DEFAULTS_OF_LABELS
+
+
 def _require_takes(problem: Problem, metrics: list[Definition]) -> None:
     """A saved state's sums were settled when they were made."""
     for metric in metrics if problem.offers_classes_and_scores else []:
-        if needed_by(metric) == inputs.AS_GIVEN and not has_lost_function(metric):
+        if needed_by(metric) != inputs.AS_GIVEN:
+            continue
+        from fastevals.metrics._stored import has_lost_function
+
+        if not has_lost_function(metric):
             raise InputError(
                 f"These rows offer both scores and predicted classes, and {metric.name!r} does "
                 'not say which it takes. Make it with takes="scores" or takes="classes".'
@@ -110,6 +119,8 @@ def _special_case(metric: Definition, offers: list[Reads]) -> Definition:
 
 def _form_for(problem: Problem, metric: Definition) -> Definition:
     if problem.outputs and metric.average_of:
+        from fastevals.metrics._labels import over_labels
+
         metric = over_labels(*metric.average_of)
     if metric.direction is None and problem.direction:
         return replace(metric, direction=problem.direction)
@@ -128,8 +139,11 @@ def _match(model: str, metric: Definition, offers: list[Reads], has_labels: bool
     if reads in offers:
         return Wanted(model, metric, reads)
     of_one_class = reads in (inputs.SCORES, inputs.PROBABILITIES)
-    if of_one_class and inputs.CLASS_PROBABILITIES in offers and extends_to_all_classes(metric):
-        return Wanted(model, on_class_probabilities(metric), inputs.CLASS_PROBABILITIES)
+    if of_one_class and inputs.CLASS_PROBABILITIES in offers:
+        from fastevals.metrics._scores import extends_to_all_classes, on_class_probabilities
+
+        if extends_to_all_classes(metric):
+            return Wanted(model, on_class_probabilities(metric), inputs.CLASS_PROBABILITIES)
     return None
 
 

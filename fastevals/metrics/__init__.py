@@ -1,20 +1,8 @@
 """Metrics that take a parameter or a function. All others go by name, such as "roc_auc"."""
 
-from fastevals.metrics._cuts import lift, precision_top, recall_at_fpr, recall_top
-from fastevals.metrics._metric import Metric
-from fastevals.metrics._outcomes import pass_at, quantile
-from fastevals.metrics._parametric import (
-    cost,
-    ece,
-    fbeta,
-    partial_auc,
-    pinball,
-    profit,
-    top_k_accuracy,
-    tweedie_deviance,
-)
-from fastevals.metrics._queries import hit_rate, map, mrr, ndcg, precision_at, recall_at
-from fastevals.metrics._user import from_counts, from_function, mean_of, ratio_of
+from typing import TYPE_CHECKING
+
+from fastevals._lazy import on_first_use
 
 __all__ = [
     "Metric",
@@ -43,3 +31,50 @@ __all__ = [
     "top_k_accuracy",
     "tweedie_deviance",
 ]
+
+_HOMES = {
+    "Metric": "_metric",
+    "cost": "_parametric",
+    "ece": "_parametric",
+    "fbeta": "_parametric",
+    "from_counts": "_user",
+    "from_function": "_user",
+    "hit_rate": "_queries",
+    "lift": "_cuts",
+    "map": "_queries",
+    "mean_of": "_user",
+    "mrr": "_queries",
+    "ndcg": "_queries",
+    "partial_auc": "_parametric",
+    "pass_at": "_outcomes",
+    "pinball": "_parametric",
+    "precision_at": "_queries",
+    "precision_top": "_cuts",
+    "profit": "_parametric",
+    "quantile": "_outcomes",
+    "ratio_of": "_user",
+    "recall_at": "_queries",
+    "recall_at_fpr": "_cuts",
+    "recall_top": "_cuts",
+    "top_k_accuracy": "_parametric",
+    "tweedie_deviance": "_parametric",
+}
+
+if TYPE_CHECKING:
+    from fastevals.metrics._cuts import lift, precision_top, recall_at_fpr, recall_top
+    from fastevals.metrics._metric import Metric
+    from fastevals.metrics._outcomes import pass_at, quantile
+    from fastevals.metrics._parametric import (
+        cost,
+        ece,
+        fbeta,
+        partial_auc,
+        pinball,
+        profit,
+        top_k_accuracy,
+        tweedie_deviance,
+    )
+    from fastevals.metrics._queries import hit_rate, map, mrr, ndcg, precision_at, recall_at
+    from fastevals.metrics._user import from_counts, from_function, mean_of, ratio_of
+else:
+    __getattr__, __dir__ = on_first_use(globals(), _HOMES)

@@ -189,6 +189,7 @@ OVERALL = [
         source="Cohen (1960)",
     ),
 ]
+METRICS = [*OVERALL, *PER_CLASS]
 
 _CLASS_WEIGHTS: dict[str, Callable[[Table], Array]] = {
     "macro": lambda t: (((t.tp + t.fp + t.fn).real > 0) | t.declared) & t.is_real,

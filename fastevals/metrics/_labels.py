@@ -62,7 +62,7 @@ def over_labels(metric: Definition, average: str) -> Definition:
 
 _ACCURACY, _ERROR_RATE, *_ = OVERALL
 _OF_ALL_LABELS = replace(over_labels(_ERROR_RATE, "micro"), name="hamming_loss")
-LABELS = [
+METRICS = [
     replace(
         _ACCURACY,
         name="subset_accuracy",

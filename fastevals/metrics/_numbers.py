@@ -65,7 +65,7 @@ def deviance(name: str, about: str, power: float) -> Definition:
     )
 
 
-NUMBERS = [
+METRICS = [
     Definition(
         "mse",
         "The mean squared error",

@@ -39,7 +39,7 @@ def _quantile(name: str, about: str, share: float) -> Definition:
     )
 
 
-OUTCOMES = [
+METRICS = [
     replace(
         _MEAN,
         special_cases=(

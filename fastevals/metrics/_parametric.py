@@ -11,10 +11,10 @@ from fastevals._estimates import Method
 from fastevals.binding.classes import plain
 from fastevals.binding.inputs import CLASS_PROBABILITIES
 from fastevals.kernels.means.terms import Term
+from fastevals.metrics._areas import ONE_CLASS
 from fastevals.metrics._classes import ACCURACY, AVERAGES, averaged
 from fastevals.metrics._metric import LOSS, SHARE, Definition, Metric
 from fastevals.metrics._numbers import deviance
-from fastevals.metrics._scores import ONE_CLASS
 from fastevals.summaries.class_probabilities import AmongTop, TopClass
 from fastevals.summaries.class_statistics import Payoff, PerClass
 from fastevals.summaries.means import OfMeans

@@ -100,7 +100,7 @@ def hit_rate(k: int) -> Metric:
     return Metric(_of_queries("hit_rate", Gain.ANY_HIT, require_whole("k", k, 1)))
 
 
-QUERIES = [
+METRICS = [
     *(metric()._definition for metric in (ndcg, mrr, map)),
     Definition(
         "query_auc",

@@ -1,25 +1,22 @@
-"""Metrics of scores and probabilities."""
+"""Further metrics of scores and probabilities."""
 
 from dataclasses import replace
 
 from fastevals._estimates import Method
 from fastevals.binding.inputs import CLASS_PROBABILITIES, LOGITS, PROBABILITIES
 from fastevals.kernels.means.terms import Term
+from fastevals.metrics._areas import ONE_CLASS
 from fastevals.metrics._metric import ANY, LOSS, SHARE, SIGNED, Definition, Scale
 from fastevals.summaries.class_probabilities import ChanceOfTruth, LossOfLogits, SquaredDistance
 from fastevals.summaries.means import OfMeans, mean_of_items, ratio_of_items
 from fastevals.summaries.miscalibration import CalibrationSlope
 from fastevals.summaries.one_vs_rest import EachClass
 from fastevals.summaries.rank_statistics import (
-    Area,
-    AveragePrecision,
     Gini,
     RankStatistic,
     WidestGap,
 )
 from fastevals.summaries.sums import Feature
-
-ONE_CLASS = "the targets are all one class"
 
 _LOG_LOSS = OfMeans((Feature(Term.LOG_LOSS),), reads=PROBABILITIES)
 _LOG_LOSS_OF_ALL = replace(_LOG_LOSS, reads=CLASS_PROBABILITIES, reduce=ChanceOfTruth())
@@ -35,26 +32,7 @@ _LOG_LOSS_OF_LOGITS = Definition(
     method=Method.HALL,
 )
 
-SCORES = [
-    Definition(
-        "roc_auc",
-        "The chance that a positive outscores a negative, ties counting half",
-        Area(),
-        direction="higher",
-        bounds=SHARE,
-        method=Method.DELONG,
-        undefined=ONE_CLASS,
-        source="DeLong, DeLong and Clarke-Pearson (1988)",
-    ),
-    Definition(
-        "average_precision",
-        "The mean over positives of the precision at their score",
-        AveragePrecision(),
-        direction="higher",
-        bounds=SHARE,
-        method=Method.DELTA,
-        undefined="no row is positive",
-    ),
+METRICS = [
     Definition(
         "log_loss",
         "The mean of −ln(probability of the true class), clipped at 2.2e-16",

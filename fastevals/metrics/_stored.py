@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 from fastevals._errors import InputError
-from fastevals.metrics._catalogue import definition_of
+from fastevals.metrics._lookup import definition_of
 from fastevals.metrics._metric import Definition, Metric
 from fastevals.metrics._user import from_counts, mean_of, ratio_of
 from fastevals.summaries.class_statistics import UserFormula

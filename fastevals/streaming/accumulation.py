@@ -10,7 +10,7 @@ from fastevals.batch.accumulator import Accumulator
 from fastevals.columns.keywords import Columns
 from fastevals.columns.slots import column_names
 from fastevals.inference.options import Interval
-from fastevals.metrics._catalogue import Metrics
+from fastevals.metrics._lookup import Metrics
 from fastevals.streaming.passes import Pass
 from fastevals.streaming.source import Rereadable
 from fastevals.streaming.state_sink import StateSink

@@ -16,7 +16,7 @@ from fastevals.inference.curves import band
 from fastevals.inference.options import Request
 from fastevals.kernels.ranking.curve import Curve
 from fastevals.kernels.ranking.operating_points import operating_points
-from fastevals.metrics._catalogue import DEFAULTS, Metrics, definitions_of
+from fastevals.metrics._lookup import Metrics, defaults_of, definitions_of
 from fastevals.metrics._metric import Definition
 from fastevals.runtime.blocks import segment_of_each
 from fastevals.studies._tidy import with_keys
@@ -31,7 +31,9 @@ _RESERVED = (
 
 
 def class_metrics(metrics: Metrics) -> list[Definition]:
-    defaults = [metric for metric in DEFAULTS if metric.statistic.reads == CLASSES]
+    defaults = [
+        metric for metric in defaults_of("classification") if metric.statistic.reads == CLASSES
+    ]
     definitions = definitions_of(metrics) or defaults
     for metric in definitions:
         if metric.statistic.reads != CLASSES:

@@ -37,7 +37,7 @@ from fastevals.streaming.slotted import (
 from fastevals.streaming.source import Rereadable
 from fastevals.studies._calendar_units import LEAST_DAYS
 from fastevals.studies._changes import Layout, uncorrelated
-from fastevals.studies._subject import batch_settings
+from fastevals.studies._in_batches import batch_settings
 from fastevals.studies._timeline import NO_REFERENCE_ROWS, Timeline, outside_by_day, outside_of
 
 

@@ -14,7 +14,7 @@ from fastevals.binding.problem import require_threshold
 from fastevals.inference.estimation import estimate
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Bootstrap, Interval, Request, request_of
-from fastevals.metrics._catalogue import Metrics
+from fastevals.metrics._lookup import Metrics
 from fastevals.metrics._metric import Metric
 from fastevals.results.advice import BINNED_THRESHOLDS, constraint_meaning, threshold_meaning
 from fastevals.results.context import Context

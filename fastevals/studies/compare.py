@@ -6,18 +6,18 @@ from typing import Any, Unpack
 import pyarrow as pa
 
 from fastevals.columns.keywords import Columns
-from fastevals.evidence.base import Evidence
+from fastevals.evidence.base import Evidence, TooLong
 from fastevals.evidence.dataset import Dataset
 from fastevals.inference.options import ANALYTIC, Interval
 from fastevals.inference.paired import judged_pairings
 from fastevals.inference.plan import plan
 from fastevals.inference.verdicts import require_directions
-from fastevals.metrics._catalogue import Metrics
+from fastevals.metrics._lookup import Metrics
 from fastevals.results.comparison import Comparison
 from fastevals.studies._agreement import agreement_of
 from fastevals.studies._pairings import model_pairs, pairings_of
 from fastevals.studies._running import running
-from fastevals.studies._subject import TooLong, subject_of
+from fastevals.studies._subject import subject_of
 from fastevals.studies._tidy import EstimateRows, context_of, with_groups
 
 

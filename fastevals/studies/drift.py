@@ -20,7 +20,7 @@ from fastevals.evidence.base import Evidence, Groups
 from fastevals.inference.options import ANALYTIC, Interval, Request, request_of
 from fastevals.inference.plan import Plan, plan, require_per_row
 from fastevals.inference.verdicts import require_directions
-from fastevals.metrics._catalogue import Metrics, definitions_of
+from fastevals.metrics._lookup import Metrics, definitions_of
 from fastevals.metrics._metric import Definition
 from fastevals.reading.batches import beyond
 from fastevals.reading.paths import paths_of
@@ -32,10 +32,12 @@ from fastevals.studies import _subject
 from fastevals.studies._changes import Changes, Layout, changes_along
 from fastevals.studies._file_shift import FileDistributions
 from fastevals.studies._file_timeline import FileTimeline
+from fastevals.studies._in_batches import batch_settings
 from fastevals.studies._running import running
 from fastevals.studies._shift import Distributions, RowDistributions, shift_columns
 from fastevals.studies._snapshot import Snapshot
 from fastevals.studies._state_timeline import StateDistributions, StateTimeline
+from fastevals.studies._stored import state_in, stored_subject
 from fastevals.studies._tidy import context_of, with_keys
 from fastevals.studies._timeline import RowTimeline, Timeline
 from fastevals.studies.predictions import dataset_of
@@ -85,8 +87,8 @@ def drift(
         columns = _subject.with_further_columns(data, columns, definitions)
         if isinstance(labels := columns.get("labels"), Iterator):
             columns["labels"] = list(labels)  # every batch reads them
-        if total := _subject.state_in(data, columns):
-            answer = _from_state(total._state, question)
+        if _subject.is_state(data, columns):
+            answer = _from_state(state_in(data, columns)._state, question)
         elif files := _long_files(data, columns, question):
             answer = _from_files(files, question)
         else:
@@ -181,7 +183,7 @@ def _from_state(state: State, question: _Question) -> _Answer:
     changes = None
     if state.contents:
         evidence = StoredEvidence(state)
-        _, metrics, request = _subject.stored_subject(evidence, question.metrics, question.request)
+        _, metrics, request = stored_subject(evidence, question.metrics, question.request)
         question = question._replace(metrics=metrics, request=request)
         table, changes, context = _tested(timeline, timeline.lay_out(evidence), evidence, question)
     else:
@@ -209,7 +211,7 @@ def _long_files(data: Any, columns: Columns, question: _Question) -> FileTimelin
         return None
     if columns.get("y_true") is not None:
         try:
-            _subject.batch_settings(columns, question.metrics, by or None, question.request)
+            batch_settings(columns, question.metrics, by or None, question.request)
         except NeedsRows:
             return None
     time = next(iter(times), None)

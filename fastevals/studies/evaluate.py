@@ -3,13 +3,14 @@
 from typing import Any, Unpack
 
 from fastevals.columns.keywords import Columns
+from fastevals.evidence.base import TooLong
 from fastevals.inference.estimation import estimate
 from fastevals.inference.options import ANALYTIC, Interval
 from fastevals.inference.plan import plan
-from fastevals.metrics._catalogue import Metrics
+from fastevals.metrics._lookup import Metrics
 from fastevals.results.report import Report
 from fastevals.studies._running import running
-from fastevals.studies._subject import TooLong, subject_of
+from fastevals.studies._subject import subject_of
 from fastevals.studies._tidy import EstimateRows, report_of
 
 

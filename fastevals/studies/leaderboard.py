@@ -16,7 +16,7 @@ from fastevals.inference.plan import plan, with_leading_metric
 from fastevals.inference.ranks import ranks_of
 from fastevals.inference.simultaneous import effective_estimates
 from fastevals.inference.verdicts import require_directions
-from fastevals.metrics._catalogue import Metrics
+from fastevals.metrics._lookup import Metrics
 from fastevals.metrics._metric import Definition
 from fastevals.results.joint import Uncertainty, joint_ends
 from fastevals.results.leaderboard import Leaderboard

@@ -3,9 +3,9 @@
 from typing import Any, Literal, Unpack
 
 from fastevals._errors import InputError, listing, require_choice
-from fastevals.batch.accumulator import Accumulator
 from fastevals.binding.inputs import CLASS_PROBABILITIES, NUMBERS, OUTCOMES, SCORES
 from fastevals.columns.keywords import Columns, require_known
+from fastevals.evidence.base import Accumulated
 from fastevals.evidence.dataset import Dataset
 from fastevals.results.plots.grids import plot_points
 
@@ -106,7 +106,7 @@ class Predictions:
 
 def dataset_of(data: Any, columns: Columns) -> Dataset:
     """What a verb was handed: a `Predictions`, or the arguments of one."""
-    if isinstance(data, Accumulator):
+    if isinstance(data, Accumulated):
         raise InputError("This needs the rows themselves, and an Accumulator does not keep them.")
     if not isinstance(data, Predictions):
         return Dataset(data, columns)

@@ -7,12 +7,13 @@ from fastevals._errors import warn
 from fastevals.batch.accumulator import Accumulator
 from fastevals.columns.keywords import Columns, require_known
 from fastevals.inference.options import ANALYTIC, Interval
-from fastevals.metrics._catalogue import Metrics, as_metrics, definitions_of
+from fastevals.metrics._lookup import Metrics, as_metrics, definitions_of
 from fastevals.reading.paths import paths_of
 from fastevals.results.page import Page
 from fastevals.studies._running import running
 from fastevals.studies._sections import Sections
-from fastevals.studies._subject import state_in, with_further_columns
+from fastevals.studies._stored import state_in
+from fastevals.studies._subject import is_state, with_further_columns
 from fastevals.studies.predictions import Predictions, dataset_of
 
 
@@ -55,7 +56,8 @@ def report(
     with running(threads, progress):
         names = [by] if isinstance(by, str) else list(by or [])
         rows: Predictions | Accumulator
-        if total := state_in(data, columns):
+        if is_state(data, columns):
+            total = state_in(data, columns)
             rows, names = total, names or total._state.settings.groups
         elif isinstance(data, Predictions):
             dataset_of(data, columns)  # which refuses to bind them again

@@ -12,18 +12,19 @@ from fastevals._estimates import Estimates, Remark
 from fastevals._types import Array
 from fastevals.columns.keywords import Columns
 from fastevals.design.design import Design
+from fastevals.evidence.base import TooLong
 from fastevals.inference.estimation import estimate
 from fastevals.inference.formulas import normal_quantile, t_quantile
 from fastevals.inference.measures import Measure
 from fastevals.inference.paired import paired_tests
 from fastevals.inference.plan import plan, require_per_row
 from fastevals.inference.variance_error import variance_error
-from fastevals.metrics._catalogue import Metrics
+from fastevals.metrics._lookup import Metrics
 from fastevals.results.advice import sample_size_meaning
 from fastevals.results.result import Result
 from fastevals.studies._pairings import model_pairs, pairings_of
 from fastevals.studies._running import running
-from fastevals.studies._subject import TooLong, subject_of
+from fastevals.studies._subject import subject_of
 from fastevals.studies._tidy import EstimateRows, context_of, with_groups
 
 _FEW_UNITS = 100

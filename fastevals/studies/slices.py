@@ -17,7 +17,7 @@ from fastevals.inference.options import Interval, Request, request_of
 from fastevals.inference.plan import plan, require_per_row, with_leading_metric
 from fastevals.inference.slice_gaps import SliceGaps, Slicer, disparity_of
 from fastevals.inference.verdicts import holm_within, merit, require_directions, verdicts
-from fastevals.metrics._catalogue import Metrics, definitions_of
+from fastevals.metrics._lookup import Metrics, definitions_of
 from fastevals.results.context import Context
 from fastevals.results.joint import Uncertainty
 from fastevals.results.slices import DISPARITY_COLUMNS, Disparities, Slices

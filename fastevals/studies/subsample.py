@@ -18,7 +18,7 @@ from fastevals.inference.options import Bootstrap, request_of
 from fastevals.inference.plan import plan, require_per_row
 from fastevals.inference.replicates import MOST_ROWS_WITHOUT_REPLACEMENT, require_room
 from fastevals.inference.subsamples import evaluate_draws, rows_drawn
-from fastevals.metrics._catalogue import Metrics, definitions_of
+from fastevals.metrics._lookup import Metrics, definitions_of
 from fastevals.results.subsample import Subsamples
 from fastevals.results.wording import unit_text
 from fastevals.studies._running import running

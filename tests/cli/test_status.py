@@ -74,11 +74,12 @@ def test_a_crash_is_not_a_failed_gate(command, monkeypatch, error):
 
 def test_a_broken_installation_is_not_a_failed_gate():
     process = hosts.start("""
-        import sys, _fastevals_command
-        sys.modules["numpy"] = None
-        sys.exit(_fastevals_command.main())
+        import sys
+        sys.modules["numpy"] = sys.modules["pyarrow"] = None
+        from fastevals.cli import main
+        sys.exit(main(["demo"]))
     """)
-    assert "numpy" in process.communicate()[1]
+    assert "fastevals: error: import of" in process.communicate()[1]
     assert process.returncode == 2
 
 

@@ -12,7 +12,7 @@ from sklearn import metrics as reference
 import fastevals as fe
 from fastevals.streaming import groups, influence_sums
 from fastevals.streaming.source import Rereadable
-from fastevals.studies import _subject
+from fastevals.studies import _in_batches, _subject
 from tests.checks import assert_close
 
 RANKING = ["roc_auc", "average_precision", "partial_auc(0.2)"]
@@ -211,7 +211,7 @@ def test_dropped_rows_are_counted_in_every_pass_alike():
 @pytest.mark.parametrize("verb", [fe.evaluate, fe.compare])
 def test_a_long_file_with_many_clusters_matches_its_rows(verb, tmp_path, monkeypatch):
     monkeypatch.setattr(_subject, "MOST_ROWS_READ_WHOLE", 1000)
-    monkeypatch.setattr(_subject, "MOST_SCORES", 20_000)
+    monkeypatch.setattr(_in_batches, "MOST_SCORES", 20_000)
     rows, keywords = predictions(80_000), {"y_true": "y", "y_score": ["old", "new"]}
     pq.write_table(rows, path := tmp_path / "rows.parquet")
     assert_alike(verb(path, **keywords, cluster="user"), verb(rows, **keywords, cluster="user"))

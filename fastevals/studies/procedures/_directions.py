@@ -6,7 +6,7 @@ from typing import Any
 
 from fastevals._errors import InputError, listing, require_choice
 from fastevals._types import Array
-from fastevals.metrics._catalogue import definition_of
+from fastevals.metrics._lookup import definition_of
 from fastevals.metrics._metric import Definition, Metric
 
 _NEGATED_SCORER = re.compile("(test_|train_)?neg_")

@@ -12,7 +12,7 @@ from fastevals._types import Array
 from fastevals.binding.codings import look_mistaken
 from fastevals.binding.inputs import AS_GIVEN, CLASSES, NUMBERS, SEVERAL_LABELS
 from fastevals.inference.plan import needed_by
-from fastevals.metrics._catalogue import Metrics, definitions_of
+from fastevals.metrics._lookup import Metrics, definitions_of
 from fastevals.studies.evaluate import evaluate
 from fastevals.studies.procedures._fitting import Fitter, Targets
 from fastevals.studies.procedures.splits import Split

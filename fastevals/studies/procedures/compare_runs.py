@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
 from fastevals._errors import InputError, listing, require_between, require_choice, suggestion, warn
-from fastevals.metrics._catalogue import Metrics
+from fastevals.metrics._lookup import Metrics
 from fastevals.results.result import Result
 from fastevals.results.runs import RunComparison, RunContext
 from fastevals.studies.procedures._contest import Contest, described

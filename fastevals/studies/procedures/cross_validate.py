@@ -14,7 +14,7 @@ from fastevals._types import Array
 from fastevals.binding.inputs import AS_GIVEN, NUMBERS
 from fastevals.columns.arrays import as_arrow, as_values, missing_rows
 from fastevals.columns.column import Column
-from fastevals.metrics._catalogue import Metrics, definitions_of
+from fastevals.metrics._lookup import Metrics, definitions_of
 from fastevals.results.cross_validation import CrossValidation
 from fastevals.results.optional import optional_import
 from fastevals.studies.evaluate import evaluate

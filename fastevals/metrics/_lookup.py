@@ -1,0 +1,83 @@
+"""Finding the metrics that a call asks for.
+
+A usual metric is found in its own family, so that a job loads neither the whole catalogue nor the
+summaries of the other families.
+"""
+
+from collections.abc import Iterable
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from fastevals._errors import InputError
+from fastevals.columns.keywords import Columns, named_columns
+from fastevals.metrics._metric import Definition, Metric
+
+Metrics = str | Metric | Iterable[str | Metric] | None
+
+# Each task's default metrics, by the module that defines them.
+USUAL: dict[str, dict[str, tuple[str, ...]]] = {
+    "classification": {
+        "_areas": ("roc_auc", "average_precision"),
+        "_scores": ("log_loss", "brier"),
+        "_classes": ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "mcc"),
+    },
+    "regression": {"_numbers": ("mse", "rmse", "mae", "r2")},
+    "outcome": {"_outcomes": ("mean",)},
+    "ranking": {"_queries": ("ndcg(10)", "mrr", "map")},
+}
+_FAMILY_OF = {
+    name: family for task in USUAL.values() for family, names in task.items() for name in names
+}
+
+
+@cache
+def defaults_of(task: str) -> list[Definition]:
+    return [definition_of(name) for names in USUAL[task].values() for name in names]
+
+
+def definition_of(metric: Any) -> Definition:
+    if isinstance(metric, Metric):
+        return metric._definition
+    if not isinstance(metric, str):
+        raise InputError(
+            f"A metric is a name or an object from fe.metrics, not {metric!r}. "
+            "Wrap a function with fe.metrics.from_function(name, f)."
+        )
+    if metric in _FAMILY_OF and (usual := _family(_FAMILY_OF[metric]).get(metric)):
+        return usual
+    from fastevals.metrics._catalogue import definition_spelled
+
+    return definition_spelled(metric)
+
+
+@cache
+def _family(module: str) -> dict[str, Definition]:
+    return {metric.name: metric for metric in import_module(f"fastevals.metrics.{module}").METRICS}
+
+
+def definitions_of(metrics: Metrics) -> list[Definition] | None:
+    if metrics is None:
+        return None
+    several = isinstance(metrics, Iterable) and not isinstance(metrics, str)
+    listed: Any = metrics if several else [metrics]
+    definitions = list(dict.fromkeys(map(definition_of, listed)))
+    if not definitions:
+        raise InputError("metrics is empty. Name at least one, or leave it out for the defaults.")
+    names = [metric.name for metric in definitions]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"Two metrics are called {repeated[0]!r}. Give each its own name.")
+    return definitions
+
+
+def as_metrics(definitions: list[Definition] | None) -> list[Metric] | None:
+    """To hand them on to a verb."""
+    return list(map(Metric, definitions)) if definitions else None
+
+
+def further_columns(keywords: Columns, metrics: list[Definition] | None) -> Columns:
+    """The keyword that binds the columns which users' metrics name, if there are any."""
+    steps = (metric.statistic.reduce for metric in metrics or [])
+    named = {c: c for step in steps if step for c in step.further_columns if isinstance(c, str)}
+    given = named_columns("columns", keywords.get("columns"), "columns", has_data=True)
+    return {"columns": named | given} if named else {}
