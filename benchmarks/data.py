@@ -1,12 +1,14 @@
 """The data that the benchmarks share, generated once."""
 
+import os
 from functools import cache
 from statistics import NormalDist
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
-MILLION = 1_000_000
+# A shrunken run shows that the cases work. Its times mean nothing.
+MILLION = 1_000_000 // int(os.environ.get("BENCHMARK_SHRINK", 1))
 
 
 @cache
@@ -15,6 +17,12 @@ def scores(rows=MILLION, prevalence=0.3, seed=0):
     y = np.random.default_rng(0).random(rows) < prevalence
     shift = 2**0.5 * NormalDist().inv_cdf(0.8)
     return y, np.random.default_rng(seed + 1).normal(size=rows) + shift * y
+
+
+@cache
+def chances(rows=MILLION, seed=0):
+    y, score = scores(rows, seed=seed)
+    return y, expit(score)
 
 
 @cache
@@ -39,6 +47,11 @@ def codes(rows, count):
 
 
 @cache
+def weights(rows):
+    return np.random.default_rng(3).random(rows) + 0.5
+
+
+@cache
 def class_probabilities(rows, count):
     """float32, and mostly sure of the true class."""
     rng = np.random.default_rng(0)
@@ -47,7 +60,8 @@ def class_probabilities(rows, count):
     return true, softmax(logits, axis=1)
 
 
-def ranking_run(queries=10_000, rows=100):
+@cache
+def ranking_run(queries=MILLION // 100, rows=100):
     """About a tenth of the rows are relevant, with grades from 1 to 3."""
     rng, size = np.random.default_rng(0), queries * rows
     is_relevant = rng.random(size) < rng.beta(2, 20, queries).repeat(rows)
@@ -56,7 +70,8 @@ def ranking_run(queries=10_000, rows=100):
     return {"query": np.arange(queries).repeat(rows), "grade": grade, "score": score}
 
 
-def tags(rows=100_000, labels=200):
+@cache
+def tags(rows=MILLION // 10, labels=200):
     """Boolean targets with 1% to 10% of the rows in each label, and float32 scores."""
     rng = np.random.default_rng(0)
     y = rng.random((rows, labels), np.float32) < rng.uniform(0.01, 0.1, labels)

@@ -1,0 +1,104 @@
+"""Other inputs and options, each beside our own time on the usual input."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy.special import expit
+
+import fastevals as fe
+from benchmarks import data
+from benchmarks.data import MILLION
+
+pytestmark = pytest.mark.ratios
+_PERCENTILE = fe.Bootstrap(1000, method="percentile")
+# Each task's data, its rows, the keyword of its model, and its options.
+TASKS = {
+    "AUC": (data.scores, MILLION, "y_score", {"metrics": "roc_auc"}),
+    "Class report": (data.classes, 10 * MILLION, "y_pred", {}),
+    "Regression": (data.numbers, 10 * MILLION, "y_pred", {}),
+    "AUC replicates": (
+        data.scores,
+        MILLION,
+        "y_score",
+        {"metrics": "roc_auc", "interval": _PERCENTILE},
+    ),
+    "MSE replicates": (
+        data.numbers,
+        MILLION,
+        "y_pred",
+        {"metrics": "mse", "interval": _PERCENTILE},
+    ),
+}
+
+
+def _both(change):
+    return lambda y, p: (change(y), change(p), {})
+
+
+def _scores(change):
+    return lambda y, p: (y, change(p), {})
+
+
+def _option(name, make):
+    return lambda y, p: (y, p, {name: make(len(y))})
+
+
+def _narrow(column):
+    return column.astype({"f": np.float32, "i": np.int32, "b": bool}[column.dtype.kind])
+
+
+def _sorted(y, p, step=1):
+    order = np.argsort(p)[::step]
+    return y[order], p[order], {}
+
+
+def _rare(y, p):
+    if y.dtype == bool:
+        return *data.scores(len(y), 0.001), {}
+    rare = data.codes(len(y), 1000) == 0
+    return y % 2 * rare, p % 2 * rare, {}
+
+
+def _few_rows(y, p):
+    return y[:500], p[:500], {"interval": fe.Bootstrap(100_000, method="percentile")}
+
+
+_ALL, _OF_SCORES = list(TASKS), ["AUC", "AUC replicates"]
+CHANGES = {
+    "usual": (lambda y, p: (y, p, {}), _ALL),
+    "32 bits": (_both(_narrow), _ALL),
+    "heavy ties": (_scores(lambda p: p.round(1)), _OF_SCORES),
+    "0.1% positives": (_rare, [*_OF_SCORES, "Class report"]),
+    "sorted": (_sorted, _ALL[:4]),
+    "reversed": (partial(_sorted, step=-1), _ALL[:4]),
+    "crowded at 0 and 1": (_scores(lambda p: expit(20 * p)), _OF_SCORES),
+    "one far outlier": (_scores(lambda p: np.r_[1e300, p[1:]]), _OF_SCORES),
+    "100 Arrow chunks": (_both(lambda column: pa.chunked_array(np.split(column, 100))), _ALL[:3]),
+    "weights": (_option("sample_weight", data.weights), _ALL),
+    "1,000 clusters": (_option("cluster", partial(data.codes, count=1000)), _ALL),
+    "by 1,000 groups": (_option("by", partial(data.codes, count=1000)), _ALL[:4]),
+    "two paired models": (lambda y, p: (y, {"a": p, "b": np.roll(p, 1)}, {}), _ALL),
+    "BCa": (_option("interval", lambda _: fe.Bootstrap(1000)), _ALL[3:]),
+    "500 rows x 100,000": (_few_rows, _ALL[3:]),
+}
+
+
+@pytest.mark.parametrize(
+    ("task", "change"),
+    [(task, name) for task in TASKS for name in CHANGES if task in CHANGES[name][1]],
+)
+def test_cliff(measure, task, change):
+    make, rows, model, options = TASKS[task]
+    y, p, changed = CHANGES[change][0](*make(rows))
+    options, verb = options | changed, fe.compare if isinstance(p, dict) else fe.evaluate
+    is_drawn = "interval" in options
+    measure(
+        f"{task}, {change}",
+        partial(verb, y_true=y, **{model: p}, **options),
+        rows=len(y),
+        replicates=options["interval"].replicates if is_drawn else None,
+        usual=None if change == "usual" else f"{task}, usual",
+        rounds=3 if is_drawn else 7,
+    )
