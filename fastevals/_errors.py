@@ -1,6 +1,5 @@
 """The one error for bad input, and the wording its messages share."""
 
-import difflib
 import sys
 import warnings
 from collections.abc import Collection, Iterable
@@ -65,6 +64,8 @@ def listing(values: Collection[object], most: int = 8) -> str:
 def suggestion(name: object, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, if one is near."""
     by_folded = {option.casefold(): option for option in known}
+    import difflib
+
     nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from fastevals._arrow import numbers_array
 from fastevals._types import Array
 from fastevals.batch.by_unit import MOST_CLUSTERS, ROW_BUCKETS, buckets_of
 from fastevals.batch.segments import Segments
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked_together
-from fastevals.columns.to_arrow import numbers_array
 from fastevals.evidence.frame import Frame
 from fastevals.kernels.coding.codes import compact, group_rows, joined
 

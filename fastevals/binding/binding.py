@@ -3,18 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastevals._errors import InputError, require_choice
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.binding.gathering import Gathering, require_every_model
 from fastevals.binding.ignored import ignored_rows, ignored_values, with_labels_masked
-from fastevals.binding.long_tables import pivoted, rows_by_cell
 from fastevals.binding.output_matrices import OUTPUT_KEYWORDS, holds_outputs, output_matrices
-from fastevals.binding.queries import RankedLists, completed_lists, lists_in, ranked_lists
 from fastevals.binding.scores import ranks_of_grades, require_second_decides
 from fastevals.binding.weights import MOST_COUNTED_ROWS
 from fastevals.columns.arrays import as_values
@@ -38,6 +35,10 @@ from fastevals.columns.tensors import without_tensors
 from fastevals.columns.vectors import matrix_of, refuse_printed_vectors, vectors_in, width_of
 from fastevals.reading.sources import Source, open_source
 
+if TYPE_CHECKING:
+    from fastevals.binding.gathering import Gathering
+    from fastevals.binding.queries import RankedLists
+
 MOST_ROWS = 2**31 - 1
 _NONE_COMPLETE = (
     'No rows are left after missing="drop": each has a missing value in some column. '
@@ -48,7 +49,7 @@ _TARGETS = Slot("y_true")
 _MAY_HOLD_VECTORS = ("y_score", *MATRIX_KEYWORDS)
 
 OfRows = Column | Matrix
-Bound = OfRows | RankedLists
+Bound: TypeAlias = "OfRows | RankedLists"
 
 
 class NoRows(InputError):
@@ -64,7 +65,7 @@ class Gathered(NamedTuple):
 
     rows: int
     complete: Array | None
-    gathering: Gathering
+    gathering: "Gathering"
     items: Array
 
     def per_item(self, column: Column) -> Column:
@@ -212,6 +213,10 @@ def _bind_items(
     source: Source | None, given: dict[Slot, OfRows], size: int, drops: bool, ignored: Array | None
 ) -> Binding:
     """A query's rows, or a long table's rows of one item, become one row."""
+    from fastevals.binding.gathering import Gathering, require_every_model
+    from fastevals.binding.long_tables import pivoted, rows_by_cell
+    from fastevals.binding.queries import completed_lists, lists_in, ranked_lists
+
     has_queries = any(slot.keyword == "query" for slot in given)
     heeded = None if ignored is None else np.flatnonzero(~ignored)
     if heeded is not None and not len(heeded):

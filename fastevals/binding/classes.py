@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fastevals._arrow import numbers_array, text_array, with_nulls
 from fastevals._errors import CHANGED, InputError, listing, warn
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.codings import lookalikes
 from fastevals.columns.column import Column
-from fastevals.columns.to_arrow import numbers_array, text_array
 
 MOST_CLASSES = 1_000_000
 _PLAIN_TYPES = frozenset([bool, int, str])
@@ -116,23 +116,19 @@ def listed_labels(column: Column, values: Any) -> list[Any]:
 
 def label_array(labels: Sequence[Any]) -> pa.Array:
     """Labels in their own type or, where types differ, as text."""
-    present = [label for label in labels if label is not None]
-    kinds = set(map(type, present))
+    known = [label for label in labels if label is not None]
+    if not known:
+        return pa.nulls(len(labels), pa.string())
+    kinds, filled = set(map(type, known)), [known[0] if each is None else each for each in labels]
     if kinds in ({bool}, {float}, {int, float}):
-        values = numbers_array(np.array(present, bool if bool in kinds else float))
+        values = numbers_array(np.array(filled, bool if bool in kinds else float))
     elif kinds == {int}:
-        values = numbers_array(np.array(present, np.uint64 if max(present) >= 2**63 else np.int64))
+        values = numbers_array(np.array(filled, np.uint64 if max(known) >= 2**63 else np.int64))
     else:
-        values = text_array(list(map(str, present)))
-    return values if len(present) == len(labels) else _with_nulls(values, labels)
-
-
-def _with_nulls(values: pa.Array, labels: Sequence[Any]) -> pa.Array:
-    if not len(values):
-        return pa.nulls(len(labels), values.type)
-    absent = np.array([label is None for label in labels])
-    places = np.where(absent, len(values), np.cumsum(~absent) - 1)
-    return pa.concat_arrays([values, pa.nulls(1, values.type)]).take(numbers_array(places))
+        values = text_array(list(map(str, filled)))
+    if len(known) == len(labels):
+        return values
+    return with_nulls(values, np.array([label is None for label in labels]))
 
 
 def warn_of_lookalikes(values: Iterable[Any], what: str, fix: str) -> None:

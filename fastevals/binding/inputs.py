@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from typing import Any
 
 import numpy as np
 
@@ -91,6 +92,10 @@ class Inputs:
     @property
     def prediction(self) -> Array:
         return self.columns[1]
+
+    def at_label(self, label: Any) -> "Inputs":
+        """Those of one label, where a row has several."""
+        return self
 
     def holding(self, *columns: Array) -> "Inputs":
         """Other rows of the same inputs."""

@@ -216,6 +216,9 @@ class OutputInputs(Inputs):
         sides = self.whole.true, self.whole.predicted
         return [by_label(self.at_rows(marks), len(self.whole.labels)) for marks in sides]
 
+    def at_label(self, label: Any) -> Inputs:
+        return self.at_place(self.place_of(label))
+
     def at_place(self, place: int) -> Inputs:
         if self.rows is None:
             return self.whole.of_label(place)

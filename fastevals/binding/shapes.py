@@ -1,19 +1,14 @@
 """The models of each shape of data, and the inputs that they give."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from fastevals.binding.binding import Binding
 from fastevals.binding.inputs import SAMPLED_PASSES, Inputs, Reads
 from fastevals.binding.models import Models
 from fastevals.binding.outcomes import PASSES, SAMPLES, checked_outcomes
-from fastevals.binding.outputs import OutputModels
-from fastevals.binding.queries import RankedLists
 from fastevals.columns.keywords import Columns
 from fastevals.columns.matrix import Matrix
 from fastevals.columns.slots import Slot
-from fastevals.kernels.ranking.lists import Relevant
 
 
 class OutcomeModels(Models):
@@ -27,26 +22,16 @@ class OutcomeModels(Models):
         return Inputs(lambda: (np.zeros(len(outcomes)), outcomes), has_targets=False)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ListInputs(Inputs):
-    """The one column has each query's list, as its number among those that are `placed`."""
-
-    placed: Relevant
-
-
-class RankingModels(Models):
-    def inputs(self, model: str, reads: Reads) -> Inputs:
-        ranked = self._binding.bound[Slot("y_score", model)]
-        assert isinstance(ranked, RankedLists)
-        return ListInputs(lambda: (ranked.lists,), placed=ranked.placed)
-
-
 def models_of(binding: Binding, keywords: Columns, partial: bool) -> Models:
     kind = Models
     if keywords.get("outcome") is not None:
         kind = OutcomeModels
     elif keywords.get("query") is not None:
+        from fastevals.binding.ranking_models import RankingModels
+
         kind = RankingModels
     elif isinstance(binding.given.get(Slot("y_true")), Matrix):
+        from fastevals.binding.outputs import OutputModels
+
         kind = OutputModels
     return kind(binding, keywords, partial)

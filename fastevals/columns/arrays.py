@@ -8,6 +8,7 @@ from uuid import UUID
 import numpy as np
 import pyarrow as pa
 
+from fastevals._arrow import is_number_array, numbers_array, numbers_in, numbers_of_chunk, taken
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.columns.decimals import plainest
@@ -19,7 +20,6 @@ from fastevals.columns.pandas_types import (
 )
 from fastevals.columns.tensors import is_tensor, untensored, without_tensors
 from fastevals.columns.time_zones import zone_for_arrow
-from fastevals.columns.to_arrow import is_number_array, numbers_array
 from fastevals.runtime.blocks import offsets_of, over_segments
 from fastevals.runtime.memory import empty
 
@@ -74,7 +74,7 @@ def select(values: Values, rows: Array) -> Values:
         return values[rows]
     if values.type == pa.string_view():
         values = values.cast(pa.large_string())  # Arrow cannot take from views
-    return _from_arrow(values.take(rows), "")
+    return _from_arrow(taken(values, rows), "")
 
 
 def missing_rows(values: Values) -> Array | None:
@@ -82,7 +82,7 @@ def missing_rows(values: Values) -> Array | None:
     if isinstance(values, np.ndarray):
         mask = np.isnan(values) if values.dtype.kind == "f" else None
     else:
-        mask = values.is_null(nan_is_null=True).to_numpy() if values.null_count else None
+        mask = numbers_in(values.is_null(nan_is_null=True)) if values.null_count else None
     return mask if mask is not None and mask.any() else None
 
 
@@ -109,7 +109,7 @@ def _from_anything(source: Any, name: str) -> Values:
     dtype = getattr(source, "dtype", None)
     if hasattr(dtype, "fill_value"):  # a sparse column of pandas, which Arrow refuses
         return _from_numpy(np.asarray(source), name)
-    if isinstance(source, np.ma.MaskedArray):
+    if isinstance(source, np.ndarray) and isinstance(source, np.ma.MaskedArray):  # a slow import
         return _from_masked(_one_column(source, name), name)
     if isinstance(source, pa.Array | pa.ChunkedArray):
         return _from_arrow(source, name)
@@ -230,7 +230,7 @@ def _from_arrow(column: pa.Array | pa.ChunkedArray, name: str) -> Values:
     numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
     if numeric and not column.null_count:
         chunks = column.chunks or [column.combine_chunks()]  # an empty one may have no chunk
-        return native(concatenated([_numbers(chunk) for chunk in chunks]))
+        return native(concatenated([numbers_of_chunk(chunk) for chunk in chunks]))
     return column
 
 
@@ -282,20 +282,6 @@ def native(array: Array) -> Array:
         dtype = np.dtype(np.float32 if dtype.itemsize < 4 else np.float64)
     # A view keeps its shape and type, whatever the user does to the array's.
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"]).view()
-
-
-def _numbers(chunk: pa.Array) -> Array:
-    """Straight from the buffer: Arrow's conversion imports pandas, and is slow on bits."""
-    dtype = np.dtype(chunk.type.to_pandas_dtype())
-    if not len(chunk):
-        return np.empty(0, dtype)
-    _validity, data = chunk.buffers()
-    if dtype.kind != "b":
-        return np.frombuffer(data, dtype, len(chunk), chunk.offset * dtype.itemsize)
-    first_byte, first_bit = divmod(chunk.offset, 8)
-    packed = np.frombuffer(data, np.uint8)[first_byte:]
-    bits = np.unpackbits(packed, count=first_bit + len(chunk), bitorder="little")
-    return bits[first_bit:].view(bool)
 
 
 def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -7,6 +7,9 @@ from typing import NoReturn, Self
 import numpy as np
 import pyarrow as pa
 
+from fastevals._arrow import (
+    times_in,
+)
 from fastevals._errors import BadRows, InputError
 from fastevals._lazy import lazy
 from fastevals._types import Array
@@ -100,12 +103,13 @@ class Column:
         kind = None if isinstance(self.values, np.ndarray) else self.values.type
         if kind is None or not (pa.types.is_date(kind) or pa.types.is_timestamp(kind)):
             return
-        times = self.values.to_numpy()
+        times = times_in(self.values)
         if np.datetime_data(times.dtype)[0] == "ns":  # which spans only the years 1677 to 2262
             return
-        if (is_beyond := (times < _FIRST_DAY) | (times >= _END_OF_LAST_DAY)).any():
+        if _is_beyond_python(times).any():
+            times = self.values.to_numpy()
             replace(self, values=pa.chunked_array([times.astype(str)])).refuse(
-                is_beyond,
+                _is_beyond_python(times),
                 "dates outside the years 1 to 9999, such as a database's 'infinity',",
                 "Make those null, which is a group of its own, or convert the column to text.",
             )
@@ -182,3 +186,7 @@ class Column:
                 'text or, if they are numbers, use task="regression".'
             )
         return encoded._replace(values=labels)
+
+
+def _is_beyond_python(times: Array) -> Array:
+    return (times < _FIRST_DAY) | (times >= _END_OF_LAST_DAY)

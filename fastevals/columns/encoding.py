@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from fastevals._arrow import numbers_array, numbers_in, taken, text_array
 from fastevals._types import Array
 from fastevals.columns.arrays import Values, as_arrow, concatenated, is_text
 from fastevals.kernels.coding.codes import compact, joined, narrow_codes, shifted_codes, take
@@ -61,7 +62,7 @@ def _encode_numbers(values: Array) -> Encoded:
     if coded is None and values.dtype in (np.int32, np.int64):
         coded = shifted_codes(values)
     if coded is None:
-        return _encode_by_hashing(pa.chunked_array([values]))
+        return _encode_by_hashing(pa.chunked_array([numbers_array(values)]))
     codes, used, distinct = coded
     return Encoded(codes, used, distinct.astype(values.dtype))
 
@@ -71,7 +72,7 @@ def _encode_by_hashing(column: pa.ChunkedArray) -> Encoded:
         floats = column.to_numpy() + 0.0  # -0.0 becomes 0.0
         column = pa.chunked_array([pa.array(floats, from_pandas=True)])  # NaN becomes null
     chunks = column.dictionary_encode(null_encoding="encode").chunks
-    codes = concatenated([chunk.indices.to_numpy().view(np.uint32) for chunk in chunks])
+    codes = concatenated([numbers_in(chunk.indices).view(np.uint32) for chunk in chunks])
     distinct = chunks[-1].dictionary  # they all share it
     if is_text(distinct.type):
         distinct = distinct.cast(pa.string())
@@ -97,7 +98,7 @@ def _encode_few_strings(column: pa.ChunkedArray) -> Encoded | None:
                 return None
             if agreed != list(range(len(agreed))):
                 chunk_codes[rows] = take(np.array(agreed, np.uint8), chunk_codes[rows])
-    return Encoded(codes, np.arange(len(code_of)), pa.array(list(code_of), pa.string()))
+    return Encoded(codes, np.arange(len(code_of)), text_array(list(code_of)))
 
 
 def _string_buffers(chunk: pa.Array) -> tuple[Array, Array]:
@@ -116,14 +117,14 @@ def _encode_categories(column: pa.ChunkedArray) -> Encoded:
     """A dictionary may repeat a value or leave one unused, so its entries are encoded in turn."""
     whole = column.cast(pa.dictionary(pa.uint32(), pa.string())).combine_chunks()
     entries = _encode_by_hashing(pa.chunked_array([whole.dictionary, pa.nulls(1, pa.string())]))
-    null_entry = len(whole.dictionary)
-    codes = take(entries.codes, whole.indices.fill_null(null_entry).to_numpy())
+    null_entry = numbers_array(np.array([len(whole.dictionary)], np.uint32))[0]
+    codes = take(entries.codes, numbers_in(whole.indices.fill_null(null_entry)))
     is_used = np.zeros(len(entries.used), bool)
     is_used[codes] = True
     used = np.flatnonzero(is_used)
     # Entries are coded in the order in which they first occur, and null comes last.
     declared = entries.values.drop_null() if column.type.ordered else None
-    return Encoded(codes, used, entries.values.filter(is_used), declared)
+    return Encoded(codes, used, entries.values.filter(numbers_array(is_used)), declared)
 
 
 def ranked(encoded: Encoded) -> tuple[Array, pa.Array]:
@@ -138,10 +139,10 @@ def ranked(encoded: Encoded) -> tuple[Array, pa.Array]:
         categories = pa.DictionaryArray.from_arrays(places, encoded.declared, ordered=True)
         return encoded.recoded(np.arange(len(places)), len(places)), categories
     values = as_arrow(encoded.values) if isinstance(encoded.values, np.ndarray) else encoded.values
-    order = pc.sort_indices(values).to_numpy()
+    order = numbers_in(pc.sort_indices(values))
     ranks = np.empty(len(order), np.int64)
     ranks[order] = np.arange(len(order))
-    return encoded.recoded(ranks, len(order)), values.take(order)
+    return encoded.recoded(ranks, len(order)), taken(values, order)
 
 
 def ranked_together(columns: list[Encoded]) -> tuple[Array, list[pa.Array]]:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fastevals._arrow import is_number_array
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.columns.arrays import as_values, is_text, unwrapped
 from fastevals.columns.column import Column
 from fastevals.columns.pandas_types import first_object, is_missing
 from fastevals.columns.tensors import untensored
-from fastevals.columns.to_arrow import is_number_array
 
 # The struct that stores Spark's VectorUDT. A dense vector has only its type and its values.
 _SPARK_VECTOR = pa.struct(

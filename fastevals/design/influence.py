@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -56,6 +56,8 @@ class Influence(ABC):
     On independent rows u includes the root of the dependence's `row_correction`, since each
     statistic has its textbook convention there: n - 1 for a mean, n for a proportion.
     """
+
+    is_of_quantile: ClassVar[bool] = False
 
     def __init__(self, design: Design, labels: int = 1) -> None:
         self.design, self.labels = design, labels

@@ -13,17 +13,12 @@ from fastevals.binding.inputs import Reads
 from fastevals.binding.shapes import models_of
 from fastevals.binding.weights import checked_counts, scaled_weights
 from fastevals.columns.arrays import is_string
-from fastevals.columns.clusterings import Crossed, Serial
-from fastevals.columns.encoding import ranked, ranked_together
+from fastevals.columns.encoding import ranked_together
 from fastevals.columns.keywords import Columns, require_known
-from fastevals.columns.periods import ranks_in_time
 from fastevals.columns.slots import NO_BATCHES_OF, Slot
-from fastevals.design.crossed import CrossedClusters
 from fastevals.design.dependence import Dependence
 from fastevals.design.design import Design
 from fastevals.design.independent import IndependentRows
-from fastevals.design.plain_clusters import plain_clusters
-from fastevals.design.serial import SerialClusters
 from fastevals.evidence.base import Evidence
 from fastevals.evidence.frame import Frame
 
@@ -76,12 +71,9 @@ class Dataset(Evidence):
             column.require_present()
         if self._partial:  # a cluster may go on in other batches, so whoever joins those totals it
             return IndependentRows()
-        clustering = self._keywords.get("cluster")
-        if isinstance(clustering, Crossed):
-            return CrossedClusters.of(*(ranked(column.encoded)[0] for column in clusters))
-        if isinstance(clustering, Serial):
-            return SerialClusters(ranks_in_time(*clusters))
-        return plain_clusters(*ranked_together([column.encoded for column in clusters]))
+        from fastevals.evidence.clustering import clusters_of
+
+        return clusters_of(list(clusters), self._keywords.get("cluster"))
 
     def grouped(self, by: Any = None) -> Frame:
         """Groupings by column name are remembered, with their summaries."""

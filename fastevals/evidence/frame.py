@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from fastevals._types import Array
 from fastevals.binding.inputs import Inputs, Reads
-from fastevals.binding.outputs import OutputInputs
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked_together
 from fastevals.design.design import Design
@@ -17,7 +16,6 @@ from fastevals.inference.measures import Measure
 from fastevals.inference.plan import Wanted
 from fastevals.kernels.coding.codes import group_rows
 from fastevals.summaries.base import Items, Statistic, Summary
-from fastevals.summaries.label_totals import heeding, require_few_totals
 
 
 @dataclass(eq=False)
@@ -42,14 +40,19 @@ class Frame(Groups):
         if self.whole and rows is not None and statistic.reduce and statistic.reduce.in_given_order:
             return Items(self.whole.items(wanted).inputs.take(rows), self._design_for(wanted))
         inputs = self.inputs(wanted.model, wanted.reads)
-        if wanted.label is not None and isinstance(inputs, OutputInputs):
-            inputs = inputs.at_place(inputs.place_of(wanted.label))
+        if wanted.label is not None:
+            inputs = inputs.at_label(wanted.label)
         if self.further and statistic.reduce and (columns := statistic.reduce.further_columns):
             inputs = inputs.holding(*inputs.columns, *map(self.further, columns))
         return statistic.items_of(inputs, self._design_for(wanted))
 
     def _design_for(self, wanted: Wanted) -> Design:
-        inputs = None if wanted.label is None else self.inputs(wanted.model, wanted.reads)
+        if wanted.label is None:
+            return self.design
+        from fastevals.binding.outputs import OutputInputs
+        from fastevals.summaries.label_totals import heeding, require_few_totals
+
+        inputs = self.inputs(wanted.model, wanted.reads)
         if not isinstance(inputs, OutputInputs):
             return self.design
         require_few_totals(self.design.groups, len(inputs.whole.labels))

@@ -10,7 +10,6 @@ from fastevals.binding.inputs import Reads
 from fastevals.binding.problem import Problem
 from fastevals.metrics._lookup import defaults_of
 from fastevals.metrics._metric import Definition
-from fastevals.summaries.one_vs_rest import EachClass
 
 _NEEDS = {
     inputs.CLASSES: 'predicted classes: pass y_pred with task="classification", or y_score',
@@ -160,21 +159,6 @@ def _implied_task(metrics: list[Definition]) -> str | None:
             "Ask for them in separate calls."
         )
     return next(iter(example_of), None)
-
-
-def with_leading_metric(planned: Plan, problem: Problem) -> Plan:
-    """Of the defaults, only the first that every model has and that is not given for each class."""
-    by_name: dict[str, list[Wanted]] = {}
-    for wanted in planned.wanted:
-        if not isinstance(wanted.metric.statistic, EachClass):
-            by_name.setdefault(wanted.metric.name, []).append(wanted)
-    for wanted_of_models in by_name.values():
-        if len(wanted_of_models) == len(problem.models):
-            return planned._replace(wanted=wanted_of_models)
-    raise InputError(
-        "The models share none of the usual metrics, since some give scores and others classes. "
-        'Ask for a class metric, such as metrics="accuracy".'
-    )
 
 
 def require_per_row(planned: Plan, verb: str) -> None:

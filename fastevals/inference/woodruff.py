@@ -6,6 +6,7 @@ import numpy as np
 
 from fastevals._estimates import Estimates, Method, Remark
 from fastevals._types import Array
+from fastevals.design.influence import Influence
 from fastevals.inference import formulas
 from fastevals.inference.closed_form import set_ends
 from fastevals.inference.options import Request
@@ -16,7 +17,8 @@ _NORMAL_SCORES = np.array([NormalDist().inv_cdf((rank + 0.5) / 64) for rank in r
 _NORMAL_SCORES /= _NORMAL_SCORES.std()
 
 
-def woodruff(value: Array, influence: QuantileInfluence, request: Request) -> Estimates:
+def woodruff(value: Array, influence: Influence, request: Request) -> Estimates:
+    assert isinstance(influence, QuantileInfluence)
     spread, share, (kish_size,) = influence.spread(), influence.share, influence.trials()
     # Clusters that happen to split evenly at the value are no better than independent rows.
     least_error = np.sqrt(share * (1 - share) / kish_size)

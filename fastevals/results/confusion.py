@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fastevals._arrow import numbers_in, taken
 from fastevals._errors import InputError, require_whole
 from fastevals._types import Array
 from fastevals.results.context import Context
@@ -68,7 +69,7 @@ class Confusion(Evaluation):
                 "Use the list of cells (.to_arrow()), .per_class or .most_confused()."
             )
         layout = self._layout
-        values = self._table["share" if layout.normalize else "count"].to_numpy()
+        values = numbers_in(self._table["share" if layout.normalize else "count"])
         matrix = np.zeros((size, size), values.dtype)
         matrix[layout.true, layout.predicted] = values
         if layout.normalize == "true":
@@ -87,17 +88,18 @@ class Confusion(Evaluation):
         where = group_keys(group, self._context.by) | ({} if model is None else {"model": model})
         rows, layout = matching(self._table, where), self._layout
         return Confusion(
-            self._table.take(rows),
+            taken(self._table, rows),
             self._context,
             replace(layout, true=layout.true[rows], predicted=layout.predicted[rows]),
-            self._per_class.take(matching(self._per_class, where)),
+            taken(self._per_class, matching(self._per_class, where)),
         )
 
     def most_confused(self, top: int = 10) -> Result:
         """The `top` most frequent mistakes."""
         wrong = np.flatnonzero(self._layout.true != self._layout.predicted)
-        order = np.argsort(-self._table["count"].to_numpy()[wrong], kind="stable")
-        return Result(self._table.take(wrong[order[: require_whole("top", top, 1)]]), self._title)
+        order = np.argsort(-numbers_in(self._table["count"])[wrong], kind="stable")
+        order = order[: require_whole("top", top, 1)]
+        return Result(taken(self._table, wrong[order]), self._title)
 
     def plot(self, *, ax: Any = None) -> Any:
         """Draw `matrix` as a heat map, and return the axes."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fastevals._arrow import taken
 from fastevals._errors import InputError
 from fastevals._estimates import Verdict
 from fastevals._lazy import lazy
@@ -40,13 +41,13 @@ class Shift(Result):
 
     def plot(self, metric: str = "psi", *, ax: Any = None) -> Any:
         """Draw one measure over time, and return the axes."""
-        table = self._table.take(matching(self._table, {"metric": metric}))
+        table = taken(self._table, matching(self._table, {"metric": metric}))
         return plot_timeline(table, self._context.by, None, ax)
 
 
 def changed(periods: pa.Table) -> Array:
     """Which rows of a `Drift` are clearly better or worse than the reference."""
-    return np.asarray(periods["verdict"].to_numpy() != Verdict.UNCLEAR)
+    return np.array([each != Verdict.UNCLEAR for each in periods["verdict"].to_pylist()], bool)
 
 
 class Drift(Report):

@@ -13,6 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from fastevals._arrow import text_array
 from fastevals._drafts import draft_in
 from fastevals._errors import InputError
 
@@ -54,16 +55,24 @@ def _defused(column: Any) -> Any:
     risky = pc.and_not(
         pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _NUMBER)
     )
-    return pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column)
+    quote, nothing = text_array(["'", ""])
+    return pc.if_else(risky, pc.binary_join_element_wise(quote, column, nothing), column)
 
 
 def as_csv(table: pa.Table) -> str:
     from pyarrow import csv
 
-    names = _defused(pa.array(table.column_names)).to_pylist()
+    names = _defused(text_array(table.column_names)).to_pylist()
     sink = pa.BufferOutputStream()
     csv.write_csv(pa.table([_defused(column) for column in table.columns], names=names), sink)
     return str(sink.getvalue().to_pybytes().decode())
+
+
+def write_arrow(table: pa.Table, file: Path) -> None:
+    """As `write_feather`, which imports pandas."""
+    options = pa.ipc.IpcWriteOptions(compression="lz4", unify_dictionaries=True)
+    with pa.ipc.new_file(file, table.schema, options=options) as writer:
+        writer.write_table(table, max_chunksize=2**16)
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from fastevals._arrow import numbers_array, numbers_in, repeated_text, text_array
 from fastevals._rules import Rule
 from fastevals._types import Array
 from fastevals.results.joint import Uncertainty, joint_ends
@@ -81,14 +82,14 @@ class Gate(Result):
 
 def _ends(rows: pa.Table) -> Array:
     """[end, row]"""
-    return np.array([rows["lower"].to_numpy(), rows["upper"].to_numpy()])
+    return np.array([numbers_in(rows["lower"]), numbers_in(rows["upper"])])
 
 
 def _judged(
     rule: Rule, rows: pa.Table, keys: list[str], uncertainty: Uncertainty, estimates: int
 ) -> pa.Table:
     ends, level = _ends(rows), rows["level"][0].as_py()
-    joint = joint_ends(rows["value"].to_numpy(), ends, uncertainty, level, estimates)
+    joint = joint_ends(numbers_in(rows["value"]), ends, uncertainty, level, estimates)
     # An interval of no width comes from rows that do not vary, which prove nothing of others.
     has_width = ends[1] - ends[0] > 1e-12 * np.abs(ends[1])
     passes = rule.holds(ends).all(axis=0) & has_width
@@ -96,5 +97,7 @@ def _judged(
     verdicts = np.select([passes, fails], ["pass", "fail"], "inconclusive")
     shown, added = rows.select([*keys, "value", "lower", "upper"]), [*_JUDGEMENT, *_JOINT]
     names = [f"by_{name}" if name in added else name for name in shown.column_names]
-    judgement = [pa.repeat(str(rule), len(rows)), pa.array(verdicts), rows["note"]]
-    return pa.table([*shown.columns, *judgement, *map(pa.array, joint)], names=[*names, *added])
+    judgement = [repeated_text(str(rule), len(rows)), text_array(verdicts), rows["note"]]
+    return pa.table(
+        [*shown.columns, *judgement, *map(numbers_array, joint)], names=[*names, *added]
+    )

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fastevals._arrow import numbers_in
 from fastevals.results.plots.estimates import plot_ranked
 from fastevals.results.plots.style import text, with_level
 from fastevals.results.report import Report
@@ -27,7 +28,7 @@ class Leaderboard(Report):
     def plot(self, metric: Any = None, *, ax: Any = None) -> Any:
         """Draw `metric`, or else the first, with those tied for best marked. Returns the axes."""
         table = rows_of_metric(self._table, self._full_name(metric))
-        kinds = {"tied for best": table["tied_for_best"].to_numpy()}
+        kinds = {"tied for best": numbers_in(table["tied_for_best"])}
         kinds["beaten"] = ~kinds["tied for best"]
         keys = [*self._context.by, "label", "model"]
         xlabel = with_level(text(table["metric"][0].as_py(), 40), table, "joint intervals")

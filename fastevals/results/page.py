@@ -1,7 +1,6 @@
 """Tables and pictures as one HTML page, which asks the network for nothing."""
 
 import base64
-import html
 import os
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -88,7 +87,9 @@ class Page:
 
     def _repr_html_(self) -> str:
         """In a frame, so that its styles and the notebook's keep apart. Links would leave it."""
-        source = html.escape(page(self._title, self._sections, with_links=False))
+        from html import escape
+
+        source = escape(page(self._title, self._sections, with_links=False))
         return (
             f'<iframe sandbox srcdoc="{source}" style="width:100%;height:46rem;border:0"></iframe>'
         )

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import pyarrow as pa
 
+from fastevals._arrow import numbers_in, taken
 from fastevals._errors import InputError, require_choice
 from fastevals._lazy import lazy
 from fastevals._rules import Rule, parse_rule, parse_subject
@@ -18,10 +19,15 @@ from fastevals.results.estimate import Estimate
 from fastevals.results.flat import add_numbers, metric_key
 from fastevals.results.gate import Check, Gate
 from fastevals.results.joint import Uncertainty
-from fastevals.results.plots.estimates import plot_intervals
-from fastevals.results.plots.style import text
 from fastevals.results.result import Evaluation, Row
-from fastevals.results.selection import Spelled, group_keys, matching, require_one, rows_of_metric
+from fastevals.results.selection import (
+    Spelled,
+    distinct,
+    group_keys,
+    matching,
+    require_one,
+    rows_of_metric,
+)
 from fastevals.results.view import View
 
 ReplicatesOfRow = Callable[[int], Array | None]
@@ -103,7 +109,7 @@ class Report(Evaluation):
 
     @property
     def _metric_names(self) -> list[str]:
-        return list(self._table["metric"].unique().to_pylist())
+        return distinct(self._table["metric"])
 
     @lazy
     def _level(self) -> float:
@@ -151,14 +157,14 @@ class Report(Evaluation):
                 "metric[baseline=name]."
             )
         if contrast is None:
-            return Check(rule, None, rows, self._table.take(rows), self._uncertainty.take(rows))
+            return Check(rule, None, rows, taken(self._table, rows), self._uncertainty.take(rows))
         if contrast != self._CONTRAST:
             verb = {"change": "drift", "gap": "slices"}[contrast]
             raise InputError(f"{contrast}(...) is for the result of {verb}. Name the metric alone.")
         rows = self._contrasted(rows)
         unbounded = np.full(len(rows), np.inf)
         uncertainty = self._uncertainty.take(rows)._replace(least=-unbounded, most=unbounded)
-        return Check(rule, contrast, rows, self._as_contrast(self._table.take(rows)), uncertainty)
+        return Check(rule, contrast, rows, self._as_contrast(taken(self._table, rows)), uncertainty)
 
     def _contrasted(self, rows: Array) -> Array:
         """Those of these rows that were set against something."""
@@ -255,11 +261,14 @@ class Report(Evaluation):
 
         Without `metric`, all the metrics if they share the scale of a share, or else the first.
         """
+        from fastevals.results.plots.estimates import plot_intervals
+        from fastevals.results.plots.style import text
+
         table = self._table
-        beyond_shares = (np.abs(table["value"].to_numpy()) > 1).any()
+        beyond_shares = (np.abs(numbers_in(table["value"])) > 1).any()
         if metric is not None or beyond_shares or self._context.by:
             table = rows_of_metric(table, self._full_name(metric))
-        first, *others = table["metric"].unique().to_pylist()
+        first, *others = distinct(table["metric"])
         xlabel = self._VALUE.capitalize() if others else text(first, 40)
         if not others and self._NO_EFFECT is not None:
             xlabel = f"{self._VALUE.capitalize()} in {xlabel}"
@@ -285,7 +294,7 @@ class Report(Evaluation):
             return "Values only: there are no standard errors."
         if uncertainty != "sd":
             return f"{self._uncertainty_words(uncertainty)}."
-        has_sums = (self._uncertainty.deviation < self._table["std_error"].to_numpy()).any()
+        has_sums = (self._uncertainty.deviation < numbers_in(self._table["std_error"])).any()
         of_sums = ", of the mean where the metric is a sum" if has_sums else ""
         return (
             f"± is one standard deviation between {units} (the standard error × √{units}{of_sums})."

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from fastevals._errors import InputError, listing
 from fastevals.results.context import Context
-from fastevals.results.export import as_csv, as_json, write_text, write_whole
+from fastevals.results.export import as_csv, as_json, write_arrow, write_text, write_whole
 from fastevals.results.flat import flat_numbers
 from fastevals.results.optional import optional_import
 from fastevals.results.page import Section, page
@@ -84,9 +84,9 @@ class Result:
         if suffix in _TEXT_FORMATS:
             write_text(path, self._as(_TEXT_FORMATS[suffix]))
             return
-        from pyarrow import feather, parquet
+        from pyarrow import parquet
 
-        write = parquet.write_table if suffix == ".parquet" else feather.write_feather
+        write = parquet.write_table if suffix == ".parquet" else write_arrow
         write_whole(path, lambda draft: write(self._table, draft))
 
     def _as(self, form: str) -> str:

@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fastevals._arrow import numbers_in, taken
 from fastevals._errors import InputError, listing, suggestion
 from fastevals._types import Array
 from fastevals.results.rounding import key_text
+
+# So few are read sooner than Arrow encodes them, and without the import of its compute functions.
+_FEW_ROWS = 16
 
 
 class Spelled(str):
@@ -39,11 +43,11 @@ def matching(table: pa.Table, *conditions: Mapping[str, Any]) -> Array:
             raise InputError(
                 f"The result has no column {name!r}.{suggestion(name, table.column_names)}"
             )
-        coded = table[name].combine_chunks().dictionary_encode(null_encoding="encode")
-        values, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()[rows]
+        values, codes = _coded(table[name])
+        codes = codes[rows]
         hits = np.array([_same(value, wanted) for value in values], bool)[codes]
         if not hits.any():
-            present = [values[code] for code in np.unique(codes)]
+            present = list(dict.fromkeys(values[code] for code in np.unique(codes)))
             raise InputError(
                 f"No row has {name}={wanted!r}.{suggestion(wanted, map(str, present))} "
                 f"The choices are {listing(present, 12)}."
@@ -52,9 +56,22 @@ def matching(table: pa.Table, *conditions: Mapping[str, Any]) -> Array:
     return rows
 
 
+def _coded(column: pa.ChunkedArray) -> tuple[list[Any], Array]:
+    """Values, and each row's place among them."""
+    if len(column) <= _FEW_ROWS:
+        return column.to_pylist(), np.arange(len(column))
+    coded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+    return coded.dictionary.to_pylist(), numbers_in(coded.indices)
+
+
+def distinct(column: pa.ChunkedArray) -> list[Any]:
+    """In the order in which they first occur."""
+    return list(dict.fromkeys(_coded(column)[0]))
+
+
 def rows_of_metric(table: pa.Table, name: Any) -> pa.Table:
     """Without a name, those of the first metric."""
-    return table.take(matching(table, {"metric": name or table["metric"][0].as_py()}))
+    return taken(table, matching(table, {"metric": name or table["metric"][0].as_py()}))
 
 
 def _same(value: Any, wanted: Any) -> bool:
@@ -74,7 +91,7 @@ def _same(value: Any, wanted: Any) -> bool:
 def require_one(table: pa.Table, rows: Array, keys: Sequence[str], by: Sequence[str]) -> None:
     """Refuse rows that differ in any of the columns `keys`, saying how to choose."""
     for name in keys:
-        values = table[name].take(rows).unique().to_pylist() if len(rows) > 1 else []
+        values = taken(table[name], rows).unique().to_pylist() if len(rows) > 1 else []
         if len(values) > 1:
             option = "group" if name in by else name
             null = " (the null group is group=(None,))" if name in by and None in values else ""

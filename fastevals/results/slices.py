@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from fastevals._errors import InputError
@@ -78,7 +79,7 @@ class Slices(Report):
     def plot(self, metric: Any = None, *, ax: Any = None) -> Any:
         """Draw the gaps of `metric`, or else of the first, worst first. Returns the axes."""
         table = self._as_contrast(rows_of_metric(self._table, self._full_name(metric)))
-        verdicts = table["verdict"].to_numpy()
+        verdicts = np.array(table["verdict"].to_pylist(), object)
         kinds = {str(v): verdicts == v for v in (Verdict.UNCLEAR, Verdict.WORSE, Verdict.BETTER)}
         xlabel = with_level(f"Gap in {text(table['metric'][0].as_py(), 40)}", table)
         return plot_ranked(table, ["slice", "model", "label"], kinds, xlabel, 0, ax, _MOST_DRAWN)

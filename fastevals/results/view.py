@@ -3,8 +3,6 @@
 Every cell is plain text until it is escaped here, so users' labels never become markup.
 """
 
-import html
-import io
 import re
 import sys
 from collections.abc import Callable, Collection, Sequence
@@ -29,6 +27,7 @@ _STYLE = (
     ".fastevals tr.next{border-top:1px solid #8885}"
     ".fastevals .notes{font-size:.85em;opacity:.8}"
 )
+_GUTTER = "   "
 _STAND_INS = {"─": "-", "−": "-", "–": "-", "±": "+/-", "×": "x", "√": "sqrt ", "²": "^2"}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
@@ -56,7 +55,9 @@ def _latex(text: str) -> str:
 
 
 def as_html(text: str) -> str:
-    return html.escape(visible(text))
+    from html import escape
+
+    return escape(visible(text))
 
 
 @dataclass(frozen=True)
@@ -98,11 +99,23 @@ class View:
         return Group(*title, table, *([Text(), *footer] if footer else []))
 
     def text(self) -> str:
-        from rich.console import Console
+        """As a terminal shows it, but at any width, and without loading Rich's console."""
+        from rich.cells import cell_len
 
-        page = io.StringIO()
-        Console(file=page, width=10_000, color_system=None, force_jupyter=False).print(self)
-        return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
+        cells = [list(map(visible, row)) for row in [self.headers, *self._without_repeats()]]
+        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+        sides = self._aligned(str.ljust, str.rjust)
+        header, *rows = (
+            _GUTTER.join(
+                pad(cell, width + len(cell) - cell_len(cell))
+                for pad, cell, width in zip(sides, row, widths, strict=True)
+            )
+            for row in cells
+        )
+        title = [visible(self.title), ""] if self.title else []
+        footer = ["", *map(visible, self.footer)] if self.footer else []
+        lines = [*title, header, "─" * cell_len(header), *rows, *footer]
+        return "\n".join(line.rstrip() for line in lines)
 
     def printable(self) -> "View":
         """For standard output. The stand-ins go in before the layout, so columns still align."""

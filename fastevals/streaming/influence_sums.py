@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from fastevals._arrow import numbers_array
 from fastevals._types import Array
 from fastevals.columns.column import Column
 from fastevals.columns.hashing import stable_hashes
 from fastevals.columns.periods import are_dates, times_of
-from fastevals.columns.to_arrow import numbers_array
 from fastevals.design.buckets import ClusterBuckets
 from fastevals.design.clusters import Clusters
 from fastevals.design.design import Design

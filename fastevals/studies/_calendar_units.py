@@ -13,8 +13,8 @@ from fastevals._estimates import Estimates, Remark
 from fastevals._types import Array
 from fastevals.design.influence import by_group
 from fastevals.inference.contrast import Uncertain
-from fastevals.inference.estimation import uncertain
 from fastevals.inference.measures import Measure
+from fastevals.inference.sides import uncertain
 
 LEAST_DAYS = 4
 # Generous, since overlooking the days' effects costs far more than allowing for absent ones.

@@ -15,11 +15,12 @@ from fastevals.design.influence import by_group
 from fastevals.evidence.base import Evidence, Groups
 from fastevals.inference.absent_classes import leeway_against_reference
 from fastevals.inference.contrast import Contrast, Uncertain
-from fastevals.inference.estimation import estimate, undefined_labels
+from fastevals.inference.estimation import estimate
 from fastevals.inference.formulas import SIDES
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
 from fastevals.inference.plan import Plan, Wanted, plan
+from fastevals.inference.sides import undefined_labels
 from fastevals.inference.verdicts import holm_in_sequence, holm_within, verdicts
 from fastevals.results.joint import Uncertainty
 from fastevals.studies._calendar_units import LEAST_DAYS, DayEffects, Estimated, excess_of_days

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from fastevals._arrow import repeated_text
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.binding.inputs import CLASSES
-from fastevals.columns.to_arrow import repeated_text
 from fastevals.design.batches import MOST_KEPT_VALUES
 from fastevals.inference.curves import band
 from fastevals.inference.options import Request

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from fastevals._errors import require_between, require_choice, require_whole
 from fastevals._lazy import lazy
+from fastevals.binding.classes import label_array, plain
 from fastevals.binding.problem import require_threshold
 from fastevals.inference.estimation import estimate
 from fastevals.inference.measures import Measure
@@ -156,7 +157,7 @@ class Sweep(Evaluation):
                 )
                 by = {name: keys[name][row : row + 1] for name in self._context.by}
                 by = {f"by_{name}" if name in answer else name: key for name, key in by.items()}
-                tables.append(pa.table(by | {name: [value] for name, value in answer.items()}))
+                tables.append(pa.table(by | {name: _cell(value) for name, value in answer.items()}))
         table = pa.concat_tables(tables, promote_options="permissive")
         meaning = threshold_meaning(request.level, request.interval is not None)
         binned = any(ranking.binned for ranking in curves.rankings.values())
@@ -222,3 +223,7 @@ class Sweep(Evaluation):
             return super()._view(most)
         view = self.thinned(_PRINTED_POINTS)._view(most)
         return replace(view, footer=[f"A selection of {len(self):,} rows; an export has them all."])
+
+
+def _cell(value: Any) -> pa.Array:
+    return pa.nulls(1) if value is None else label_array([plain(value)])

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from fastevals._arrow import numbers_array, table_of, text_array
 from fastevals._estimates import Estimates, Unit
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import label_array
 from fastevals.binding.inputs import CLASSES
-from fastevals.columns.to_arrow import numbers_array, table_of, text_array
 from fastevals.design.influence import by_group
 from fastevals.evidence.base import Evidence, Groups
 from fastevals.inference.measures import Measure

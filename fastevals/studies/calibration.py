@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple, Unpack
 import numpy as np
 import pyarrow as pa
 
+from fastevals._arrow import repeated_text
 from fastevals._errors import InputError, require_choice, require_whole
 from fastevals._estimates import Remark
 from fastevals._types import Array
@@ -81,7 +82,10 @@ def calibration(
         labels, tables = label_array([curve.label for curve in curves]), []
         for index, curve in enumerate(curves):
             size = len(curve.groups)
-            keys = {"model": [curve.model] * size, "label": labels.take([index] * size)}
+            keys = {
+                "model": repeated_text(curve.model, size),
+                "label": pa.repeat(labels[index], size),
+            }
             tables.append(with_groups(groups, curve.groups, keys | curve.columns))
         table = pa.concat_tables(tables)
         return Calibration(table, context_of(evidence, groups, planned, table))

@@ -3,8 +3,7 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
-import pyarrow as pa
-
+from fastevals._arrow import text_array
 from fastevals.columns.keywords import Columns
 from fastevals.evidence.base import Evidence, TooLong
 from fastevals.evidence.dataset import Dataset
@@ -67,7 +66,7 @@ def compare(
                 **rows.columns(request.shown_level),
                 "p_value": rows.flat(p_values),
                 "p_adjusted": rows.flat(adjusted),
-                "verdict": pa.array(rows.flat(judged), pa.string()),
+                "verdict": text_array(rows.flat(judged)),
             },
         )
         context = context_of(evidence, groups, planned, table)

@@ -6,6 +6,7 @@ from typing import Any, Literal, Unpack, cast, get_args
 import numpy as np
 import pyarrow as pa
 
+from fastevals._arrow import taken, text_array
 from fastevals._errors import require_choice
 from fastevals._types import Array
 from fastevals.binding.classes import label_array
@@ -104,7 +105,7 @@ def _labelled(
     """A table that has names in place of the codes of groups, models and classes."""
     all_labels = label_array([label for classes in labels.values() for label in classes])
     first_label = np.cumsum([0, *map(len, labels.values())])[codes["model"]]
-    columns = codes | {"model": pa.array(list(labels)).take(codes["model"])}
+    columns = codes | {"model": taken(text_array(list(labels)), codes["model"])}
     for name in codes.keys() & {"true", "predicted", "label"}:
-        columns[name] = all_labels.take(first_label + codes[name])
+        columns[name] = taken(all_labels, first_label + codes[name])
     return with_groups(groups, columns.pop("group"), columns, _RESERVED)

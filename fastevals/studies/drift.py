@@ -22,7 +22,7 @@ from fastevals.inference.plan import Plan, plan, require_per_row
 from fastevals.inference.verdicts import require_directions
 from fastevals.metrics._lookup import Metrics, definitions_of
 from fastevals.metrics._metric import Definition
-from fastevals.reading.batches import beyond
+from fastevals.reading.length import beyond
 from fastevals.reading.paths import paths_of
 from fastevals.results.context import Context
 from fastevals.results.drift import COLUMNS, Drift, Shift

@@ -3,16 +3,21 @@
 from typing import Any, Unpack
 
 import numpy as np
-import pyarrow as pa
 
+from fastevals._arrow import (
+    numbers_array,
+    taken,
+    with_nulls,
+)
 from fastevals._errors import InputError
 from fastevals._estimates import Estimates
 from fastevals._types import Array
 from fastevals.columns.keywords import Columns
 from fastevals.inference.estimation import estimate
+from fastevals.inference.leading import with_leading_metric
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import ANALYTIC, Interval
-from fastevals.inference.plan import plan, with_leading_metric
+from fastevals.inference.plan import plan
 from fastevals.inference.ranks import ranks_of
 from fastevals.inference.simultaneous import effective_estimates
 from fastevals.inference.verdicts import require_directions
@@ -83,10 +88,10 @@ def leaderboard(
 
         rank, lower, upper = (by_row([each[column] for each in ranks]) for column in range(3))
         standings = {
-            "rank": pa.array(np.nan_to_num(rank).astype(np.int64), mask=np.isnan(rank)),
+            "rank": with_nulls(numbers_array(np.nan_to_num(rank).astype(np.int64)), np.isnan(rank)),
             "rank_lower": lower,
             "rank_upper": upper,
-            "tied_for_best": pa.array((lower == 1) & ~np.isnan(rank)),
+            "tied_for_best": numbers_array((lower == 1) & ~np.isnan(rank)),
         }
         group = rows.index(0).ravel()
         table = with_groups(
@@ -97,7 +102,10 @@ def leaderboard(
         order = np.lexsort([rank, label, contest, group])
         context, replicates = context_of(evidence, groups, planned, table), rows.replicates()
         return Leaderboard(
-            table.take(order), context, rows.uncertainty().take(order), replicates.reordered(order)
+            taken(table, order),
+            context,
+            rows.uncertainty().take(order),
+            replicates.reordered(order),
         )
 
 

@@ -7,7 +7,6 @@ from fastevals.binding.inputs import CLASS_PROBABILITIES, NUMBERS, OUTCOMES, SCO
 from fastevals.columns.keywords import Columns, require_known
 from fastevals.evidence.base import Accumulated
 from fastevals.evidence.dataset import Dataset
-from fastevals.results.plots.grids import plot_points
 
 
 class Predictions:
@@ -79,6 +78,8 @@ class Predictions:
         ax: Any = None,
     ) -> Any:
         """Draw predicted against true, or residuals against predicted, and return the axes."""
+        from fastevals.results.plots.grids import plot_points
+
         self._dataset.problem.require_one_target("This plot")
         require_choice("kind", kind, ("predicted", "residuals"))
         models, frame = list(self._dataset.models.predicted), self._dataset.grouped()

@@ -7,6 +7,10 @@ from typing import Any, Unpack
 import numpy as np
 import pyarrow as pa
 
+from fastevals._arrow import (
+    numbers_array,
+    with_nulls,
+)
 from fastevals._errors import require_between
 from fastevals._estimates import Estimates, Remark
 from fastevals._types import Array
@@ -147,4 +151,4 @@ def _units_needed(pilot: Estimates, design: Design, margin: Array, z: float, lev
 
 def _whole(numbers: Array) -> pa.Array:
     known = numbers < 2**63
-    return pa.array(np.where(known, numbers, 0).astype(np.int64), mask=~known)
+    return with_nulls(numbers_array(np.where(known, numbers, 0).astype(np.int64)), ~known)

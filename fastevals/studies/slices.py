@@ -12,9 +12,10 @@ from fastevals._types import Array
 from fastevals.binding.classes import label_array
 from fastevals.columns.keywords import Columns
 from fastevals.inference.contrast import Uncertain
+from fastevals.inference.leading import with_leading_metric
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Interval, Request, request_of
-from fastevals.inference.plan import plan, require_per_row, with_leading_metric
+from fastevals.inference.plan import plan, require_per_row
 from fastevals.inference.slice_gaps import SliceGaps, Slicer, disparity_of
 from fastevals.inference.verdicts import holm_within, merit, require_directions, verdicts
 from fastevals.metrics._lookup import Metrics, definitions_of

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -20,7 +20,9 @@ from fastevals.summaries.confusion import Confusion
 from fastevals.summaries.counts import Counts
 from fastevals.summaries.derivatives import slopes_of
 from fastevals.summaries.jackknife import jackknife_bias, rows_by_entry
-from fastevals.summaries.tallied_counts import TalliedCounts
+
+if TYPE_CHECKING:
+    from fastevals.summaries.tallied_counts import TalliedCounts
 
 Formula = Callable[[Array, Array, Array, Array], Array]
 """Of tp, fp, fn and tn."""
@@ -44,7 +46,9 @@ class ClassStatistic(Statistic):
         return Counts(items)
 
     @property
-    def mergeable(self) -> type[TalliedCounts]:
+    def mergeable(self) -> "type[TalliedCounts]":
+        from fastevals.summaries.tallied_counts import TalliedCounts
+
         return TalliedCounts
 
     @abstractmethod

@@ -10,7 +10,7 @@ from fastevals._types import Array
 from fastevals.binding.classes import HIT_OR_MISS, Classes
 from fastevals.binding.inputs import Inputs, to_average
 from fastevals.binding.outputs import OutputInputs
-from fastevals.binding.shapes import ListInputs
+from fastevals.binding.ranking_models import ListInputs
 from fastevals.kernels.ranking.lists import NO_CUT_OFF, Gain
 from fastevals.summaries.base import Items, Reduce
 

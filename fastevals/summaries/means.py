@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from fastevals._types import Array
 from fastevals.binding.inputs import NUMBERS, Reads
 from fastevals.kernels.means.terms import Term
 from fastevals.summaries.base import Items, Reduce, Statistic
-from fastevals.summaries.merged_moments import MergedMoments
 from fastevals.summaries.row_moments import RowMoments
 from fastevals.summaries.sums import Feature
+
+if TYPE_CHECKING:
+    from fastevals.summaries.merged_moments import MergedMoments
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,9 @@ class OfMeans(Statistic):
         return RowMoments(items, statistics)
 
     @property
-    def mergeable(self) -> type[MergedMoments]:
+    def mergeable(self) -> "type[MergedMoments]":
+        from fastevals.summaries.merged_moments import MergedMoments
+
         return MergedMoments
 
 

@@ -118,6 +118,8 @@ class Quantile(RankStatistic):
 class QuantileInfluence(RankInfluence):
     """The influence on a quantile's `share`, which `quantiles` maps to its value."""
 
+    is_of_quantile = True
+
     def __init__(self, statistic: Quantile, ranking: Ranking) -> None:
         super().__init__(statistic, ranking)
         self.share = statistic.share

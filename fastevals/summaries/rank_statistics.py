@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -18,7 +18,9 @@ from fastevals.summaries.base import Items, Statistic
 from fastevals.summaries.orders_in_bins import Range, extreme_curves, least_precision_area
 from fastevals.summaries.placed_ranking import ranking_of
 from fastevals.summaries.ranking import RankInfluence, Ranking, Sweeps
-from fastevals.summaries.tallied_ranking import TalliedRanking
+
+if TYPE_CHECKING:
+    from fastevals.summaries.tallied_ranking import TalliedRanking
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,7 +36,9 @@ class RankStatistic(Statistic):
         return ranking_of(items)
 
     @property
-    def mergeable(self) -> type[TalliedRanking] | None:
+    def mergeable(self) -> "type[TalliedRanking] | None":
+        from fastevals.summaries.tallied_ranking import TalliedRanking
+
         return TalliedRanking
 
     @abstractmethod

@@ -1,0 +1,110 @@
+"""Arrow arrays straight from buffers, and back.
+
+`pa.array`, `pa.scalar` and `to_numpy` import pandas wherever that is installed, which would be a
+third of a short job's time. So does any call that hands Arrow a list or a NumPy array.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fastevals._types import Array
+
+_SHORT = 16
+
+
+def is_number_array(values: object) -> bool:
+    """Whether it is a NumPy array of numbers or booleans."""
+    return isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
+
+
+def numbers_array(values: Array) -> pa.Array:
+    flat = _bits(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, flat])
+
+
+def with_nulls(values: pa.Array, absent: Array) -> pa.Array:
+    """For an array that was made here."""
+    return pa.Array.from_buffers(values.type, len(values), [_bits(~absent), *values.buffers()[1:]])
+
+
+def _bits(flags: Array) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def numbers_in(column: pa.Array | pa.ChunkedArray) -> Array:
+    """Of numbers or booleans without nulls."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return numbers_of_chunk(column)
+
+
+def numbers_of_chunk(chunk: pa.Array) -> Array:
+    """Of one without nulls. Arrow's own conversion is also slow on bits."""
+    dtype = np.dtype(chunk.type.to_pandas_dtype())
+    if not len(chunk):
+        return np.empty(0, dtype)
+    _validity, data = chunk.buffers()
+    if dtype.kind != "b":
+        return np.frombuffer(data, dtype, len(chunk), chunk.offset * dtype.itemsize)
+    first_byte, first_bit = divmod(chunk.offset, 8)
+    packed = np.frombuffer(data, np.uint8)[first_byte:]
+    bits = np.unpackbits(packed, count=first_bit + len(chunk), bitorder="little")
+    return bits[first_bit:].view(bool)
+
+
+def times_in(column: pa.ChunkedArray) -> Array:
+    """The dates or timestamps that are not null."""
+    kind = column.type
+    unit = getattr(kind, "unit", "D" if kind == pa.date32() else "ms")
+    ticks = column.drop_null().cast(pa.int32() if unit == "D" else pa.int64())
+    return numbers_in(ticks).astype(f"M8[{unit}]")
+
+
+def taken(values: Any, rows: Array) -> Any:
+    """These rows of an array or a table."""
+    return values.take(numbers_array(rows))
+
+
+def text_array(texts: Sequence[str] | Array) -> pa.Array:
+    return _short_text_array(tuple(texts)) if len(texts) <= _SHORT else _text_array(texts)
+
+
+@lru_cache(maxsize=256)
+def _short_text_array(texts: tuple[str, ...]) -> pa.Array:
+    """Small calls repeat the same few names and methods, and Arrow's arrays never change."""
+    return _text_array(texts)
+
+
+def _text_array(texts: Sequence[str] | Array) -> pa.Array:
+    listed = texts.tolist() if isinstance(texts, np.ndarray) else texts
+    joined = "".join(listed)
+    sizes = map(len, listed if joined.isascii() else map(str.encode, listed))
+    offsets = np.zeros(len(texts) + 1, np.int32)
+    np.cumsum(np.fromiter(sizes, np.int32, len(texts)), out=offsets[1:])
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(joined.encode())]
+    return pa.Array.from_buffers(pa.string(), len(texts), buffers)
+
+
+def repeated_text(text: str, times: int) -> pa.Array:
+    """As `pa.repeat`, in a third of its time."""
+    encoded = np.frombuffer(text.encode(), np.uint8)
+    if not len(encoded) or len(encoded) * (times + 1) >= 2**31:
+        return pa.repeat(text_array([text])[0], times)
+    offsets = np.arange(0, len(encoded) * (times + 1), len(encoded), dtype=np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(encoded.tobytes() * times)]
+    return pa.Array.from_buffers(pa.string(), times, buffers)
+
+
+def table_of(columns: dict[str, Any]) -> pa.Table:
+    """Columns are Arrow's or NumPy's, or lists. Ordered categories become plain text."""
+    return pa.Table.from_arrays(list(map(_plain, columns.values())), list(columns))
+
+
+def _plain(column: Any) -> Any:
+    if isinstance(column, pa.DictionaryArray) and column.type.ordered:
+        return column.dictionary_decode()
+    return numbers_array(column) if is_number_array(column) else column
