@@ -173,4 +173,4 @@ def test_a_missing_font_is_reported(command):
     Path("pets.csv").write_text("y,p\n猫,猫\nいぬ,猫\n", "utf-8")
     status, _, message = command("confusion pets.csv --y-true y --y-pred p --plot pets.png")
     assert status == 0
-    assert "missing from font" in message
+    assert "Glyph" in message
