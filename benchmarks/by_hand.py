@@ -3,8 +3,12 @@
 from itertools import combinations
 
 import numpy as np
+from scipy.stats import poisson
 
 _BLOCK = 32_768  # rows whose temporaries stay in the cache
+ONE_THREAD = 10_000  # the longest dot product that OpenBLAS does not hand to its threads
+_POISSON = poisson.ppf((np.arange(2**16) + 0.5) / 2**16, 1)
+_POISSON_BYTES = _POISSON.astype(np.uint8)
 
 
 def _blocks(*columns, size=_BLOCK):
@@ -172,9 +176,9 @@ def _regression_metrics(rows, squared, absolute, total, total_of_squares):
     }
 
 
-def regression(true, predicted):
+def regression(true, predicted, size=_BLOCK):
     sums = np.zeros(5)
-    for t, p in _blocks(true, predicted):
+    for t, p in _blocks(true, predicted, size=size):
         error = p - t
         sums += len(t), error @ error, np.abs(error, out=error).sum(), t.sum(), t @ t
     return _regression_metrics(*sums)
@@ -250,6 +254,24 @@ def placements(y, score):
     return negatives.searchsorted(positives), len(negatives)
 
 
+def _weights(rng, rows, table):
+    """Poisson weights, each looked up by 16 random bits."""
+    bits = rng.bit_generator.random_raw(rows // 4 + 1).view(np.uint16)
+    return table.take(bits[:rows], mode="clip")
+
+
+def auc_replicates_by_weight(below, negatives, replicates):
+    """It ignores ties."""
+    rng, total = np.random.default_rng(0), 0
+    for _ in range(replicates):
+        hits, others = (_weights(rng, n, _POISSON_BYTES) for n in (len(below), negatives + 1))
+        others[0] = 0
+        reached = others.cumsum(dtype=np.int32)
+        wins = np.einsum("i,i", reached.take(below, mode="clip"), hits, dtype=np.int64)
+        total += wins / hits.sum() / reached[-1]
+    return {"roc_auc": total / replicates}
+
+
 def auc_replicates_by_row(below, negatives, replicates):
     """Rows are drawn within each class, and it ignores ties."""
     rng, positives, wins = np.random.default_rng(0), len(below), 0
@@ -281,15 +303,11 @@ def squared_errors(true, predicted):
 
 
 def mse_replicates(losses, replicates):
-    """Each resample is shared out among blocks, so that its draws read from the cache."""
-    rng, blocks = np.random.default_rng(0), [block for (block,) in _blocks(losses)]
-    shares = [len(block) / len(losses) for block in blocks]
-    total = sum(
-        block.take(rng.integers(0, len(block), count, dtype=np.uint16)).sum()
-        for counts in rng.multinomial(len(losses), shares, replicates)
-        for block, count in zip(blocks, counts, strict=True)
-    )
-    return {"mse": total / replicates / len(losses)}
+    rng, sums = np.random.default_rng(0), np.zeros((replicates, 2))
+    for (block,) in _blocks(losses, size=ONE_THREAD):
+        weights = _weights(rng, replicates * len(block), _POISSON).reshape(replicates, -1)
+        sums += [(row @ block, row.sum()) for row in weights]
+    return {"mse": np.mean(sums[:, 0] / sums[:, 1])}
 
 
 def f1_replicates(true, predicted, classes):

@@ -146,6 +146,7 @@ def test_text_report(measure):
 
 @against(
     Peer("NumPy in blocks", by_hand.regression),
+    Peer("NumPy in small blocks", partial(by_hand.regression, size=by_hand.ONE_THREAD)),
     Peer("NumPy on whole arrays", by_hand.regression_of_whole_arrays),
     Peer("Polars", _polars_regression, _frame),
 )

@@ -52,10 +52,14 @@ def _auc_replicates(measure, case, y, score, scheme="auto"):
     measure(f"1,000 AUC replicates, {case}", ours, y, score, rows=MILLION, replicates=1000)
 
 
+@against(_some("presorted NumPy", by_hand.auc_replicates_by_weight, by_hand.placements, 10), SCORS)
+def test_auc(measure):
+    _auc_replicates(measure, "1M rows", *data.scores())
+
+
 @against(_some("presorted NumPy", by_hand.auc_replicates_by_row, by_hand.placements, 5), SCORS)
-@pytest.mark.parametrize(("case", "scheme"), [("1M rows", "auto"), ("multinomial", "multinomial")])
-def test_auc(measure, case, scheme):
-    _auc_replicates(measure, case, *data.scores(), scheme)
+def test_multinomial_auc(measure):
+    _auc_replicates(measure, "multinomial", *data.scores(), "multinomial")
 
 
 @against(_some("NumPy by cells", by_hand.auc_replicates_by_cell, by_hand.cells, 20), SCORS)
