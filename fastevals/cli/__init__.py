@@ -4,6 +4,7 @@ Until `main` runs, only the standard library is imported, so that a broken insta
 with the status of an error.
 """
 
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -18,7 +19,16 @@ INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """The exit status. Nothing may escape, or Python would exit with the 1 of a failed gate."""
+    """The exit status. Without `arguments`, the process is the command's own, and ends with it."""
+    if arguments is not None:
+        return _status_of(arguments)
+    status = _status_of(sys.argv[1:])
+    gc.freeze()  # or else Python searches all the modules for cycles as it exits
+    return status
+
+
+def _status_of(arguments: Sequence[str]) -> int:
+    """Nothing may escape, or Python would exit with the 1 of a failed gate."""
     try:
         prepare_streams()
         with warnings.catch_warnings():
@@ -33,16 +43,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return ERROR
 
 
-def _run(arguments: Sequence[str] | None) -> int:
+def _run(arguments: Sequence[str]) -> int:
     from cyclopts import CycloptsError
 
     from fastevals.cli.app import app, register_commands
     from fastevals.cli.config import with_config
     from fastevals.cli.overwriting import protect_files
 
-    typed = sys.argv[1:] if arguments is None else arguments
-    register_commands(typed)
-    arguments = with_config(typed)
+    register_commands(arguments)
+    arguments = with_config(arguments)
     try:
         command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:

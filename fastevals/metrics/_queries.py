@@ -7,8 +7,8 @@ from fastevals._estimates import Method
 from fastevals.binding.inputs import RANKED_LISTS
 from fastevals.kernels.ranking.lists import NO_CUT_OFF, Gain
 from fastevals.metrics._metric import SHARE, Definition, Metric
-from fastevals.summaries.item_scores import QueryArea, QueryScore
 from fastevals.summaries.means import mean_of_items, ratio_of_items
+from fastevals.summaries.query_scores import QueryArea, QueryScore
 
 _ABOUT = {
     "ndcg": "The sum of grade / log2(rank + 1), over that of the best order",
