@@ -81,11 +81,12 @@ def _short_text_array(texts: tuple[str, ...]) -> pa.Array:
 
 def _text_array(texts: Sequence[str] | Array) -> pa.Array:
     listed = texts.tolist() if isinstance(texts, np.ndarray) else texts
-    joined = "".join(listed)
-    sizes = map(len, listed if joined.isascii() else map(str.encode, listed))
-    offsets = np.zeros(len(texts) + 1, np.int32)
-    np.cumsum(np.fromiter(sizes, np.int32, len(texts)), out=offsets[1:])
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(joined.encode())]
+    joined = np.frombuffer("\0".join(["", *listed, ""]).encode(), np.uint8)
+    marks = np.flatnonzero(is_mark := joined == 0)
+    if len(marks) > len(texts) + 1:  # a text holds the mark itself
+        return pa.array(listed, pa.string())
+    offsets = (marks - np.arange(len(marks))).astype(np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(joined[~is_mark])]
     return pa.Array.from_buffers(pa.string(), len(texts), buffers)
 
 

@@ -66,7 +66,8 @@ def _coded(column: pa.ChunkedArray) -> tuple[list[Any], Array]:
 
 def distinct(column: pa.ChunkedArray) -> list[Any]:
     """In the order in which they first occur."""
-    return list(dict.fromkeys(_coded(column)[0]))
+    values = column if len(column) <= _FEW_ROWS else column.unique()
+    return list(dict.fromkeys(values.to_pylist()))
 
 
 def rows_of_metric(table: pa.Table, name: Any) -> pa.Table:
