@@ -6,12 +6,11 @@ checksum covers that name. A file appears whole or not at all, so processes may 
 
 import hashlib
 import os
+import pkgutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
-from importlib import resources
-from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
@@ -20,29 +19,26 @@ import numpy as np
 from fastevals._drafts import draft_in
 from fastevals.runtime.signatures import Signature
 
+_PACKAGE = Path(__file__).parents[1]
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-def _modules_in(folder: Traversable) -> Iterator[Traversable]:
-    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
-        if entry.name.endswith((".py", ".pyc")):
-            yield entry
-        elif entry.name != "__pycache__" and entry.is_dir():
-            yield from _modules_in(entry)
+def _sources_in(folder: Path) -> Iterator[bytes]:
+    for finder, name, is_package in pkgutil.iter_modules([str(folder)]):
+        if is_package:
+            yield from _sources_in(folder / name)
+        else:
+            spec: Any = finder.find_spec(name, None)
+            yield spec.loader.get_data(spec.origin)
 
 
 def _digest_of_source() -> str | None:
     """Of the kernels' code, in a folder or a zip. None if it cannot be read, as when frozen."""
-    digest = hashlib.sha256()
     try:
-        for layer in ("runtime", "kernels"):
-            if not (modules := list(_modules_in(resources.files("fastevals") / layer))):
-                return None
-            for module in modules:
-                digest.update(module.read_bytes())
-    except (OSError, ValueError):
+        layers = [b"".join(_sources_in(_PACKAGE / layer)) for layer in ("runtime", "kernels")]
+    except (OSError, AttributeError):
         return None
-    return digest.hexdigest()
+    return hashlib.sha256(b"".join(layers)).hexdigest() if all(layers) else None
 
 
 # Taken on import, since an upgrade may replace the files under a running process.
@@ -64,7 +60,7 @@ def folders() -> list[Path]:
 @cache
 def _folders(chosen_parent: str | None) -> list[Path]:
     users = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    usual = [Path(__file__).parents[1] / "kernels" / "__pycache__", users / "fastevals"]
+    usual = [_PACKAGE / "kernels" / "__pycache__", users / "fastevals"]
     if not chosen_parent:
         return usual
     chosen = Path(chosen_parent, "fastevals")

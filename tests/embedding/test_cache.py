@@ -185,6 +185,22 @@ def test_a_terminal_is_told_of_each_compilation_and_ctrl_c_stops_it(tmp_path, ke
     os.close(screen)
 
 
+def test_a_native_warmup_writes_the_files_of_a_first_call(tmp_path):
+    warmup = """
+        from fastevals.runtime import entries, warmup
+
+        used = [(f"{f.__module__}.{f.__name__}", signature) for f, signature in entries.addresses]
+        warmup.usual_signatures = lambda: used
+        first_call = sorted(os.listdir(f"{os.environ['NUMBA_CACHE_DIR']}/fastevals"))
+        os.environ["NUMBA_CACHE_DIR"] += "/warm"
+        warmup.warm_up(native=True)
+        print(first_call == sorted(os.listdir(f"{os.environ['NUMBA_CACHE_DIR']}/fastevals")))
+    """
+    program = "import os\n" + textwrap.dedent(PROGRAM) + textwrap.dedent(warmup)
+    assert hosts.finish(hosts.start(program, NUMBA_CACHE_DIR=tmp_path)) == COMPILED + "True\n"
+    assert run(NUMBA_CACHE_DIR=tmp_path / "warm") == LOADED
+
+
 def test_warmup_leaves_the_usual_calls_nothing_to_compile_and_its_list_is_true(tmp_path):
     """To mend the list, run `python -m tests.embedding.usual_calls`."""
     warmup = "import sys; from fastevals.cli import main; sys.stderr = sys.stdout; main(['warmup'])"

@@ -42,7 +42,8 @@ def _prefixes_for(scores: Array, groups: int) -> _Prefixes:
     if (rows_a_group := len(scores) // groups) < 4 * _LEAST_BUCKET_ROWS:
         return _ONE_PREFIX
     sample = scores[:: len(scores) // _SAMPLED_ROWS | 1].astype(float)
-    distinct = np.unique(sample[np.abs(sample) < HUGE])
+    # Without the counts, NumPy would import its masked arrays, which takes longer than an AUC.
+    distinct, _ = np.unique(sample[np.abs(sample) < HUGE], return_counts=True)
     if len(distinct) < 3:
         return _ONE_PREFIX
     low, high, inner = distinct[0], distinct[-1], distinct[[-2, 1]]

@@ -133,7 +133,7 @@ def draw_sizes(keys: Array, offsets: Array, sizes: Array, table: Array) -> Array
 
 
 def draw_counted(
-    generator: np.random.Generator, counts: Array, offsets: Array, sizes: Array, replace: bool
+    generator: "np.random.Generator", counts: Array, offsets: Array, sizes: Array, replace: bool
 ) -> Array:
     """Draws of `sizes` where each unit stands for `counts` rows, at a cost that ignores the counts.
 
