@@ -62,13 +62,12 @@ def _compiled_meanwhile(function: Callable[..., Any], signature: Signature) -> i
     """On another thread, since Numba's callbacks and finalizers would swallow a Ctrl-C."""
     from concurrent.futures import ThreadPoolExecutor
 
-    executor, name = ThreadPoolExecutor(1), function.__name__.strip("_")
-    try:
-        compiling = executor.submit(_compiled, function, signature)
-    except RuntimeError:  # no new threads, as while Python exits
-        return _compiled(function, signature)
-    executor.shutdown(wait=False)
-    with waiting_for(f"Compiling {name}, only this once (see fastevals warmup)"):
+    line = f"Compiling {function.__name__.strip('_')}, only this once (see fastevals warmup)"
+    with waiting_for(line), ThreadPoolExecutor(1) as executor:
+        try:
+            compiling = executor.submit(_compiled, function, signature)
+        except RuntimeError:  # no new threads, as while Python exits
+            return _compiled(function, signature)
         return compiling.result()
 
 
