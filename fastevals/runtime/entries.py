@@ -63,12 +63,13 @@ def _compiled_meanwhile(function: Callable[..., Any], signature: Signature) -> i
     from concurrent.futures import ThreadPoolExecutor
 
     line = f"Compiling {function.__name__.strip('_')}, only this once (see fastevals warmup)"
-    with waiting_for(line), ThreadPoolExecutor(1) as executor:
+    with ThreadPoolExecutor(1) as executor:
         try:
             compiling = executor.submit(_compiled, function, signature)
         except RuntimeError:  # no new threads, as while Python exits
             return _compiled(function, signature)
-        return compiling.result()
+        with waiting_for(line):
+            return compiling.result()
 
 
 def _compiled(function: Callable[..., Any], signature: Signature) -> int | None:
