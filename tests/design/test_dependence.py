@@ -5,7 +5,7 @@ import pytest
 
 import fastevals as fe
 from fastevals.design.clusters import Clusters
-from fastevals.evidence import dataset
+from fastevals.evidence import clustering
 from tests.checks import assert_close
 from tests.samples import SMOOTH, columns
 
@@ -44,7 +44,7 @@ def test_a_new_kind_of_dependence_reaches_every_metric_and_verb(kind, monkeypatc
         ]
 
     usual = every_verb()
-    monkeypatch.setattr(dataset, "plain_clusters", lambda codes, keys: FourTimes(codes))
+    monkeypatch.setattr(clustering, "plain_clusters", lambda codes, keys: FourTimes(codes))
     for doubled, errors in zip(every_verb(), usual, strict=True):
         assert np.count_nonzero(errors > 1e-6) > len(errors) / 2
         assert_close(doubled, 2 * errors, rtol=1e-6, atol=1e-9)
