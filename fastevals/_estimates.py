@@ -175,7 +175,7 @@ class Estimates:
     def without_interval(cls, value: Array, unit: Unit = Unit.ROW) -> "Estimates":
         std_error, lower, upper = np.full((3, *value.shape), np.nan)
         method = np.zeros(value.shape, np.uint8)
-        degrees, poisson, likeness = np.array(np.inf), np.array(False), np.array(Likeness.NONE)
+        degrees, poisson, likeness = np.array(np.inf), np.array(False), np.zeros((), np.uint8)
         return cls(value, std_error, lower, upper, method, degrees, poisson, likeness, unit)
 
     @classmethod

@@ -68,7 +68,8 @@ class _Builder:
     def hall(self) -> Array:
         # No row may have both a great weight and a great loss, and that is a heavy tail too.
         unequal = self.spread.leverage.is_very_unequal
-        self.heavy = self.heavy | (unequal & self._is_open)
+        if any_unequal := unequal.any():
+            self.heavy = self.heavy | (unequal & self._is_open)
         quantile, skew = self._tail_quantiles(Method.HALL), self.spread.skew
         assert skew is not None
         skew = np.where(np.isfinite(skew) & ~self.flat, skew, 0)
@@ -77,7 +78,7 @@ class _Builder:
         if is_wild.any():
             reach = np.where(is_wild, self._among_units(reach, skew, quantile), reach)
         # A few heavy units make the skew itself too uncertain to shorten either side.
-        if unequal.any():
+        if any_unequal:
             reach = np.where(unequal, np.maximum(reach, quantile), reach)
         return self._unless_flat(self.value + formulas.SIDES * reach * self.error, quantile)
 
@@ -180,7 +181,7 @@ def closed_form(metric: Definition, value: Array, influence: Influence, level: f
     if metric.normal_variance and influence.design.dependence.rows_are_units:
         excess = spread.effective_units * spread.variance / metric.normal_variance(value)
     heavy = _heavy_sides(excess, estimates, influence, spread)
-    estimates.note(Remark.HEAVY_TAILS, heavy.any(axis=0))
+    estimates.note(Remark.HEAVY_TAILS, heavy[0] | heavy[1])
     builder = _Builder(
         estimates, value, error, flat, heavy, excess, influence, spread, bounds, level
     )
@@ -246,9 +247,10 @@ def set_ends(
         estimates.note(dependence.too_few, unexplained & ~overflow)
         estimates.note(Remark.OVERFLOW, unexplained & overflow)
     estimates.note_all(dependence.doubts(spread.units), where=~missing)
-    varies = ~missing & (estimates.std_error > 0)
-    estimates.note_all(spread.doubts, where=varies)
-    estimates.likeness = spread.likeness * varies
+    if spread.doubts or spread.likeness.ndim:
+        varies = ~missing & (estimates.std_error > 0)
+        estimates.note_all(spread.doubts, where=varies)
+        estimates.likeness = spread.likeness * varies
     if (unequal := spread.leverage.is_very_unequal).any():
         few = unequal & (spread.effective_units < _FEW_EFFECTIVE_UNITS) & ~missing
         estimates.note(Remark.UNEQUAL_UNITS, np.where(few, np.rint(spread.effective_units), 0))

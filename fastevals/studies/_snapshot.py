@@ -18,10 +18,13 @@ from fastevals.columns.slots import GATHERING_KEYWORDS
 from fastevals.design.design import Design
 from fastevals.evidence.dataset import Dataset
 from fastevals.runtime.memory import copied
+from fastevals.runtime.pool import run
 from fastevals.summaries.base import Items
 from fastevals.summaries.placed_ranking import PlacedRanking
 from fastevals.summaries.ranking import Ranking
 from fastevals.summaries.tallied_ranking import TalliedRanking
+
+_MANY_BYTES = 1 << 22
 
 T = TypeVar("T")
 Recipe = tuple[Callable[..., Any], tuple[Any, ...]]
@@ -39,7 +42,8 @@ class Snapshot(Generic[T]):
         pickler.dispatch_table = _RECIPES
         pickler.dump(value)
         self._outline = file.getvalue()
-        self._arrays = [copied(np.frombuffer(array.raw(), np.uint8)) for array in arrays]
+        borrowed = [np.frombuffer(array.raw(), np.uint8) for array in arrays]
+        self._arrays = run(copied, borrowed, in_parallel=sum(map(len, borrowed)) > _MANY_BYTES)
 
     def restored(self) -> T:
         """Its arrays are the snapshot's own, and are not copied again."""

@@ -131,9 +131,12 @@ def _widen_to_hold_at_once(
     estimates: list[Estimates], metric: Definition, gap_errors: Array, level: float
 ) -> None:
     """`estimates` are one metric of each model."""
-    errors = np.concatenate([each.std_error for each in estimates], axis=2)
-    count, (least, most) = effective_estimates(errors, gap_errors, level), np.array(metric.bounds)
-    for each in estimates:
-        uncertainty = Uncertainty(each.std_error, each.degrees, least, most)
-        ends = np.array([each.lower, each.upper])
-        each.lower, each.upper = joint_ends(each.value, ends, uncertainty, level, count)
+    value, errors, lower, upper, degrees = (
+        np.concatenate([np.broadcast_to(getattr(e, column), e.value.shape) for e in estimates], 2)
+        for column in ("value", "std_error", "lower", "upper", "degrees")
+    )
+    uncertainty = Uncertainty(errors, degrees, *np.array(metric.bounds))
+    count = effective_estimates(errors, gap_errors, level)
+    ends = joint_ends(value, np.array([lower, upper]), uncertainty, level, count)
+    for model, each in enumerate(estimates):
+        each.lower, each.upper = ends[..., model : model + 1]

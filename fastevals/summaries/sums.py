@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations_with_replacement
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -90,7 +91,11 @@ class Sums:
 
     def gradient(self, statistic: "OfMeans") -> Gradient:
         weight = self.products[WEIGHT]
-        slopes = slopes_of(self._formula(statistic), self._means(statistic)) / weight
+        formula = self._formula(statistic)
+        is_plain_mean = formula is np.positive
+        slopes = (
+            [1 / weight] if is_plain_mean else slopes_of(formula, self._means(statistic)) / weight
+        )
         by_term = dict(zip(_entries(statistic, self.features), slopes, strict=True))
         by_weight = -sum(slope * self.products[j,] for j, slope in by_term.items()) / weight
         return {0: by_weight, **by_term}
@@ -125,8 +130,11 @@ class MeansInfluence(Influence):
         return self._sums.gradient(self._statistic)
 
     @lazy
-    def _skews(self) -> list[Array]:
-        return [self._sums.skew(entry) for entry in self._gradient if entry]
+    def _skews(self) -> dict[int, Array]:
+        """By entry of x. That of a centred term would depend on where it was centred."""
+        features = self._sums.features
+        entries = (j for j in self._gradient if j and features[j - 1].term not in CENTRED)
+        return {entry: self._sums.skew(entry) for entry in entries}
 
     def _correction(self) -> Array:
         if self._statistic.is_proportion:
@@ -150,7 +158,7 @@ class MeansInfluence(Influence):
             (1 if i == j else 2) * slopes[i] * sums[i, j] * slopes[j]
             for i, j in combinations_with_replacement(sorted(slopes), 2)
         )
-        skew = self._skews[0] if len(self._skews) == 1 else None
+        skew = next(iter(self._skews.values()), None) if len(slopes) == 2 else None
         return Squares(np.maximum(quadratic_form, 0) * self._correction(), skew, sums[UNITS])
 
     def leverage(self) -> Leverage:
@@ -163,12 +171,11 @@ class MeansInfluence(Influence):
     def tail_skew(self) -> Array | None:
         if self._statistic.is_proportion:  # whose interval allows for its skew
             return None
-        slopes = [slope for entry, slope in self._gradient.items() if entry]
-        if len(slopes) > 1 and not self.design.dependence.rows_are_units:
+        if len(self._gradient) > 2 and not self.design.dependence.rows_are_units:
             return None if self.values(0) is None else super().squares().skew
-        largest = np.zeros(1)
-        for feature, skew, slope in zip(self._statistic.features, self._skews, slopes, strict=True):
-            if feature.term not in CENTRED:  # or its skew would depend on where it was centred
-                signed = np.where(slope < 0, -skew, skew)
-                largest = np.where(np.abs(signed) > np.abs(largest), signed, largest)
-        return largest
+        signed = [skew * np.sign(self._gradient[entry]) for entry, skew in self._skews.items()]
+        return reduce(_larger_in_size, signed) if signed else np.zeros(1)
+
+
+def _larger_in_size(first: Array, second: Array) -> Array:
+    return np.where(np.isnan(first) | (np.abs(second) > np.abs(first)), second, first)
