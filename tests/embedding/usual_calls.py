@@ -84,13 +84,19 @@ def _evaluate_long_files():
     from pyarrow import parquet
 
     columns = _columns(1_000_000)
-    columns |= {"one": columns["yes"].astype(int), "rare": columns["amount"] < 0.01}
+    labels = {
+        name: columns["yes"].astype(name) for name in ("bool", "int8", "int32", "int64", "float64")
+    }
+    labels["rare"] = columns["amount"] < 0.01
     with TemporaryDirectory() as folder:
-        parquet.write_table(pa.table(columns), path := Path(folder, "rows.parquet"))
-        for labels in ("yes", "one", "rare"):
+        parquet.write_table(pa.table(columns | labels), path := Path(folder, "rows.parquet"))
+        for name in labels:
             for interval in ("analytic", fe.Bootstrap(64)):
-                fe.evaluate(path, y_true=labels, y_score="chance", interval=interval)
-        fe.evaluate(path, y_true="one", y_score="chance", threshold=0.5, by="name")
+                fe.evaluate(path, y_true=name, y_score="chance", interval=interval)
+        fe.evaluate(path, y_true="int64", y_score="chance", threshold=0.5, by="name")
+    fe.evaluate(
+        fe.datasets.flights(), y_true="late", y_score="p_boosted", cluster="date", missing="drop"
+    )
 
 
 def make_usual_calls():
