@@ -28,7 +28,12 @@ def sizes(side):
     return ", ".join(text.format(side[name]) for name, text in _SIZES.items() if name in side)
 
 
-def beside_peers(case, run):
+def worst_ratio(case, peer, runs):
+    sides = (run[case] for run in runs if peer in run.get(case, ()))
+    return min(side[peer]["time"] / side[OURS]["time"] for side in sides)
+
+
+def beside_peers(case, run, runs):
     """How well we did, and the row."""
     ours = run[case][OURS]
     peers = sorted((side["time"], name) for name, side in run[case].items() if name != OURS)
@@ -36,12 +41,12 @@ def beside_peers(case, run):
         return None
     (best, name), *others = peers
     ratio = best / ours["time"]
-    rest = "; ".join(f"{name}, {as_times(time / ours['time'])}" for time, name in others)
+    rest = "; ".join(f"{name}, {as_times(worst_ratio(case, name, runs))}" for _, name in others)
     times = duration(ours["time"]), f"{name}, {duration(best)}"
     return ratio, [case, *times, f"**{as_times(ratio)}**", rest]
 
 
-def beside_usual(case, run):
+def beside_usual(case, run, _):
     ours = run[case][OURS]
     if ours["usual"] not in run:
         return None
@@ -49,7 +54,7 @@ def beside_usual(case, run):
     return -cost, [case, duration(ours["time"]), ours["usual"], as_times(cost)]
 
 
-def alone(case, run):
+def alone(case, run, _):
     ours = run[case][OURS]
     is_compared = len(run[case]) > 1 or ours["usual"] in run
     if is_compared and not sizes(ours):
@@ -65,9 +70,9 @@ TABLES = {
 
 
 def worst_rows(row_of, runs):
-    """A row's figures all come from one run: that in which the case did worst."""
+    """A row is from the run in which its case did worst. Each other peer has its own worst."""
     for case in dict.fromkeys(case for run in runs for case in run):
-        if found := [row for run in runs if case in run and (row := row_of(case, run))]:
+        if found := [row for run in runs if case in run and (row := row_of(case, run, runs))]:
             yield min(found)[1]
 
 
