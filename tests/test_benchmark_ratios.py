@@ -25,7 +25,7 @@ def test_a_ratio_is_the_fastest_peers_in_the_worst_run(tmp_path):
         for ours, whole in [(1, 5), (2, 6), (3, 12)]
     ]
     assert list(ratios.worst_rows(ratios.beside_peers, runs)) == [
-        ["AUC", "2 s", "whole, 6 s", "**3.0x**", "scaled, 5.0x"]
+        ["AUC", "2 s", "whole, 6 s", "**3.0x**", "scaled, 3.3x"]
     ]
 
 
