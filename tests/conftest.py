@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -14,5 +15,8 @@ settings.register_profile(
 settings.load_profile("quick")
 
 pytest.register_assert_rewrite("tests.checks", "tests.samples")
+
+# Numba keeps millions of objects alive, and each collection would visit them all.
+gc.set_threshold(200_000)
 
 os.environ.setdefault("MPLBACKEND", "agg")

@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 import fastevals as fe
 from tests.fuzzing import share_accepted, unless_refused
 
+pytestmark = pytest.mark.slow
+
 pytestmark = pytest.mark.filterwarnings("ignore:The (classes|groups)")
 one_of = st.sampled_from
 

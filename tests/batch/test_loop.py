@@ -66,6 +66,7 @@ def summarised(monkeypatch):
     return calls
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by_value", [True, False])
 @pytest.mark.parametrize("design", DESIGNS)
 @pytest.mark.parametrize("model", MODELS)
@@ -93,6 +94,7 @@ STEPS = st.lists(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=40, deadline=None)
 @given(STEPS, st.sampled_from(list(MODELS)), st.sampled_from(list(DESIGNS)), st.booleans())
 def test_any_mix_of_steps_equals_the_rows(steps, model, design, with_gaps):

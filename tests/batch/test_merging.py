@@ -38,6 +38,7 @@ def without_advice(report):
     return type(report)(report.to_arrow().drop_columns("note"), report._context, None, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", DESIGNS)
 @pytest.mark.parametrize("model", MODELS)
 @settings(max_examples=5)

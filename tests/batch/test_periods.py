@@ -39,6 +39,7 @@ def stored(folder, rows=ROWS, every="day", **options):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", DESIGNS, ids=lambda design: "".join(design))
 @pytest.mark.parametrize("kind", MODELS)
 def test_states_give_what_the_rows_do(kind, design, tmp_path):

@@ -223,6 +223,7 @@ def test_any_number_of_threads_gives_the_same_bits(kind, design):
         assert [numbers(report).tobytes() for report in others] == [numbers(one).tobytes()] * 2
 
 
+@pytest.mark.slow
 @each_kind
 @given(rows=st.integers(1, 12), seed=st.integers(0, 10**6), resample=st.booleans())
 def test_tiny_data_gives_ordered_ends_in_range_or_a_note(kind, rows, seed, resample):

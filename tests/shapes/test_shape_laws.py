@@ -93,6 +93,7 @@ def test_a_period_equals_its_rows_alone(name):
         assert set(periods.shift.to_arrow()["model"].to_pylist()) >= {"a", "b"}
 
 
+@pytest.mark.slow
 @each_shape
 def test_the_whole_is_its_own_subsample_and_tells_a_sample_size(name):
     options = {"metrics": smooth(name)}

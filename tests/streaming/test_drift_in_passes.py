@@ -73,6 +73,7 @@ def assert_as_in_memory(path, **keywords):
     assert_same_table(streamed.shift, in_memory.shift)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", ["rows", "counts", "all"])
 @pytest.mark.parametrize("kind", MODELS)
 def test_a_range_that_cuts_through_periods(path, kind, design):

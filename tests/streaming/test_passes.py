@@ -100,6 +100,7 @@ def assert_alike(streamed, in_memory, rtol=1e-9):
             assert streamed[name].filter(exact).equals(in_memory[name].filter(exact)), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verb", [fe.evaluate, fe.compare])
 @pytest.mark.parametrize("design", DESIGNS)
 @pytest.mark.parametrize("kind", MODELS)
@@ -134,6 +135,7 @@ def test_the_smaller_class_is_sorted_where_precision_allows():
 SCORES = st.sampled_from([-np.inf, -1.0, -0.0, 0.0, 5e-324, 0.5, 1 - 2**-53, 1.0, np.inf])
 
 
+@pytest.mark.slow
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(
     st.lists(st.tuples(st.booleans(), SCORES | st.floats(0, 1), st.floats(0.1, 9)), min_size=2),
