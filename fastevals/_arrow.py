@@ -14,6 +14,9 @@ import pyarrow as pa
 from fastevals._types import Array
 
 _SHORT = 16
+_NUMBERS = "bool i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8"
+# `to_pandas_dtype` imports pandas in older releases of PyArrow.
+_DTYPES = {pa.from_numpy_dtype(dtype): dtype for dtype in map(np.dtype, _NUMBERS.split())}
 
 
 def is_number_array(values: object) -> bool:
@@ -44,7 +47,8 @@ def numbers_in(column: pa.Array | pa.ChunkedArray) -> Array:
 
 def numbers_of_chunk(chunk: pa.Array) -> Array:
     """Of one without nulls. Arrow's own conversion is also slow on bits."""
-    dtype = np.dtype(chunk.type.to_pandas_dtype())
+    kind = chunk.type
+    dtype = _DTYPES[kind] if kind in _DTYPES else np.dtype(kind.to_pandas_dtype())
     if not len(chunk):
         return np.empty(0, dtype)
     _validity, data = chunk.buffers()
