@@ -38,7 +38,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Accumulator": "batch.accumulator",
+    "Accumulator": "states.accumulator",
     "Bootstrap": "inference.options",
     "BootstrapSplit": "studies.procedures.splits",
     "Crossed": "columns.clusterings",
@@ -52,28 +52,28 @@ _HOMES = {
     "compare_runs": "studies.procedures.compare_runs",
     "confusion": "studies.confusion",
     "cross_validate": "studies.procedures.cross_validate",
-    "drift": "studies.drift",
+    "drift": "studies.drift.verb",
     "evaluate": "studies.evaluate",
     "leaderboard": "studies.leaderboard",
     "report": "studies.report",
     "sample_size": "studies.sample_size",
-    "slices": "studies.slices",
+    "slices": "studies.slices.verb",
     "subsample": "studies.subsample",
-    "sweep": "studies.sweep",
+    "sweep": "studies.sweep.verb",
 }
 
 if TYPE_CHECKING:
     from fastevals import datasets, metrics
     from fastevals._errors import InputError
-    from fastevals.batch.accumulator import Accumulator
     from fastevals.columns.clusterings import Crossed, Serial
     from fastevals.inference.options import Bootstrap
     from fastevals.results.estimate import Estimate
     from fastevals.results.report import Report
+    from fastevals.states.accumulator import Accumulator
     from fastevals.studies.calibration import calibration
     from fastevals.studies.compare import compare
     from fastevals.studies.confusion import confusion
-    from fastevals.studies.drift import drift
+    from fastevals.studies.drift.verb import drift
     from fastevals.studies.evaluate import evaluate
     from fastevals.studies.leaderboard import leaderboard
     from fastevals.studies.predictions import Predictions
@@ -82,8 +82,8 @@ if TYPE_CHECKING:
     from fastevals.studies.procedures.splits import BootstrapSplit
     from fastevals.studies.report import report
     from fastevals.studies.sample_size import sample_size
-    from fastevals.studies.slices import slices
+    from fastevals.studies.slices.verb import slices
     from fastevals.studies.subsample import subsample
-    from fastevals.studies.sweep import sweep
+    from fastevals.studies.sweep.verb import sweep
 else:
     __getattr__, __dir__ = on_first_use(globals(), _HOMES)

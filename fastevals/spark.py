@@ -2,10 +2,10 @@
 
 from typing import Any, Unpack
 
-from fastevals.batch.accumulator import Accumulator
+from fastevals.passes.accumulation import AccumulatorKeywords, accumulated
+from fastevals.passes.spark_source import SparkSource
 from fastevals.results.report import Report
-from fastevals.streaming.accumulation import AccumulatorKeywords, accumulated
-from fastevals.streaming.spark_source import SparkSource
+from fastevals.states.accumulator import Accumulator
 from fastevals.studies._running import running
 from fastevals.studies.evaluate import EvaluateKeywords
 from fastevals.studies.evaluate import evaluate as evaluate_source

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import fastevals as fe
-from fastevals.batch.accumulator import MOST_SCORES
 from fastevals.cli import flags
 from fastevals.cli.app import app
 from fastevals.cli.streams import say
 from fastevals.runtime.pool import using_threads
+from fastevals.states.accumulator import MOST_SCORES
 
 StateFile = Annotated[Path, Parameter(name=["--output", "-o"], help="The state file to write.")]
 

@@ -38,7 +38,7 @@ def protect_files(arguments: Mapping[str, Any], writes_state: bool, may_update: 
     for output in filter(os.path.isfile, outputs):
         _protect_inputs(output, arguments, may_update)
         if writes_state:
-            from fastevals.batch.lineage import require_replaceable
+            from fastevals.states.lineage import require_replaceable
 
             require_replaceable(output)
         elif _holds_data(output):
@@ -50,7 +50,7 @@ def protect_files(arguments: Mapping[str, Any], writes_state: bool, may_update: 
 
 def _holds_data(file: Path) -> bool:
     """Whether it is a table of some rows that no command wrote or printed."""
-    from fastevals.batch.file import START_BYTES
+    from fastevals.states.file import START_BYTES
 
     with suppress(InputError, OSError):
         with file.open("rb") as start:

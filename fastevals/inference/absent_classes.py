@@ -10,7 +10,7 @@ import numpy as np
 from fastevals._estimates import Remark
 from fastevals._types import Array
 from fastevals.inference.measures import Measure
-from fastevals.summaries.class_statistics import PerClass, Pooled
+from fastevals.summaries.counts.class_statistics import PerClass, Pooled
 
 _TARGETS = PerClass(lambda tp, fp, fn, tn: tp + fn, every_class=True)
 

@@ -8,7 +8,7 @@ from fastevals._rules import Rule
 from fastevals._types import Array
 from fastevals.inference import formulas
 from fastevals.metrics._metric import Definition
-from fastevals.summaries.class_statistics import PerClass
+from fastevals.summaries.counts.class_statistics import PerClass
 
 
 class Constraint(NamedTuple):

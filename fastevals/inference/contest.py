@@ -20,10 +20,10 @@ from fastevals.inference.verdicts import IDEALS, merit
 from fastevals.kernels.means.terms import Term
 from fastevals.metrics._metric import ANY, Definition
 from fastevals.summaries.base import Items
-from fastevals.summaries.cells import FN, FP, TN, TP
-from fastevals.summaries.means import OfMeans
-from fastevals.summaries.row_moments import RowMoments
-from fastevals.summaries.sums import Feature
+from fastevals.summaries.counts.cells import FN, FP, TN, TP
+from fastevals.summaries.moments.means import OfMeans
+from fastevals.summaries.moments.row_moments import RowMoments
+from fastevals.summaries.moments.sums import Feature
 
 _ROUNDING = 1e-13
 # The mean square of the change in a row's place among the other class, if it gets a new score.

@@ -17,9 +17,9 @@ from fastevals.kernels.ranking.operating_points import interpolate
 from fastevals.kernels.resampling.draws import Draws
 from fastevals.metrics._metric import Definition
 from fastevals.runtime.pool import run
-from fastevals.summaries.orders_in_bins import extreme_curves
-from fastevals.summaries.ranking import Ranking
-from fastevals.summaries.thresholds import KnottedCurve, confusion_at, knots, value_at
+from fastevals.summaries.rankings.orders_in_bins import extreme_curves
+from fastevals.summaries.rankings.summary import Ranking
+from fastevals.summaries.rankings.thresholds import KnottedCurve, confusion_at, knots, value_at
 
 NO_POINT = -1
 _TIE_TOLERANCE = 1e-13

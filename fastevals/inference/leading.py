@@ -3,7 +3,7 @@
 from fastevals._errors import InputError
 from fastevals.binding.problem import Problem
 from fastevals.inference.plan import Plan, Wanted
-from fastevals.summaries.one_vs_rest import EachClass
+from fastevals.summaries.rankings.one_vs_rest import EachClass
 
 
 def with_leading_metric(planned: Plan, problem: Problem) -> Plan:

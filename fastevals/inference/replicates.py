@@ -15,8 +15,8 @@ from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
 from fastevals.kernels.resampling.draws import MOST_KEYED_COUNT, Draws
 from fastevals.summaries.base import ReplicateBatch, Statistic, Summary
-from fastevals.summaries.counts import Counts, collapsed
-from fastevals.summaries.placed_ranking import PlacedRanking
+from fastevals.summaries.counts.summary import Counts, collapsed
+from fastevals.summaries.rankings.placed import PlacedRanking
 
 # In keyed weights, about what it costs to draw any count, and the greatest that is keyed.
 _COUNT_DRAW_COST, _PIECE_DRAW_COST = 100, 5

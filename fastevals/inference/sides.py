@@ -7,7 +7,7 @@ from fastevals._types import Array
 from fastevals.design.influence import by_group
 from fastevals.inference.contrast import Uncertain
 from fastevals.inference.measures import Measure
-from fastevals.summaries.one_vs_rest import EachClass
+from fastevals.summaries.rankings.one_vs_rest import EachClass
 
 
 def uncertain(measure: Measure, estimates: Estimates, level: float) -> Uncertain:

@@ -7,8 +7,8 @@ import numpy as np
 from fastevals._types import Array
 from fastevals.design.influence import by_group
 from fastevals.inference.formulas import normal_quantile, outer_ends, t_quantile, wilson
-from fastevals.summaries.rank_statistics import Area
-from fastevals.summaries.ranking import RankInfluence, Ranking
+from fastevals.summaries.rankings.rank_statistics import Area
+from fastevals.summaries.rankings.summary import RankInfluence, Ranking
 
 
 class WilsonBands(NamedTuple):

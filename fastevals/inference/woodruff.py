@@ -10,7 +10,7 @@ from fastevals.design.influence import Influence
 from fastevals.inference import formulas
 from fastevals.inference.closed_form import set_ends
 from fastevals.inference.options import Request
-from fastevals.summaries.quantiles import QuantileInfluence
+from fastevals.summaries.rankings.quantiles import QuantileInfluence
 
 # Equally likely values of a standard normal variable.
 _NORMAL_SCORES = np.array([NormalDist().inv_cdf((rank + 0.5) / 64) for rank in range(64)])

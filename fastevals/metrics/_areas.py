@@ -2,7 +2,7 @@
 
 from fastevals._estimates import Method
 from fastevals.metrics._metric import SHARE, Definition
-from fastevals.summaries.rank_statistics import Area, AveragePrecision
+from fastevals.summaries.rankings.rank_statistics import Area, AveragePrecision
 
 ONE_CLASS = "the targets are all one class"
 

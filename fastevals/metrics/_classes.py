@@ -9,11 +9,11 @@ from fastevals._estimates import Method, Remark
 from fastevals._types import Array
 from fastevals.binding.inputs import CLASSES, SEVERAL_LABELS
 from fastevals.metrics._metric import SHARE, SIGNED, Definition, Direction, Scale
-from fastevals.summaries.cells import Table
 from fastevals.summaries.class_averages import AverageTerms, average_terms
-from fastevals.summaries.class_statistics import Formula, PerClass, Pooled
+from fastevals.summaries.counts.cells import Table
+from fastevals.summaries.counts.class_statistics import Formula, PerClass, Pooled
 from fastevals.summaries.label_scores import OverlapOfLabels
-from fastevals.summaries.means import mean_of_items
+from fastevals.summaries.moments.means import mean_of_items
 
 AVERAGES = ("macro", "weighted", "micro")
 _NO_POSITIVES = "no row is of this class"

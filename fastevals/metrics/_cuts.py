@@ -3,7 +3,7 @@
 from fastevals._estimates import Method
 from fastevals.metrics._metric import Definition, Metric, Scale
 from fastevals.metrics._parametric import checked_number
-from fastevals.summaries.operating_points import AtCut
+from fastevals.summaries.rankings.operating_points import AtCut
 
 _NO_POSITIVES = "no row is positive"
 

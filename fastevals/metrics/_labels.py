@@ -8,9 +8,9 @@ from fastevals.binding import inputs
 from fastevals.metrics._classes import OVERALL
 from fastevals.metrics._metric import Definition
 from fastevals.summaries.base import Statistic
-from fastevals.summaries.class_statistics import PerClass, Pooled
+from fastevals.summaries.counts.class_statistics import PerClass, Pooled
+from fastevals.summaries.counts.label_counts import OverLabelCounts
 from fastevals.summaries.label_averages import OverLabels
-from fastevals.summaries.label_counts import OverLabelCounts
 from fastevals.summaries.label_scores import AllLabelsRight
 
 _OF_ONE_LABEL = (inputs.CLASSES, inputs.SCORES, inputs.PROBABILITIES, inputs.NUMBERS)

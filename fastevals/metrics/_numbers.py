@@ -10,18 +10,18 @@ from fastevals._types import Array
 from fastevals.binding import inputs
 from fastevals.kernels.means.terms import Term
 from fastevals.metrics._metric import ANY, LOSS, SHARE, SIGNED, Definition, Scale
-from fastevals.summaries.largest_error import LargestError
-from fastevals.summaries.means import OfMeans, mean_of_items, ratio_of_items
-from fastevals.summaries.number_losses import (
+from fastevals.summaries.moments.largest_error import LargestError
+from fastevals.summaries.moments.means import OfMeans, mean_of_items, ratio_of_items
+from fastevals.summaries.moments.number_losses import (
     AtOrBelow,
     Deviances,
     ErrorAndSize,
     LogarithmicError,
     SymmetricError,
 )
-from fastevals.summaries.quantiles import Quantile
-from fastevals.summaries.rank_correlation import RankCorrelation
-from fastevals.summaries.sums import Feature
+from fastevals.summaries.moments.sums import Feature
+from fastevals.summaries.rankings.quantiles import Quantile
+from fastevals.summaries.rankings.rank_correlation import RankCorrelation
 
 _UP_TO_ONE = (-math.inf, 1.0)
 _CONSTANT_TARGET = "the targets are constant"

@@ -8,8 +8,8 @@ from fastevals.binding import inputs
 from fastevals.metrics._metric import ANY, SHARE, Definition, Metric
 from fastevals.metrics._parametric import checked_number
 from fastevals.summaries.item_scores import AnyPassAmong
-from fastevals.summaries.means import mean_of_items
-from fastevals.summaries.quantiles import AsPositives, Quantile
+from fastevals.summaries.moments.means import mean_of_items
+from fastevals.summaries.rankings.quantiles import AsPositives, Quantile
 
 _MEAN = Definition(
     "mean",

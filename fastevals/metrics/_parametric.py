@@ -16,11 +16,11 @@ from fastevals.metrics._classes import ACCURACY, AVERAGES, averaged
 from fastevals.metrics._metric import LOSS, SHARE, Definition, Metric
 from fastevals.metrics._numbers import deviance
 from fastevals.summaries.class_probabilities import AmongTop, TopClass
-from fastevals.summaries.class_statistics import Payoff, PerClass
-from fastevals.summaries.means import OfMeans
+from fastevals.summaries.counts.class_statistics import Payoff, PerClass
 from fastevals.summaries.miscalibration import CalibrationError
-from fastevals.summaries.rank_statistics import PartialArea
-from fastevals.summaries.sums import Feature
+from fastevals.summaries.moments.means import OfMeans
+from fastevals.summaries.moments.sums import Feature
+from fastevals.summaries.rankings.rank_statistics import PartialArea
 
 _MOST_BINS = 1_000_000
 

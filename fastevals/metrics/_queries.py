@@ -7,7 +7,7 @@ from fastevals._estimates import Method
 from fastevals.binding.inputs import RANKED_LISTS
 from fastevals.kernels.ranking.lists import NO_CUT_OFF, Gain
 from fastevals.metrics._metric import SHARE, Definition, Metric
-from fastevals.summaries.means import mean_of_items, ratio_of_items
+from fastevals.summaries.moments.means import mean_of_items, ratio_of_items
 from fastevals.summaries.query_scores import QueryArea, QueryScore
 
 _ABOUT = {

@@ -8,15 +8,15 @@ from fastevals.kernels.means.terms import Term
 from fastevals.metrics._areas import ONE_CLASS
 from fastevals.metrics._metric import ANY, LOSS, SHARE, SIGNED, Definition, Scale
 from fastevals.summaries.class_probabilities import ChanceOfTruth, LossOfLogits, SquaredDistance
-from fastevals.summaries.means import OfMeans, mean_of_items, ratio_of_items
 from fastevals.summaries.miscalibration import CalibrationSlope
-from fastevals.summaries.one_vs_rest import EachClass
-from fastevals.summaries.rank_statistics import (
+from fastevals.summaries.moments.means import OfMeans, mean_of_items, ratio_of_items
+from fastevals.summaries.moments.sums import Feature
+from fastevals.summaries.rankings.one_vs_rest import EachClass
+from fastevals.summaries.rankings.rank_statistics import (
     Gini,
     RankStatistic,
     WidestGap,
 )
-from fastevals.summaries.sums import Feature
 
 _LOG_LOSS = OfMeans((Feature(Term.LOG_LOSS),), reads=PROBABILITIES)
 _LOG_LOSS_OF_ALL = replace(_LOG_LOSS, reads=CLASS_PROBABILITIES, reduce=ChanceOfTruth())

@@ -8,7 +8,7 @@ from fastevals._errors import InputError
 from fastevals.metrics._lookup import definition_of
 from fastevals.metrics._metric import Definition, Metric
 from fastevals.metrics._user import from_counts, mean_of, ratio_of
-from fastevals.summaries.class_statistics import UserFormula
+from fastevals.summaries.counts.class_statistics import UserFormula
 from fastevals.summaries.user import Losses
 
 _MAKERS: dict[str, Callable[..., Metric]] = {

@@ -10,8 +10,8 @@ from fastevals._types import Array
 from fastevals.binding.inputs import AS_GIVEN
 from fastevals.metrics._metric import ANY, Definition, Metric, Takes
 from fastevals.summaries.base import Statistic
-from fastevals.summaries.class_statistics import UserFormula
-from fastevals.summaries.means import mean_of_items, ratio_of_items
+from fastevals.summaries.counts.class_statistics import UserFormula
+from fastevals.summaries.moments.means import mean_of_items, ratio_of_items
 from fastevals.summaries.user import Losses, UserFunction
 
 Better = Literal["higher", "lower"] | None

@@ -26,16 +26,16 @@ from fastevals.kernels.means.terms import EPSILON, Term
 from fastevals.kernels.ranking.lists import NO_CUT_OFF, Gain, find_relevant, place_relevant
 from fastevals.metrics import _numbers, _parametric
 from fastevals.metrics._catalogue import NAMED
-from fastevals.summaries import cells as engine_cells
 from fastevals.summaries.base import Items
-from fastevals.summaries.confusion import Confusion
-from fastevals.summaries.counts import Counts
-from fastevals.summaries.means import OfMeans
-from fastevals.summaries.placed_ranking import ranking_of
-from fastevals.summaries.ranking import Ranking
-from fastevals.summaries.row_moments import mean_values
-from fastevals.summaries.sums import Feature
-from fastevals.summaries.thresholds import scores_at
+from fastevals.summaries.counts import cells as engine_cells
+from fastevals.summaries.counts.confusion import Confusion
+from fastevals.summaries.counts.summary import Counts
+from fastevals.summaries.moments.means import OfMeans
+from fastevals.summaries.moments.row_moments import mean_values
+from fastevals.summaries.moments.sums import Feature
+from fastevals.summaries.rankings.placed import ranking_of
+from fastevals.summaries.rankings.summary import Ranking
+from fastevals.summaries.rankings.thresholds import scores_at
 
 # The other modules only hand these back to the functions below.
 Statistic: TypeAlias = Any

@@ -28,7 +28,7 @@ from fastevals.studies._running import running
 from fastevals.studies._snapshot import Snapshot
 from fastevals.studies._tidy import EstimateRows, with_keys
 from fastevals.summaries.base import Items
-from fastevals.summaries.class_statistics import PerClass
+from fastevals.summaries.counts.class_statistics import PerClass
 
 _RESERVED = ("p_value", "p_adjusted", "verdict")
 

@@ -2,19 +2,19 @@
 
 from typing import Any
 
-from fastevals.batch.accumulator import MOST_SCORES, Accumulator
-from fastevals.batch.intake import require_servable
-from fastevals.batch.settings import NeedsRows, Settings, settings_of
-from fastevals.batch.stored import StoredEvidence
 from fastevals.columns.keywords import Columns
 from fastevals.evidence.base import Subject, TooLong
 from fastevals.inference.options import Request
 from fastevals.metrics._lookup import as_metrics
 from fastevals.metrics._metric import Definition
+from fastevals.passes.evidence import StreamedEvidence
+from fastevals.passes.file_source import FileSource
+from fastevals.passes.source import Rereadable
 from fastevals.reading.paths import paths_of
-from fastevals.streaming.evidence import StreamedEvidence
-from fastevals.streaming.file_source import FileSource
-from fastevals.streaming.source import Rereadable
+from fastevals.states.accumulator import MOST_SCORES, Accumulator
+from fastevals.states.intake import require_servable
+from fastevals.states.settings import NeedsRows, Settings, settings_of
+from fastevals.states.stored import StoredEvidence
 from fastevals.studies._stored import stored_subject
 
 _ROOM_FOR_GROUPS = 4

@@ -14,8 +14,6 @@ import pyarrow as pa
 from fastevals._errors import InputError, listing
 from fastevals._estimates import Verdict
 from fastevals._version import __version__
-from fastevals.batch.accumulator import Accumulator
-from fastevals.batch.stored import StoredEvidence
 from fastevals.binding.problem import Problem
 from fastevals.columns.periods import clock_times, fitting_period, is_made_of
 from fastevals.results.confusion import MOST_PRINTED_CLASSES
@@ -26,16 +24,18 @@ from fastevals.results.report import Report
 from fastevals.results.result import Result
 from fastevals.results.rounding import exact
 from fastevals.results.view import View
+from fastevals.states.accumulator import Accumulator
+from fastevals.states.stored import StoredEvidence
 from fastevals.studies._pairings import model_pairs
 from fastevals.studies.calibration import calibration
 from fastevals.studies.compare import compare
 from fastevals.studies.confusion import confusion
-from fastevals.studies.drift import drift
+from fastevals.studies.drift.verb import drift
 from fastevals.studies.evaluate import evaluate
 from fastevals.studies.leaderboard import leaderboard
 from fastevals.studies.predictions import Predictions
-from fastevals.studies.slices import slices
-from fastevals.studies.sweep import sweep
+from fastevals.studies.slices.verb import slices
+from fastevals.studies.sweep.verb import sweep
 
 _MOST_ROWS = 120
 _MOST_PERIODS = 36

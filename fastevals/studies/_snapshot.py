@@ -20,9 +20,9 @@ from fastevals.evidence.dataset import Dataset
 from fastevals.runtime.memory import copied
 from fastevals.runtime.pool import run
 from fastevals.summaries.base import Items
-from fastevals.summaries.placed_ranking import PlacedRanking
-from fastevals.summaries.ranking import Ranking
-from fastevals.summaries.tallied_ranking import TalliedRanking
+from fastevals.summaries.rankings.placed import PlacedRanking
+from fastevals.summaries.rankings.summary import Ranking
+from fastevals.summaries.rankings.tallied import TalliedRanking
 
 _MANY_BYTES = 1 << 22
 

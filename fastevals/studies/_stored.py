@@ -3,12 +3,12 @@
 from typing import Any
 
 from fastevals._errors import InputError
-from fastevals.batch.accumulator import Accumulator
-from fastevals.batch.stored import StoredEvidence
 from fastevals.columns.keywords import Columns
 from fastevals.evidence.base import Subject
 from fastevals.inference.options import ANALYTIC, Request, request_of
 from fastevals.metrics._metric import Definition
+from fastevals.states.accumulator import Accumulator
+from fastevals.states.stored import StoredEvidence
 
 
 def subject_of_state(

@@ -7,9 +7,9 @@ from fastevals.evidence.base import Accumulated, Subject, TooLong
 from fastevals.inference.options import ANALYTIC, Interval, request_of
 from fastevals.metrics._lookup import Metrics, definitions_of, further_columns
 from fastevals.metrics._metric import Definition
+from fastevals.passes.source import Rereadable
 from fastevals.reading.length import beyond
 from fastevals.reading.paths import paths_of
-from fastevals.streaming.source import Rereadable
 from fastevals.studies.predictions import dataset_of
 
 MOST_ROWS_READ_WHOLE = 20_000_000

@@ -25,10 +25,10 @@ from fastevals.studies._running import running
 from fastevals.studies._subject import subject_of
 from fastevals.studies._tidy import EstimateRows, context_of, with_groups
 from fastevals.summaries.base import Items
-from fastevals.summaries.one_vs_rest import OneVsRest
-from fastevals.summaries.ranking import Ranking
+from fastevals.summaries.rankings.one_vs_rest import OneVsRest
+from fastevals.summaries.rankings.stretched import Stretched
+from fastevals.summaries.rankings.summary import Ranking
 from fastevals.summaries.recentred import resolutions
-from fastevals.summaries.stretched import Stretched
 
 MOST_BINS = 100_000
 

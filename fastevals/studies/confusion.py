@@ -17,8 +17,8 @@ from fastevals.results.confusion import CellPlaces, Confusion
 from fastevals.studies._running import running
 from fastevals.studies._subject import subject_of
 from fastevals.studies._tidy import context_of, with_groups
-from fastevals.summaries.cells import FN, FP, TP
-from fastevals.summaries.counts import Counts
+from fastevals.summaries.counts.cells import FN, FP, TP
+from fastevals.summaries.counts.summary import Counts
 
 Normalize = Literal["true", "pred", "all", "row", "column", "total"]
 _ALIASES = {"row": "true", "column": "pred", "total": "all"}

@@ -4,12 +4,12 @@ from importlib.util import find_spec
 from typing import Any, Literal, Unpack
 
 from fastevals._errors import warn
-from fastevals.batch.accumulator import Accumulator
 from fastevals.columns.keywords import Columns, require_known
 from fastevals.inference.options import ANALYTIC, Interval
 from fastevals.metrics._lookup import Metrics, as_metrics, definitions_of
 from fastevals.reading.paths import paths_of
 from fastevals.results.page import Page
+from fastevals.states.accumulator import Accumulator
 from fastevals.studies._running import running
 from fastevals.studies._sections import Sections
 from fastevals.studies._stored import state_in

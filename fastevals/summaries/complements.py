@@ -17,11 +17,11 @@ from fastevals.kernels.coding.codes import take
 from fastevals.kernels.ranking.placements import placement_sums
 from fastevals.runtime.blocks import offsets_of
 from fastevals.summaries.base import Items, Statistic, Summary
-from fastevals.summaries.counts import Counts
-from fastevals.summaries.rank_statistics import Area
-from fastevals.summaries.ranking import Ranking
-from fastevals.summaries.row_moments import RowMoments
-from fastevals.summaries.sums import UNITS, Sums
+from fastevals.summaries.counts.summary import Counts
+from fastevals.summaries.moments.row_moments import RowMoments
+from fastevals.summaries.moments.sums import UNITS, Sums
+from fastevals.summaries.rankings.rank_statistics import Area
+from fastevals.summaries.rankings.summary import Ranking
 
 _MOST_GROUPS_TIMES_CELLS = 4_000_000
 # Past this share of a class, the rest's placements are too unlike those among all the rows.

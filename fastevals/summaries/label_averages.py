@@ -23,8 +23,8 @@ from fastevals.runtime.memory import empty
 from fastevals.runtime.pool import run
 from fastevals.summaries.base import Items, Resampler, Statistic, Summary, Values
 from fastevals.summaries.label_totals import LabelTotals, heeding, require_few_totals
-from fastevals.summaries.placed_ranking import RunRanking
-from fastevals.summaries.rank_statistics import Area, AveragePrecision, Gini, RankStatistic
+from fastevals.summaries.rankings.placed import RunRanking
+from fastevals.summaries.rankings.rank_statistics import Area, AveragePrecision, Gini, RankStatistic
 
 # Those that a curve of runs serves, with each row's effect.
 _OF_RUNS = (Area, AveragePrecision, Gini)

@@ -12,7 +12,7 @@ from fastevals.kernels.classes.marks import Marks, label_totals, row_totals
 from fastevals.kernels.coding.codes import compact, group_rows, joined
 from fastevals.kernels.resampling.draws import Draws
 from fastevals.kernels.resampling.sums import resampled_sums
-from fastevals.summaries.counts import MOST_GROUPS_TIMES_CLASSES
+from fastevals.summaries.counts.summary import MOST_GROUPS_TIMES_CLASSES
 
 
 def require_few_totals(groups: int, labels: int) -> None:

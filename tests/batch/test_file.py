@@ -18,7 +18,7 @@ from pyarrow import feather
 from scipy import stats
 
 import fastevals as fe
-from fastevals.batch.envelope import sealed
+from fastevals.states.envelope import sealed
 from tests.batch import write_many_clusters
 from tests.batch.cases import DESIGNS, MODELS, NEVER_TRUE, accumulated, table
 from tests.batch.write_version_2 import WRITTEN, written

@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastevals as fe
-from fastevals.batch import accumulator, buffer, tree
 from fastevals.columns.matrix import Entry
+from fastevals.states import accumulator, buffer, tree
 from tests.batch.cases import DESIGNS, MODELS, NEVER_TRUE, table
 from tests.batch.test_merging import without_advice
 from tests.samples import assert_same

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import fastevals as fe
-from fastevals.summaries import ranking
+from fastevals.summaries.rankings import summary as ranking
 from tests.checks import nonempty
 from tests.samples import KINDS, assert_alike, columns, rows_of
 

@@ -18,8 +18,8 @@ import pytest
 
 import fastevals as fe
 from fastevals.cli import main
+from fastevals.passes.file_source import FileSource
 from fastevals.reading.file_batches import FileBatches
-from fastevals.streaming.file_source import FileSource
 from tests.checks import assert_close
 from tests.columns.test_folders import put, read, uri
 

@@ -38,7 +38,7 @@ def saved(request, tmp_path, monkeypatch):
     """Writes a table as Parquet, which is then read in one of the two ways."""
     if request.param == "in batches":
         monkeypatch.setattr("fastevals.studies._subject.MOST_ROWS_READ_WHOLE", 1)
-        monkeypatch.setattr("fastevals.streaming.file_source._ROWS_PER_BATCH", 3)
+        monkeypatch.setattr("fastevals.passes.file_source._ROWS_PER_BATCH", 3)
 
     def save(table):
         pq.write_table(pa.table(table), tmp_path / "rows.parquet")

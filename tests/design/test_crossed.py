@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
+from tests.streaming.test_passes import Partitions
 
 import fastevals as fe
 from fastevals.design.crossed import CrossedClusters
@@ -16,7 +17,6 @@ from fastevals.design.design import Design
 from fastevals.kernels.resampling.draws import weights_of
 from tests.checks import assert_close, assert_equal
 from tests.samples import SMOOTH, columns
-from tests.streaming.test_passes import Partitions
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 FROM_R = json.loads((REFERENCE / "crossed.json").read_text())

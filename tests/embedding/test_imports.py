@@ -18,8 +18,8 @@ OTHER_WORK = {
     "matplotlib",
     "pyarrow.dataset",
     "rich.console",
-    "fastevals.batch",
-    "fastevals.streaming.passes",
+    "fastevals.states",
+    "fastevals.passes.passes",
     "fastevals.reading.text",
     "fastevals.results.plots.estimates",
     "fastevals.studies.compare",
@@ -27,15 +27,15 @@ OTHER_WORK = {
     "fastevals.binding.queries",
     "fastevals.inference.bootstrap",
     "fastevals.metrics._catalogue",
-    "fastevals.summaries.tallied_ranking",
+    "fastevals.summaries.rankings.tallied",
 }
 NOT_FOR_AN_AUC = {
     "pyarrow.compute",
     "scipy",
     "fastevals.binding.outputs",
     "fastevals.design.clusters",
-    "fastevals.summaries.counts",
-    "fastevals.summaries.moments",
+    "fastevals.summaries.counts.summary",
+    "fastevals.summaries.moments.summary",
 }
 
 
@@ -72,7 +72,7 @@ def test_a_job_loads_only_what_it_needs(tmp_path):
     loaded = {stage: set(modules) for stage, modules in map(json.loads, lines)}
     ours = {name for name in loaded["import"] if name.startswith(("fastevals.", "numpy"))}
     assert ours == {"fastevals._lazy", "fastevals._version"}
-    assert "fastevals.summaries.ranking" in loaded["auc"]
+    assert "fastevals.summaries.rankings.summary" in loaded["auc"]
     assert loaded["auc"] & (OTHER_WORK | NOT_FOR_AN_AUC) == set()
     assert loaded["defaults"] & OTHER_WORK == set()
 

@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 
 import fastevals as fe
+from fastevals.passes.file_source import FileSource
 from fastevals.runtime import entries
 from fastevals.runtime.blocks import LEAST_TASK_ROWS
 from fastevals.sklearn import log_loss, median_absolute_error
-from fastevals.streaming.file_source import FileSource
 
 _DESIGNS: list[dict[str, Any]] = [
     {},

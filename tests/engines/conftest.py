@@ -17,8 +17,8 @@ import pytest
 
 import fastevals.dask
 import fastevals.spark
-from fastevals.streaming.dask_source import DaskSource
-from fastevals.streaming.spark_source import SparkSource
+from fastevals.passes.dask_source import DaskSource
+from fastevals.passes.spark_source import SparkSource
 
 LOOPBACK = "127.0.0.1"
 

@@ -12,8 +12,8 @@ import pytest
 import fastevals as fe
 import fastevals.dask
 import fastevals.spark
-from fastevals.batch.accumulator import Accumulator
-from fastevals.streaming import dask_source, spark_source, tasks
+from fastevals.passes import dask_source, spark_source, tasks
+from fastevals.states.accumulator import Accumulator
 from tests.samples import assert_same
 
 pytestmark = pytest.mark.slow

@@ -12,11 +12,11 @@ from pyarrow import csv, feather
 
 import fastevals as fe
 from fastevals.evidence.dataset import Dataset
+from fastevals.passes import file_source
+from fastevals.passes.file_source import FileSource
+from fastevals.passes.source import Scan
 from fastevals.reading import text_batches
 from fastevals.runtime.progress import reporting_to
-from fastevals.streaming import file_source
-from fastevals.streaming.file_source import FileSource
-from fastevals.streaming.source import Scan
 
 pytestmark = pytest.mark.slow
 

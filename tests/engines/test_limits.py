@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fastevals as fe
-from fastevals.streaming import file_source
+from fastevals.passes import file_source
 from fastevals.studies import _subject
 
 pytestmark = pytest.mark.slow

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from fastevals.passes.dask_source import DaskSource
+from fastevals.passes.source import Scan
 from fastevals.runtime.pool import thread_count
 from fastevals.runtime.progress import reporting_to
-from fastevals.streaming.dask_source import DaskSource
-from fastevals.streaming.source import Scan
 
 pytestmark = pytest.mark.slow
 

@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from scipy import stats
+from tests.streaming.test_passes import Partitions
 
 import fastevals as fe
 from fastevals.metrics._catalogue import NAMED
-from fastevals.summaries.quantiles import Quantile
-from fastevals.summaries.ranking import Ranking
+from fastevals.summaries.rankings.quantiles import Quantile
+from fastevals.summaries.rankings.summary import Ranking
 from tests.checks import assert_close, nonempty
 from tests.samples import assert_alike, columns, rows_of
-from tests.streaming.test_passes import Partitions
 
 KINDS = {"ks": "scores", "median_ae": "numbers"}
 RANDOM = np.random.default_rng(0)

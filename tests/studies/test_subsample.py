@@ -5,7 +5,7 @@ import fastevals as fe
 from fastevals.design.sampler import Sampler
 from fastevals.evidence.dataset import Dataset
 from fastevals.kernels.resampling.draws import weights_of
-from fastevals.summaries import ranking
+from fastevals.summaries.rankings import summary as ranking
 from tests.checks import assert_close, assert_equal
 from tests.samples import KINDS, NUMBERS, columns, may_be_undefined, numbers, rows_of
 

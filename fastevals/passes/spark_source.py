@@ -1,0 +1,124 @@
+"""A Spark DataFrame as data that can be read again."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import copy_context
+from functools import partial
+from itertools import chain, groupby
+from types import SimpleNamespace
+from typing import Any, cast
+
+import pyarrow as pa
+
+from fastevals._errors import InputError
+from fastevals.passes.source import Rereadable, Result, Scan
+from fastevals.passes.tasks import MOST_BYTES_IN_A_TASK, ROWS_PER_BATCH, Merges, Tasks, unpacked
+from fastevals.reading.header import require_columns
+from fastevals.reading.one_pass import regrouped
+from fastevals.results.optional import optional_import
+from fastevals.runtime.progress import start_job
+
+# How many neighbours each level of the tree merges; the last takes all that are left. The depth is
+# fixed because asking a frame for its number of partitions can run its query.
+_RESULTS_PER_MERGE = (16, 16, 2**31)
+
+# A task's output. `number` is its place among the results of its level.
+_OUTCOME_DDL = "number long, result binary"
+_OUTCOME = pa.schema({"number": pa.int64(), "result": pa.binary()})
+_SECONDS_BETWEEN_LOOKS = 0.2
+
+RecordBatches = Iterable[pa.RecordBatch]
+
+
+class SparkSource(Rereadable):
+    """`for_local_data` is what to call instead, if `frame` is not Spark's."""
+
+    most_bytes = MOST_BYTES_IN_A_TASK
+
+    def __init__(self, frame: Any, for_local_data: str) -> None:
+        sql = optional_import("pyspark.sql", "pyspark", "Working on Spark")
+        if not isinstance(frame, sql.DataFrame):
+            raise InputError(
+                f"frame must be a Spark DataFrame, not {type(frame).__name__}. "
+                f"For data on this machine, use {for_local_data}."
+            )
+        self._frame = frame
+
+    def scan(self, scan: Scan[Result], names: list[str], doing: str) -> Result:
+        from pyspark import cloudpickle
+
+        rows, tasks = self._selected(names), Tasks(scan, cloudpickle.dumps)
+        merges = Merges(scan, cloudpickle.dumps)  # Connect's plan has room for only one scan
+        with _running(self._frame.sparkSession, tasks, doing) as broadcast:
+            outcomes = rows.mapInArrow(partial(_scan_partition, broadcast, names), _OUTCOME_DDL)
+            for width in _RESULTS_PER_MERGE:
+                branches = outcomes.repartition((outcomes["number"] / width).cast("long"))
+                outcomes = branches.sortWithinPartitions("number").mapInArrow(
+                    partial(_merge_branches, merges, width), _OUTCOME_DDL
+                )
+            roots = outcomes.collect()
+        # Spark may run no task for a frame without rows.
+        root = bytes(roots[0]["result"]) if roots else tasks.of_partition(0, [])
+        return cast(Result, unpacked(root))
+
+    def _selected(self, names: list[str]) -> Any:
+        """Spark parses dots and backticks in names and ignores case, so columns go by position."""
+        present = self._frame.columns
+        require_columns(names, present, "the data")
+        numbered = self._frame.toDF(*(f"c{position}" for position in range(len(present))))
+        return numbered.select(*(f"c{present.index(name)}" for name in names))
+
+
+def _scan_partition(broadcast: Any, names: list[str], batches: RecordBatches) -> RecordBatches:
+    from pyspark import TaskContext
+
+    # Spark hands over 10,000 rows at a time, but a batch can cost as much as its result is large.
+    tables = regrouped((pa.table(batch.columns, names) for batch in batches), ROWS_PER_BATCH)
+    if (first := next(tables, None)) is not None:
+        number, tasks = TaskContext.get().partitionId(), broadcast.value
+        yield _outcome(tasks, number, partial(tasks.of_partition, number, chain([first], tables)))
+
+
+def _merge_branches(merges: Merges[Any], width: int, batches: RecordBatches) -> RecordBatches:
+    """Spark gives one task several branches, if they are small."""
+    outcomes = (
+        batch.slice(row, 1).to_pylist()[0] for batch in batches for row in range(len(batch))
+    )
+    for number, branch in groupby(outcomes, lambda outcome: outcome["number"] // width):
+        results = (outcome["result"] for outcome in branch)
+        yield _outcome(merges, number, partial(merges.merge, results))
+
+
+def _outcome(tasks: Merges[Any], number: int, work: Callable[[], bytes]) -> pa.RecordBatch:
+    try:
+        result = work()
+    except InputError as error:
+        # Raised, it would be retried in vain, and reach the driver as text in another exception.
+        result = tasks.packed(error)
+    return pa.record_batch([[number], [result]], schema=_OUTCOME)
+
+
+@contextmanager
+def _running(session: Any, tasks: Tasks[Any], doing: str) -> Iterator[Any]:
+    """A broadcast of the tasks, and a progress bar while it is in use."""
+    if (context := getattr(session, "sparkContext", None)) is None:
+        yield SimpleNamespace(value=tasks)  # Spark Connect has no broadcasts, and its own bar
+        return
+    broadcast, finished = context.broadcast(tasks), threading.Event()
+    watch = partial(_report_stages, context.statusTracker(), doing, finished)
+    watcher = threading.Thread(target=copy_context().run, args=[watch], name="fastevals-progress")
+    watcher.start()
+    try:
+        yield broadcast
+    finally:
+        finished.set()
+        watcher.join()
+        broadcast.destroy()
+
+
+def _report_stages(tracker: Any, doing: str, finished: threading.Event) -> None:
+    while not finished.wait(_SECONDS_BETWEEN_LOOKS):
+        if stages := list(filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds()))):
+            advance = start_job(doing, sum(stage.numTasks for stage in stages))
+            advance(sum(stage.numCompletedTasks for stage in stages))

@@ -1,0 +1,66 @@
+"""A pass as the tasks of Dask or Spark, which hand one another compressed pickles."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Generic
+
+import numpy as np
+import pyarrow as pa
+
+from fastevals.passes.source import Result, Scan
+from fastevals.reading.one_pass import Batches, Place
+from fastevals.runtime.pool import using_threads
+from fastevals.runtime.progress import reporting_to
+
+# A worker runs a task on each core, and each task has the scan and a result in memory.
+MOST_BYTES_IN_A_TASK = 160_000_000
+ROWS_PER_BATCH = 1_000_000
+_CODEC = "zstd"
+
+
+class Merges(Generic[Result]):
+    """`dumps` is the engine's cloudpickle, which can pickle users' lambdas."""
+
+    def __init__(self, scan: Scan[Result], dumps: Callable[[Any], bytes]) -> None:
+        self._dumps = dumps
+        self._merge = self.packed(scan.merge)
+
+    def merge(self, results: Iterable[bytes]) -> bytes:
+        with _as_a_task():
+            return self.packed(unpacked(self._merge)(map(unpacked, results)))
+
+    def packed(self, value: object) -> bytes:
+        sink = pa.BufferOutputStream()
+        with pa.CompressedOutputStream(sink, _CODEC) as stream:
+            stream.write(self._dumps(value))
+        return bytes(sink.getvalue())
+
+
+class Tasks(Merges[Result]):
+    """With the whole scan, which may be large."""
+
+    def __init__(self, scan: Scan[Result], dumps: Callable[[Any], bytes]) -> None:
+        super().__init__(scan, dumps)
+        self._scan = self.packed(scan)
+
+    def of_partition(self, number: int, tables: Iterable[Any]) -> bytes:
+        with (
+            _as_a_task(),
+            Batches(tables, lambda row: Place(f"partition {number}", row)) as batches,
+        ):
+            return self.packed(unpacked(self._scan).of_partition(number, batches))
+
+
+def unpacked(data: bytes) -> Any:
+    """What was packed, unless that is an error, which is raised."""
+    value = pickle.loads(pa.CompressedInputStream(pa.BufferReader(data), _CODEC).read_buffer())
+    if isinstance(value, Exception):
+        raise value
+    return value
+
+
+@contextmanager
+def _as_a_task() -> Iterator[None]:
+    with using_threads(1), reporting_to(None), np.errstate(all="ignore"):
+        yield

@@ -1,0 +1,293 @@
+"""The public handle on a state."""
+
+import os
+import threading
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from fastevals._errors import InputError, listing
+from fastevals.columns.keywords import Columns, ValueKeywords, names_columns
+from fastevals.columns.slots import Slot
+from fastevals.evidence.base import Accumulated
+from fastevals.inference.options import Interval
+from fastevals.metrics._lookup import Metrics
+from fastevals.reading.batches import batches_of
+from fastevals.reading.paths import paths_of
+from fastevals.runtime.progress import reporting_to
+from fastevals.states.buffer import Buffer, columns_in_memory, copies_if_small
+from fastevals.states.file import from_bytes, to_bytes
+from fastevals.states.intake import require_servable, state_of
+from fastevals.states.lineage import Lineage, loaded, saved
+from fastevals.states.precedent import can_have_precedent, precedent_of
+from fastevals.states.settings import Settings, settings_of
+from fastevals.states.state import State
+from fastevals.states.values import (
+    as_batch,
+    require_servable_by_some_values,
+    settings_for,
+    values_by_slot,
+)
+
+MOST_SCORES = 1_000_000
+
+
+class Accumulator(Accumulated):
+    """A small state that takes rows a batch at a time, and merges exactly with others.
+
+    `evaluate`, `confusion`, `sweep`, `calibration` and `sample_size` take it in place of the rows,
+    and so do `compare`, `leaderboard` and `report`.
+
+    Args:
+        metrics: What to keep the means for. By default, the usual metrics.
+        by: The names of one or more columns, whose groups are kept apart.
+        time, every: The name of a column of dates, and the periods to keep apart for `drift`.
+            With these, `y_true` may be left out, and the state then serves only `.shift`.
+        interval: The results' default. A `Bootstrap` of mean losses must be given here.
+        max_scores: The most cells of scores for each model, shared among the groups.
+            Past it, scores are binned, and results say so with a bound on their error.
+        columns: The keywords of `Predictions`, with columns given by name. Without any
+            name, `update` takes the values.
+
+    >>> import fastevals as fe
+    >>> total = fe.Accumulator(y_true="y", y_score="p")
+    >>> total.update({"y": [0, 0, 1] * 50, "p": [0.1, 0.2, 0.3] * 50}, key="monday")
+    >>> total.update({"y": [0, 1, 1] * 50, "p": [0.4, 0.8, 0.9] * 50}, key="tuesday")
+    >>> total.save("week.arrow")
+    >>> fe.evaluate(fe.Accumulator.load("week.arrow"))["roc_auc"]
+    0.889 [0.848, 0.920]
+    >>> epoch = fe.Accumulator(metrics=["roc_auc"])
+    >>> epoch.update(y_true=[0, 1, 1], y_score=[0.2, 0.9, 0.4])
+    >>> epoch.rows
+    3
+    """
+
+    __module__ = "fastevals"
+    _text_options: Columns
+    _buffer: Buffer | None
+
+    def __init__(
+        self,
+        *,
+        metrics: Metrics = None,
+        by: Any = None,
+        time: str | None = None,
+        every: Literal["hour", "day", "week", "month", "year"] | None = None,
+        interval: Interval = "analytic",
+        max_scores: int = MOST_SCORES,
+        **columns: Unpack[Columns],
+    ) -> None:
+        takes_values = not names_columns({**columns, "by": by}) and time is None
+        settings = settings_of(
+            columns, metrics, by, interval, max_scores, takes_values, time, every
+        )
+        (require_servable_by_some_values if takes_values else require_servable)(settings)
+        self._lock = threading.Lock()
+        self._text_options = {"encoding": columns.get("encoding"), "escape": columns.get("escape")}
+        self._start_from(State(settings), [])
+
+    @classmethod
+    def _holding(cls, state: State, lineages: Sequence[Lineage] = ()) -> "Accumulator":
+        accumulator = cls.__new__(cls)
+        accumulator._lock, accumulator._text_options = threading.Lock(), {}
+        accumulator._start_from(state, lineages)
+        return accumulator
+
+    def _start_from(self, state: State, lineages: Sequence[Lineage]) -> None:
+        self._summarised, self._lineages, self._buffer = state, list(lineages), None
+        self._places, self._has_own_id = count(), False
+
+    @property
+    def _state(self) -> State:
+        """Of all the rows, those that were waiting too."""
+        with self._lock:
+            self._flush()
+            return self._summarised
+
+    def _shared(self) -> tuple[State, list[Lineage]]:
+        """For a copy or a merge, from which later rows will tell this accumulator apart."""
+        with self._lock:
+            self._flush()
+            self._has_own_id = False
+            return self._summarised, self._lineages
+
+    def _flush(self) -> None:
+        """The caller holds the lock."""
+        state, buffer = self._summarised, self._buffer
+        if buffer and buffer.rows:
+            data = _under_their_names(buffer.columns(), state.settings)
+            with np.errstate(all="ignore"), reporting_to(None):
+                self._count(state_of(data, state, self._next_place(state), False))
+            self._buffer = buffer.emptied()
+
+    def _next_place(self, so_far: State) -> str:
+        """A salt that no other update of this state has, and that every run gives alike."""
+        return f"{sum(so_far.draws)}/{next(self._places)}"
+
+    def _count(self, added: State) -> None:
+        """The caller holds the lock."""
+        # Only a save must tell copies that went on apart. Otherwise one id serves them all.
+        is_marked = self._has_own_id if self._lineages else bool(self._summarised.ids)
+        if not added.keys and not is_marked:
+            added = replace(added, ids=frozenset([uuid.uuid4().hex]))
+        elif self._summarised.draws:
+            # Any state that has these rows has the earlier ones too, whose id and draws mark all.
+            added = replace(added, draws=frozenset())
+        self._summarised = self._summarised.merge(added)
+        self._lineages = [lineage.adding(added) for lineage in self._lineages]
+        self._has_own_id |= bool(added.ids)
+
+    def update(
+        self,
+        batch: Any = None,
+        *,
+        key: Any = None,
+        encoding: str | None = None,
+        escape: str | None = None,
+        **values: Unpack[ValueKeywords],
+    ) -> None:
+        """Count the rows of a frame, a dict of columns, a reader or files. It is all or nothing.
+
+        Without column names, pass the `values` instead, by the keywords of `Predictions` and `by`.
+        Every update has the keywords and models of the first. The arrays may be reused at once.
+
+        `key` names the batch, as text. One that was already counted is refused, here and in a
+        merge. `encoding` and `escape` are those of these text files; a saved or merged state does
+        not keep the ones that it was made with.
+        """
+        settings = self._summarised.settings
+        columns = _columns_of(batch, values, settings)
+        # A key seeds its own rows' random draws, so they are not summarised with others.
+        may_wait = key is None and can_have_precedent(settings, columns)
+        if copies := copies_if_small(columns) if may_wait else None:
+            with self._lock:
+                if self._buffer and self._buffer.take(copies):
+                    return
+        if values:
+            settings = settings_for(columns, settings)
+        if key is not None:
+            self._summarised.require_new(key := str(key))
+        added = State(settings, keys=frozenset([] if key is None else [key]))
+        with np.errstate(all="ignore"), reporting_to(None):
+            keywords = settings.keywords | {
+                "encoding": encoding or self._text_options.get("encoding"),
+                "escape": escape or self._text_options.get("escape"),
+            }
+            batch = as_batch(values, columns, settings) if values else batch
+            with batches_of(batch, keywords, settings.under("by") or None) as batches:
+                added = self._summary_of(batches, added, key)
+            with self._lock:
+                self._flush()
+                self._count(added)
+                # With copies of its columns, batches like this one may wait.
+                state = self._summarised
+                precedent = precedent_of(copies, state) if copies and added.contents else None
+                self._buffer = Buffer(precedent) if precedent else None
+
+    def _summary_of(self, batches: Iterable[Any], added: State, key: str | None) -> State:
+        so_far = self._state
+        continues = (
+            so_far.settings is added.settings or so_far.settings.slots == added.settings.slots
+        )
+        salt = self._next_place(so_far) if key is None else key
+        for number, batch in enumerate(batches):
+            earlier = so_far if continues and not added.contents else added
+            added = added.merge(state_of(batch, earlier, f"{salt}/{number}", key is not None))
+        return added
+
+    def reset(self) -> None:
+        """Forget the rows and their keys, and keep what the Accumulator was made with."""
+        with self._lock:
+            settings = self._summarised.settings
+            settings = replace(settings, slots={}) if settings.takes_values else settings
+            self._start_from(State(settings), [])
+
+    def merge(self, *others: "Accumulator") -> "Accumulator":
+        """A new accumulator of the rows of this one and the others, which have its settings."""
+        for other in others:
+            if not isinstance(other, Accumulator):
+                raise InputError(
+                    f"merge takes accumulators, not {type(other).__name__}. "
+                    "Use Accumulator.load for a state file, and update for rows."
+                )
+        with np.errstate(all="ignore"):
+            parts = [accumulator._shared() for accumulator in (self, *others)]
+            merged = State.merge(*(state for state, _ in parts))
+            return self._holding(merged, Lineage.of_merge(parts))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the state file. Whatever happens, the path holds the old file or the new, whole.
+
+        Rows that other writers have added to it since it was loaded or saved here are kept, and
+        this accumulator gains them too. A file that is not a state is never replaced.
+        """
+        with self._lock, np.errstate(all="ignore"):
+            self._flush()
+            state, self._lineages = saved(self._summarised, self._lineages, path)
+            self._buffer = self._buffer if state is self._summarised else None
+            self._summarised, self._has_own_id = state, False
+
+    @classmethod
+    def load(cls, path: Any) -> "Accumulator":
+        """Read a state file, or merge those of a glob, a folder or a list."""
+        if not (paths := paths_of(path)):
+            raise InputError(f"load takes the path of a state file, not {type(path).__name__}.")
+        with np.errstate(all="ignore"):
+            return cls._holding(*loaded(paths))
+
+    @property
+    def keys(self) -> frozenset[str]:
+        """The keys of the batches counted so far."""
+        return self._summarised.keys
+
+    @property
+    def models(self) -> list[str]:
+        """The models' names."""
+        return list(self._summarised.settings.models)
+
+    @property
+    def rows(self) -> int:
+        """The number of rows counted so far."""
+        with self._lock:
+            return self._summarised.rows + (self._buffer.rows if self._buffer else 0)
+
+    @property
+    def dropped(self) -> int:
+        """The number of rows left out as missing or ignored."""
+        return self._summarised.dropped
+
+    def __repr__(self) -> str:
+        counted = f"{self.rows:,} rows, {self.dropped:,} dropped"
+        return f"<Accumulator of {listing(self.models) or 'no model yet'}: {counted}>"
+
+    def __deepcopy__(self, _: Any = None) -> "Accumulator":
+        return self.merge()
+
+    __copy__ = __deepcopy__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (to_bytes(self._state),)
+
+
+def _unpickled(data: bytes) -> Accumulator:
+    return Accumulator._holding(from_bytes(data, "The pickled state"))
+
+
+def _columns_of(batch: Any, values: Mapping[str, Any], settings: Settings) -> dict[Slot, Any]:
+    """An update's columns as the user gave them, if they are in memory."""
+    columns = values_by_slot(values, settings) if values else columns_in_memory(batch, settings)
+    if settings.takes_values and (batch is not None or not values):
+        raise InputError(
+            "This Accumulator has no column names, so update takes only values, as in "
+            "update(y_true=y, y_score=p). For frames and files, give the Accumulator the names "
+            "of y_true and of y_pred, y_score or y_proba."
+        )
+    return columns
+
+
+def _under_their_names(columns: dict[Slot, Any], settings: Settings) -> dict[str, Any]:
+    return {name: columns[slot] for slot, name in settings.slots.items()}

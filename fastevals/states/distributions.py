@@ -1,0 +1,130 @@
+"""How each column's values are spread in each period, which is all that shift needs of the rows.
+
+They are kept apart from a state's summaries, since rows count here before their targets arrive.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from fastevals._types import Array
+from fastevals.columns.column import Column
+from fastevals.columns.encoding import ranked_together
+from fastevals.columns.periods import Times, outer_times
+from fastevals.columns.slots import MODEL_KEYWORDS, Slot
+from fastevals.evidence.dataset import Dataset
+from fastevals.kernels.ranking.score_tallies import least_scores, score_keys
+from fastevals.states.segments import Segments
+from fastevals.states.settings import Settings
+
+_SHIFT_STEP, _MOST_SHIFT = 2, 62
+NO_TIMES = Times(np.empty(0, "M8[us]"))
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """The keys of the `cells` are the `by` columns, the period and the value. `mass` is by cell.
+
+    Floats have lost `shift` low bits, as binned scores do.
+    """
+
+    cells: Segments
+    mass: Array
+    shift: int = 0
+
+    @property
+    def values(self) -> pa.Array:
+        return self.cells.keys[-1]
+
+    @classmethod
+    def of_column(cls, column: Column, keys: list[Column], dataset: Dataset) -> "Distribution":
+        design = dataset.grouped().design
+        cell, cell_keys = ranked_together([each.encoded for each in (*keys, column)])
+        rows, mass = (np.bincount(cell, by).astype(float) for by in (design.count, design.mass))
+        return cls(Segments(cell_keys, rows), mass * design.weight_scale)
+
+    @classmethod
+    def merge(cls, each: Sequence["Distribution"], names: list[str], most: int) -> "Distribution":
+        merged = cls._at_shift(each, names, max(part.shift for part in each))
+        if len(merged.cells) <= most or not pa.types.is_floating(merged.values.type):
+            return merged
+        values, shift = merged._floats(), merged.shift
+        while shift < _MOST_SHIFT and 1 + np.count_nonzero(np.diff(_keys(values, shift))) > most:
+            shift += _SHIFT_STEP
+        return cls._at_shift([merged], names, shift)
+
+    def _floats(self) -> Array:
+        return np.asarray(self.values.to_numpy(zero_copy_only=False), float)
+
+    @classmethod
+    def _at_shift(
+        cls, each: Sequence["Distribution"], names: list[str], shift: int
+    ) -> "Distribution":
+        def binned(part: Distribution) -> Segments:
+            if part.shift == shift:
+                return part.cells
+            values = pa.array(least_scores(_keys(part._floats(), shift), shift))
+            return Segments([*part.cells.keys[:-1], values], part.cells.rows)
+
+        cells, places = Segments.union(list(map(binned, each)), names)
+        mass = np.bincount(np.concatenate(places), np.concatenate([part.mass for part in each]))
+        return cls(cells, mass, shift)
+
+
+def _keys(values: Array, shift: int) -> Array:
+    return score_keys(np.ascontiguousarray(values), shift)
+
+
+@dataclass(frozen=True, eq=False)
+class Distributions:
+    """`task` is what the predictions alone imply. Targets are kept only if they are classes.
+
+    `times` are the outer ones of each period, or None if some rows came from a file without them.
+    """
+
+    task: str
+    by_slot: dict[Slot, Distribution]
+    times: Times | None
+
+    @classmethod
+    def of_predictions(
+        cls, dataset: Dataset, keys: list[Column], times: Times, settings: Settings
+    ) -> "Distributions":
+        dataset.require_present()
+        columns = dataset.binding.columns.items()
+        by_slot = {
+            slot: Distribution.of_column(_checked(slot, column), keys, dataset)
+            for slot, column in columns
+            if slot.keyword in MODEL_KEYWORDS
+        }
+        return cls.merge([cls(dataset.problem.task_without_targets(), by_slot, times)], settings)
+
+    @classmethod
+    def merge(cls, each: Sequence["Distributions"], settings: Settings) -> "Distributions":
+        slots = dict.fromkeys(slot for part in each for slot in part.by_slot)
+        by_slot, keys = {}, list(settings.under("by").values())
+        for slot in slots:
+            parts = [part.by_slot[slot] for part in each if slot in part.by_slot]
+            shares = sum(
+                other[:2] == slot[:2] for other in slots
+            )  # a model's classes share its room
+            names = [*keys, settings.slots.get(slot, slot.keyword)]
+            by_slot[slot] = Distribution.merge(parts, names, settings.max_scores // shares)
+        # Whole numbers alone would pass for classes.
+        is_numeric = any(part.task == "regression" for part in each)
+        known = [part.times for part in each if part.times]
+        assert settings.every
+        times = outer_times(known, settings.every) if len(known) == len(each) else None
+        return cls("regression" if is_numeric else each[0].task, by_slot, times)
+
+    @property
+    def of_all_rows(self) -> Segments:
+        """The cells of a column that every row has, with a target or without."""
+        return next(each.cells for slot, each in self.by_slot.items() if slot.keyword != "y_true")
+
+
+def _checked(slot: Slot, column: Column) -> Column:
+    """Anything but predicted classes must be numbers."""
+    return column if slot.keyword == "y_pred" else Column(column.name, column.numbers)

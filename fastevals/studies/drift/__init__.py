@@ -1,0 +1,1 @@
+"""Periods of time, set against a reference."""

@@ -1,0 +1,1 @@
+"""Named parts of the rows, each set against the rest."""

@@ -1,0 +1,1 @@
+"""Every threshold, and the choice of one."""

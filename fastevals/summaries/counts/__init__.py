@@ -1,0 +1,1 @@
+"""Confusion counts, and the class metrics that are read off them."""

@@ -1,0 +1,194 @@
+"""Counts: the summary behind every class metric."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from fastevals._errors import CHANGED, InputError
+from fastevals._estimates import Notes
+from fastevals._lazy import lazy
+from fastevals._types import Array
+from fastevals.design.design import Design
+from fastevals.design.influence import Influence
+from fastevals.design.sampler import combinations_of
+from fastevals.kernels.classes.confusion import Counted, tally, tally_plain
+from fastevals.kernels.coding.codes import compact, group_rows, joined, sum_by, take
+from fastevals.kernels.resampling.draws import Draws, weights_of
+from fastevals.kernels.resampling.sums import resampled_sums
+from fastevals.summaries.base import Items, Resampler, Summary
+from fastevals.summaries.counts.cell_influence import CellInfluence, CountsInfluence
+from fastevals.summaries.counts.cells import Cells, Parts
+from fastevals.summaries.counts.confusion import Confusion, Copies
+
+if TYPE_CHECKING:
+    from fastevals.summaries.counts.class_statistics import ClassStatistic
+
+MOST_GROUPS_TIMES_CLASSES = 2_000_000
+
+
+class JointCells(NamedTuple):
+    """The pairs of two models' cells that occur, with their sums of powers of weight."""
+
+    cell: Array
+    baseline_cell: Array
+    powers: Array
+
+
+class Counts(Summary["ClassStatistic"]):
+    @lazy
+    def counted(self) -> Counted:
+        """The occupied cells of each group or, unless rows are the units, of each unit."""
+        design, size, units = self.design, len(self.classes), self.design.units
+        if not design.dependence.rows_are_units:
+            keys, cell_of_item = self._cells_of_items(units.of_row, len(units))
+            return Counted(keys, design.weight_powers(cell_of_item, len(keys)))
+        if design.mass is None and (crossed := self.inputs.crossed):
+            return tally(crossed.true, crossed.predicted, size, None, 1, None, crossed.rows, 1)
+        if design.mass is None:
+            return tally_plain(*self._sides, size, design.offsets)
+        keys, cell_of_item = self._cells_of_items(design.group_of_row, design.groups)
+        return Counted(keys, design.weight_powers(cell_of_item, len(keys)))
+
+    @property
+    def _sides(self) -> tuple[Array, Array]:
+        return self.inputs.truth, self.inputs.prediction
+
+    def _cells_of_items(self, segment: Array | None, segments: int) -> tuple[Array, Array]:
+        if segments * len(self.classes) ** 2 >= 2**63:
+            raise InputError(
+                "There are too many clusters for this many classes. Use fewer of either."
+            )
+        sides = ((codes, len(self.classes)) for codes in self._sides)
+        return compact(*joined((segment, segments), *sides))
+
+    @lazy
+    def cell_of_item(self) -> Array:
+        keys, cell_of_item = self._cells_of_items(self.design.group_of_row, self.design.groups)
+        if not np.array_equal(keys, self.counted.keys):
+            raise InputError(CHANGED)
+        return cell_of_item
+
+    @lazy
+    def confusion(self) -> Confusion:
+        design, classes = self.design, self.classes
+        if design.groups * len(classes) > MOST_GROUPS_TIMES_CLASSES:
+            raise InputError(
+                f"{design.groups:,} groups of {len(classes):,} classes are past the limit of "
+                f"{MOST_GROUPS_TIMES_CLASSES:,} for groups times classes. "
+                "Use fewer groups at a time."
+            )
+        (keys, powers), rows = self.counted, design.rows_per_group[:, None]
+        if design.dependence.rows_are_units:
+            mass, squares, cubes = np.broadcast_to(powers, (len(keys), 3)).T[:, :, None]
+            cells = Cells(keys, classes, design.groups)
+            copies = Copies(squares, cubes, rows)
+            return Confusion(cells, mass, rows, copies, None if design.weight is None else copies)
+        units, matrix_size = design.units, len(classes) ** 2
+        unit, within_matrix = np.divmod(keys, matrix_size)
+        group_keys = units.group[unit] * matrix_size + within_matrix
+        keys, cell = compact(group_keys, design.groups * matrix_size)
+        cells = Cells(keys, classes, design.groups, Parts(unit, cell, powers[:, 0], units.offsets))
+        once = np.ones((len(units), 1))
+        mass = np.bincount(cell, powers[:, 0])[:, None]
+        row_copies = None
+        if design.weight is not None:
+            squares, cubes = sum_by(cell, powers[:, 1:], len(keys)).T[:, :, None]
+            row_copies = Copies(squares, cubes, rows)
+        return Confusion(
+            cells, mass, rows, Copies(once, once, units.per_group[:, None]), row_copies
+        )
+
+    def value(self, statistic: "ClassStatistic") -> Array:
+        return statistic.value(self.confusion)
+
+    def influence(self, statistic: "ClassStatistic") -> Influence:
+        return CountsInfluence(statistic, self)
+
+    def notes(self, statistic: "ClassStatistic") -> Notes:
+        return statistic.notes(self.confusion)
+
+    @lazy
+    def _joint_cells(self) -> "WeakKeyDictionary[Counts, JointCells]":
+        return WeakKeyDictionary()
+
+    def crossed_with(self, baseline: "Counts") -> JointCells:
+        if baseline not in self._joint_cells:
+            size = len(baseline.counted.keys)
+            both = (self.cell_of_item, len(self.counted.keys)), (baseline.cell_of_item, size)
+            keys, joint_cell = compact(*joined(*both))
+            powers = self.design.weight_powers(joint_cell, len(keys))
+            self._joint_cells[baseline] = JointCells(keys // size, keys % size, powers)
+        return self._joint_cells[baseline]
+
+    def has_influence_in_replicates(self, statistic: "ClassStatistic") -> bool:
+        return True
+
+    def resampler(
+        self, statistics: Sequence["ClassStatistic"], with_influence: bool
+    ) -> Resampler["_ResampledCounts"]:
+        cells, design = self.confusion.cells, self.design
+        if cells.clusters:
+            order, offsets = group_rows(cells.clusters.cell, len(cells.keys))
+            units = cells.clusters.unit[order].astype(np.uint32)
+            summands = cells.clusters.mass[order][None]
+        else:
+            units, offsets = group_rows(self.cell_of_item, len(cells.keys))
+            powers = [1, 2, 3, 0] if with_influence and design.weight is not None else [1]
+            summands = np.stack([take(design.mean_weight(power), units) for power in powers])
+
+        def resample(draws: Draws) -> _ResampledCounts:
+            mass, *further = resampled_sums(summands, units, offsets, draws)
+            rows, copies = self.confusion.rows, None
+            if with_influence and cells.clusters:
+                every_unit = np.arange(len(design.units), dtype=np.uint32)
+                drawn = weights_of(draws, every_unit).astype(float)
+                rows = rows * cells.by_group(mass) / self.confusion.total  # exact without weights
+                copies = Copies(drawn, drawn, np.add.reduceat(drawn, design.units.offsets[:-1]))
+            elif with_influence:
+                squares, cubes, drawn = further or [mass] * 3
+                rows = cells.by_group(drawn)
+                copies = Copies(squares, cubes, rows)
+            row_copies = copies if further else None
+            return _ResampledCounts(Confusion(cells, mass, rows, copies, row_copies), design)
+
+        entries = 16 * design.groups * len(cells.classes) + 8 * len(cells.keys)
+        if with_influence:
+            entries = 4 * entries + 24 * len(cells.parts.unit)
+        return Resampler(resample, len(units), 8 * entries)
+
+
+@dataclass(frozen=True)
+class _ResampledCounts:
+    confusion: Confusion
+    design: Design
+
+    def value(self, statistic: "ClassStatistic") -> Array:
+        return statistic.value(self.confusion)
+
+    def influence(self, statistic: "ClassStatistic") -> Influence:
+        return CellInfluence(statistic, self.confusion, self.design)
+
+
+def collapsed(models: list[Counts], strata: Array | None) -> tuple[list[Counts], Array | None]:
+    """The same counts from one counted item per pattern of classes, so that resampling ignores n.
+
+    Patterns span all the models, which keeps their replicates paired. Only for plain designs.
+    """
+    first, design = models[0], models[0].design
+    cells = first.confusion.cells
+    if len(models) == 1 and strata is None:
+        counted = Design(cells.offsets, count=np.ascontiguousarray(first.confusion.mass[:, 0]))
+        return [Counts(Items(first.inputs.holding(cells.true, cells.predicted), counted))], None
+
+    pattern = first.cell_of_item
+    for codes in [model.cell_of_item for model in models[1:]] + [strata]:
+        pattern = pattern if codes is None else combinations_of(pattern, codes)
+    example = np.empty(pattern.max() + 1, np.uint32)
+    example[pattern] = design.units.of_row
+    offsets = cells.group[first.cell_of_item[example]].searchsorted(np.arange(design.groups + 1))
+    counted = Design(offsets, count=np.bincount(pattern, design.count).astype(float))
+    patterns = [Counts(Items(model.inputs.take(example), counted)) for model in models]
+    return patterns, None if strata is None else strata[example]

@@ -1,0 +1,111 @@
+"""Counts of rows that are gone. Their items are the cells."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from fastevals._lazy import lazy
+from fastevals._types import Array
+from fastevals.binding.classes import HIT_OR_MISS, Classes
+from fastevals.binding.inputs import NO_CLASSES, Inputs
+from fastevals.design.design import Design
+from fastevals.kernels.classes.confusion import Counted
+from fastevals.kernels.coding.codes import compact, sum_by
+from fastevals.kernels.ranking.tallies import Tally
+from fastevals.runtime.blocks import segment_of_each
+from fastevals.summaries.base import Items
+from fastevals.summaries.counts.summary import Counts
+from fastevals.summaries.merging import (
+    NO_SEGMENTS,
+    Destination,
+    Mergeable,
+    Part,
+    Retention,
+    Stored,
+    design_of_cells,
+    require,
+    restored_tally,
+)
+
+if TYPE_CHECKING:
+    from fastevals.summaries.counts.class_statistics import ClassStatistic
+
+# A stored key is true × 2³¹ + predicted, as places among the sorted labels.
+_STORED_BASE = 1 << 31
+
+
+class TalliedCounts(Counts, Mergeable["ClassStatistic"]):
+    """Cells in order of (segment, true, predicted). `sums` is cells by powers of weight."""
+
+    kind = "classes"
+
+    def __init__(self, segments: Design, classes: Classes, keys: Array, sums: Array) -> None:
+        self._segments, self.classes, self._sums = segments, classes, sums
+        self.counted = Counted(keys, sums[:, 1:] if sums.shape[1] > 1 else sums)
+        self._segment, within_matrix = np.divmod(keys, max(len(classes) ** 2, 1))
+        self.inputs = Inputs.of(*np.divmod(within_matrix, max(len(classes), 1)), classes=classes)
+
+    @lazy
+    def design(self) -> Design:  # type: ignore[override]
+        return design_of_cells(self._segments, self._segment, self._sums)
+
+    @classmethod
+    def empty(cls, statistics: Sequence["ClassStatistic"], retention: Retention) -> Self:
+        return cls(NO_SEGMENTS, NO_CLASSES, np.empty(0, np.int64), np.empty((0, retention.powers)))
+
+    def of_batch(self, items: Items, statistics: Sequence["ClassStatistic"], seed: int) -> Self:
+        counts, design = Counts(items), items.design
+        keys, sums = counts.counted
+        if design.weight is not None:
+            sums = np.column_stack([design.weight_sums(counts.cell_of_item, len(keys), 0), sums])
+        return type(self)(design.of_groups(), counts.classes, keys, sums)
+
+    @classmethod
+    def merge(cls, parts: Sequence[Part[Self]], destination: Destination) -> Self:
+        classes = destination.classes or _union([part.summary.classes for part in parts])
+        size, keys = len(classes), []
+        for part in parts:
+            true, predicted = part.summary._sides_among(classes)
+            keys.append((part.places[part.summary._segment] * size + true) * size + predicted)
+        distinct, cell = compact(np.concatenate(keys), destination.design.size * size**2)
+        sums = np.concatenate([part.rescaled(part.summary._sums) for part in parts])
+        return cls(destination.design, classes, distinct, sum_by(cell, sums, len(distinct)))
+
+    def _sides_among(self, classes: Classes) -> tuple[Array, Array]:
+        if classes.by_place:
+            return self._sides
+        # A batch of ones lists a class 0 that no cell uses, and that the whole may lack.
+        codes = np.array([classes.index.get(label, 0) for label in self.classes.labels], np.int64)
+        return codes[self.inputs.truth], codes[self.inputs.prediction]
+
+    def stored(self) -> Stored:
+        classes = _union([self.classes])
+        true, predicted = self._sides_among(classes)
+        keys = true * _STORED_BASE + predicted
+        order = np.lexsort((-keys, self._segment))
+        offsets = self._segment.searchsorted(np.arange(self._segments.size + 1))
+        labels = None if classes.by_place else list(classes.labels)
+        return Stored({"labels": labels}, Tally(offsets, keys[order], self._sums[order])._asdict())
+
+    @classmethod
+    def restored(cls, stored: Stored, segments: Design, retention: Retention) -> Self:
+        labels = stored.facts["labels"]
+        require(labels is None or labels == sorted(set(labels)), "its classes")
+        classes = HIT_OR_MISS if labels is None else Classes(tuple(labels), None)
+        tally, size = (
+            restored_tally(stored.arrays, segments.size, 1, retention.powers),
+            len(classes),
+        )
+        true, predicted = codes = np.divmod(tally.keys, _STORED_BASE)
+        require(0 <= np.min(codes) <= np.max(codes) < size, "its cells and its classes")
+        keys = (segment_of_each(tally.offsets) * size + true) * size + predicted
+        order = np.argsort(keys)
+        return cls(segments, classes, keys[order], tally.sums[order, 0])
+
+
+def _union(each: Sequence[Classes]) -> Classes:
+    """Negative and positive stay so, whatever they turn out to be called."""
+    if any(classes.by_place for classes in each):
+        return HIT_OR_MISS
+    return Classes(tuple(sorted({label for classes in each for label in classes.labels})), None)

@@ -1,0 +1,1 @@
+"""Sums of products of per-row terms, and the metrics that are formulas of means."""

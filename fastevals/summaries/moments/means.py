@@ -1,0 +1,52 @@
+"""Statistics that are formulas of means."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from fastevals._types import Array
+from fastevals.binding.inputs import NUMBERS, Reads
+from fastevals.kernels.means.terms import Term
+from fastevals.summaries.base import Items, Reduce, Statistic
+from fastevals.summaries.moments.row_moments import RowMoments
+from fastevals.summaries.moments.sums import Feature
+
+if TYPE_CHECKING:
+    from fastevals.summaries.moments.merged import MergedMoments
+
+
+@dataclass(frozen=True, eq=False)
+class OfMeans(Statistic):
+    """`formula` of the means of `features`, times the total weight if `summed`.
+
+    `is_share` marks a mean of numbers in [0, 1], and `is_proportion` one of only 0 and 1.
+    """
+
+    features: tuple[Feature, ...]
+    formula: Callable[..., Array] = np.positive
+    summed: bool = False
+    is_share: bool = field(default=False, kw_only=True)
+    is_proportion: bool = field(default=False, kw_only=True)
+    reads: Reads = field(default=NUMBERS, kw_only=True)
+
+    def summarise(self, items: Items, statistics: Sequence[Self]) -> RowMoments:
+        return RowMoments(items, statistics)
+
+    @property
+    def mergeable(self) -> "type[MergedMoments]":
+        from fastevals.summaries.moments.merged import MergedMoments
+
+        return MergedMoments
+
+
+def mean_of_items(reads: Reads, reduce: Reduce | None = None, is_share: bool = False) -> OfMeans:
+    """Of items that are made by `to_average`."""
+    return OfMeans((Feature(Term.ERROR),), is_share=is_share, reads=reads, reduce=reduce)
+
+
+def ratio_of_items(reads: Reads, reduce: Reduce | None = None) -> OfMeans:
+    """The sum of the items' first column over that of their second."""
+    features = Feature(Term.PLAIN_TRUTH), Feature(Term.PLAIN_PREDICTION)
+    return OfMeans(features, np.divide, reads=reads, reduce=reduce)

@@ -1,0 +1,181 @@
+"""Formulas of means, and their influence from sums of products alone."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import combinations_with_replacement
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fastevals._lazy import lazy
+from fastevals._types import Array
+from fastevals.design.design import Design
+from fastevals.design.influence import Influence, Squares
+from fastevals.design.leverage import Leverage, WeightSums
+from fastevals.kernels.means.moments import Product
+from fastevals.kernels.means.terms import Term
+from fastevals.summaries.derivatives import slopes_of
+
+if TYPE_CHECKING:
+    from fastevals.summaries.moments.means import OfMeans
+
+UNITS: Product = ()
+WEIGHT: Product = (0,)
+# These are centred before they are multiplied, and need no pivot after.
+_ON_TRUTH = (Term.TRUTH, Term.SQUARED_TRUTH, Term.PRODUCT)
+_ON_PREDICTION = (Term.PREDICTION, Term.SQUARED_PREDICTION)
+ON_ERROR = (Term.RESIDUAL, Term.SQUARED_RESIDUAL)
+CENTRED = _ON_TRUTH + _ON_PREDICTION + ON_ERROR
+
+Gradient = dict[int, Array]
+"""The change in a value per unit of each entry of x."""
+
+
+class Feature(NamedTuple):
+    term: Term
+    parameter: float = 0.0
+
+
+def features_of(statistics: Sequence["OfMeans"]) -> list[Feature]:
+    return sorted({feature for statistic in statistics for feature in statistic.features})
+
+
+def _entries(statistic: "OfMeans", features: Sequence[Feature]) -> list[int]:
+    return [1 + features.index(feature) for feature in statistic.features]
+
+
+def products_for(
+    statistics: Sequence["OfMeans"], features: Sequence[Feature], with_influence: bool
+) -> list[Product]:
+    """The sums that these formulas need. Entry 0 of x is the weight, and () counts units."""
+    needed: set[Product] = set()
+    for statistic in statistics:
+        entries = sorted([0, *_entries(statistic, features)])
+        for degree in range(3) if with_influence else [1]:
+            needed.update(combinations_with_replacement(entries, degree))
+        for entry in entries[1:] if with_influence else []:
+            needed.update(combinations_with_replacement([0, entry], 3))
+    return sorted(needed)
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """Sums over units of products of x = w (1, z1, z2, ...), as groups by 1 by replicates.
+
+    Each z is a feature less its pivot. `total` is the weight that a sum of losses is scaled to.
+    """
+
+    features: Sequence[Feature]
+    pivots: Array
+    products: Mapping[Product, Array]
+    total: Array
+    design: Design
+
+    def _formula(self, statistic: "OfMeans") -> Callable[..., Array]:
+        if statistic.summed:
+            return lambda *means: statistic.formula(*means) * self.total
+        return statistic.formula
+
+    def _means(self, statistic: "OfMeans") -> list[Array]:
+        return [
+            self.products[entry,] / self.products[WEIGHT] + self.pivots[entry - 1]
+            for entry in _entries(statistic, self.features)
+        ]
+
+    def value(self, statistic: "OfMeans") -> Array:
+        return self._formula(statistic)(*self._means(statistic))
+
+    def influence(self, statistic: "OfMeans") -> Influence:
+        return MeansInfluence(self, statistic)
+
+    def gradient(self, statistic: "OfMeans") -> Gradient:
+        weight = self.products[WEIGHT]
+        formula = self._formula(statistic)
+        is_plain_mean = formula is np.positive
+        slopes = (
+            [1 / weight] if is_plain_mean else slopes_of(formula, self._means(statistic)) / weight
+        )
+        by_term = dict(zip(_entries(statistic, self.features), slopes, strict=True))
+        by_weight = -sum(slope * self.products[j,] for j, slope in by_term.items()) / weight
+        return {0: by_weight, **by_term}
+
+    def skew(self, j: int) -> Array:
+        """That of the influence values of entry j's mean."""
+        sums = self.products
+        mean = sums[j,] / sums[WEIGHT]
+        second = sums[j, j] - mean * (2 * sums[0, j] - mean * sums[0, 0])
+        third = sums[j, j, j] - mean * (
+            3 * sums[0, j, j] - mean * (3 * sums[0, 0, j] - mean * sums[0, 0, 0])
+        )
+        return np.asarray(third / second**1.5)
+
+
+class MeansInfluence(Influence):
+    """A unit's influence is its x times the gradient, which `times_units` works out if it can."""
+
+    def __init__(
+        self,
+        sums: Sums,
+        statistic: "OfMeans",
+        times_units: Callable[[Gradient], Array | None] = lambda gradient: None,
+        bias: Callable[[], Array | None] = lambda: None,
+    ) -> None:
+        super().__init__(sums.design)
+        self._sums, self._statistic, self._times_units = sums, statistic, times_units
+        self._bias = bias
+
+    @lazy
+    def _gradient(self) -> Gradient:
+        return self._sums.gradient(self._statistic)
+
+    @lazy
+    def _skews(self) -> dict[int, Array]:
+        """By entry of x. That of a centred term would depend on where it was centred."""
+        features = self._sums.features
+        entries = (j for j in self._gradient if j and features[j - 1].term not in CENTRED)
+        return {entry: self._sums.skew(entry) for entry in entries}
+
+    def _correction(self) -> Array:
+        if self._statistic.is_proportion:
+            return np.ones(1)
+        return self.design.dependence.row_correction(self._sums.products[UNITS])
+
+    def trials(self) -> Sequence[Array]:
+        sums = self._sums.products
+        return [sums[WEIGHT] ** 2 / sums[0, 0]] if self._statistic.is_share else []
+
+    def corrected_gradient(self) -> Gradient:
+        scale = np.sqrt(self._correction())
+        return {entry: slope * scale for entry, slope in self._gradient.items()}
+
+    def values(self, label: int) -> Array | None:
+        return self._times_units(self.corrected_gradient())
+
+    def squares(self) -> Squares:
+        slopes, sums = self._gradient, self._sums.products
+        quadratic_form = sum(
+            (1 if i == j else 2) * slopes[i] * sums[i, j] * slopes[j]
+            for i, j in combinations_with_replacement(sorted(slopes), 2)
+        )
+        skew = next(iter(self._skews.values()), None) if len(slopes) == 2 else None
+        return Squares(np.maximum(quadratic_form, 0) * self._correction(), skew, sums[UNITS])
+
+    def leverage(self) -> Leverage:
+        products = self._sums.products
+        return Leverage.of(WeightSums(*(products[(0,) * power] for power in (1, 2, 3, 0))))
+
+    def possible_bias(self) -> Array | None:
+        return self._bias()
+
+    def tail_skew(self) -> Array | None:
+        if self._statistic.is_proportion:  # whose interval allows for its skew
+            return None
+        if len(self._gradient) > 2 and not self.design.dependence.rows_are_units:
+            return None if self.values(0) is None else super().squares().skew
+        signed = [skew * np.sign(self._gradient[entry]) for entry, skew in self._skews.items()]
+        return reduce(_larger_in_size, signed) if signed else np.zeros(1)
+
+
+def _larger_in_size(first: Array, second: Array) -> Array:
+    return np.where(np.isnan(first) | (np.abs(second) > np.abs(first)), second, first)

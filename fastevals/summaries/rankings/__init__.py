@@ -1,0 +1,1 @@
+"""Scores in order, and the metrics that are read off their curve."""

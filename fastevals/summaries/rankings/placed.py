@@ -1,0 +1,151 @@
+"""A ranking of independent rows that sorts only one class, unless each row's effect is needed."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastevals._estimates import Notes
+from fastevals._lazy import lazy
+from fastevals._types import Array
+from fastevals.binding.inputs import Inputs
+from fastevals.design.design import Design
+from fastevals.design.influence import Influence, Squares
+from fastevals.design.leverage import Leverage
+from fastevals.kernels.ranking.counted_runs import counted_runs
+from fastevals.kernels.ranking.curve import Curve, area
+from fastevals.kernels.ranking.ordering import Ordering
+from fastevals.kernels.ranking.placements import auc_slope_powers_of_curve
+from fastevals.kernels.ranking.runs import runs_of
+from fastevals.kernels.ranking.slopes import slope_powers_of_runs
+from fastevals.runtime.memory import empty
+from fastevals.summaries.base import Items, Summary
+from fastevals.summaries.rankings.summary import RankInfluence, Ranking
+
+if TYPE_CHECKING:
+    from fastevals.summaries.rankings.rank_statistics import RankStatistic
+
+_NEGATIVES, _POSITIVES = range(2)
+
+
+def ranking_of(items: Items) -> Ranking:
+    """Integer scores are sorted whole, since they may not fit a float."""
+    inputs, design = items
+    are_rows = design.dependence.rows_are_units and design.unevenness is None
+    if are_rows and inputs.prediction.dtype.kind == "f":
+        return PlacedRanking(items)
+    return Ranking(items)
+
+
+class PlacedRanking(Ranking):
+    """Values and variances come from the runs of like rows. The rows are sorted only on demand."""
+
+    def __init__(self, items: Items) -> None:
+        Summary.__init__(self, items)
+        self._runs: dict[int, RunRanking] = {}
+
+    def runs(self, statistics: Sequence["RankStatistic"]) -> "RunRanking":
+        """Precision changes with each positive, so no run may hold positives that do not tie."""
+        by_precision = any(statistic.needs_precision for statistic in statistics)
+        side = _POSITIVES if by_precision else self._smaller_class
+        if side not in self._runs:
+            self._runs[side] = self._runs_among(side)
+        return self._runs[side]
+
+    @lazy
+    def _smaller_class(self) -> int:
+        positives = np.count_nonzero(self.inputs.truth)
+        return _POSITIVES if 2 * positives <= self.design.size else _NEGATIVES
+
+    def _runs_among(self, side: int) -> "RunRanking":
+        (is_positive, scores), design = self.inputs.columns, self.design
+        runs = runs_of(scores, is_positive, design.offsets, side, design.weight, design.count)
+        return RunRanking(Items(self.inputs, design), runs)
+
+    def group_values(self, statistic: "RankStatistic") -> Array:
+        """From the runs even once the rows are sorted, so that no earlier call changes a bit."""
+        return self.runs([statistic]).group_values(statistic)
+
+    def notes(self, statistic: "RankStatistic") -> Notes:
+        return statistic.notes(self.runs([statistic]))
+
+    def for_pairing(self) -> Ranking:
+        """A difference needs each row's effect, and the sorted rows then serve the value too."""
+        return self._of_sorted_rows
+
+    @lazy
+    def _of_sorted_rows(self) -> Ranking:
+        return Ranking(Items(self.inputs, self.design), self.ordering)
+
+    def influence(self, statistic: "RankStatistic") -> Influence | None:
+        return _PlacedInfluence(statistic, self)
+
+
+class RunRanking(Ranking):
+    """The rows' curve, traced over their runs. It knows no single row, and no threshold."""
+
+    def __init__(self, rows: Items, runs: tuple[Curve, Array]) -> None:
+        Summary.__init__(self, rows)
+        self.curve, self._weight_sums = runs
+
+    @lazy
+    def class_weights(self) -> Array:
+        return np.array([self.curve.negatives, self.curve.positives])
+
+    @lazy
+    def class_weight_sums(self) -> Array:
+        rows, squares, cubes = np.add.reduceat(self._weight_sums, self.curve.offsets[:-1], axis=2)
+        return np.stack([self.class_weights, squares, cubes, rows], axis=1)
+
+    @lazy
+    def ordered_pairs(self) -> Array:
+        return area(self.curve, 1.0)
+
+    def auc_slope_powers(self) -> tuple[Array, Array]:
+        return auc_slope_powers_of_curve(self.curve, self.ordered_pairs)
+
+    def slope_powers(self, statistic: "RankStatistic") -> tuple[Array, Array]:
+        if (powers := super().slope_powers(statistic)) is not None:
+            return powers
+        squares, cubes = [self._counts] * 2 if self.design.plain else self._weight_sums[1:]
+        return slope_powers_of_runs(self.curve, statistic.slopes(self), squares, cubes)
+
+    @lazy
+    def _counts(self) -> Array:
+        """The plain rows in the step up to each point, as classes by points."""
+        counts = empty((2, len(self.curve.tp)))
+        for of_class, running in zip(counts, (self.curve.fp, self.curve.tp), strict=True):
+            np.subtract(running[1:], running[:-1], out=of_class[1:])
+        counts[:, self.curve.offsets[:-1]] = 0
+        return counts
+
+    def as_counted(self, most_count: float = math.inf) -> Ranking:
+        """Each class of each run as counted items, which are cut to hold at most so many rows."""
+        counts, is_positive, ends_tie, offsets = counted_runs(self.curve, most_count)
+        # A run has no one score, so its place on the curve stands in.
+        inputs = Inputs(lambda: (is_positive, ends_tie - ends_tie.cumsum(dtype=np.int64)))
+        ordering = Ordering(np.arange(len(counts), dtype=np.uint32), is_positive, ends_tie, offsets)
+        return Ranking(Items(inputs, Design(offsets, count=counts)), ordering)
+
+
+class _PlacedInfluence(RankInfluence):
+    """Only `values` needs the rows in order."""
+
+    _ranking: PlacedRanking
+
+    @lazy
+    def _of_sums(self) -> Influence:
+        return RankInfluence(self._statistic, self._ranking.runs([self._statistic]))
+
+    def squares(self) -> Squares:
+        return self._of_sums.squares()
+
+    def trials(self) -> Sequence[Array]:
+        return self._of_sums.trials()
+
+    def possible_bias(self) -> Array | None:
+        return self._of_sums.possible_bias()
+
+    def leverage(self) -> Leverage:
+        return self._of_sums.leverage()

@@ -1,0 +1,194 @@
+"""Quantiles of errors or outcomes, read off a Ranking in which every item is a positive."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from fastevals._lazy import lazy
+from fastevals._types import Array
+from fastevals.binding.inputs import NUMBERS, Inputs, Reads
+from fastevals.design.design import Design
+from fastevals.design.influence import Squares, by_group
+from fastevals.kernels.means.selection import Window, absolute_errors, window_over
+from fastevals.kernels.resampling.curve import Reading
+from fastevals.runtime.blocks import segment_of_each
+from fastevals.summaries.base import Items, Reduce, Summary
+from fastevals.summaries.rankings.rank_statistics import RankStatistic, at_each_point
+from fastevals.summaries.rankings.summary import RankInfluence, Ranking, Sweeps
+
+# More than the rounding of a share, and than what each weight adds to that of a running sum.
+_ROUNDING, _ROUNDING_PER_WEIGHT = 1e-11, 2.0**-54
+# How far from its share a quantile's interval is likely to read, in standard errors.
+_USUAL_REACH = 4
+
+
+class _AbsoluteErrors(Reduce):
+    key = "absolute errors"
+
+    def __call__(self, rows: Items) -> Items:
+        errors, finite = absolute_errors(rows.inputs.truth, rows.inputs.prediction)
+        if not finite:
+            rows.inputs.verify()
+        return Items(Inputs.of(np.ones(len(errors), np.uint8), errors), rows.design)
+
+
+class AsPositives(Reduce):
+    key = "outcomes"
+
+    def __call__(self, rows: Items) -> Items:
+        outcomes = rows.inputs.prediction
+        return Items(Inputs.of(np.ones(len(outcomes), np.uint8), outcomes), rows.design)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Quantile(RankStatistic):
+    """The item with `share` of the weight below it. Exactly between two items, their mean."""
+
+    share: float
+    reads: Reads = NUMBERS
+    reduce: Reduce | None = field(default=_AbsoluteErrors())
+
+    smooth = False
+
+    def summarise(self, items: Items, statistics: Sequence[Self]) -> Ranking:
+        design = items.design
+        ranks_are_shares = design.plain and design.count is None and design.groups == 1
+        return SelectedRanking(items) if ranks_are_shares else Ranking(items)
+
+    @property
+    def mergeable(self) -> None:
+        return None
+
+    def _shares_above(self, design: Design) -> tuple[float, float]:
+        rounding = _ROUNDING + (0 if design.weight is None else _ROUNDING_PER_WEIGHT * design.size)
+        return 1 - self.share - rounding, 1 - self.share + rounding
+
+    def _between(self, ranking: Ranking, steps_before: list[Array]) -> Array:
+        first = ranking.curve.offsets[:-1] - np.arange(ranking.design.groups)
+        high, low = (ranking.thresholds[first[:, None] + n.astype(int)] for n in steps_before)
+        return np.asarray(high / 2 + low / 2)
+
+    def value(self, ranking: Ranking) -> Array:
+        shares = self._shares_above(ranking.design)
+        if isinstance(ranking, SelectedRanking):
+            rows_above = np.ceil(ranking.design.size * np.array(shares))
+            high, low = ranking.largest(rows_above, self.share)
+            return np.array([high / 2 + low / 2])
+        curve, starts = ranking.curve, ranking.curve.offsets[:-1]
+        short = [curve.tp < at_each_point(curve.positives * s, curve) for s in shares]
+        steps = [np.add.reduceat(points, starts, dtype=int)[:, None] - 1 for points in short]
+        return self._between(ranking, steps)[:, 0]
+
+    def of_sweeps(self, sweeps: Sweeps) -> Array:
+        shares = self._shares_above(sweeps.ranking.design)
+        steps = [sweeps.read(Reading.POINTS_BEFORE, share) for share in shares]
+        return np.where(sweeps.totals.positives > 0, self._between(sweeps.ranking, steps), np.nan)
+
+    def slopes(self, ranking: Ranking) -> Array:
+        """Those of the share of the weight above the value, where a tie with it counts half.
+
+        Ties shrink that share's variance but not the quantile's, so the slopes are scaled to the
+        variance that a row has without ties.
+        """
+        curve, starts = ranking.curve, ranking.curve.offsets[:-1]
+        errors = np.insert(ranking.thresholds, starts - np.arange(len(starts)), 0)  # the origins
+        weights = np.diff(curve.tp, prepend=0)
+        weights[starts] = 0
+
+        def mean(values: Array) -> Array:
+            return np.asarray(np.add.reduceat(weights * values, starts) / curve.positives)
+
+        sides = np.sign(errors - at_each_point(ranking.group_values(self), curve))
+        sides -= at_each_point(mean(sides), curve)
+        variance = mean(sides**2)
+        scale = np.where(variance > 0, np.sqrt(self.share * (1 - self.share) / variance), 0)
+        slopes = np.zeros((2, len(sides)))
+        np.multiply(sides, at_each_point(scale / curve.positives, curve), out=slopes[1])
+        return slopes
+
+    def influence(self, ranking: Ranking) -> "QuantileInfluence":
+        if isinstance(ranking, SelectedRanking):
+            return _SelectedInfluence(self, ranking)
+        return QuantileInfluence(self, ranking)
+
+
+class QuantileInfluence(RankInfluence):
+    """The influence on a quantile's `share`, which `quantiles` maps to its value."""
+
+    is_of_quantile = True
+
+    def __init__(self, statistic: Quantile, ranking: Ranking) -> None:
+        super().__init__(statistic, ranking)
+        self.share = statistic.share
+
+    def trials(self) -> list[Array]:
+        _, positives = self._ranking.class_sizes()
+        return [positives]
+
+    @lazy
+    def _places(self) -> Array:
+        """Each point's share of the weight above it, plus twice its group, so that all ascend."""
+        curve = self._ranking.curve
+        shares_above = np.nan_to_num(curve.tp / at_each_point(curve.positives, curve))
+        return np.asarray(2 * segment_of_each(curve.offsets).astype(float) + shares_above)
+
+    def quantiles(self, shares: Array) -> Array:
+        """`shares` ends in groups by labels by replicates. Past 0 or 1 they give the extremes."""
+        offsets = by_group(self._ranking.curve.offsets)
+        group = by_group(np.arange(self.design.groups))
+        points = self._places.searchsorted(2 * group + 1 - shares.clip(0, 1))
+        points = points.clip(offsets[:-1] + 1, offsets[1:] - 1)
+        return np.asarray(self._ranking.thresholds[points - group - 1])  # origins have none
+
+
+class SelectedRanking(Ranking):
+    """One group of plain rows, of which a quantile sorts only those near it.
+
+    All are sorted on demand, for replicates or for each row's influence.
+    """
+
+    def __init__(self, items: Items) -> None:
+        Summary.__init__(self, items)
+        self._windows: dict[float, Window] = {}
+
+    def window(self, share: float) -> Window:
+        if share not in self._windows:
+            rows = self.design.size
+            reach = _USUAL_REACH * math.sqrt(rows * share * (1 - share)) + 2
+            first, last = max(share * rows - reach, 0), min(share * rows + reach, rows - 1)
+            self._windows[share] = window_over(self.inputs.prediction, int(first), int(last))
+        return self._windows[share]
+
+    def largest(self, places: Array, share: float) -> Array:
+        """The values at these places from the top, which is 1. They lie near `share`'s quantile."""
+        rows, window = self.design.size, self.window(share)
+        ranks = rows - places.clip(1, rows).astype(np.int64)
+        if not window.holds(first := ranks.min(), last := ranks.max()):
+            window = window_over(self.inputs.prediction, first, last)
+        return window.at(ranks)
+
+
+class _SelectedInfluence(QuantileInfluence):
+    _ranking: SelectedRanking
+
+    def trials(self) -> list[Array]:
+        return [by_group(self.design.rows_per_group)]
+
+    def squares(self) -> Squares:
+        """Rows lie below the value, at it or above it, and those on a side have one slope."""
+        (value,), rows = self._ranking.group_values(self._statistic), self.design.rows_per_group
+        below, up_to = self._ranking.window(self.share).below_and_up_to(value)
+        sides, rows_on_side = np.array([-1, 0, 1]), np.diff([0, below, up_to, self.design.size])
+        sides = sides - (sides * rows_on_side).sum() / rows
+        squares, cubes = ((rows_on_side * sides**power).sum(keepdims=True) for power in (2, 3))
+        correction = self.design.dependence.row_correction(rows)
+        total = (squares > 0) * self.share * (1 - self.share) / rows * correction
+        return Squares(*map(by_group, (total, cubes / squares**1.5, rows)))
+
+    def quantiles(self, shares: Array) -> Array:
+        rows, shares_above = self.design.size, 1 - np.nan_to_num(shares).clip(0, 1)
+        nearest = np.rint(rows * shares_above)  # and not the ceiling, which rounding could move
+        return self._ranking.largest(nearest + (nearest / rows < shares_above), self.share)

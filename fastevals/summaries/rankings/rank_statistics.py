@@ -1,0 +1,258 @@
+"""What can be read off a Ranking: a value, its slopes and its replicates."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from fastevals._estimates import Notes, Remark
+from fastevals._types import Array
+from fastevals.binding.inputs import SCORES, Reads
+from fastevals.design.dependence import bessel
+from fastevals.kernels.ranking.curve import Curve, area, peaks_of, precision_area
+from fastevals.kernels.ranking.slopes import area_slopes, precision_slope_powers, precision_slopes
+from fastevals.kernels.resampling.curve import Reading, Swept
+from fastevals.summaries.base import Items, Statistic
+from fastevals.summaries.rankings.orders_in_bins import Range, extreme_curves, least_precision_area
+from fastevals.summaries.rankings.placed import ranking_of
+from fastevals.summaries.rankings.summary import RankInfluence, Ranking, Sweeps
+
+if TYPE_CHECKING:
+    from fastevals.summaries.rankings.tallied import TalliedRanking
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RankStatistic(Statistic):
+    """Values are by group, and replicates groups by lanes."""
+
+    reads: Reads = SCORES
+
+    needs_precision: ClassVar[bool] = False
+    has_resampled_influence: ClassVar[bool] = False
+
+    def summarise(self, items: Items, statistics: Sequence[Self]) -> Ranking:
+        return ranking_of(items)
+
+    @property
+    def mergeable(self) -> "type[TalliedRanking] | None":
+        from fastevals.summaries.rankings.tallied import TalliedRanking
+
+        return TalliedRanking
+
+    @abstractmethod
+    def value(self, ranking: Ranking) -> Array: ...
+
+    @abstractmethod
+    def of_sweeps(self, sweeps: Sweeps) -> Array: ...
+
+    def resampled_variance(self, sweeps: Sweeps) -> Array:
+        raise NotImplementedError
+
+    def slopes(self, ranking: Ranking) -> Array:
+        """Classes by points: the change per unit of weight added there."""
+        raise NotImplementedError
+
+    def influence(self, ranking: Ranking) -> RankInfluence:
+        return RankInfluence(self, ranking)
+
+    def notes(self, ranking: Ranking) -> Notes:
+        return {}
+
+    def possible_bias(self, ranking: Ranking) -> Array | None:
+        return None
+
+    def range_in_bins(self, ranking: Ranking) -> Range:
+        """The values that any order of the rows within each tie can give. Unknown, if infinite."""
+        unknown = np.full(ranking.design.groups, np.inf)
+        return Range(-unknown, unknown)
+
+    def slope_powers(self, ranking: Ranking) -> tuple[Array, Array] | None:
+        """Plain rows' squared and cubed slopes by class and group, without visiting the rows."""
+        return None
+
+
+def at_each_point(values: Array, curve: Curve) -> Array:
+    return values if len(values) == 1 else np.repeat(values, np.diff(curve.offsets))
+
+
+@dataclass(frozen=True, eq=False)
+class Area(RankStatistic):
+    """The area under the ROC curve."""
+
+    has_resampled_influence = True
+
+    def value(self, ranking: Ranking) -> Array:
+        negatives, positives = ranking.class_weights
+        return np.asarray(ranking.ordered_pairs / (positives * negatives))
+
+    def slopes(self, ranking: Ranking) -> Array:
+        curve = ranking.curve
+        ordered_pairs = ranking.group_values(self) * curve.positives * curve.negatives
+        return area_slopes(curve, ordered_pairs, 1.0)
+
+    def range_in_bins(self, ranking: Ranking) -> Range:
+        pairs = ranking.curve.positives * ranking.curve.negatives
+        return Range(*(area(curve, 1.0) / pairs for curve in extreme_curves(ranking.curve)))
+
+    def slope_powers(self, ranking: Ranking) -> tuple[Array, Array]:
+        return ranking.auc_slope_powers()
+
+    def of_sweeps(self, sweeps: Sweeps) -> Array:
+        totals = sweeps.totals
+        return np.asarray(totals.area / (totals.positives * totals.negatives))
+
+    def resampled_variance(self, sweeps: Sweeps) -> Array:
+        """DeLong's, from the placements of each class."""
+        auc, totals = self.of_sweeps(sweeps), sweeps.totals
+        squares = sweeps.read(Reading.NEGATIVE_PLACEMENTS, auc) * bessel(totals.negatives)
+        squares += sweeps.read(Reading.POSITIVE_PLACEMENTS, 1 - auc) * bessel(totals.positives)
+        return np.asarray(squares / (totals.positives * totals.negatives) ** 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Gini(RankStatistic):
+    """Twice the area, less 1."""
+
+    has_resampled_influence = True
+    _AREA = Area()
+
+    def value(self, ranking: Ranking) -> Array:
+        return np.asarray(2 * ranking.group_values(self._AREA) - 1)
+
+    def slopes(self, ranking: Ranking) -> Array:
+        return 2 * self._AREA.slopes(ranking)
+
+    def range_in_bins(self, ranking: Ranking) -> Range:
+        return Range(*(2 * end - 1 for end in self._AREA.range_in_bins(ranking)))
+
+    def slope_powers(self, ranking: Ranking) -> tuple[Array, Array]:
+        squares, cubes = self._AREA.slope_powers(ranking)
+        return 4 * squares, 8 * cubes
+
+    def of_sweeps(self, sweeps: Sweeps) -> Array:
+        return np.asarray(2 * self._AREA.of_sweeps(sweeps) - 1)
+
+    def resampled_variance(self, sweeps: Sweeps) -> Array:
+        return 4 * self._AREA.resampled_variance(sweeps)
+
+
+@dataclass(frozen=True, eq=False)
+class PartialArea(RankStatistic):
+    """`floor` plus `scale` times the area up to `max_fpr`."""
+
+    max_fpr: float
+    floor: float
+    scale: float
+
+    _PERFECT = 1 - 1e-13  # a share of the whole area that falls short by rounding alone
+
+    def _scaled(self, raw_area: Array, totals: Curve | Swept) -> Array:
+        pairs = totals.positives * totals.negatives
+        is_perfect = raw_area / pairs > self._PERFECT * self.max_fpr
+        best = 1.0 if self.floor else self.max_fpr  # only the standardised area has a floor
+        return np.where(is_perfect, best, self.floor + self.scale * raw_area / pairs)
+
+    def value(self, ranking: Ranking) -> Array:
+        return self._scaled(area(ranking.curve, self.max_fpr), ranking.curve)
+
+    def range_in_bins(self, ranking: Ranking) -> Range:
+        curves = extreme_curves(ranking.curve)
+        return Range(*(self._scaled(area(curve, self.max_fpr), curve) for curve in curves))
+
+    def slopes(self, ranking: Ranking) -> Array:
+        curve = ranking.curve
+        return self.scale * area_slopes(curve, area(curve, self.max_fpr), self.max_fpr)
+
+    def of_sweeps(self, sweeps: Sweeps) -> Array:
+        return self._scaled(sweeps.read(Reading.AREA_UP_TO, self.max_fpr), sweeps.totals)
+
+
+@dataclass(frozen=True, eq=False)
+class AveragePrecision(RankStatistic):
+    needs_precision = True
+
+    def value(self, ranking: Ranking) -> Array:
+        return np.asarray(precision_area(ranking.curve) / ranking.curve.positives)
+
+    def possible_bias(self, ranking: Ranking) -> Array:
+        """The loss from half an unseen negative above every row: under weights, a heavy one."""
+        curve, weight = ranking.curve, np.ones(1)
+        if ranking.design.weight is not None:
+            total, squares, _, _ = ranking.class_weight_sums[0]
+            weight = np.nan_to_num(squares / total)
+        outranked = precision_area(curve, weight / 2) / curve.positives
+        return np.asarray(ranking.group_values(self) - outranked)
+
+    def range_in_bins(self, ranking: Ranking) -> Range:
+        """At best, a bin's positives come first and tie, so that all have the last's precision."""
+        curve = ranking.curve
+        areas = least_precision_area(curve), precision_area(extreme_curves(curve).best)
+        return Range(*(each / curve.positives for each in areas))
+
+    def slopes(self, ranking: Ranking) -> Array:
+        return precision_slopes(ranking.curve, ranking.group_values(self))
+
+    def slope_powers(self, ranking: Ranking) -> tuple[Array, Array]:
+        return precision_slope_powers(ranking.curve, ranking.group_values(self))
+
+    def of_sweeps(self, sweeps: Sweeps) -> Array:
+        return np.asarray(sweeps.totals.precision_area / sweeps.totals.positives)
+
+
+class _Peaks(NamedTuple):
+    """Where each group's gap is widest. The rest is classes by groups.
+
+    `rates` are FPR and TPR there, and `steps` what a unit of weight above it adds to the gap.
+    """
+
+    points: Array
+    rates: Array
+    steps: Array
+
+    @classmethod
+    def of(cls, curve: Curve, points: Array) -> "_Peaks":
+        totals = np.array([curve.negatives, curve.positives])
+        fpr, tpr = rates = np.array([curve.fp[points], curve.tp[points]]) / totals
+        return cls(points, rates, np.sign([fpr - tpr, tpr - fpr]) / totals)
+
+
+@dataclass(frozen=True, eq=False)
+class WidestGap(RankStatistic):
+    """The largest distance between the two classes' distributions of scores."""
+
+    smooth = False
+    _SMALL_CLASS = 150
+
+    def notes(self, ranking: Ranking) -> Notes:
+        small = ranking.class_sizes().min(axis=0) < self._SMALL_CLASS
+        return {Remark.SMALL_CLASS: small & ~np.isnan(ranking.value(self))}
+
+    def value(self, ranking: Ranking) -> Array:
+        return self._gap_at(ranking.curve, ranking.peaks)
+
+    def range_in_bins(self, ranking: Ranking) -> Range:
+        """The gaps at the bins' edges are among those of the rows."""
+        widest = np.maximum(*(self._gap_at(c, peaks_of(c)) for c in extreme_curves(ranking.curve)))
+        return Range(ranking.group_values(self), widest)
+
+    def slopes(self, ranking: Ranking) -> Array:
+        """Those of TPR - FPR at a fixed threshold: the highest at which the gap is widest."""
+        curve, (peaks, rates, steps) = ranking.curve, _Peaks.of(ranking.curve, ranking.peaks)
+        edges = np.column_stack([curve.offsets[:-1], peaks + 1, curve.offsets[1:]])
+        above_and_below = np.stack([1 - rates, -rates], axis=-1) * steps[..., None]
+        return np.repeat(above_and_below.reshape(2, -1), np.diff(edges).ravel(), axis=1)
+
+    def slope_powers(self, ranking: Ranking) -> tuple[Array, Array]:
+        _, rates, steps = _Peaks.of(ranking.curve, ranking.peaks)
+        squares = rates * (1 - rates) * np.abs(steps)
+        return squares, squares * (1 - 2 * rates) * steps
+
+    def _gap_at(self, curve: Curve, points: Array) -> Array:
+        fpr, tpr = _Peaks.of(curve, points).rates
+        return np.asarray(np.abs(tpr - fpr))
+
+    def of_sweeps(self, sweeps: Sweeps) -> Array:
+        totals = sweeps.totals
+        return np.asarray(sweeps.read(Reading.WIDEST_GAP) / (totals.positives * totals.negatives))

@@ -1,0 +1,270 @@
+"""Ranking: scores sorted once, behind every metric of their order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from fastevals._estimates import Notes
+from fastevals._lazy import lazy
+from fastevals._types import Array
+from fastevals.binding.inputs import Inputs
+from fastevals.design.design import Design
+from fastevals.design.influence import Influence, Squares, by_group
+from fastevals.design.leverage import Leverage, WeightSums
+from fastevals.kernels.coding.codes import joined, take
+from fastevals.kernels.ranking.curve import Curve, peaks_of, trace
+from fastevals.kernels.ranking.ordering import Ordering, order_descending
+from fastevals.kernels.ranking.placements import Pairs, auc_slope_powers, count_pairs
+from fastevals.kernels.ranking.slopes import total_by_unit
+from fastevals.kernels.resampling.curve import (
+    Reading,
+    SortedRows,
+    Swept,
+    resampled_reading,
+    resampled_sweep,
+)
+from fastevals.kernels.resampling.draws import Draws
+from fastevals.summaries.base import Items, Resampler, Summary
+
+if TYPE_CHECKING:
+    from fastevals.summaries.rankings.rank_statistics import RankStatistic
+
+
+class Ranking(Summary["RankStatistic"]):
+    """Whatever is by class has the negatives first."""
+
+    def __init__(self, items: Items, ordering: Ordering | None = None) -> None:
+        super().__init__(items)
+        self.ordering = ordering or self.ordering  # now, or threads that race would each sort
+
+    @lazy
+    def ordering(self) -> Ordering:
+        is_positive, scores = self.inputs.columns
+        return order_descending(scores, self.design.offsets, is_positive, self.inputs.extent)
+
+    @property
+    def binned(self) -> bool:
+        """Whether an item stands for a range of scores, from its own up to `greatest_scores`."""
+        return False
+
+    @property
+    def greatest_scores(self) -> Array:
+        return self.inputs.prediction
+
+    @property
+    def mean_probabilities(self) -> Array:
+        """For each item, the mean score of the rows that share its bin."""
+        return self.inputs.prediction
+
+    @lazy
+    def mass(self) -> Array | None:
+        return self._sorted(self.design.mass)
+
+    @lazy
+    def curve(self) -> Curve:
+        return trace(self.ordering, self.mass)
+
+    @lazy
+    def _pairs(self) -> Pairs:
+        return count_pairs(self.ordering, self.mass)
+
+    @lazy
+    def ordered_pairs(self) -> Array:
+        """By group, the weight of the pairs in the right order, with ties counting half."""
+        return self._pairs.ordered
+
+    def auc_slope_powers(self) -> tuple[Array, Array]:
+        return auc_slope_powers(self.ordering, self.mass, self._pairs)
+
+    @lazy
+    def peaks(self) -> Array:
+        return peaks_of(self.curve)
+
+    def _sorted(self, column: Array | None) -> Array | None:
+        return None if column is None else take(column, self.ordering.rows)
+
+    @lazy
+    def sorted_rows(self) -> SortedRows:
+        return self._sort_rows()
+
+    def _sort_rows(self) -> SortedRows:
+        units, (rows, is_positive, ends_tie, _) = self.design.units, self.ordering
+        sorted_already = units.row_weight is self.design.mass
+        weight = self.mass if sorted_already else self._sorted(units.row_weight)
+        unit = rows if units.members is None else take(units.members, rows)
+        return SortedRows(is_positive, ends_tie, weight, unit)
+
+    @lazy
+    def thresholds(self) -> Array:
+        """The score at each point of the curve, apart from each group's origin."""
+        ends, rows = self.ordering.ends_tie.view(bool), self.ordering.rows
+        return take(self.inputs.prediction, rows if ends.all() else rows[ends])
+
+    @lazy
+    def class_weight_sums(self) -> Array:
+        """Classes by (Σw, Σw², Σw³, rows) by groups, of weighted rows."""
+        design = self.design
+        codes, size = joined((design.group_of_row, design.groups), (self.inputs.truth, 2))
+        sums = np.column_stack(
+            [design.weight_powers(codes, size), design.weight_sums(codes, size, 0)]
+        )
+        return sums.reshape(design.groups, 2, 4).transpose(1, 2, 0)
+
+    @lazy
+    def class_weights(self) -> Array:
+        return np.array([self._pairs.negatives, self._pairs.positives])
+
+    @lazy
+    def class_rows(self) -> Array:
+        return (
+            self.class_weights
+            if self.design.weight is None
+            else np.rint(self.class_weight_sums[:, 3])
+        )
+
+    def class_sizes(self) -> Array:
+        """Kish's effective number of rows in each class."""
+        if self.design.weight is None:
+            return by_group(self.class_rows)
+        return by_group(self.class_weights**2 / self.class_weight_sums[:, 1])
+
+    @lazy
+    def _values(self) -> "WeakKeyDictionary[RankStatistic, Array]":
+        return WeakKeyDictionary()
+
+    def group_values(self, statistic: "RankStatistic") -> Array:
+        if statistic not in self._values:
+            self._values[statistic] = statistic.value(self)
+        return self._values[statistic]
+
+    def value(self, statistic: "RankStatistic") -> Array:
+        return by_group(self.group_values(statistic))
+
+    def notes(self, statistic: "RankStatistic") -> Notes:
+        return statistic.notes(self)
+
+    def influence(self, statistic: "RankStatistic") -> Influence | None:
+        return statistic.influence(self)
+
+    def slope_powers(self, statistic: "RankStatistic") -> tuple[Array, Array] | None:
+        """As the statistic's, if the rows are the units and need no visit."""
+        return statistic.slope_powers(self) if self.design.plain else None
+
+    def has_influence_in_replicates(self, statistic: "RankStatistic") -> bool:
+        return self.design.plain and statistic.has_resampled_influence
+
+    @property
+    def row_order(self) -> Array:
+        return self.ordering.rows
+
+    def subset(
+        self, rows: Array, design: Design, statistics: Sequence["RankStatistic"] = ()
+    ) -> "Ranking":
+        inputs = self.inputs.take(rows)
+        return Ranking(Items(inputs, design), _ordering_of_sorted(inputs, design.offsets))
+
+    def resampler(
+        self, statistics: Sequence["RankStatistic"], with_influence: bool
+    ) -> Resampler["Sweeps"]:
+        rows, offsets = self.sorted_rows, self.design.offsets
+        with_precision = any(statistic.needs_precision for statistic in statistics)
+
+        def resample(draws: Draws) -> Sweeps:
+            return Sweeps(self, draws, resampled_sweep(rows, offsets, draws, with_precision))
+
+        return Resampler(resample, self.design.size, 128 * self.design.groups)
+
+
+def _ordering_of_sorted(inputs: Inputs, offsets: Array) -> Ordering:
+    is_positive, scores = inputs.columns
+    ends_tie = np.append(scores[1:] != scores[:-1], True)
+    ends_tie[offsets[1:] - 1] = True
+    in_order = np.arange(len(scores), dtype=np.uint32)
+    return Ordering(in_order, is_positive, ends_tie.view(np.uint8), offsets)
+
+
+class RankInfluence(Influence):
+    """Independent rows take DeLong's small-sample factor, which is each class's own."""
+
+    def __init__(self, statistic: "RankStatistic", ranking: Ranking) -> None:
+        super().__init__(ranking.design)
+        self._statistic, self._ranking = statistic, ranking
+
+    def _corrections(self) -> Array:
+        """Classes by groups."""
+        if not self.design.dependence.rows_are_units:
+            return np.ones((2, self.design.groups))
+        return self.design.dependence.row_correction(self._ranking.class_rows)
+
+    def values(self, label: int) -> Array:
+        ranking, rows = self._ranking, self._ranking.sorted_rows
+        slopes, scales = self._statistic.slopes(ranking), np.sqrt(self._corrections()).T.copy()
+        units = rows.weight, rows.units, len(self.design.units)
+        return total_by_unit(ranking.ordering, ranking.curve, slopes, scales, *units)
+
+    def squares(self) -> Squares:
+        if (powers := self._ranking.slope_powers(self._statistic)) is None:
+            return super().squares()
+        has_rows, corrections = self._ranking.class_rows > 0, self._corrections()
+        squares, cubes = np.where(
+            has_rows, [powers[0] * corrections, powers[1] * corrections**1.5], 0
+        )
+        total = np.where(np.isfinite(powers[0][0]), squares[0] + squares[1], np.nan)
+        skew = (cubes[0] + cubes[1]) / total**1.5
+        return Squares(*map(by_group, (total, skew, self.design.rows_per_group)))
+
+    def trials(self) -> Sequence[Array]:
+        return list(self._ranking.class_sizes())
+
+    def possible_bias(self) -> Array | None:
+        bias = self._statistic.possible_bias(self._ranking)
+        return None if bias is None else by_group(bias)
+
+    def leverage(self) -> Leverage:
+        """Rows are set against their own class, so it is their weight within it that counts."""
+        if not self.design.dependence.rows_are_units:
+            return super().leverage()
+        negatives, positives = (
+            Leverage.of(WeightSums(*sums)) for sums in by_group(self._ranking.class_weight_sums)
+        )
+        return negatives.worse(positives)
+
+
+@dataclass(frozen=True)
+class Sweeps:
+    """A batch of replicates of a curve."""
+
+    ranking: Ranking
+    draws: Draws
+    totals: Swept
+
+    def read(self, reading: Reading, share: float | Array = 1.0) -> Array:
+        rows, offsets = self.ranking.sorted_rows, self.ranking.design.offsets
+        return resampled_reading(rows, offsets, self.draws, self.totals, reading, share)
+
+    def value(self, statistic: "RankStatistic") -> Array:
+        return statistic.of_sweeps(self)[:, None]
+
+    def influence(self, statistic: "RankStatistic") -> Influence | None:
+        known = self.ranking.has_influence_in_replicates(statistic)
+        return _SweptInfluence(statistic, self) if known else None
+
+
+class _SweptInfluence(Influence):
+    def __init__(self, statistic: "RankStatistic", sweeps: Sweeps) -> None:
+        super().__init__(sweeps.ranking.design)
+        self._statistic, self._sweeps = statistic, sweeps
+
+    def values(self, label: int) -> None:
+        return None
+
+    def squares(self) -> Squares:
+        negatives, positives = self.trials()
+        total = self._statistic.resampled_variance(self._sweeps)[:, None]
+        return Squares(total, None, negatives + positives)
+
+    def trials(self) -> Sequence[Array]:
+        return [self._sweeps.totals.negatives[:, None], self._sweeps.totals.positives[:, None]]

@@ -1,0 +1,231 @@
+"""A Ranking of rows that are gone: exact while their scores are few, and in bins after that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from fastevals._errors import InputError
+from fastevals._estimates import Notes, Remark
+from fastevals._lazy import lazy
+from fastevals._types import Array
+from fastevals.binding.classes import Classes
+from fastevals.binding.inputs import NO_CLASSES, Inputs
+from fastevals.design.design import Design
+from fastevals.design.influence import by_group
+from fastevals.kernels.coding.codes import group_rows
+from fastevals.kernels.ranking.ordering import order_descending
+from fastevals.kernels.ranking.score_tallies import tally_scores
+from fastevals.kernels.ranking.tallies import Tally, merge_tallies
+from fastevals.runtime.blocks import offsets_of, segment_of_each
+from fastevals.summaries.base import Items
+from fastevals.summaries.merging import (
+    NO_SEGMENTS,
+    Destination,
+    Mergeable,
+    Part,
+    Retention,
+    Stored,
+    design_of_cells,
+    require,
+    restored_tally,
+)
+from fastevals.summaries.rankings.score_bins import MOST_SHIFT, ScoreBins
+from fastevals.summaries.rankings.summary import Ranking
+
+if TYPE_CHECKING:
+    from fastevals.summaries.rankings.rank_statistics import RankStatistic
+
+# Counted items resample about 100 times slower, so ties this small are written out.
+_MOST_ROWS_AN_ITEM = 2
+# The bins that serve a variance: so many in all the groups or, if that is finer, in each.
+_BINS_FOR_UNITS, _BINS_FOR_UNITS_OF_A_GROUP = 1024, 128
+# Among more cells than this, one is so narrow that single precision places its mean score.
+_MANY_CELLS = 1 << 16
+
+
+@dataclass(eq=False)
+class TalliedRanking(Ranking, Mergeable["RankStatistic"]):
+    """At most `most` cells, whose keys lack the fewest low bits that lets them fit.
+
+    By unit, they never lack more than `unit_shift`. More rows never need a smaller shift, so the
+    result does not depend on the order of merging. An item is one class of one cell. Its score is
+    the lower edge of its bin, so the counts at those thresholds are exact.
+    """
+
+    segments: Design
+    bins: ScoreBins
+    most: int
+    classes: Classes = NO_CLASSES
+    unit_shift: int | None = None
+
+    kind = "scores"
+
+    @lazy
+    def _entries(self) -> tuple[Array, Design]:
+        """Each item's place among cells by classes, and the items' design."""
+        tally = self.bins.tally
+        sums = tally.sums.reshape(-1, tally.sums.shape[2])[:, :-1]
+        entries = np.flatnonzero(sums[:, 0])
+        sums, segment = sums[entries], segment_of_each(tally.offsets)[entries // 2]
+        design = design_of_cells(self.segments, segment, sums)
+        if design.weight is None and sums.sum() <= _MOST_ROWS_AN_ITEM * len(sums):
+            item = np.arange(len(sums)).repeat(sums[:, 0].astype(np.int64))
+            entries, design = entries[item], design.take(item, item.searchsorted(design.offsets))
+            design = replace(design, count=None, origins=None)
+        return entries, design
+
+    @lazy
+    def _cell_of_item(self) -> Array:
+        entries, _ = self._entries
+        return entries // 2
+
+    @lazy
+    def _items(self) -> Items:
+        entries, design = self._entries
+        is_positive, scores = (entries % 2).astype(np.uint8), self.bins.least[self._cell_of_item]
+        return Items(Inputs.of(is_positive, scores, classes=self.classes), design)
+
+    @property
+    def binned(self) -> bool:
+        return self.bins.shift > 0
+
+    @property
+    def greatest_scores(self) -> Array:
+        return np.asarray(self.bins.greatest[self._cell_of_item])
+
+    @property
+    def mean_probabilities(self) -> Array:
+        return self._mean_of_cells()[self._cell_of_item] if self.binned else self.inputs.prediction
+
+    def _mean_of_cells(self) -> Array:
+        sums = self.bins.tally.sums
+        weight = np.maximum(_weights(sums[:, :, :-1]).sum(axis=1), np.finfo(float).tiny)
+        return np.asarray(sums[:, :, -1].sum(axis=1) / weight)
+
+    @lazy
+    def inputs(self) -> Inputs:  # type: ignore[override]
+        return self._items.inputs
+
+    @lazy
+    def design(self) -> Design:  # type: ignore[override]
+        return self._items.design
+
+    @lazy
+    def caveats(self) -> Notes:  # type: ignore[override]
+        return {Remark.BINNED: 1, Remark.OLD_BINS: self.bins.unmirrored} if self.binned else {}
+
+    def error_bound(self, statistic: "RankStatistic") -> Array | None:
+        if not self.binned:
+            return None
+        value, (lowest, highest) = self.group_values(statistic), statistic.range_in_bins(self)
+        bound = np.maximum(value - lowest, highest - value)
+        return by_group(np.where(np.isnan(value), 0, bound))
+
+    def notes(self, statistic: "RankStatistic") -> Notes:
+        return {**super().notes(statistic), **self.caveats}
+
+    @classmethod
+    def empty(cls, statistics: Sequence["RankStatistic"], retention: Retention) -> Self:
+        sums = np.empty((0, 2, retention.powers + 1))
+        tally = Tally(np.zeros(1, np.int64), np.empty(0, np.int64), sums)
+        return cls(NO_SEGMENTS, ScoreBins(tally), retention.most_scores)
+
+    def of_batch(self, items: Items, statistics: Sequence["RankStatistic"], seed: int) -> Self:
+        (is_positive, scores), design = items.inputs.columns, items.design
+        shift = 0 if self.bins.unmirrored else self.bins.shift
+        weights = design.weight, design.count
+        bins = ScoreBins(tally_scores(scores, is_positive, shift, design.offsets, *weights), shift)
+        return replace(self, segments=design.of_groups(), bins=bins)._fitted()
+
+    def _fitted(self) -> Self:
+        shift = self.bins.shift_for(self.most) if self.most else MOST_SHIFT + 1
+        if self.unit_shift is not None:
+            shift = min(shift, self.unit_shift)
+        if shift > MOST_SHIFT:
+            raise InputError(
+                f"The scores of {self.segments.size:,} groups do not fit in {self.most:,} cells. "
+                "Raise max_scores in fe.Accumulator, or use fewer groups."
+            )
+        return replace(self, bins=self.bins.at_shift(shift))
+
+    def fitted_for_units(self, each: Sequence[Self], bucketed: bool) -> Sequence[Self]:
+        """Clusters stay exact while they fit. Buckets go straight to the coarsest bins allowed.
+
+        Those follow from the rows by group alone, so it does not matter when clusters were hashed.
+        """
+        shift = self.bins.shift_for(_BINS_FOR_UNITS)
+        if self.segments.size * _BINS_FOR_UNITS_OF_A_GROUP > _BINS_FOR_UNITS:
+            shift = min(shift, self.bins.shift_for_each(_BINS_FOR_UNITS_OF_A_GROUP))
+        most = 0 if bucketed else self.most
+        return [replace(units, most=most, unit_shift=shift)._fitted() for units in each]
+
+    @classmethod
+    def merge(cls, parts: Sequence[Part[Self]], destination: Destination) -> Self:
+        """As a tree, so that no cell is copied more often than the tree is deep."""
+        if len(parts) == 1:
+            (part,), classes = parts, destination.classes or NO_CLASSES
+            tally = _placed(_rescaled(part), part.places, destination.design.size)
+            bins = replace(part.summary.bins, tally=tally)
+            return replace(part.summary, segments=destination.design, bins=bins, classes=classes)
+        middle = len(parts) // 2
+        first, second = (cls.merge(half, destination) for half in (parts[:middle], parts[middle:]))
+        a, b = first.bins, second.bins
+        if a.unmirrored or b.unmirrored:
+            a, b = a.as_unmirrored(), b.as_unmirrored()
+        a, b = a.at_shift(b.shift), b.at_shift(a.shift)
+        return replace(first, bins=replace(a, tally=merge_tallies(a.tally, b.tally)))._fitted()
+
+    def stored(self) -> Stored:
+        bins = self.bins
+        arrays = bins.tally._replace(sums=bins.tally.sums[:, :, :-1])._asdict()
+        if self.binned and self.unit_shift is None:
+            precision = np.float32 if len(bins.least) > _MANY_CELLS else float
+            arrays["excess"] = (self._mean_of_cells() - bins.least.clip(0, 1)).astype(precision)
+        facts = {"shift": bins.shift, "most": self.most, "mirrored": not bins.unmirrored}
+        return Stored(facts, arrays)
+
+    @classmethod
+    def restored(cls, stored: Stored, segments: Design, retention: Retention) -> Self:
+        (facts, arrays), shift = stored, int(stored.facts["shift"])
+        tally = restored_tally(arrays, segments.size, 2, retention.powers)
+        bins = ScoreBins(tally, shift, unmirrored=shift > 0 and not facts.get("mirrored"))
+        require(0 <= shift <= MOST_SHIFT and not np.isnan(bins.least).any(), "its scores")
+        mean = bins.least.clip(0, 1)
+        if "excess" in arrays:
+            mean = mean + arrays["excess"].reshape(len(mean))
+        elif bins.unmirrored:  # format 1 kept no sums of scores
+            mean = (mean + bins.greatest.clip(0, 1)) / 2
+        require(np.isfinite(mean).all(), "its scores")
+        sums = np.dstack([tally.sums, _weights(tally.sums) * mean[:, None]])
+        bins = replace(bins, tally=tally._replace(sums=sums))
+        unit_shift = shift if retention.by_unit else None
+        return cls(segments, bins, int(facts["most"]), unit_shift=unit_shift)
+
+
+def _weights(powers: Array) -> Array:
+    """Cells by classes, from the sums of the weights' powers. Without weights, rows are those."""
+    return powers[:, :, min(powers.shape[2] - 1, 1)]
+
+
+def _rescaled(part: Part[TalliedRanking]) -> Tally:
+    tally = part.summary.bins.tally
+    if part.weight_ratio == 1:
+        return tally
+    powers, scores = tally.sums[:, :, :-1], tally.sums[:, :, -1]
+    return tally._replace(sums=np.dstack([part.rescaled(powers), scores * part.weight_ratio]))
+
+
+def _placed(tally: Tally, places: Array, segments: int) -> Tally:
+    """The tally with each segment moved to its place among so many."""
+    if (np.diff(places) > 0).all():
+        sizes = np.zeros(segments, np.int64)
+        sizes[places] = np.diff(tally.offsets)
+        return tally._replace(offsets=offsets_of(sizes))
+    cells, offsets = group_rows(places[segment_of_each(tally.offsets)], segments)
+    ordering = order_descending(tally.keys[cells], offsets)
+    cells, ends = cells[ordering.rows], np.flatnonzero(ordering.ends_tie) + 1
+    starts = np.append(0, ends[:-1])
+    sums = np.add.reduceat(tally.sums[cells], starts)
+    return Tally(starts.searchsorted(offsets), tally.keys[cells[starts]], sums)

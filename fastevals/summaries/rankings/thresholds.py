@@ -1,0 +1,114 @@
+"""A Ranking seen as a confusion matrix at each threshold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastevals._lazy import lazy
+from fastevals._types import Array
+from fastevals.binding.classes import Classes
+from fastevals.kernels.coding.codes import take
+from fastevals.kernels.ranking.curve import Curve
+from fastevals.kernels.ranking.operating_points import running_totals
+from fastevals.kernels.resampling.draws import Draws
+from fastevals.kernels.resampling.sums import resampled_sums
+from fastevals.runtime.blocks import segment_of_each
+from fastevals.runtime.memory import empty
+from fastevals.summaries.base import Statistic
+from fastevals.summaries.counts.cells import Cells
+from fastevals.summaries.counts.class_statistics import ClassStatistic
+from fastevals.summaries.counts.confusion import Confusion
+from fastevals.summaries.rankings.summary import Ranking
+
+# The four cells are the positive class's tn, fp, fn and tp, and the negative class's reversed.
+_CELL_OF = np.array([[0, 3], [2, 1], [1, 2], [3, 0]])  # (tp, fp, fn, tn) by (negative, positive)
+
+
+class _TwoClasses(Confusion):
+    """With two classes, the table is the cells in another order, and needs no sums."""
+
+    @lazy
+    def table(self) -> Array:
+        return np.asarray(self.mass[_CELL_OF][:, None])
+
+    @lazy
+    def total(self) -> Array:
+        return np.asarray(self.mass.sum(axis=0, keepdims=True))
+
+
+def confusion_at(
+    tp: Array, fp: Array, positives: Array, negatives: Array, classes: Classes, rows: Array
+) -> Confusion:
+    """One group, with any number of thresholds in place of replicates."""
+    mass = np.stack([negatives - fp, fp, positives - tp, tp]).reshape(4, -1)
+    return _TwoClasses(Cells(np.arange(4), classes, 1), mass, np.reshape(rows, (1, -1)))
+
+
+def value_at(confusion: Confusion, statistic: Statistic) -> Array:
+    assert isinstance(statistic, ClassStatistic)
+    return statistic.value(confusion)
+
+
+def scores_at(ranking: Ranking, points: Array | None = None) -> Array:
+    """The threshold of each point. An origin's is +inf, or NaN where a score reaches even that."""
+    origins, rows = ranking.curve.offsets[:-1], ranking.ordering.rows
+    scores, predicted = empty(len(ranking.curve.tp)), ranking.inputs.prediction
+    if len(origins) == 1 and len(scores) == 1 + len(rows) and predicted.dtype == scores.dtype:
+        take(predicted, rows, out=scores[1:])  # no scores tie, so each is gathered into its place
+    else:
+        scores[:] = np.insert(ranking.thresholds, origins - np.arange(len(origins)), 0)
+    scores[origins] = np.where(scores[origins + 1] == np.inf, np.nan, np.inf)
+    return scores if points is None else scores[points]
+
+
+def knots(curve: Curve, most: int) -> Array:
+    """At most `most` points of each group, which keep the shape of its ROC and PR curves.
+
+    They are even steps along the curve, with the start of each long jump so that corners survive,
+    and geometric steps from the start, where precision moves fastest.
+    """
+    sizes, group = np.diff(curve.offsets), segment_of_each(curve.offsets)
+    tpr, fpr = curve.tp / curve.positives[group], curve.fp / curve.negatives[group]
+    travelled = np.nan_to_num(tpr) + np.nan_to_num(fpr)  # from 0 to 2 in each group
+    position = np.arange(len(group)) - curve.offsets[group]
+    # Besides the two ends, a quarter of the points are geometric. The rest pay for the even steps,
+    # at up to two points each over a length of 2.
+    even_steps, geometric_steps = (most - 2) * 3 // 16, (most - 2) // 4
+    geometric_scale = (geometric_steps / np.log(sizes))[group]
+    # These say of each stretch from one point to the next whether it passes a step, or is long.
+    passes_even = np.diff(np.floor(travelled * even_steps)) > 0
+    passes_geometric = np.diff(np.floor(np.log1p(position) * geometric_scale)) > 0
+    is_long = np.diff(travelled) * most > 1
+    keep = (sizes <= most)[group]
+    keep[1:] |= passes_even | passes_geometric
+    keep[:-1] |= passes_even & is_long
+    keep[curve.offsets[:-1]] = keep[curve.offsets[1:] - 1] = True
+    return np.flatnonzero(keep)
+
+
+@dataclass(frozen=True, eq=False)
+class KnottedCurve:
+    """A curve at some of its points, which include each group's first and last."""
+
+    ranking: Ranking
+    points: Array
+
+    @lazy
+    def offsets(self) -> Array:
+        return np.searchsorted(self.points, self.ranking.curve.offsets)
+
+    @lazy
+    def _stretches(self) -> tuple[Array, Array]:
+        """The sorted rows' weights as (positive, negative) by rows, and where each point ends."""
+        rows = self.ranking.sorted_rows
+        is_class = np.array([rows.positive, 1 - rows.positive], float)
+        tie_ends = np.append(0, np.flatnonzero(rows.ends_tie) + 1)
+        # Every group adds an origin to the points, but no tie.
+        bounds = np.append(0, tie_ends[self.points - segment_of_each(self.offsets)])
+        return is_class if rows.weight is None else is_class * rows.weight, bounds
+
+    def resampled(self, draws: Draws) -> tuple[Array, Array]:
+        """tp and fp, as points by lanes."""
+        weights, bounds = self._stretches
+        tp, fp = resampled_sums(weights, self.ranking.sorted_rows.units, bounds, draws)
+        return running_totals(tp, self.offsets), running_totals(fp, self.offsets)
