@@ -6,9 +6,15 @@ from fastevals.binding.binding import Binding
 from fastevals.binding.inputs import SAMPLED_PASSES, Inputs, Reads
 from fastevals.binding.models import Models
 from fastevals.binding.outcomes import PASSES, SAMPLES, checked_outcomes
-from fastevals.columns.keywords import Columns
+from fastevals.columns.keywords import Columns, named_columns
 from fastevals.columns.matrix import Matrix
 from fastevals.columns.slots import Slot
+
+
+def together_by(keywords: Columns) -> list[str]:
+    """The names of the columns whose equal values must share a batch. Plain rows have none."""
+    keyword = "item" if keywords.get("query") is None else "query"
+    return list(named_columns(keyword, keywords.get(keyword), keyword, has_data=True).values())
 
 
 class OutcomeModels(Models):
