@@ -269,12 +269,11 @@ class Accumulator(Accumulated):
 
     __copy__ = __deepcopy__
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (to_bytes(self._state),)
+    def __getstate__(self) -> bytes:
+        return to_bytes(self._state)
 
-
-def _unpickled(data: bytes) -> Accumulator:
-    return Accumulator._holding(from_bytes(data, "The pickled state"))
+    def __setstate__(self, data: bytes) -> None:
+        self.__dict__ = self._holding(from_bytes(data, "The pickled state")).__dict__
 
 
 def _columns_of(batch: Any, values: Mapping[str, Any], settings: Settings) -> dict[Slot, Any]:

@@ -122,10 +122,19 @@ def test_version_1_without_clusters_cannot_pair_its_models():
         fe.compare(VERSION_1 / "scores.arrow")
 
 
+def test_a_checkpoint_of_an_earlier_release_opens_and_saves_under_public_names():
+    """Never rewrite this file. The last release of format 2 pickled it."""
+    old = pickle.loads(VERSION_1.with_name("checkpoint.pickle").read_bytes())["state"]
+    again = pickle.dumps(old)
+    assert b"fastevals." not in again
+    assert pickle.loads(again).keys == {"epoch 1"}
+    assert fe.evaluate(pickle.loads(again))["roc_auc"].value == pytest.approx(5 / 6)
+
+
 def test_a_pickle_of_version_1_opens_and_saves_again():
-    data = (VERSION_1 / "scores_clustered.arrow").read_bytes()
-    unpickle, _ = fe.Accumulator(y_true="y", y_score="p").__reduce__()[:2]
-    old = unpickle(data)
+    start = b"cfastevals.batch.accumulator\n_unpickled\n"
+    arguments = pickle.dumps(((VERSION_1 / "scores_clustered.arrow").read_bytes(),), protocol=3)
+    old = pickle.loads(start + arguments[:-1] + pickle.REDUCE + pickle.STOP)
     assert_same(fe.compare(pickle.loads(pickle.dumps(old))), fe.compare(old))
 
 
