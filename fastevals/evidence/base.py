@@ -1,6 +1,7 @@
 """What a verb needs of its data, whether that is rows or a state."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from enum import Flag, auto
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from fastevals._types import Array
 from fastevals.binding.inputs import Reads
 from fastevals.binding.problem import Problem
 from fastevals.design.design import Design
+from fastevals.evidence.grouping import Grouping
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Bootstrap, Request
 from fastevals.inference.plan import Wanted
@@ -27,6 +29,15 @@ class Groups(ABC):
         """In order: one for each that is wanted, or one for each of its classes."""
 
 
+class Measured(NamedTuple):
+    """The groups of a `grouping` that have rows, in the order of their `keys`."""
+
+    grouping: Grouping
+    keys: dict[str, pa.Array]
+    design: Design
+    measures: list[Measure]
+
+
 class Evidence(ABC):
     """`dropped` counts the rows left out for a missing value."""
 
@@ -35,7 +46,28 @@ class Evidence(ABC):
     binned: bool = False
 
     @abstractmethod
-    def grouped(self, by: Any = None) -> Groups: ...
+    def grouped(self, by: Any = None) -> Groups:
+        """`by` is the user's argument, or a `Grouping` that has been prepared."""
+
+    def measures(self, wanted: list[Wanted], groupings: Sequence[Grouping]) -> Iterator[Measured]:
+        """For each grouping in turn. Where the rows must be read again, all share the passes.
+
+        Every grouping must choose some row. Units that are alike have one id in all of them.
+        """
+        for grouping in groupings:
+            groups = self.grouped(grouping)
+            measures = groups.measures(wanted)
+            yield Measured(grouping, groups.keys, groups.design, measures)
+
+    def correlations(self, first: Measured, second: Measured, facing: Array) -> list[Any]:
+        """Of each measure's estimates in two groupings, from the units that those share.
+
+        Each group of the `first` is taken with the one of the `second` that it is `facing`. Each
+        result is groups by labels by 1, or 0.
+        """
+        from fastevals.inference.correlation import correlations
+
+        return correlations(facing, first.measures, second.measures)
 
     @abstractmethod
     def strata(self, columns: Any) -> Array:
