@@ -68,6 +68,10 @@ class Codes(NamedTuple):
     keys: dict[str, pa.Array]
     chosen: Array | None = None
 
+    @property
+    def groups(self) -> int:
+        return max(map(len, self.keys.values()), default=1)
+
     @classmethod
     def of_columns(cls, columns: dict[str, Column]) -> "Codes":
         codes, keys = ranked_together([column.encoded for column in columns.values()])
