@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
-from tests.streaming.test_passes import Partitions
+from tests.passes.test_passes import Partitions
 
 import fastevals as fe
 from fastevals.design.crossed import CrossedClusters

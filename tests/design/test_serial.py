@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from scipy import stats
 from scipy.signal import lfilter
-from tests.streaming.test_passes import Partitions
+from tests.passes.test_passes import Partitions
 
 import fastevals as fe
 from tests.checks import assert_close

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from scipy import stats
-from tests.streaming.test_passes import Partitions
+from tests.passes.test_passes import Partitions
 
 import fastevals as fe
 from fastevals.metrics._catalogue import NAMED

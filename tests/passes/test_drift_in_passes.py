@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from tests.streaming.test_passes import DESIGNS, MODELS, predictions
+from tests.passes.test_passes import DESIGNS, MODELS, predictions
 
 import fastevals as fe
 from fastevals.cli import main
