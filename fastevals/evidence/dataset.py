@@ -1,5 +1,6 @@
 """Bound columns, ready for the verbs."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from fastevals.binding.inputs import Reads
 from fastevals.binding.shapes import models_of
 from fastevals.binding.weights import checked_counts, scaled_weights
 from fastevals.columns.arrays import is_string
+from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked_together
 from fastevals.columns.keywords import Columns, require_known
 from fastevals.columns.slots import NO_BATCHES_OF, Slot
@@ -21,10 +23,13 @@ from fastevals.design.design import Design
 from fastevals.design.independent import IndependentRows
 from fastevals.evidence.base import Evidence
 from fastevals.evidence.frame import Frame
+from fastevals.evidence.grouping import Grouping, Rows, Source, T
 
 
-class Dataset(Evidence):
+class Dataset(Evidence, Source):
     """Checks that would cost a pass over the predictions wait for the kernel that reads them."""
+
+    place = (0, 0)  # a pass numbers its batches
 
     def __init__(self, data: Any, keywords: Columns, partial: bool = False) -> None:
         require_known(keywords)
@@ -37,6 +42,24 @@ class Dataset(Evidence):
         self._whole = Frame(self._design(), self.models.inputs, further=self.binding.values_of)
         # Not in the whole frame's memory: groups refer to it, and a cycle would delay freeing.
         self._groupings: dict[tuple[str, ...], Frame] = {}
+
+    @property
+    def design(self) -> Design:
+        return self._whole.design
+
+    @property
+    def kept(self) -> Array | None:
+        return self.binding.kept
+
+    @property
+    def columns(self) -> dict[Slot, Column]:
+        return self.binding.columns
+
+    def further(self, keyword: str, argument: Any, whole: bool = False) -> dict[str, Column]:
+        return self.binding.further(keyword, argument, whole)
+
+    def fold(self, of_batch: Callable[[Rows], T], join: Callable[[T, T], T], doing: str) -> T:
+        return of_batch(self)
 
     def without_targets(self) -> "Dataset":
         dataset = Dataset(self.binding.without_targets(), self._keywords)
@@ -79,6 +102,8 @@ class Dataset(Evidence):
         """Groupings by column name are remembered, with their summaries."""
         if by is None:
             return self._whole
+        if isinstance(by, Grouping):
+            return self._in_groups(by)
         names = tuple(by) if isinstance(by, list | tuple) and self.binding.source else (by,)
         if not all(isinstance(name, str) for name in names):
             return self._grouped(by)
@@ -90,6 +115,15 @@ class Dataset(Evidence):
             if is_string(column.values):
                 warn_of_lookalikes(distinct(column), "groups", "Spell each one way.")
         return self._whole.grouped(columns)
+
+    def _in_groups(self, grouping: Grouping) -> Frame:
+        frame = self._whole
+        if grouping.names_units:
+            from fastevals.evidence.clustering import clusters_of
+
+            design = replace(frame.design, dependence=clusters_of([grouping.units(self)], None))
+            frame = replace(frame, design=design, make_inputs=frame.inputs)
+        return frame.in_groups(grouping.codes(self))
 
     def strata(self, columns: Any) -> Array:
         bound = self.binding.further("strata", columns)

@@ -9,9 +9,9 @@ import pyarrow as pa
 from fastevals._types import Array
 from fastevals.binding.inputs import Inputs, Reads
 from fastevals.columns.column import Column
-from fastevals.columns.encoding import ranked_together
 from fastevals.design.design import Design
 from fastevals.evidence.base import Groups
+from fastevals.evidence.grouping import Codes
 from fastevals.inference.measures import Measure
 from fastevals.inference.plan import Wanted
 from fastevals.kernels.coding.codes import group_rows
@@ -85,6 +85,9 @@ class Frame(Groups):
         )
 
     def grouped(self, by: dict[str, Column]) -> "Frame":
-        codes, keys = ranked_together([column.encoded for column in by.values()])
-        frame = self.take(*group_rows(codes, len(keys[0])))
-        return replace(frame, keys=dict(zip(by, keys, strict=True)))
+        return self.in_groups(Codes.of_columns(by))
+
+    def in_groups(self, codes: Codes) -> "Frame":
+        rows, offsets = group_rows(codes.of_row, codes.groups)
+        frame = self.take(rows if codes.chosen is None else codes.chosen[rows], offsets)
+        return replace(frame, keys=codes.keys)
