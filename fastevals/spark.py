@@ -2,6 +2,7 @@
 
 from typing import Any, Unpack
 
+from fastevals.binding.shapes import together_by
 from fastevals.passes.accumulation import AccumulatorKeywords, accumulated
 from fastevals.passes.spark_source import SparkSource
 from fastevals.results.report import Report
@@ -30,7 +31,7 @@ def evaluate(frame: Any, **keywords: Unpack[EvaluateKeywords]) -> Report:
     >>> fastevals.spark.evaluate(frame, y_true="y", y_score="p")["roc_auc"]
     0.889 [0.848, 0.920]
     """
-    return evaluate_source(SparkSource(frame, for_local_data="fe.evaluate"), **keywords)
+    return evaluate_source(SparkSource(frame, together_by(keywords)), **keywords)
 
 
 def accumulate(frame: Any, **settings: Unpack[AccumulatorKeywords]) -> Accumulator:
@@ -54,4 +55,6 @@ def accumulate(frame: Any, **settings: Unpack[AccumulatorKeywords]) -> Accumulat
     0.889 [0.848, 0.920]
     """
     with running(threads=None, progress=None):
-        return accumulated(SparkSource(frame, for_local_data="Accumulator.update"), settings)
+        return accumulated(
+            SparkSource(frame, together_by(settings)), Accumulator(**settings)._state.settings
+        )

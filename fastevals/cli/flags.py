@@ -22,7 +22,13 @@ Several = list[str] | None
 MetricNames = Annotated[
     Several, Parameter(help="A metric, such as roc_auc or 'cost(fp=1, fn=4)'. Repeat for several.")
 ]
-By = Annotated[Several, Parameter(help="A column to split the rows by. Repeat for several.")]
+By = Annotated[
+    Several,
+    Parameter(
+        help="A column to split the rows by. Repeat for several. --pool joins a state's groups.",
+        negative="--pool",
+    ),
+]
 Threads = Annotated[int | None, Parameter(help="Default: the usable CPUs.")]
 
 

@@ -14,6 +14,7 @@ from fastevals.passes.passes import Pass
 from fastevals.passes.source import Rereadable
 from fastevals.passes.state_sink import StateSink
 from fastevals.states.accumulator import Accumulator
+from fastevals.states.settings import Settings
 
 
 class AccumulatorKeywords(Columns, total=False):
@@ -27,8 +28,7 @@ class AccumulatorKeywords(Columns, total=False):
     max_scores: int
 
 
-def accumulated(source: Rereadable, keywords: AccumulatorKeywords) -> Accumulator:
-    settings = Accumulator(**keywords)._state.settings  # refuses bad ones before any task starts
+def accumulated(source: Rereadable, settings: Settings) -> Accumulator:
     if settings.takes_values:
         raise InputError("Name the frame's columns: y_true, and y_pred, y_score or y_proba.")
     one_pass = Pass(settings, [partial(StateSink, settings, exact_only=False)])

@@ -1,11 +1,18 @@
 """A Dask DataFrame as data that can be read again."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any, cast
 
 from fastevals._errors import InputError
 from fastevals.passes.source import Rereadable, Result, Scan
-from fastevals.passes.tasks import MOST_BYTES_IN_A_TASK, ROWS_PER_BATCH, Tasks, unpacked
+from fastevals.passes.tasks import (
+    MOST_BYTES_IN_A_TASK,
+    ROWS_PER_BATCH,
+    Tasks,
+    not_a_frame,
+    unpacked,
+)
 from fastevals.reading.header import require_columns
 from fastevals.results.optional import optional_import
 from fastevals.runtime.progress import Advance, start_job
@@ -14,32 +21,23 @@ _RESULTS_PER_MERGE = 8
 
 
 class DaskSource(Rereadable):
-    """`for_local_data` is what to call instead, if `frame` is not Dask's."""
-
     most_bytes = MOST_BYTES_IN_A_TASK
 
-    def __init__(self, frame: Any, for_local_data: str) -> None:
+    def __init__(self, frame: Any, key: Sequence[str] = ()) -> None:
         dataframes = optional_import("dask.dataframe", "dask[dataframe]", "Working on Dask")
         if not isinstance(frame, dataframes.DataFrame):
-            raise InputError(
-                f"frame must be a Dask DataFrame, not {type(frame).__name__}. "
-                f"For data on this machine, use {for_local_data}."
-            )
-        self._frame = frame
+            raise InputError(not_a_frame("Dask", frame))
+        self._frame, self._key = frame, key
 
     def scan(self, scan: Scan[Result], names: list[str], doing: str) -> Result:
         import cloudpickle
         from dask import delayed
 
-        columns = list(self._frame.columns)
-        # A named index goes with each partition, where it serves as a column.
-        names = [name for name in names if name in columns or name != self._frame.index.name]
-        require_columns(names, columns, "the data")
         # One node of the graph, so it is sent once. Scattered, it could be lost with a worker.
-        tasks = delayed(Tasks(scan, cloudpickle.dumps), traverse=False)
+        tasks = delayed(Tasks(scan, cloudpickle.dumps, self._key), traverse=False)
         leaves = level = [
             delayed(_scan_partition)(tasks, number, partition)
-            for number, partition in enumerate(self._frame[names].to_delayed())
+            for number, partition in enumerate(self._rows(names).to_delayed())
         ]
         while len(level) > 1:
             level = [
@@ -48,10 +46,18 @@ class DaskSource(Rereadable):
             ]
         return cast(Result, unpacked(_computed(level[0], leaves, start_job(doing, len(leaves)))))
 
+    def _rows(self, names: list[str]) -> Any:
+        frame, names = self._frame, list(dict.fromkeys([*names, *self._key]))
+        if frame.index.name in names and frame.index.name not in frame.columns:
+            frame = frame.reset_index()
+        require_columns(names, list(frame.columns), "the data")
+        return frame[names].shuffle(on=list(self._key)) if self._key else frame[names]
+
 
 def _scan_partition(tasks: Tasks[Any], number: int, partition: Any) -> bytes:
-    starts = range(0, len(partition), ROWS_PER_BATCH)
-    return tasks.of_partition(number, (partition.iloc[at : at + ROWS_PER_BATCH] for at in starts))
+    rows = max(len(partition), 1) if tasks.key else ROWS_PER_BATCH  # a cut could split an item
+    starts = range(0, len(partition), rows)
+    return tasks.of_partition(number, (partition.iloc[at : at + rows] for at in starts))
 
 
 def _computed(root: Any, leaves: list[Any], advance: Advance) -> Any:

@@ -1,19 +1,36 @@
-"""Files as data that can be read again."""
+"""Files as data that can be read again: the user's, or a temporary one."""
 
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from threading import Lock
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
+from fastevals._arrow import taken
+from fastevals._errors import InputError
+from fastevals.columns.arrays import as_values, decoded, is_ordered
+from fastevals.columns.column import Column
+from fastevals.columns.hashing import stable_hashes
 from fastevals.columns.keywords import Columns
 from fastevals.columns.slots import named_slots
+from fastevals.kernels.coding.codes import group_rows
 from fastevals.passes.source import Rereadable, Result, Scan
 from fastevals.reading.file_batches import FileBatches
+from fastevals.reading.one_pass import Batches, Place, read_ahead, regrouped
+from fastevals.runtime.progress import start_job
 
 _ROWS_PER_BATCH = 2**20
+_MOST_BYTES = 500_000_000
+_SHARDS = 256
 
 
 class FileSource(Rereadable):
     """All the files are one partition."""
 
-    most_bytes = 500_000_000
+    most_bytes = _MOST_BYTES
     notices_changes = True
 
     def __init__(self, paths: list[str], keywords: Columns, by: Any) -> None:
@@ -22,3 +39,96 @@ class FileSource(Rereadable):
     def scan(self, scan: Scan[Result], names: list[str], doing: str) -> Result:
         with self._files.read(names, _ROWS_PER_BATCH, doing) as batches:
             return scan.of_partition(0, batches)
+
+    def shuffled(self, key: Sequence[str]) -> "SpilledSource":
+        with self._files.read(self._files.names, _ROWS_PER_BATCH, "Gathering items") as batches:
+            return SpilledSource(batches, key)
+
+
+class SpilledSource(Rereadable):
+    """Rows in a temporary file, dealt into shards by the hash of their key.
+
+    The file has no name, so no other user can read it, and it ends with the process.
+    """
+
+    most_bytes = _MOST_BYTES
+    notices_changes = True
+
+    def __init__(self, tables: Iterable[pa.Table], key: Sequence[str]) -> None:
+        self._key, self._rows, self._seeking = key, 0, Lock()
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        # Where the pieces of each shard lie. Without a key, rows keep their order.
+        self._shards: list[list[range]] = [[] for _ in range(_SHARDS)] if key else []
+        for table in regrouped(tables, _ROWS_PER_BATCH):
+            self._rows += len(table)
+            if key:
+                for shard, piece in self._dealt(_without_shared_buffers(table)):
+                    self._shards[shard].append(self._written(piece))
+            else:
+                self._shards.append([self._written(_without_shared_buffers(table))])
+
+    def _dealt(self, table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+        key = [Column(name, as_values(table[name], name)) for name in self._key]
+        rows, offsets = group_rows((stable_hashes(key) % _SHARDS).astype(np.uint32), _SHARDS)
+        table, sizes = taken(table, rows), np.diff(offsets)
+        return (
+            (shard, table.slice(offsets[shard], sizes[shard]))
+            for shard in sizes.nonzero()[0].tolist()
+        )
+
+    def _written(self, piece: pa.Table) -> range:
+        start, options = self._file.tell(), pa.ipc.IpcWriteOptions(compression="lz4")
+        try:
+            with pa.ipc.new_stream(self._file, piece.schema, options=options) as stream:
+                stream.write(piece)
+        except OSError as error:
+            raise InputError(
+                f"Cannot keep the rows in {tempfile.gettempdir()} between passes: {error}. "
+                "Set TMPDIR to a folder with more room, or accumulate the rows in a state."
+            ) from error
+        return range(start, self._file.tell())
+
+    def _piece(self, place: range) -> pa.Table:
+        with self._seeking:
+            self._file.seek(place.start)
+            return pa.ipc.open_stream(self._file.read(len(place))).read_all()
+
+    def _batches(self, names: list[str], doing: str) -> Iterator[pa.Table]:
+        advance = start_job(doing, self._rows)
+        for batch in read_ahead(self._whole_shards(names)):
+            yield batch
+            advance(len(batch))
+
+    def _whole_shards(self, names: list[str]) -> Iterator[pa.Table]:
+        pieces: list[pa.Table] = []
+        for shard in self._shards:
+            pieces += [self._piece(place).select(names) for place in shard]
+            if sum(map(len, pieces)) > _ROWS_PER_BATCH // 2:
+                yield pa.concat_tables(pieces)
+                pieces = []
+        if pieces:
+            yield pa.concat_tables(pieces)
+
+    def scan(self, scan: Scan[Result], names: list[str], doing: str) -> Result:
+        tables = self._batches(list(dict.fromkeys([*names, *self._key])), doing)
+        with Batches(
+            tables, None if self._key else lambda row: Place("the stream", row)
+        ) as batches:
+            if self._key:
+                return scan.of_shuffled(0, batches, self._key)
+            return scan.of_partition(0, batches)
+
+
+def tables_of(stream: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    return (pa.Table.from_batches([batch]) for batch in stream)
+
+
+def _without_shared_buffers(table: pa.Table) -> pa.Table:
+    """A slice of a dictionary or of views would be written with all of their values."""
+    for place, column in enumerate(table.columns):
+        is_dictionary = pa.types.is_dictionary(column.type) and not is_ordered(column)
+        if is_dictionary or column.type == pa.string_view():
+            plain = decoded(column)
+            table = table.set_column(place, table.field(place).with_type(plain.type), plain)
+    return table

@@ -1,8 +1,12 @@
 """Data that can be read more than once, and the work of one pass over it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from fastevals._errors import InputError
 
 Result = TypeVar("Result")
 
@@ -24,9 +28,31 @@ class Scan(ABC, Generic[Result]):
     def merge(self, results: Iterable[Result]) -> Result:
         """Of one or more partitions or earlier merges, in order."""
 
+    def of_shuffled(self, number: int, batches: Iterable[Any], key: Sequence[str]) -> Result:
+        """Shuffled rows have lost their places, so an error names a row's key instead."""
+        latest: Any = None
+
+        def remembered() -> Iterator[Any]:
+            nonlocal latest
+            for latest in batches:  # noqa: UP028
+                yield latest
+
+        try:
+            return self.of_partition(number, remembered())
+        except InputError as error:
+            if not (bad := error._bad_rows):
+                raise
+            where = " and ".join(f"{name!r} is {np.asarray(latest[name])[bad.row]}" for name in key)
+            raise InputError(
+                f"{bad.column} has {bad.fault}, such as {bad.value} where {where}. {bad.fix}"
+            ) from None
+
 
 class Rereadable(ABC):
-    """Files, or a frame of Dask or Spark."""
+    """Files, or a frame of Dask or Spark.
+
+    One that is made with the columns of a `key` keeps the rows that share it in one batch.
+    """
 
     # The most that one pass may hold of sorted scores and their counts.
     most_bytes: int

@@ -1,19 +1,27 @@
 """A Spark DataFrame as data that can be read again."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
-from functools import partial
+from functools import partial, reduce
 from itertools import chain, groupby
 from types import SimpleNamespace
 from typing import Any, cast
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fastevals._errors import InputError
 from fastevals.passes.source import Rereadable, Result, Scan
-from fastevals.passes.tasks import MOST_BYTES_IN_A_TASK, ROWS_PER_BATCH, Merges, Tasks, unpacked
+from fastevals.passes.tasks import (
+    MOST_BYTES_IN_A_TASK,
+    ROWS_PER_BATCH,
+    Merges,
+    Tasks,
+    not_a_frame,
+    unpacked,
+)
 from fastevals.reading.header import require_columns
 from fastevals.reading.one_pass import regrouped
 from fastevals.results.optional import optional_import
@@ -32,23 +40,19 @@ RecordBatches = Iterable[pa.RecordBatch]
 
 
 class SparkSource(Rereadable):
-    """`for_local_data` is what to call instead, if `frame` is not Spark's."""
-
     most_bytes = MOST_BYTES_IN_A_TASK
 
-    def __init__(self, frame: Any, for_local_data: str) -> None:
+    def __init__(self, frame: Any, key: Sequence[str] = ()) -> None:
         sql = optional_import("pyspark.sql", "pyspark", "Working on Spark")
         if not isinstance(frame, sql.DataFrame):
-            raise InputError(
-                f"frame must be a Spark DataFrame, not {type(frame).__name__}. "
-                f"For data on this machine, use {for_local_data}."
-            )
-        self._frame = frame
+            raise InputError(not_a_frame("Spark", frame))
+        self._frame, self._key = frame, key
 
     def scan(self, scan: Scan[Result], names: list[str], doing: str) -> Result:
         from pyspark import cloudpickle
 
-        rows, tasks = self._selected(names), Tasks(scan, cloudpickle.dumps)
+        names = list(dict.fromkeys([*self._key, *names]))
+        rows, tasks = self._rows(names), Tasks(scan, cloudpickle.dumps, self._key)
         merges = Merges(scan, cloudpickle.dumps)  # Connect's plan has room for only one scan
         with _running(self._frame.sparkSession, tasks, doing) as broadcast:
             outcomes = rows.mapInArrow(partial(_scan_partition, broadcast, names), _OUTCOME_DDL)
@@ -62,12 +66,18 @@ class SparkSource(Rereadable):
         root = bytes(roots[0]["result"]) if roots else tasks.of_partition(0, [])
         return cast(Result, unpacked(root))
 
-    def _selected(self, names: list[str]) -> Any:
+    def _rows(self, names: list[str]) -> Any:
         """Spark parses dots and backticks in names and ignores case, so columns go by position."""
         present = self._frame.columns
         require_columns(names, present, "the data")
         numbered = self._frame.toDF(*(f"c{position}" for position in range(len(present))))
-        return numbered.select(*(f"c{present.index(name)}" for name in names))
+        rows = numbered.select(*(f"c{present.index(name)}" for name in names))
+        # As bytes, text is told apart whatever its collation.
+        key = [
+            rows[name].cast("binary") if kind.startswith("string") else rows[name]
+            for name, kind in rows.dtypes[: len(self._key)]
+        ]
+        return rows.repartition(*key).sortWithinPartitions(*key) if key else rows
 
 
 def _scan_partition(broadcast: Any, names: list[str], batches: RecordBatches) -> RecordBatches:
@@ -77,7 +87,22 @@ def _scan_partition(broadcast: Any, names: list[str], batches: RecordBatches) ->
     tables = regrouped((pa.table(batch.columns, names) for batch in batches), ROWS_PER_BATCH)
     if (first := next(tables, None)) is not None:
         number, tasks = TaskContext.get().partitionId(), broadcast.value
-        yield _outcome(tasks, number, partial(tasks.of_partition, number, chain([first], tables)))
+        whole = _cut_between_keys(chain([first], tables), tasks.key)
+        yield _outcome(tasks, number, partial(tasks.of_partition, number, whole))
+
+
+def _cut_between_keys(tables: Iterator[pa.Table], key: Sequence[str]) -> Iterator[pa.Table]:
+    """The rows are sorted by the key, so only a table's last one may go on in the next."""
+    if not key:
+        yield from tables
+        return
+    table = next(tables)
+    for following in tables:
+        goes_on = reduce(pc.and_, (pc.equal(table[name], following[name][0]) for name in key))
+        if end := len(table) - pc.sum(goes_on, min_count=0).as_py():
+            yield table.slice(0, end)
+        table = pa.concat_tables([table.slice(end), following])
+    yield table
 
 
 def _merge_branches(merges: Merges[Any], width: int, batches: RecordBatches) -> RecordBatches:

@@ -1,7 +1,7 @@
 """A pass as the tasks of Dask or Spark, which hand one another compressed pickles."""
 
 import pickle
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Generic
 
@@ -38,18 +38,28 @@ class Merges(Generic[Result]):
 
 
 class Tasks(Merges[Result]):
-    """With the whole scan, which may be large."""
+    """With the whole scan, which may be large, and the `key` by which the rows were shuffled."""
 
-    def __init__(self, scan: Scan[Result], dumps: Callable[[Any], bytes]) -> None:
+    def __init__(
+        self, scan: Scan[Result], dumps: Callable[[Any], bytes], key: Sequence[str]
+    ) -> None:
         super().__init__(scan, dumps)
-        self._scan = self.packed(scan)
+        self._scan, self.key = self.packed(scan), key
 
     def of_partition(self, number: int, tables: Iterable[Any]) -> bytes:
-        with (
-            _as_a_task(),
-            Batches(tables, lambda row: Place(f"partition {number}", row)) as batches,
-        ):
-            return self.packed(unpacked(self._scan).of_partition(number, batches))
+        scan = unpacked(self._scan)
+        with _as_a_task():
+            if self.key:
+                return self.packed(scan.of_shuffled(number, tables, self.key))
+            with Batches(tables, lambda row: Place(f"partition {number}", row)) as batches:
+                return self.packed(scan.of_partition(number, batches))
+
+
+def not_a_frame(engine: str, given: object) -> str:
+    return (
+        f"The data must be a {engine} DataFrame, not {type(given).__name__}. For data on this "
+        "machine, use fe.evaluate or Accumulator.update."
+    )
 
 
 def unpacked(data: bytes) -> Any:

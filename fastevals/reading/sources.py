@@ -14,6 +14,8 @@ from fastevals.reading.header import columns_called, require_columns
 from fastevals.reading.paths import paths_of
 
 _NOT_A_TABLE = "data must be a table with named columns"
+_ENGINES = {"dask": "dask", "dask_expr": "dask", "pyspark": "spark"}
+_COLLECTED = {"dask": "frame.compute()", "spark": "frame.toArrow()"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Source:
 
 def open_source(data: Any, wanted: list[str], keywords: Mapping[str, Any] | None) -> Source:
     """The `wanted` columns, and the `keywords` for encoding and escape, matter only to text."""
+    require_local(data)
     if paths := paths_of(data):
         files = Files(paths, wanted, keywords)
         return Source(files.names, files.read, files.untyped)
@@ -59,6 +62,21 @@ def open_source(data: Any, wanted: list[str], keywords: Mapping[str, Any] | None
     )
 
 
+def engine_of(data: Any) -> str | None:
+    """The name of the engine that the data lies with, if any. It imports none."""
+    packages = (kind.__module__.partition(".")[0] for kind in type(data).__mro__)
+    return next((_ENGINES[package] for package in packages if package in _ENGINES), None)
+
+
+def require_local(data: Any) -> None:
+    if engine := engine_of(data):
+        raise InputError(
+            f"This needs the rows on one machine, and a {engine.title()} frame is never collected "
+            f"unasked. Pass the frame to a verb such as fe.evaluate, or to fastevals.{engine}."
+            f"accumulate. If its rows fit in memory, pass {_COLLECTED[engine]}."
+        )
+
+
 def is_stream(data: Any) -> bool:
     """Whether it hands over Arrow batches that may not be in memory, as a query's result does."""
     in_memory = isinstance(data, pa.Table | pa.RecordBatch | pa.ChunkedArray) or _is_frame(data)
@@ -67,6 +85,7 @@ def is_stream(data: Any) -> bool:
 
 def open_stream(data: Any, names: list[str]) -> pa.RecordBatchReader:
     """A reader of the named columns alone."""
+    require_local(data)
     try:
         is_reader = isinstance(data, pa.RecordBatchReader)
         reader = data if is_reader else pa.RecordBatchReader.from_stream(data)

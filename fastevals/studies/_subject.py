@@ -1,5 +1,6 @@
-"""What a verb that can work without the rows was handed: rows, a state, or more rows than fit."""
+"""The one way to open what a verb was handed: rows, more rows than fit, or a state."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from fastevals.columns.keywords import Columns, names_columns, require_known
@@ -10,9 +11,66 @@ from fastevals.metrics._metric import Definition
 from fastevals.passes.source import Rereadable
 from fastevals.reading.length import beyond
 from fastevals.reading.paths import paths_of
+from fastevals.reading.sources import engine_of
 from fastevals.studies.predictions import dataset_of
 
 MOST_ROWS_READ_WHOLE = 20_000_000
+
+
+def open_evidence(
+    data: Any,
+    columns: Columns,
+    metrics: Metrics,
+    by: Any,
+    interval: Interval = ANALYTIC,
+    level: float = 0.95,
+    *,
+    further: Any = None,
+    every_score: bool = False,
+) -> Subject:
+    """`further` are columns that the verb will ask for, besides `by`.
+
+    A verb that shows `every_score` needs them in memory, so long data is accumulated for it.
+    """
+    request, definitions = request_of(interval, level), definitions_of(metrics)
+    columns = with_further_columns(data, columns, definitions)
+    data = opened(data, columns, definitions, by, request.interval, further)
+    if isinstance(data, Rereadable | Accumulated):
+        from fastevals.studies._without_rows import subject_without_rows
+
+        return subject_without_rows(data, columns, definitions, by, request, every_score)
+    dataset = dataset_of(data, columns)
+    return Subject(dataset, definitions, dataset.stratified(request))
+
+
+def opened(
+    data: Any,
+    columns: Columns,
+    metrics: list[Definition] | None,
+    by: Any,
+    interval: Interval,
+    further: Any = None,
+) -> Any:
+    """An Accumulator, a Rereadable, or else rows that are to be read whole."""
+    if is_state(data, columns):
+        from fastevals.studies._without_rows import state_in
+
+        return state_in(data, columns)
+    named = [*_listed(by), *_listed(further)]
+    is_long = bool(engine_of(data))
+    if not is_long and columns and data is not None:
+        data, is_long = beyond(data, columns, named, MOST_ROWS_READ_WHOLE)
+    if not is_long:
+        return data
+    from fastevals.studies._without_rows import needs_rows, rereadable
+
+    if not engine_of(data) and needs_rows(columns, metrics, by, interval):
+        return data
+    return rereadable(data, columns, named)
+
+
+def _listed(columns: Any) -> list[Any]:
+    return list(columns) if isinstance(columns, list | tuple) else [columns] * (columns is not None)
 
 
 def subject_of(
@@ -24,23 +82,8 @@ def subject_of(
     level: float = 0.95,
     too_long: TooLong = TooLong.AS_STATE,
 ) -> Subject:
-    request, definitions = request_of(interval, level), definitions_of(metrics)
-    require_known(columns)
-    columns = with_further_columns(data, columns, definitions)
-    if is_state(data, columns):
-        from fastevals.studies._stored import subject_of_state
-
-        return subject_of_state(data, columns, definitions, request)
-    long = isinstance(data, Rereadable)
-    if not long and columns and data is not None:
-        data, long = beyond(data, columns, by, MOST_ROWS_READ_WHOLE)
-    if long:
-        from fastevals.studies._in_batches import subject_in_batches
-
-        if subject := subject_in_batches(data, columns, definitions, by, request, too_long):
-            return subject
-    dataset = dataset_of(data, columns)
-    return Subject(dataset, definitions, dataset.stratified(request))
+    as_state = too_long is TooLong.AS_STATE
+    return open_evidence(data, columns, metrics, by, interval, level, every_score=as_state)
 
 
 def is_state(data: Any, columns: Columns) -> bool:
@@ -49,9 +92,10 @@ def is_state(data: Any, columns: Columns) -> bool:
 
 
 def with_further_columns(data: Any, columns: Columns, metrics: list[Definition] | None) -> Columns:
-    """Bound with the rest, the columns that users' metrics name are read in batches too."""
-    return (
-        columns | further_columns(columns, metrics)
-        if names_columns(columns) and data is not None
-        else columns
-    )
+    """The keywords, fit to bind many batches, and with the columns that users' metrics name."""
+    require_known(columns)
+    if data is None or not names_columns(columns):
+        return columns
+    if isinstance(labels := columns.get("labels"), Iterator):
+        columns = columns | {"labels": list(labels)}
+    return columns | further_columns(columns, metrics)

@@ -22,7 +22,7 @@ from fastevals.metrics._catalogue import NAMED
 from fastevals.results.calibration import Calibration
 from fastevals.runtime.blocks import offsets_of, segment_of_each
 from fastevals.studies._running import running
-from fastevals.studies._subject import subject_of
+from fastevals.studies._subject import open_evidence
 from fastevals.studies._tidy import EstimateRows, context_of, with_groups
 from fastevals.summaries.base import Items
 from fastevals.summaries.rankings.one_vs_rest import OneVsRest
@@ -71,7 +71,9 @@ def calibration(
         raise InputError(f"bins={bins:,} is past the limit of {MOST_BINS:,}. Use fewer.")
     require_choice("strategy", strategy, ("quantile", "uniform"))
     with running(threads, progress):
-        evidence, metrics, request = subject_of(data, columns, "roc_auc", by, interval, level)
+        evidence, metrics, request = open_evidence(
+            data, columns, "roc_auc", by, interval, level, every_score=True
+        )
         evidence.problem.require_one_target("calibration")
         planned, groups = plan(evidence.problem, metrics), evidence.grouped(by)
         curves = [

@@ -15,7 +15,7 @@ from fastevals.evidence.base import Groups
 from fastevals.inference.plan import plan
 from fastevals.results.confusion import CellPlaces, Confusion
 from fastevals.studies._running import running
-from fastevals.studies._subject import subject_of
+from fastevals.studies._subject import open_evidence
 from fastevals.studies._tidy import context_of, with_groups
 from fastevals.summaries.counts.cells import FN, FP, TP
 from fastevals.summaries.counts.summary import Counts
@@ -47,7 +47,7 @@ def confusion(
         require_choice("normalize", normalize, get_args(Normalize))
     over = normalize and _ALIASES.get(normalize, normalize)
     with running(threads):
-        evidence, accuracy, _ = subject_of(data, columns, "accuracy", by)
+        evidence, accuracy, _ = open_evidence(data, columns, "accuracy", by)
         evidence.problem.require_one_target("confusion")
         planned, groups = plan(evidence.problem, accuracy), evidence.grouped(by)
         models = {m.model: cast(Counts, m.summary) for m in groups.measures(planned.wanted)}

@@ -3,14 +3,13 @@
 from typing import Any, Unpack
 
 from fastevals.columns.keywords import Columns
-from fastevals.evidence.base import TooLong
 from fastevals.inference.estimation import estimate
 from fastevals.inference.options import ANALYTIC, Interval
 from fastevals.inference.plan import plan
 from fastevals.metrics._lookup import Metrics
 from fastevals.results.report import Report
 from fastevals.studies._running import running
-from fastevals.studies._subject import subject_of
+from fastevals.studies._subject import open_evidence
 from fastevals.studies._tidy import EstimateRows, report_of
 
 
@@ -39,8 +38,8 @@ def evaluate(
     """Each model's metrics, with confidence intervals.
 
     Args:
-        data: A `Predictions`, or its `data` with its keywords as `columns`; or an `Accumulator`,
-            or its files. Over 20 million rows, files are read in passes and readers accumulated.
+        data: A `Predictions`, or its `data` with its keywords as `columns`; a Dask or Spark frame;
+            or an `Accumulator`, or its files. Over 20 million rows, data is read in passes.
         metrics: Names, or objects from `fastevals.metrics`. By default, the usual ones.
         by: One or more columns, whose groups are each evaluated on their own.
         interval: "analytic" (the best closed form), "wald" (value ± z × standard error),
@@ -55,9 +54,7 @@ def evaluate(
     0.889 [0.848, 0.920]
     """
     with running(threads, progress):
-        evidence, definitions, request = subject_of(
-            data, columns, metrics, by, interval, level, TooLong.IN_PASSES | TooLong.AS_STATE
-        )
+        evidence, definitions, request = open_evidence(data, columns, metrics, by, interval, level)
         planned, groups = plan(evidence.problem, definitions), evidence.grouped(by)
         measures = groups.measures(planned.wanted)
         rows = EstimateRows(measures, estimate(measures, request))

@@ -16,7 +16,6 @@ from fastevals._estimates import Estimates, Remark
 from fastevals._types import Array
 from fastevals.columns.keywords import Columns
 from fastevals.design.design import Design
-from fastevals.evidence.base import TooLong
 from fastevals.inference.estimation import estimate
 from fastevals.inference.formulas import normal_quantile, t_quantile
 from fastevals.inference.measures import Measure
@@ -28,7 +27,7 @@ from fastevals.results.advice import sample_size_meaning
 from fastevals.results.result import Result
 from fastevals.studies._pairings import model_pairs, pairings_of
 from fastevals.studies._running import running
-from fastevals.studies._subject import subject_of
+from fastevals.studies._subject import open_evidence
 from fastevals.studies._tidy import EstimateRows, context_of, with_groups
 
 _FEW_UNITS = 100
@@ -66,9 +65,8 @@ def sample_size(
     margin = require_between("margin", margin, 0, math.inf)
     power = require_between("power", power, 0.5 - 1e-9, 1)
     with running(threads, progress):
-        too_long = TooLong.IN_PASSES if baseline else TooLong.IN_PASSES | TooLong.AS_STATE
-        evidence, definitions, request = subject_of(
-            data, columns, metrics, by, "analytic", level, too_long
+        evidence, definitions, request = open_evidence(
+            data, columns, metrics, by, "analytic", level
         )
         planned = plan(evidence.problem, definitions)
         require_per_row(planned, "sample_size")

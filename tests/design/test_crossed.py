@@ -9,13 +9,13 @@ import pyarrow as pa
 import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
-from tests.passes.test_passes import Partitions
 
 import fastevals as fe
 from fastevals.design.crossed import CrossedClusters
 from fastevals.design.design import Design
 from fastevals.kernels.resampling.draws import weights_of
 from tests.checks import assert_close, assert_equal
+from tests.passes.test_passes import Partitions
 from tests.samples import SMOOTH, columns
 
 REFERENCE = Path(__file__).parents[1] / "reference"

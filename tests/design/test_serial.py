@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 from scipy import stats
 from scipy.signal import lfilter
-from tests.passes.test_passes import Partitions
 
 import fastevals as fe
 from tests.checks import assert_close
+from tests.passes.test_passes import Partitions
 
 DAYS, ROWS_A_DAY = 125, 4
 RANDOM = np.random.default_rng(0)

@@ -36,8 +36,7 @@ def written(table, files, folder):
 class Dask:
     adapter = fastevals.dask
 
-    def source(self, frame):
-        return DaskSource(frame, "")
+    source = DaskSource
 
     def frame(self, table, partitions):
         import dask.dataframe as dd
@@ -78,12 +77,10 @@ class Dask:
 
 class Spark:
     adapter = fastevals.spark
+    source = SparkSource
 
     def __init__(self, session):
         self.session = session
-
-    def source(self, frame):
-        return SparkSource(frame, "")
 
     def frame(self, table, partitions):
         from pyspark.sql.pandas.types import from_arrow_schema

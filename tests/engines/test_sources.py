@@ -70,7 +70,7 @@ def test_dask_without_a_cluster_reports_each_partition(scheduler):
     import dask
     import dask.dataframe as dd
 
-    source, steps = DaskSource(dd.from_pandas(ROWS.to_pandas(), npartitions=9), ""), []
+    source, steps = DaskSource(dd.from_pandas(ROWS.to_pandas(), npartitions=9)), []
     with dask.config.set(scheduler=scheduler), reporting_to(lambda *_: steps.append):
         assert source.scan(listing(lambda number, _: number), ["x"], "") == list(range(9))
     assert sum(steps) == 9

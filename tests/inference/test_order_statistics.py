@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from scipy import stats
-from tests.passes.test_passes import Partitions
 
 import fastevals as fe
 from fastevals.metrics._catalogue import NAMED
 from fastevals.summaries.rankings.quantiles import Quantile
 from fastevals.summaries.rankings.summary import Ranking
 from tests.checks import assert_close, nonempty
+from tests.passes.test_passes import Partitions
 from tests.samples import assert_alike, columns, rows_of
 
 KINDS = {"ks": "scores", "median_ae": "numbers"}

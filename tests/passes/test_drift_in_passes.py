@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from tests.passes.test_passes import DESIGNS, MODELS, predictions
 
 import fastevals as fe
 from fastevals.cli import main
@@ -16,6 +15,7 @@ from fastevals.studies import _subject
 from fastevals.studies.drift import file_shift
 from fastevals.studies.drift import verb as drift_module
 from tests.checks import assert_close
+from tests.passes.test_passes import DESIGNS, MODELS, predictions
 
 SIZE = 2400
 SPAN = ("2013-01-10", "2013-02-14")

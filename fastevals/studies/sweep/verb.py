@@ -6,7 +6,7 @@ from fastevals.columns.keywords import Columns
 from fastevals.inference.options import ANALYTIC, Bootstrap
 from fastevals.inference.plan import plan
 from fastevals.studies._running import running
-from fastevals.studies._subject import subject_of
+from fastevals.studies._subject import open_evidence
 from fastevals.studies._tidy import context_of
 from fastevals.studies.sweep.curves import Curves
 from fastevals.studies.sweep.result import Sweep
@@ -34,7 +34,9 @@ def sweep(
     (6, 0.4, 1.0)
     """
     with running(threads, progress):
-        evidence, metrics, request = subject_of(data, columns, "roc_auc", by, interval, level)
+        evidence, metrics, request = open_evidence(
+            data, columns, "roc_auc", by, interval, level, every_score=True
+        )
         evidence.problem.require_one_target("sweep")
         planned, groups = plan(evidence.problem, metrics), evidence.grouped(by)
         evidence.problem.require_positive()

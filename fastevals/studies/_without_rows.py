@@ -1,0 +1,99 @@
+"""Opening data whose rows are not held in memory. A job on rows in memory never imports this."""
+
+from typing import Any
+
+from fastevals._errors import InputError
+from fastevals.binding.shapes import together_by
+from fastevals.columns.keywords import Columns
+from fastevals.evidence.base import Subject
+from fastevals.inference.options import ANALYTIC, Interval, Request, request_of
+from fastevals.metrics._lookup import as_metrics
+from fastevals.metrics._metric import Definition
+from fastevals.passes.accumulation import accumulated
+from fastevals.passes.dask_source import DaskSource
+from fastevals.passes.evidence import StreamedEvidence
+from fastevals.passes.file_source import FileSource, SpilledSource, tables_of
+from fastevals.passes.source import Rereadable
+from fastevals.passes.spark_source import SparkSource
+from fastevals.reading.paths import paths_of
+from fastevals.reading.sources import engine_of
+from fastevals.states.accumulator import MOST_SCORES, Accumulator
+from fastevals.states.intake import require_servable
+from fastevals.states.settings import NeedsRows, Settings, settings_of
+from fastevals.states.stored import StoredEvidence
+
+_ROOM_FOR_GROUPS = 4
+_SOURCES = {"dask": DaskSource, "spark": SparkSource}
+
+
+def state_in(data: Any, columns: Columns) -> Accumulator:
+    """The Accumulator that `data` is, or whose files it names."""
+    total = data if isinstance(data, Accumulator) else Accumulator.load(data)
+    if columns:
+        raise InputError(
+            f"{', '.join(columns)} cannot be set here, since the rows are already accumulated. "
+            "Pass it to fe.Accumulator."
+        )
+    return total
+
+
+def rereadable(data: Any, columns: Columns, further: list[Any]) -> Rereadable:
+    """Of files, a stream or an engine's frame. Each batch holds whole items."""
+    key = together_by(columns)
+    if engine := engine_of(data):
+        return _SOURCES[engine](data, key)
+    if not (paths := paths_of(data)):
+        return SpilledSource(tables_of(data), key)
+    files = FileSource(paths, columns, further)
+    return files.shuffled(key) if key else files
+
+
+def subject_without_rows(
+    data: Any,
+    columns: Columns,
+    metrics: list[Definition] | None,
+    by: Any,
+    request: Request,
+    every_score: bool,
+) -> Subject:
+    if isinstance(data, Rereadable):
+        settings = batch_settings(columns, metrics, by, request.interval)
+        if not every_score:
+            return Subject(StreamedEvidence(data, settings), metrics, request)
+        data = accumulated(data, settings)
+    return stored_subject(StoredEvidence(data._state), metrics, request)
+
+
+def stored_subject(
+    stored: StoredEvidence, metrics: list[Definition] | None, request: Request
+) -> Subject:
+    """What the call leaves unsaid is as the Accumulator was told."""
+    if request.interval is ANALYTIC:
+        request = request_of(stored.settings.interval, request.level)
+    return Subject(stored, metrics or stored.settings.metrics, stored.stratified(request))
+
+
+def batch_settings(
+    columns: Columns, metrics: list[Definition] | None, by: Any, interval: Interval
+) -> Settings:
+    """Those that answer the call a batch at a time. Raises NeedsRows if none can."""
+    most_scores = MOST_SCORES * (1 if by is None else _ROOM_FOR_GROUPS)
+    settings = settings_of(columns, as_metrics(metrics), by, interval, most_scores)
+    require_servable(settings)
+    for metric in metrics or []:
+        if not metric.statistic.exact_in_passes:
+            raise NeedsRows(
+                f"{metric.name!r} cannot be had exactly in passes. Evaluate the rows in memory, or "
+                "accumulate them, which gives it with a bound on its error."
+            )
+    return settings
+
+
+def needs_rows(
+    columns: Columns, metrics: list[Definition] | None, by: Any, interval: Interval
+) -> bool:
+    try:
+        batch_settings(columns, metrics, by, interval)
+    except NeedsRows:
+        return True
+    return False
