@@ -1,7 +1,7 @@
 """What all statistics and summaries have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
@@ -55,6 +55,91 @@ class Reduce(ABC):
         return NO_CLASSES
 
 
+class RowInfluence(ABC):
+    """The influence of any batch's rows on a statistic of the whole source.
+
+    It is pickled to the workers, so it holds plain arrays and no summary.
+    """
+
+    labels: int = 1
+
+    @abstractmethod
+    def of(self, items: Items, groups: Array) -> Iterator[Array]:
+        """For each label, a value for each item, with its weight in and its count not.
+
+        `groups` has the number, among the source's groups, of each of the batch's.
+        """
+
+
+class RowAddend(NamedTuple):
+    """A statistic in a weighted sum, with a `weight` for each of the source's groups.
+
+    `items_of` makes its items from those of the sum, as one class's are made from all the classes.
+    """
+
+    weight: Array
+    influence: RowInfluence
+    items_of: Callable[[Items], Items] | None = None
+
+
+@dataclass(frozen=True)
+class RowSum(RowInfluence):
+    """That on a weighted sum of statistics of one label each, such as an average over classes."""
+
+    terms: Sequence[RowAddend]
+
+    def of(self, items: Items, groups: Array) -> Iterator[Array]:
+        total, group = np.zeros(items.design.size), items.design.group_of_row
+        for weight, influence, items_of in self.terms:
+            (values,) = influence.of(items_of(items) if items_of else items, groups)
+            weights = weight[groups if group is None else groups[group]]
+            total += np.where(weights == 0, 0, weights * values)  # even if undefined
+        yield total
+
+
+class Fold(ABC):
+    """What a pass gathers for one summary. It is pickled back from the workers."""
+
+    @abstractmethod
+    def add(self, items: Items, groups: Array) -> None:
+        """Take a partition's next batch. `groups` are as for `RowInfluence.of`."""
+
+    @abstractmethod
+    def absorb(self, later: Self) -> None:
+        """Take the fold of later partitions."""
+
+    def close(self) -> None:  # noqa: B027
+        """Finish the partition, and let go of what need not travel."""
+
+
+class FurtherPass(NamedTuple):
+    """`new_fold` is pickled to the workers, and `doing` titles the progress bar."""
+
+    new_fold: Callable[[], Fold]
+    doing: str
+
+
+class Outline(NamedTuple):
+    """What a summary that makes its own passes knows of the source.
+
+    `design` has a counted row for each group, and further passes give weights in its scale.
+    `most_bytes` is this summary's part of a pass's memory, which it shares with `others`. If
+    `resampled`, its own items will be drawn. `first` is the filled `Statistic.first_fold`, if any.
+    """
+
+    design: Design
+    classes: Classes
+    counted: bool
+    most_bytes: int
+    others: int = 0
+    resampled: bool = False
+    first: Fold | None = None
+
+
+Passes = Generator[FurtherPass, Any, "Summary[Any]"]
+"""Yields each pass that it needs, is sent that pass's filled fold, and returns the summary."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Statistic(ABC):
     """A number to be read off a summary of the inputs that it `reads`, after any `reduce` step."""
@@ -65,6 +150,8 @@ class Statistic(ABC):
     smooth: ClassVar[bool] = True
     # Whether passes over a source that can be read again give what the rows in memory would.
     exact_in_passes: ClassVar[bool] = True
+    # Whether such a source's summary comes from `in_passes`, and not from merging its batches'.
+    makes_passes: ClassVar[bool] = False
 
     @abstractmethod
     def summarise(self, items: Items, statistics: Sequence[Self]) -> "Summary[Self]":
@@ -79,6 +166,18 @@ class Statistic(ABC):
     @property
     def mergeable(self) -> "type[Mergeable[Self]] | None":
         """The summary that serves this statistic once the rows are gone, if one can."""
+        return None
+
+    def in_passes(self, statistics: Sequence[Self], outline: Outline) -> Passes:
+        """The summary for `statistics` of rows that can be read again, if it `makes_passes`."""
+        raise NotImplementedError
+
+    def first_fold(self, outline: Outline) -> Callable[[], Fold] | None:
+        """What `in_passes` would ask for first, if the first pass of all can gather it.
+
+        That is only without groups. Each batch then has weights in its own scale, and the `outline`
+        says only whether there are weights and counts.
+        """
         return None
 
     @property
@@ -152,6 +251,10 @@ class Summary(ABC, Generic[S]):
     def influence(self, statistic: S) -> Influence | None:
         """None for a statistic that has no closed form."""
         return None
+
+    def row_influence(self, statistic: S, as_units: bool) -> RowInfluence:
+        """For a statistic that has `influence`. Rows `as_units` take its small-sample factor."""
+        raise NotImplementedError
 
     def serves(self, statistics: Sequence[S]) -> bool:
         return True

@@ -7,7 +7,7 @@ from typing import Any, Generic
 from fastevals._estimates import Notes
 from fastevals._types import Array
 from fastevals.design.influence import Influence
-from fastevals.summaries.base import ReplicateBatch, Resampler, S, Summary
+from fastevals.summaries.base import ReplicateBatch, Resampler, RowInfluence, S, Summary
 
 
 class Recentred(Summary[S]):
@@ -31,6 +31,9 @@ class Recentred(Summary[S]):
 
     def influence(self, statistic: S) -> Influence | None:
         return self.by_unit.influence(statistic)
+
+    def row_influence(self, statistic: S, as_units: bool) -> RowInfluence:
+        return self.by_unit.row_influence(statistic, as_units)
 
     def has_influence_in_replicates(self, statistic: S) -> bool:
         return self.by_unit.has_influence_in_replicates(statistic)
