@@ -1,6 +1,6 @@
 """Ranking: scores sorted once, behind every metric of their order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
@@ -11,6 +11,7 @@ from fastevals._estimates import Notes
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.inputs import Inputs
+from fastevals.design.dependence import bessel
 from fastevals.design.design import Design
 from fastevals.design.influence import Influence, Squares, by_group
 from fastevals.design.leverage import Leverage, WeightSums
@@ -19,6 +20,7 @@ from fastevals.kernels.ranking.curve import Curve, peaks_of, trace
 from fastevals.kernels.ranking.ordering import Ordering, order_descending
 from fastevals.kernels.ranking.placements import Pairs, auc_slope_powers, count_pairs
 from fastevals.kernels.ranking.slopes import total_by_unit
+from fastevals.kernels.ranking.walking import slopes_at
 from fastevals.kernels.resampling.curve import (
     Reading,
     SortedRows,
@@ -27,7 +29,8 @@ from fastevals.kernels.resampling.curve import (
     resampled_sweep,
 )
 from fastevals.kernels.resampling.draws import Draws
-from fastevals.summaries.base import Items, Resampler, Summary
+from fastevals.runtime.blocks import segment_of_each
+from fastevals.summaries.base import Items, Resampler, RowInfluence, Summary
 
 if TYPE_CHECKING:
     from fastevals.summaries.rankings.rank_statistics import RankStatistic
@@ -149,6 +152,12 @@ class Ranking(Summary["RankStatistic"]):
     def influence(self, statistic: "RankStatistic") -> Influence | None:
         return statistic.influence(self)
 
+    def row_influence(self, statistic: "RankStatistic", as_units: bool) -> RowInfluence:
+        points, slopes = self.curve.offsets, statistic.slopes(self)
+        if as_units:
+            slopes = slopes * np.sqrt(bessel(self.class_rows))[:, segment_of_each(points)]
+        return _InfluenceByScore(self.thresholds, points - np.arange(len(points)), slopes)
+
     def slope_powers(self, statistic: "RankStatistic") -> tuple[Array, Array] | None:
         """As the statistic's, if the rows are the units and need no visit."""
         return statistic.slope_powers(self) if self.design.plain else None
@@ -184,6 +193,22 @@ def _ordering_of_sorted(inputs: Inputs, offsets: Array) -> Ordering:
     ends_tie[offsets[1:] - 1] = True
     in_order = np.arange(len(scores), dtype=np.uint32)
     return Ordering(in_order, is_positive, ends_tie.view(np.uint8), offsets)
+
+
+@dataclass(frozen=True)
+class _InfluenceByScore(RowInfluence):
+    """Each group's `edges` descend, and start at its offset. `slopes` is classes by points."""
+
+    edges: Array
+    offsets: Array
+    slopes: Array
+
+    def of(self, items: Items, groups: Array) -> Iterator[Array]:
+        (is_positive, scores), design = items.inputs.columns, items.design
+        rows = groups, scores.astype(float, copy=False), is_positive, design.offsets
+        effects = np.empty(design.size)
+        slopes_at(self.edges, self.offsets, self.slopes, *rows, np.empty(256, np.int64), effects)
+        yield effects if design.weight is None else effects * design.weight
 
 
 class RankInfluence(Influence):
