@@ -9,9 +9,8 @@ from fastevals.inference.options import ANALYTIC, Interval, request_of
 from fastevals.metrics._lookup import Metrics, definitions_of, further_columns
 from fastevals.metrics._metric import Definition
 from fastevals.passes.source import Rereadable
-from fastevals.reading.length import beyond
 from fastevals.reading.paths import paths_of
-from fastevals.reading.sources import engine_of
+from fastevals.reading.sources import beyond, engine_of
 from fastevals.studies.predictions import dataset_of
 
 MOST_ROWS_READ_WHOLE = 20_000_000

@@ -4,7 +4,6 @@
 """
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa

@@ -29,6 +29,7 @@ class Sources:
 
     def _count_as_long(self, table):
         self._monkeypatch.setattr(_subject, "MOST_ROWS_READ_WHOLE", 0)
+        self._monkeypatch.setattr(_subject, "dataset_of", lambda *_: pytest.fail("read whole"))
         self._monkeypatch.setattr(file_source, "_ROWS_PER_BATCH", len(table) // PARTS)
 
     def files(self, table, keywords, kept):
