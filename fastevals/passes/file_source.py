@@ -127,8 +127,11 @@ def tables_of(stream: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 def _without_shared_buffers(table: pa.Table) -> pa.Table:
     """A slice of a dictionary or of views would be written with all of their values."""
     for place, column in enumerate(table.columns):
-        is_dictionary = pa.types.is_dictionary(column.type) and not is_ordered(column)
-        if is_dictionary or column.type == pa.string_view():
+        if column.type == pa.string_view():
+            plain = column.cast(pa.large_string())
+        elif pa.types.is_dictionary(column.type) and not is_ordered(column):
             plain = decoded(column)
-            table = table.set_column(place, table.field(place).with_type(plain.type), plain)
+        else:
+            continue
+        table = table.set_column(place, table.field(place).with_type(plain.type), plain)
     return table
