@@ -65,36 +65,22 @@ class RowInfluence(ABC):
 
     @abstractmethod
     def of(self, items: Items, groups: Array) -> Iterator[Array]:
-        """For each label, a value for each item, with its weight in and its count not.
+        """For each label, a value for each row, with its weight in and its count not.
 
         `groups` has the number, among the source's groups, of each of the batch's.
         """
 
 
-class RowAddend(NamedTuple):
-    """A statistic in a weighted sum, with a `weight` for each of the source's groups.
+class Operand(NamedTuple):
+    """One statistic of those that another is a function of, with that function's `slope` by group.
 
-    `items_of` makes its items from those of the sum, as one class's are made from all the classes.
+    `wanted` is its own `Wanted`. If `optional`, an undefined influence counts as 0.
     """
 
-    weight: Array
-    influence: RowInfluence
-    items_of: Callable[[Items], Items] | None = None
-
-
-@dataclass(frozen=True)
-class RowSum(RowInfluence):
-    """That on a weighted sum of statistics of one label each, such as an average over classes."""
-
-    terms: Sequence[RowAddend]
-
-    def of(self, items: Items, groups: Array) -> Iterator[Array]:
-        total, group = np.zeros(items.design.size), items.design.group_of_row
-        for weight, influence, items_of in self.terms:
-            (values,) = influence.of(items_of(items) if items_of else items, groups)
-            weights = weight[groups if group is None else groups[group]]
-            total += np.where(weights == 0, 0, weights * values)  # even if undefined
-        yield total
+    slope: Array
+    wanted: Any
+    summary: "Summary[Any]"
+    optional: bool = False
 
 
 class Fold(ABC):
@@ -255,6 +241,10 @@ class Summary(ABC, Generic[S]):
     def row_influence(self, statistic: S, as_units: bool) -> RowInfluence:
         """For a statistic that has `influence`. Rows `as_units` take its small-sample factor."""
         raise NotImplementedError
+
+    def operands(self, statistic: S) -> Sequence[Operand]:
+        """For a function of other statistics of the same rows, in place of `row_influence`."""
+        return ()
 
     def serves(self, statistics: Sequence[S]) -> bool:
         return True
