@@ -1,6 +1,6 @@
 """Counts: the summary behind every class metric."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
@@ -11,6 +11,7 @@ from fastevals._errors import CHANGED, InputError
 from fastevals._estimates import Notes
 from fastevals._lazy import lazy
 from fastevals._types import Array
+from fastevals.design.dependence import bessel
 from fastevals.design.design import Design
 from fastevals.design.influence import Influence
 from fastevals.design.sampler import combinations_of
@@ -18,7 +19,7 @@ from fastevals.kernels.classes.confusion import Counted, tally, tally_plain
 from fastevals.kernels.coding.codes import compact, group_rows, joined, sum_by, take
 from fastevals.kernels.resampling.draws import Draws, weights_of
 from fastevals.kernels.resampling.sums import resampled_sums
-from fastevals.summaries.base import Items, Resampler, Summary
+from fastevals.summaries.base import Items, Resampler, RowInfluence, Summary
 from fastevals.summaries.counts.cell_influence import CellInfluence, CountsInfluence
 from fastevals.summaries.counts.cells import Cells, Parts
 from fastevals.summaries.counts.confusion import Confusion, Copies
@@ -107,6 +108,13 @@ class Counts(Summary["ClassStatistic"]):
     def influence(self, statistic: "ClassStatistic") -> Influence:
         return CountsInfluence(statistic, self)
 
+    def row_influence(self, statistic: "ClassStatistic", as_units: bool) -> RowInfluence:
+        confusion, labels = self.confusion, len(statistic.labels(self.classes))
+        effects = np.array([statistic.effects(confusion, label)[:, 0] for label in range(labels)])
+        if as_units and statistic.is_mean:
+            effects *= np.sqrt(bessel(self.design.rows_per_group))[confusion.cells.group]
+        return _InfluenceByCell(confusion.cells.keys, len(self.classes), effects)
+
     def notes(self, statistic: "ClassStatistic") -> Notes:
         return statistic.notes(self.confusion)
 
@@ -158,6 +166,23 @@ class Counts(Summary["ClassStatistic"]):
         if with_influence:
             entries = 4 * entries + 24 * len(cells.parts.unit)
         return Resampler(resample, len(units), 8 * entries)
+
+
+class _InfluenceByCell(RowInfluence):
+    """`effects` is labels by the cells that have these `keys`."""
+
+    def __init__(self, keys: Array, classes: int, effects: Array) -> None:
+        self._keys, self._matrix_size, self._effects = keys, classes**2, effects
+        self.labels = len(effects)
+
+    def of(self, items: Items, groups: Array) -> Iterator[Array]:
+        counts, weight = Counts(items), items.design.weight
+        group, within_matrix = np.divmod(counts.counted.keys, self._matrix_size)
+        # A cell that the whole lacks means that the data changed, which the pass finds out.
+        cells = self._keys.searchsorted(groups[group] * self._matrix_size + within_matrix)
+        for effects in self._effects:
+            by_item = take(effects.take(cells, mode="clip"), counts.cell_of_item)
+            yield by_item if weight is None else by_item * weight
 
 
 @dataclass(frozen=True)

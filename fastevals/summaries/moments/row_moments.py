@@ -36,7 +36,6 @@ from fastevals.summaries.moments.sums import (
     WEIGHT,
     Feature,
     MeansInfluence,
-    Sums,
     features_of,
     products_for,
 )
@@ -97,7 +96,7 @@ class RowMoments(Moments):
     def influence(self, statistic: "OfMeans") -> Influence:
         if not self.design.dependence.rows_are_units:
             return super().influence(statistic)
-        return _RowInfluence(self.sums, statistic, self._terms, partial(self._bias, statistic))
+        return _RowInfluence(self, statistic, partial(self._bias, statistic))
 
     def is_swamped(self, statistic: "OfMeans") -> bool:
         if statistic.formula is not np.positive or statistic.is_proportion:
@@ -163,17 +162,15 @@ class _RowInfluence(MeansInfluence):
     """That of independent rows, which are at hand."""
 
     def __init__(
-        self, sums: Sums, statistic: "OfMeans", terms: TermColumns, bias: Callable[[], Array | None]
+        self, moments: RowMoments, statistic: "OfMeans", bias: Callable[[], Array | None]
     ) -> None:
-        super().__init__(sums, statistic, bias=bias)
-        self._terms = terms
+        super().__init__(moments.sums, statistic, bias=bias)
+        self._moments = moments
 
     @lazy
     def combination(self) -> Combination:
-        gradient, terms = self.corrected_gradient(), self._terms
-        used = [entry - 1 for entry in gradient if entry]
-        terms = terms._replace(terms=terms.terms[used], constants=terms.constants.take(used, 1))
-        return Combination(terms, np.ascontiguousarray(np.hstack([*gradient.values()])[:, :, 0]))
+        of_rows = self._moments.row_influence(self._statistic, as_units=True)
+        return of_rows.on(self._moments.inputs, np.arange(self.design.groups))
 
     def values(self, label: int) -> Array:
         terms, factors = self.combination

@@ -1,8 +1,8 @@
 """Moments: the summary behind every metric that is a formula of means."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import TYPE_CHECKING
 
@@ -10,14 +10,16 @@ import numpy as np
 
 from fastevals._estimates import Notes, Remark
 from fastevals._types import Array
+from fastevals.binding.inputs import Inputs
+from fastevals.design.dependence import bessel
 from fastevals.design.influence import Influence, by_group
 from fastevals.design.units import Units
-from fastevals.kernels.means.moments import Product
+from fastevals.kernels.means.moments import Combination, Product, TermColumns, combined_terms
 from fastevals.kernels.means.terms import EPSILON, Term
 from fastevals.kernels.resampling.draws import Draws
 from fastevals.kernels.resampling.sums import resampled_unit_sums
 from fastevals.runtime.memory import empty
-from fastevals.summaries.base import Resampler, Summary
+from fastevals.summaries.base import Items, Resampler, RowInfluence, Summary
 from fastevals.summaries.moments.sums import (
     UNITS,
     WEIGHT,
@@ -45,6 +47,25 @@ class _SummedOnDemand(dict[Product, Array]):
 
     def __missing__(self, product: Product) -> Array:
         return self.setdefault(product, self._sum_of(product))
+
+
+@dataclass(frozen=True)
+class InfluenceByTerms(RowInfluence):
+    """A row's x times its group's `factors`, which are groups by entries of x."""
+
+    terms: Array
+    constants: Array
+    factors: Array
+
+    def on(self, inputs: Inputs, groups: Array) -> Combination:
+        constants, factors = self.constants.take(groups, 0), self.factors.take(groups, 0)
+        return Combination(
+            TermColumns(inputs.truth, inputs.prediction, self.terms, constants), factors
+        )
+
+    def of(self, items: Items, groups: Array) -> Iterator[Array]:
+        columns, factors = self.on(items.inputs, groups)
+        yield combined_terms(columns, items.design.offsets, items.design.weight, factors)
 
 
 class Moments(Summary["OfMeans"]):
@@ -91,6 +112,15 @@ class Moments(Summary["OfMeans"]):
         return MeansInfluence(
             self.sums, statistic, self._times_units, partial(self._bias, statistic)
         )
+
+    def row_influence(self, statistic: "OfMeans", as_units: bool) -> InfluenceByTerms:
+        gradient = self.sums.gradient(statistic)
+        factors = np.hstack([*gradient.values()])[:, :, 0]
+        if as_units and not statistic.is_proportion:
+            factors = factors * np.sqrt(bessel(self.design.rows_per_group))[:, None]
+        used = [entry - 1 for entry in gradient if entry]
+        terms = np.array([self.features[feature].term for feature in used])
+        return InfluenceByTerms(terms, self.constants.take(used, 1), factors)
 
     def _bias(self, statistic: "OfMeans") -> Array | None:
         """Rows that are certain and all right do not show what a wrong one adds to the log loss."""
