@@ -1,6 +1,7 @@
 """A quantile's interval: that of the share of the rows below it, mapped back (Woodruff, 1952)."""
 
 from statistics import NormalDist
+from typing import cast
 
 import numpy as np
 
@@ -17,8 +18,8 @@ _NORMAL_SCORES = np.array([NormalDist().inv_cdf((rank + 0.5) / 64) for rank in r
 _NORMAL_SCORES /= _NORMAL_SCORES.std()
 
 
-def woodruff(value: Array, influence: Influence, request: Request) -> Estimates:
-    assert isinstance(influence, QuantileInfluence)
+def woodruff(value: Array, of_share: Influence, request: Request) -> Estimates:
+    influence = cast(QuantileInfluence, of_share)  # or a wrapper, which has the same attributes
     spread, share, (kish_size,) = influence.spread(), influence.share, influence.trials()
     # Clusters that happen to split evenly at the value are no better than independent rows.
     least_error = np.sqrt(share * (1 - share) / kish_size)

@@ -17,7 +17,7 @@ from fastevals.metrics._metric import LOSS, SHARE, Definition, Metric
 from fastevals.metrics._numbers import deviance
 from fastevals.summaries.class_probabilities import AmongTop, TopClass
 from fastevals.summaries.counts.class_statistics import Payoff, PerClass
-from fastevals.summaries.miscalibration import CalibrationError
+from fastevals.summaries.miscalibration import CalibrationError, GapsInBins
 from fastevals.summaries.moments.means import OfMeans
 from fastevals.summaries.moments.sums import Feature
 from fastevals.summaries.rankings.rank_statistics import PartialArea
@@ -211,12 +211,12 @@ def ece(bins: int = 10) -> Metric:
     """
     if (bins := require_whole("bins", bins, 1)) > _MOST_BINS:
         raise InputError(f"{bins:,} bins are past the limit of {_MOST_BINS:,}. Use fewer.")
-    of_top_class = CalibrationError(bins, reads=CLASS_PROBABILITIES, reduce=TopClass())
+    of_top_class = CalibrationError(reads=CLASS_PROBABILITIES, reduce=GapsInBins(bins, TopClass()))
     return Metric(
         Definition(
             f"ece(bins={bins})",
             "The mean gap between probability and rate in equal bins; of several, the top class",
-            CalibrationError(bins),
+            CalibrationError(reduce=GapsInBins(bins)),
             direction="lower",
             bounds=SHARE,
             method=Method.DELTA,

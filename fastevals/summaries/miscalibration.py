@@ -2,34 +2,58 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
-from fastevals._estimates import Remark
+from fastevals._estimates import Notes, Remark
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.binding.inputs import PROBABILITIES, Reads
-from fastevals.design.influence import Influence, KnownInfluence, by_group
+from fastevals.binding.inputs import PROBABILITIES, Inputs, Reads
+from fastevals.design.dependence import bessel
+from fastevals.design.design import Design
+from fastevals.design.influence import Influence, KnownInfluence, Squares, by_group
 from fastevals.kernels.coding.codes import compact, joined, sum_by
 from fastevals.kernels.means.logistic import Line, fitted_line
 from fastevals.kernels.means.terms import EPSILON
 from fastevals.kernels.resampling.draws import Draws, weights_of
 from fastevals.runtime.blocks import segment_of_each
-from fastevals.summaries.base import Items, Resampler, Statistic, Summary, Values
+from fastevals.summaries.base import (
+    Items,
+    Reduce,
+    Resampler,
+    RowInfluence,
+    Statistic,
+    Summary,
+    Values,
+)
+from fastevals.summaries.merging import (
+    NO_SEGMENTS,
+    Destination,
+    Mergeable,
+    Part,
+    Retention,
+    Stored,
+    design_of_cells,
+    require,
+)
+from fastevals.summaries.rankings.summary import Ranking
 
 # By simulation: enough for one or two rows in a class, and little wider for 15 in each.
 _SHARE_OF_IMPLIED = 0.8
+_GAP_POWERS = 4  # from 0 to 3
+_ROUNDING = 1e-14
+_MOST_LOGIT = math.log1p(-EPSILON) - math.log(EPSILON)
 
 
 class _Reweighted(Summary[Any]):
     """Of one statistic, which can be worked out again under any weights of the rows."""
 
     @abstractmethod
-    def value_under(self, weights: Array) -> Array:
-        """From rows by replicates, groups by replicates."""
+    def value_under(self, weights: Array, draws: Draws | None = None) -> Array:
+        """From rows by replicates, groups by replicates. Any `draws` are behind the weights."""
 
     @lazy
     def _group(self) -> Array:
@@ -38,9 +62,8 @@ class _Reweighted(Summary[Any]):
     @lazy
     def _mass(self) -> Array:
         """Rows by 1."""
-        return (np.ones(self.design.size) if self.design.mass is None else self.design.mass)[
-            :, None
-        ]
+        mass = self.design.mass
+        return np.ones((self.design.size, 1)) if mass is None else mass[:, None]
 
     def _totals(self, by_row: Array) -> Array:
         return np.asarray(np.add.reduceat(by_row, self.design.offsets[:-1]))
@@ -58,89 +81,293 @@ class _Reweighted(Summary[Any]):
         def resample(draws: Draws) -> Values[Any]:
             drawn = weights_of(draws, units.of_row).astype(float)
             weights = drawn if units.row_weight is None else drawn * units.row_weight[:, None]
-            values = self.value_under(weights)[:, None]
+            values = self.value_under(weights, draws)[:, None]
             return Values(lambda _: values)
 
         return Resampler(resample, 8 * self.design.size, 32 * self.design.size)
 
 
-@dataclass(frozen=True, eq=False)
-class CalibrationError(Statistic):
-    """Over `bins` of equal width, each of which holds its upper edge."""
+@dataclass(frozen=True)
+class GapsInBins(Reduce):
+    """Each row as its bin, and its probability less its outcome, after any `earlier` step.
+
+    The `bins` are of equal width, and each holds its upper edge.
+    """
 
     bins: int
-    reads: Reads = field(default=PROBABILITIES, kw_only=True)
+    earlier: Reduce | None = None
 
     @property
-    def summary_key(self) -> Hashable:
-        return CalibrationError, self.bins, self.reduce
+    def key(self) -> str:
+        return f"{self.bins} bins" + (f" of {self.earlier.key}" if self.earlier else "")
+
+    def __call__(self, rows: Items) -> Items:
+        outcome, probability = (self.earlier(rows) if self.earlier else rows).inputs.columns
+        its_bin = np.linspace(0, 1, self.bins + 1)[1:-1].searchsorted(probability)
+        gaps = np.subtract(probability, outcome, dtype=float)
+        return Items(Inputs.of(its_bin, gaps), rows.design)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CalibrationError(Statistic):
+    reduce: GapsInBins
+    reads: Reads = PROBABILITIES
 
     def summarise(self, items: Items, statistics: Sequence[Self]) -> "BinnedGaps":
-        return BinnedGaps(items, self.bins)
+        return BinnedGaps(items, self.reduce.bins)
+
+    @property
+    def mergeable(self) -> "type[TalliedGaps] | None":
+        return None
 
 
 class BinnedGaps(_Reweighted):
-    """A cell is one group's rows in one bin."""
+    """A cell is one group's items in one bin."""
 
     def __init__(self, items: Items, bins: int) -> None:
         super().__init__(items)
-        (outcome, probability), design = self.inputs.columns, self.design
-        self._gaps = np.subtract(probability, outcome, dtype=float)
-        bin_of_row = np.linspace(0, 1, bins + 1)[1:-1].searchsorted(probability)
-        keys = joined((design.group_of_row, design.groups), (bin_of_row, bins))
-        cells, self._cell_of_row = compact(*keys)
-        self._group_of_cell = cells // bins
+        self.bins = bins
 
-    def _by_cell(self, by_row: Array) -> Array:
-        return sum_by(self._cell_of_row, by_row, len(self._group_of_cell))
+    @lazy
+    def _cells(self) -> tuple[Array, Array]:
+        """Each cell's group times the bins plus its bin, and each item's cell."""
+        groups = self.design.group_of_row, self.design.groups
+        return compact(*joined(groups, (self.inputs.truth, self.bins)))
 
-    def value_under(self, weights: Array) -> Array:
-        gaps = np.abs(self._by_cell(weights * self._gaps[:, None]))
-        by_groups = sum_by(self._group_of_cell, gaps, self.design.groups)
-        return np.asarray(by_groups / self._totals(weights))
+    def _by_cell(self, by_item: Array) -> Array:
+        cells, cell_of_item = self._cells
+        return sum_by(cell_of_item, by_item, len(cells))
+
+    def _of_groups(self, by_cell: Array) -> Array:
+        cells, _ = self._cells
+        return sum_by(cells // self.bins, by_cell, self.design.groups)
+
+    def _gap_sums(self, weights: Array, draws: Draws | None = None) -> Array:
+        return self._by_cell(weights * self.inputs.prediction[:, None])
+
+    def value_under(self, weights: Array, draws: Draws | None = None) -> Array:
+        gaps = self._of_groups(np.abs(self._gap_sums(weights, draws)))
+        return np.asarray(gaps / self._totals(weights))
+
+    @lazy
+    def _effects(self) -> "_GapEffects":
+        (cells, _), total = self._cells, self._totals(self._mass)[:, 0]
+        signs = np.sign(self._gap_sums(self._mass))[:, 0]
+        return _GapEffects(self.bins, cells, signs, self._value[:, 0], 1 / total)
 
     def influence(self, statistic: CalibrationError) -> Influence:
-        signs = np.sign(self._by_cell(self._mass * self._gaps[:, None]))[self._cell_of_row, 0]
-        effects = signs * self._gaps - self._value[self._group, 0]
-        effects /= self._totals(self._mass)[self._group, 0]
-        return KnownInfluence.of_rows(effects, self.design, self._value_of_noise)
+        (_, cell), group, effects = self._cells, self._group, self._effects
+        excess = effects.signs[cell] * self.inputs.prediction - effects.values[group]
+        return KnownInfluence.of_rows(excess * effects.scales[group], self.design, self._noise)
 
-    def _value_of_noise(self) -> Array:
+    def row_influence(self, statistic: CalibrationError, as_units: bool) -> RowInfluence:
+        factor = np.sqrt(bessel(self.design.rows_per_group)) if as_units else 1
+        return replace(self._effects, scales=self._effects.scales * factor)
+
+    def _by_squared_weight(self, power: int) -> Array:
+        """For each item, Σw² times this power of the gap, over the rows that it stands for."""
+        weights = self._mass[:, 0] * self.design.mean_weight(1)
+        return np.asarray(weights * self.inputs.prediction**power)
+
+    def _scatter(self, centres: Array) -> Array:
+        """For each item, Σw² times the squared distance of the gap from its centre."""
+        total, first, second = map(self._by_squared_weight, range(3))
+        return np.asarray(np.maximum(second - 2 * centres * first + centres**2 * total, 0))
+
+    def _noise(self) -> Array:
         """What a calibrated model would be expected to show: each bin's mean absolute noise."""
-        units, cells = self.design.units, len(self._group_of_cell)
-        means = self._by_cell(self._mass * self._gaps[:, None]) / self._by_cell(self._mass)
+        units, (cells, cell) = self.design.units, self._cells
+        means = (self._gap_sums(self._mass) / self._by_cell(self._mass))[cell, 0]
         # A small bin may lack the rare outcome, so its noise is at least what its claims imply.
-        probability = self.inputs.prediction.astype(float)
-        weights = self._mass[:, 0] * (1 if self.design.weight is None else self.design.weight)
-        claimed = np.bincount(self._cell_of_row, weights * probability * (1 - probability), cells)
-        residuals = self._gaps - means[self._cell_of_row, 0]
+        claimed = np.bincount(cell, np.abs(self._by_squared_weight(1)) - self._by_squared_weight(2))
         if units.members is None:
-            seen = np.bincount(self._cell_of_row, weights * residuals**2, cells)
+            seen = np.bincount(cell, self._scatter(means))
         else:
-            parts, part = compact(*joined((units.members, len(units)), (self._cell_of_row, cells)))
-            squares = np.bincount(part, self._mass[:, 0] * residuals) ** 2
-            seen = np.bincount(parts % cells, squares, cells)
-        noise = np.bincount(self._group_of_cell, np.sqrt(np.maximum(seen, claimed) * 2 / math.pi))
-        return by_group(noise / self._totals(self._mass)[:, 0])
+            parts, part = compact(*joined((units.members, len(units)), (cell, len(cells))))
+            squares = np.bincount(part, self._mass[:, 0] * (self.inputs.prediction - means)) ** 2
+            seen = np.bincount(parts % len(cells), squares)
+        noise = np.sqrt(np.maximum(seen, claimed) * 2 / math.pi)
+        return by_group(self._of_groups(noise[:, None])[:, 0] * self._effects.scales)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
+class _GapEffects(RowInfluence):
+    """A row's gap, with the sign of its cell's, less its group's value and on its group's scale."""
+
+    bins: int
+    cells: Array
+    signs: Array
+    values: Array
+    scales: Array
+
+    def of(self, items: Items, groups: Array) -> Iterator[Array]:
+        (its_bin, gaps), group = items.inputs.columns, _groups_of_rows(items.design, groups)
+        signs = self.signs.take(self.cells.searchsorted(group * self.bins + its_bin), mode="clip")
+        yield (signs * gaps - self.values[group]) * self.scales[group] * items.design.mean_weight(1)
+
+
+def _groups_of_rows(design: Design, groups: Array) -> Array:
+    return groups if design.group_of_row is None else groups[design.group_of_row]
+
+
+@dataclass(eq=False)
+class TalliedGaps(BinnedGaps, Mergeable[Any]):
+    """The gaps of rows that are gone, with nothing lost. An item is one sign of one segment's bin.
+
+    `keys` ascend, in mixed radix over those three with the segment first. `sums` is items by
+    powers of the gap by powers of the weight.
+    """
+
+    segments: Design
+    bins: int
+    keys: Array
+    sums: Array
+
+    kind = "gaps"
+
+    @lazy
+    def design(self) -> Design:  # type: ignore[override]
+        return design_of_cells(self.segments, self.keys // (2 * self.bins), self.sums[:, 0])
+
+    @lazy
+    def inputs(self) -> Inputs:  # type: ignore[override]
+        total, gaps = self._powers(1)[:2]
+        return Inputs.of(self.keys // 2 % self.bins, gaps / np.maximum(total, np.finfo(float).tiny))
+
+    def _powers(self, of_weight: int) -> Array:
+        """Powers of the gap by items. Without weights, one sum serves for every power of them."""
+        return self.sums[:, :, min(of_weight, self.sums.shape[2] - 1)].T
+
+    def _by_squared_weight(self, power: int) -> Array:
+        return np.asarray(self._powers(2)[power])
+
+    def _gap_sums(self, weights: Array, draws: Draws | None = None) -> Array:
+        """Independent rows differ within an item, so in its replicates their sum varies more."""
+        sums = super()._gap_sums(weights)
+        if draws is None or not self.design.dependence.rows_are_units:
+            return sums
+        variances = self._by_cell(self._scatter(self.inputs.prediction)[:, None])
+        return np.random.default_rng(draws.keys[:3]).normal(sums, np.sqrt(variances))
+
+    def influence(self, statistic: CalibrationError) -> Influence:
+        if not self.design.dependence.rows_are_units:
+            return super().influence(statistic)
+        (_, cell), effects, rows = self._cells, self._effects, self.design.rows_per_group
+        sign, less, scale = effects.signs[cell], -effects.values[self._group], effects.scales
+
+        def sum_of(power: int) -> Array:
+            """By the binomial theorem, from the sums of the powers of the gaps."""
+            terms = [
+                math.comb(power, k) * sign**k * less ** (power - k) * self._powers(power)[k]
+                for k in range(power + 1)
+            ]
+            total, size = self._totals(sum(terms)), self._totals(sum(map(np.abs, terms)))
+            factor = (scale * np.sqrt(bessel(rows))) ** power
+            return by_group(np.where(np.abs(total) > _ROUNDING * size, total, 0) * factor)
+
+        squares = Squares.of_powers(sum_of(2), sum_of(3), by_group(rows))
+        return _SummedInfluence(squares, self.design, self._noise)
+
+    @classmethod
+    def empty(cls, statistics: Sequence[CalibrationError], retention: Retention) -> Self:
+        sums = np.empty((0, _GAP_POWERS, retention.powers))
+        return cls(NO_SEGMENTS, statistics[0].reduce.bins, np.empty(0, np.int64), sums)
+
+    def of_batch(self, items: Items, statistics: Sequence[Any], seed: int) -> Self:
+        (its_bin, gaps), design = items.inputs.columns, items.design
+        digits = (design.group_of_row, design.groups), (its_bin, self.bins), (gaps < 0, 2)
+        keys, item = compact(*joined(*digits))
+        sums = np.empty((len(keys), *self.sums.shape[1:]))
+        for of_weight in range(sums.shape[2]):
+            terms = design.mean_weight(of_weight) * (1 if design.count is None else design.count)
+            for of_gap in range(_GAP_POWERS):
+                sums[:, of_gap, of_weight] = np.bincount(item, terms)
+                terms *= gaps
+        return replace(self, segments=design.of_groups(), keys=keys.astype(np.int64), sums=sums)
+
+    @classmethod
+    def merge(cls, parts: Sequence[Part[Self]], destination: Destination) -> Self:
+        first, width = parts[0].summary, 2 * parts[0].summary.bins
+        keys = [p.places[p.summary.keys // width] * width + p.summary.keys % width for p in parts]
+        distinct, item = np.unique(np.concatenate(keys), return_inverse=True)
+        sums = np.concatenate([part.rescaled(part.summary.sums) for part in parts])
+        sums = sum_by(item, sums.reshape(len(sums), -1), len(distinct)).reshape(-1, *sums.shape[1:])
+        return cls(destination.design, first.bins, distinct, sums)
+
+    def stored(self) -> Stored:
+        return Stored({"bins": self.bins}, {"keys": self.keys, "sums": self.sums})
+
+    @classmethod
+    def restored(cls, stored: Stored, segments: Design, retention: Retention) -> Self:
+        bins, keys = int(stored.facts["bins"]), stored.arrays["keys"].astype(np.int64, casting="no")
+        sums = stored.arrays["sums"].astype(float, casting="no")
+        sums = sums.reshape(len(keys), _GAP_POWERS, retention.powers)
+        in_order = bins > 0 and (np.diff(keys, prepend=-1) > 0).all()
+        require(in_order and keys[-1] < 2 * bins * segments.size, "its bins and its groups")
+        rows = np.bincount(keys // (2 * bins), sums[:, 0, 0])
+        counted = np.array_equal(rows, segments.rows_per_group) and sums[:, 0, 0].min() >= 1
+        require(counted and np.isfinite(sums).all() and sums[:, 0].min() >= 0, "its bins")
+        return cls(segments, bins, keys, sums)
+
+
+class _SummedInfluence(Influence):
+    def __init__(self, squares: Squares, design: Design, bias: Callable[[], Array]) -> None:
+        super().__init__(design)
+        self._squares, self._bias = squares, bias
+
+    def values(self, label: int) -> None:
+        return None
+
+    def squares(self) -> Squares:
+        return self._squares
+
+    def possible_bias(self) -> Array:
+        return self._bias()
+
+
+class _Logits(Reduce):
+    """Those of 0 and 1 are infinite, and any others are within what a fit takes."""
+
+    key = "logits"
+
+    def __call__(self, rows: Items) -> Items:
+        outcome, probability = rows.inputs.columns
+        inside = probability.astype(float).clip(EPSILON, 1 - EPSILON)
+        logits = np.log(inside) - np.log1p(-inside)
+        logits[probability == 0], logits[probability == 1] = -np.inf, np.inf
+        return Items(Inputs.of(outcome, logits), rows.design)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class CalibrationSlope(Statistic):
-    reads: Reads = field(default=PROBABILITIES, kw_only=True)
+    reads: Reads = PROBABILITIES
+    reduce: Reduce | None = field(default=_Logits())
+
+    exact_in_passes = False
 
     def summarise(self, items: Items, statistics: Sequence[Self]) -> "Recalibration":
-        probability = items.inputs.prediction
-        flags = {Remark.INFINITE_LOGITS: (probability == 0) | (probability == 1)}
-        return Recalibration(Items(replace(items.inputs, flags=flags), items.design))
+        return Recalibration(items)
+
+    @property
+    def mergeable(self) -> None:
+        return None
+
+    def of_merged(self, merged: Summary[Any]) -> "Recalibration":
+        assert isinstance(merged, Ranking)
+        return _RecalibrationInBins(merged)
+
+
+def _finite(logits: Array) -> Array:
+    return np.asarray(logits.clip(-_MOST_LOGIT, _MOST_LOGIT))
 
 
 class Recalibration(_Reweighted):
     """The logistic regression of the outcome on the logit of its probability (Cox, 1958)."""
 
-    @lazy
-    def _logits(self) -> Array:
-        probability = self.inputs.prediction.astype(float).clip(EPSILON, 1 - EPSILON)
-        return np.asarray(np.log(probability) - np.log1p(-probability))
+    def __init__(self, items: Items) -> None:
+        flags = {Remark.INFINITE_LOGITS: np.isinf(items.inputs.prediction)}
+        super().__init__(Items(replace(items.inputs, flags=flags), items.design))
+        self._logits = _finite(self.inputs.prediction)
 
     def _fit(self, weights: Array) -> Line:
         weights = np.ascontiguousarray(weights)
@@ -150,23 +377,24 @@ class Recalibration(_Reweighted):
     def _of_rows(self) -> Line:
         return self._fit(self._mass)
 
-    def value_under(self, weights: Array) -> Array:
+    def value_under(self, weights: Array, draws: Draws | None = None) -> Array:
         return (self._of_rows if weights is self._mass else self._fit(weights)).slope
 
     @lazy
     def _fitted(self) -> Array:
-        intercept, slope = (each[self._group, 0] for each in self._of_rows[:2])
-        return np.asarray(1 / (1 + np.exp(-intercept - slope * self._logits)))
+        return _chances(self._of_rows, self._logits, self._group)
 
     @lazy
     def _pull(self) -> Array:
-        """The change in the slope per unit of a row's weighted residual."""
-        centre, information = (each[self._group, 0] for each in self._of_rows[2:])
-        return np.asarray((self._logits - centre) / information)
+        return _pulls(self._of_rows, self._logits, self._group)
 
     def influence(self, statistic: CalibrationSlope) -> Influence:
         effects = (self.inputs.truth - self._fitted) * self._pull
         return _SlopeInfluence(KnownInfluence.of_rows(effects, self.design), self._hidden_variance)
+
+    def row_influence(self, statistic: CalibrationSlope, as_units: bool) -> RowInfluence:
+        line, factor = self._of_rows, np.sqrt(bessel(self.design.rows_per_group))[:, None]
+        return _SlopeEffects(line._replace(information=line.information / factor**as_units))
 
     def _hidden_variance(self) -> Array:
         """What the residuals of a fit to few rows hide.
@@ -175,7 +403,7 @@ class Recalibration(_Reweighted):
         surprising outcome, so the variance is at least most of what the fitted chances imply.
         """
         mass, fitted, outcome = self._mass[:, 0], self._fitted, self.inputs.truth
-        weight = 1 if self.design.weight is None else self.design.weight
+        weight = self.design.mean_weight(2) / self.design.mean_weight(1)
         noise, squared_pull = fitted * (1 - fitted), self._pull**2
         by_intercept = 1 / self._totals(mass * noise)[self._group]
         by_slope = squared_pull * self._of_rows.information[self._group, 0]
@@ -194,6 +422,48 @@ class Recalibration(_Reweighted):
     def _mean_weight(self, is_chosen: Array) -> Array:
         rows = is_chosen * (1.0 if self.design.count is None else self.design.count)
         return np.asarray(self._totals(is_chosen * self._mass[:, 0]) / self._totals(rows))
+
+
+def _chances(line: Line, logits: Array, group: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-line.intercept[group, 0] - line.slope[group, 0] * logits)))
+
+
+def _pulls(line: Line, logits: Array, group: Array) -> Array:
+    """The change in the slope per unit of a row's weighted residual."""
+    return np.asarray((logits - line.centre[group, 0]) / line.information[group, 0])
+
+
+@dataclass(frozen=True)
+class _SlopeEffects(RowInfluence):
+    line: Line
+
+    def of(self, items: Items, groups: Array) -> Iterator[Array]:
+        (outcome, logits), design = items.inputs.columns, items.design
+        at_rows = self.line, _finite(logits), _groups_of_rows(design, groups)
+        yield (outcome - _chances(*at_rows)) * _pulls(*at_rows) * design.mean_weight(1)
+
+
+class _RecalibrationInBins(Recalibration):
+    """Of a tally of the logits. Once they are binned, each is taken at the middle of its bin."""
+
+    def __init__(self, tally: Ranking) -> None:
+        (outcome, least), greatest = tally.inputs.columns, tally.greatest_scores
+        self.caveats = tally.caveats
+        self._widths = (_finite(greatest) - _finite(least)) * tally.binned
+        super().__init__(Items(Inputs.of(outcome, least + self._widths / 2), tally.design))
+
+    def notes(self, statistic: CalibrationSlope) -> Notes:
+        return self.caveats
+
+    def error_bound(self, statistic: CalibrationSlope) -> Array | None:
+        """Twice the first-order effect of moving each row to the worse edge of its bin."""
+        if not self.caveats:
+            return None
+        line, fitted, group = self._of_rows, self._fitted, self._group
+        by_residual = (self.inputs.truth - fitted) / line.information[group, 0]
+        by_chance = line.slope[group, 0] * fitted * (1 - fitted) * self._pull
+        moves = (np.abs(by_residual) + np.abs(by_chance)) * self._widths
+        return by_group(np.nan_to_num(self._totals(self._mass[:, 0] * moves)))
 
 
 class _SlopeInfluence(Influence):

@@ -16,6 +16,7 @@ from fastevals.kernels.means.selection import Window, absolute_errors, window_ov
 from fastevals.kernels.resampling.curve import Reading
 from fastevals.runtime.blocks import segment_of_each
 from fastevals.summaries.base import Items, Reduce, Summary
+from fastevals.summaries.rankings.orders_in_bins import Range
 from fastevals.summaries.rankings.rank_statistics import RankStatistic, at_each_point
 from fastevals.summaries.rankings.summary import RankInfluence, Ranking, Sweeps
 
@@ -52,6 +53,7 @@ class Quantile(RankStatistic):
     reduce: Reduce | None = field(default=_AbsoluteErrors())
 
     smooth = False
+    exact_in_passes = False
 
     def summarise(self, items: Items, statistics: Sequence[Self]) -> Ranking:
         design = items.design
@@ -66,32 +68,40 @@ class Quantile(RankStatistic):
         rounding = _ROUNDING + (0 if design.weight is None else _ROUNDING_PER_WEIGHT * design.size)
         return 1 - self.share - rounding, 1 - self.share + rounding
 
-    def _between(self, ranking: Ranking, steps_before: list[Array]) -> Array:
+    def _between(self, ranking: Ranking, values: Array, steps_before: list[Array]) -> Array:
         first = ranking.curve.offsets[:-1] - np.arange(ranking.design.groups)
-        high, low = (ranking.thresholds[first[:, None] + n.astype(int)] for n in steps_before)
+        high, low = (values[first[:, None] + n.astype(int)] for n in steps_before)
         return np.asarray(high / 2 + low / 2)
 
+    def _among(self, ranking: Ranking, values: Array) -> Array:
+        """The quantile of `values`, which are one for each step of the curve."""
+        curve, shares = ranking.curve, self._shares_above(ranking.design)
+        short = [curve.tp < at_each_point(curve.positives * s, curve) for s in shares]
+        steps = [np.add.reduceat(s, curve.offsets[:-1], dtype=int)[:, None] - 1 for s in short]
+        return self._between(ranking, values, steps)[:, 0]
+
     def value(self, ranking: Ranking) -> Array:
-        shares = self._shares_above(ranking.design)
         if isinstance(ranking, SelectedRanking):
-            rows_above = np.ceil(ranking.design.size * np.array(shares))
+            rows_above = np.ceil(ranking.design.size * np.array(self._shares_above(ranking.design)))
             high, low = ranking.largest(rows_above, self.share)
             return np.array([high / 2 + low / 2])
-        curve, starts = ranking.curve, ranking.curve.offsets[:-1]
-        short = [curve.tp < at_each_point(curve.positives * s, curve) for s in shares]
-        steps = [np.add.reduceat(points, starts, dtype=int)[:, None] - 1 for points in short]
-        return self._between(ranking, steps)[:, 0]
+        return self._among(ranking, ranking.thresholds)
+
+    def range_in_bins(self, ranking: Ranking) -> Range:
+        return Range(ranking.group_values(self), self._among(ranking, ranking.ceilings))
 
     def of_sweeps(self, sweeps: Sweeps) -> Array:
         shares = self._shares_above(sweeps.ranking.design)
         steps = [sweeps.read(Reading.POINTS_BEFORE, share) for share in shares]
-        return np.where(sweeps.totals.positives > 0, self._between(sweeps.ranking, steps), np.nan)
+        values = self._between(sweeps.ranking, sweeps.ranking.thresholds, steps)
+        return np.where(sweeps.totals.positives > 0, values, np.nan)
 
     def slopes(self, ranking: Ranking) -> Array:
         """Those of the share of the weight above the value, where a tie with it counts half.
 
         Ties shrink that share's variance but not the quantile's, so the slopes are scaled to the
-        variance that a row has without ties.
+        variance that a row has without ties. A bin's rows do not tie, and counting them half would
+        hide how often two models differ there, so the bin goes whole to one side.
         """
         curve, starts = ranking.curve, ranking.curve.offsets[:-1]
         errors = np.insert(ranking.thresholds, starts - np.arange(len(starts)), 0)  # the origins
@@ -102,6 +112,10 @@ class Quantile(RankStatistic):
             return np.asarray(np.add.reduceat(weights * values, starts) / curve.positives)
 
         sides = np.sign(errors - at_each_point(ranking.group_values(self), curve))
+        if ranking.binned:
+            below, above = mean(sides < 0), mean(sides > 0)
+            goes_up = (below > 0) & ((self.share - below < 1 - above - self.share) | (above == 0))
+            sides = np.where(sides == 0, at_each_point(2.0 * goes_up - 1, curve), sides)
         sides -= at_each_point(mean(sides), curve)
         variance = mean(sides**2)
         scale = np.where(variance > 0, np.sqrt(self.share * (1 - self.share) / variance), 0)
@@ -116,13 +130,18 @@ class Quantile(RankStatistic):
 
 
 class QuantileInfluence(RankInfluence):
-    """The influence on a quantile's `share`, which `quantiles` maps to its value."""
+    """The influence on a quantile's `share`, which `quantiles` maps to its value.
+
+    It does so by the `distribution`, where that has the same rows in finer bins.
+    """
 
     is_of_quantile = True
 
-    def __init__(self, statistic: Quantile, ranking: Ranking) -> None:
+    def __init__(
+        self, statistic: Quantile, ranking: Ranking, distribution: Ranking | None = None
+    ) -> None:
         super().__init__(statistic, ranking)
-        self.share = statistic.share
+        self.share, self._distribution = statistic.share, distribution or ranking
 
     def trials(self) -> list[Array]:
         _, positives = self._ranking.class_sizes()
@@ -131,17 +150,21 @@ class QuantileInfluence(RankInfluence):
     @lazy
     def _places(self) -> Array:
         """Each point's share of the weight above it, plus twice its group, so that all ascend."""
-        curve = self._ranking.curve
+        curve = self._distribution.curve
         shares_above = np.nan_to_num(curve.tp / at_each_point(curve.positives, curve))
         return np.asarray(2 * segment_of_each(curve.offsets).astype(float) + shares_above)
 
     def quantiles(self, shares: Array) -> Array:
-        """`shares` ends in groups by labels by replicates. Past 0 or 1 they give the extremes."""
-        offsets = by_group(self._ranking.curve.offsets)
+        """`shares` ends in groups by labels by replicates. Past 0 or 1 they give the extremes.
+
+        Of a bin they give the edge that is farther from the quantile itself.
+        """
+        ranking = self._distribution
+        offsets = by_group(ranking.curve.offsets)
         group = by_group(np.arange(self.design.groups))
         points = self._places.searchsorted(2 * group + 1 - shares.clip(0, 1))
-        points = points.clip(offsets[:-1] + 1, offsets[1:] - 1)
-        return np.asarray(self._ranking.thresholds[points - group - 1])  # origins have none
+        steps = points.clip(offsets[:-1] + 1, offsets[1:] - 1) - group - 1  # origins are none
+        return np.where(shares > self.share, ranking.ceilings[steps], ranking.thresholds[steps])
 
 
 class SelectedRanking(Ranking):

@@ -103,8 +103,16 @@ class Ranking(Summary["RankStatistic"]):
     @lazy
     def thresholds(self) -> Array:
         """The score at each point of the curve, apart from each group's origin."""
+        return self._at_points(self.inputs.prediction)
+
+    @lazy
+    def ceilings(self) -> Array:
+        """As `thresholds`, with the greatest score that each point's bin can hold."""
+        return self._at_points(self.greatest_scores) if self.binned else self.thresholds
+
+    def _at_points(self, scores: Array) -> Array:
         ends, rows = self.ordering.ends_tie.view(bool), self.ordering.rows
-        return take(self.inputs.prediction, rows if ends.all() else rows[ends])
+        return take(scores, rows if ends.all() else rows[ends])
 
     @lazy
     def class_weight_sums(self) -> Array:
