@@ -4,13 +4,16 @@ import re
 from pathlib import Path
 
 from fastevals.binding import inputs
+from fastevals.binding.outcomes import Outcomes
+from fastevals.binding.queries import Queries
 from fastevals.metrics._catalogue import NAMED
 from fastevals.metrics._classes import PER_CLASS
-from fastevals.metrics._lookup import USUAL, defaults_of, definition_of
+from fastevals.metrics._lookup import USUAL, defaults_of, definition_of, definitions_named
 from fastevals.metrics._spelling import EXAMPLES
 
 PAGE = Path(__file__).with_name("metrics.md")
 DEFAULTS = [metric for task in USUAL for metric in defaults_of(task)]
+DEFAULTS += definitions_named(Outcomes.default_metrics + Queries.default_metrics)
 METRICS = NAMED | {
     text: definition_of(text)
     for name, text in EXAMPLES.items()

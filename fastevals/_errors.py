@@ -25,6 +25,14 @@ class InputError(ValueError):
     _bad_rows: "BadRows | None" = None
 
 
+class NoRows(InputError):
+    """Nothing is left to evaluate, which is an error everywhere but in one batch of many."""
+
+    def __init__(self, message: str, dropped: int = 0) -> None:
+        super().__init__(message)
+        self.dropped = dropped
+
+
 class BadRows(NamedTuple):
     """A fault in some rows of a column, of which the first is `row` and holds `value`.
 

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fastevals._errors import InputError, require_choice
+from fastevals._errors import NoRows as NoRows
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.binding.ignored import ignored_rows, ignored_values, with_labels_masked
-from fastevals.binding.output_matrices import OUTPUT_KEYWORDS, holds_outputs, output_matrices
-from fastevals.binding.scores import ranks_of_grades, require_second_decides
+from fastevals.binding.ignored import ignored_values
+from fastevals.binding.probabilities import ranks_of_grades, require_second_decides
+from fastevals.binding.shape import ByRow, Shape, union_of
+from fastevals.binding.shapes import PLAIN, shape_of
 from fastevals.binding.weights import MOST_COUNTED_ROWS
 from fastevals.columns.arrays import as_values
 from fastevals.columns.column import Column
@@ -27,6 +29,7 @@ from fastevals.columns.slots import (
     NUMBER_OR_LABEL_KEYWORDS,
     NUMERIC_KEYWORDS,
     ONE_ENTRY_A_LABEL,
+    TARGETS,
     Slot,
     is_matrix,
     slots_of,
@@ -35,9 +38,8 @@ from fastevals.columns.tensors import without_tensors
 from fastevals.columns.vectors import matrix_of, refuse_printed_vectors, vectors_in, width_of
 from fastevals.reading.sources import Source, open_source
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # plain rows never load it
     from fastevals.binding.gathering import Gathering
-    from fastevals.binding.queries import RankedLists
 
 MOST_ROWS = 2**31 - 1
 _NONE_COMPLETE = (
@@ -45,19 +47,23 @@ _NONE_COMPLETE = (
     "Check for a column that is empty."
 )
 _ALL_IGNORED = "No rows are left, since every target is ignored or missing. Check ignore."
-_TARGETS = Slot("y_true")
+_PROBED_ROWS = 64
 _MAY_HOLD_VECTORS = ("y_score", *MATRIX_KEYWORDS)
 
-OfRows = Column | Matrix
-Bound: TypeAlias = "OfRows | RankedLists"
 
+class Bound(Protocol):
+    """A column, a matrix, or whatever else a shape makes of its items."""
 
-class NoRows(InputError):
-    """Nothing is left to evaluate, which is an error everywhere but in one batch of many."""
+    @property
+    def name(self) -> str: ...
 
-    def __init__(self, message: str, dropped: int = 0) -> None:
-        super().__init__(message)
-        self.dropped = dropped
+    def __len__(self) -> int: ...
+
+    def at(self, rows: Array | None) -> "Bound": ...
+
+    def missing_rows(self) -> Array | None: ...
+
+    def require_present(self) -> None: ...
 
 
 class Gathered(NamedTuple):
@@ -90,6 +96,7 @@ class Binding:
     gathered: Gathered | None = None
     ignored: Array | None = None
     indexes: Indexes = field(default_factory=dict)
+    shape: Shape = PLAIN
 
     @lazy
     def bound(self) -> dict[Slot, Bound]:
@@ -168,8 +175,6 @@ class Binding:
 
 def bind_predictions(data: Any, keywords: Columns) -> Binding:
     """Of the rows with a target and those without, but not those whose target is ignored."""
-    if not ignored_values(keywords.get("ignore")):
-        keywords = keywords | {"y_true": None}
     return bind(data, keywords, keeps_targets=False)
 
 
@@ -179,7 +184,11 @@ def bind(data: Any, keywords: Columns, keeps_targets: bool = True) -> Binding:
     source = None if data is None else open_source(data, named, keywords)
     used = {name: data[name] for name in named if name in data} if type(data) is dict else data
     require_one_order(indexes := indexes_of({"data": used, **keywords}))
-    columns = _bound(source, slots, keywords.get("labels"))
+    values = _read(source, slots)
+    shape = shape_of(keywords, _holds_outputs(values))
+    tables = {s: values[s] for s in slots if s.keyword in shape.takes_tables and s.label is None}
+    apart = {slot: slots[slot] for slot in slots if slot not in tables} if tables else slots
+    columns = shape.read(tables, _bound(source, apart, values), keywords.get("labels"))
     first = next(iter(columns.values()))
     _require_size(columns, first.name, len(first))
     if not (size := len(first)):
@@ -193,68 +202,65 @@ def bind(data: Any, keywords: Columns, keeps_targets: bool = True) -> Binding:
         )
     missing = keywords.get("missing", "error")
     require_choice("missing", missing, ("error", "drop"))
-    drops = missing == "drop"
-    ignored, targets = None, columns.get(_TARGETS)
-    if (ignore := ignored_values(keywords.get("ignore"))) and isinstance(targets, Column):
-        ignored = ignored_rows(targets, ignore)
-    elif ignore and isinstance(targets, Matrix):
-        matrices = {slot: each for slot, each in columns.items() if isinstance(each, Matrix)}
-        masked, ignored = with_labels_masked(matrices, ignore)
-        columns |= masked
+    drops, ignored = missing == "drop", None
+    if ignore := ignored_values(keywords.get("ignore")):
+        columns, ignored = shape.ignoring(columns, ignore)
+    if key := shape.key(keywords):
+        try:
+            by_item, gathered, used = _gathered(shape, key, columns, drops, ignored)
+        except NoRows as nothing:
+            raise NoRows(str(nothing), size) from None
+        if not keeps_targets:
+            by_item.pop(TARGETS, None)
+        items, (kept, _) = len(gathered.items), _rows_to_use(by_item, drop=False)
+        return Binding(
+            source, by_item, items, kept, size - used, drops, gathered, None, indexes, shape
+        )
     if not keeps_targets:
-        columns.pop(_TARGETS, None)
-    if any(slot.keyword in GATHERING_KEYWORDS for slot in slots):
-        return replace(_bind_items(source, columns, size, drops, ignored), indexes=indexes)
+        columns.pop(TARGETS, None)
     kept, dropped = _rows_to_use(columns, drops, ignored)
-    return Binding(source, columns, size, kept, dropped, drops, ignored=ignored, indexes=indexes)
+    return Binding(source, columns, size, kept, dropped, drops, None, ignored, indexes, shape)
 
 
-def _bind_items(
-    source: Source | None, given: dict[Slot, OfRows], size: int, drops: bool, ignored: Array | None
-) -> Binding:
-    """A query's rows, or a long table's rows of one item, become one row."""
+def _gathered(
+    shape: Shape, key: str, given: ByRow, drops: bool, ignored: Array | None
+) -> tuple[dict[Slot, Bound], Gathered, int]:
+    """The rows that share a key become one. It also counts the rows that were used."""
     from fastevals.binding.gathering import Gathering, require_every_model
-    from fastevals.binding.long_tables import pivoted, rows_by_cell
-    from fastevals.binding.queries import completed_lists, lists_in, ranked_lists
 
-    has_queries = any(slot.keyword == "query" for slot in given)
-    heeded = None if ignored is None else np.flatnonzero(~ignored)
+    complete = heeded = None if ignored is None else np.flatnonzero(~ignored)
     if heeded is not None and not len(heeded):
-        raise NoRows(_ALL_IGNORED, size)
-    columns = {slot: column.at(heeded) for slot, column in given.items()}
-    if has_queries:
-        columns, incomplete = completed_lists(columns, drops)
-    else:
-        incomplete = _union([column.missing_rows() for column in columns.values()] if drops else [])
+        raise NoRows(_ALL_IGNORED)
+    columns, incomplete = shape.completed({s: c.at(heeded) for s, c in given.items()}, drops)
     for column in () if drops else columns.values():
         column.require_present()
-    complete = heeded
     if incomplete is not None:
         if incomplete.all():
-            raise NoRows(_NONE_COMPLETE, size)
+            raise NoRows(_NONE_COMPLETE)
         require_every_model(columns, incomplete)
         rows_left = np.flatnonzero(~incomplete)
         columns = {slot: column.at(rows_left) for slot, column in columns.items()}
         complete = rows_left if heeded is None else heeded[rows_left]
-    by_item: dict[Slot, Bound] = {}
-    if has_queries:
-        gathering = Gathering.by("query", columns)
-        lists = lists_in(gathering)
-        rows = lists.sizes.reshape(gathering.shape)
-        items = gathering.shared_items(rows, drops)
-        by_item |= ranked_lists(columns, gathering, lists, items)
-        del columns[_TARGETS]
-    else:
-        gathering = Gathering.by("item", columns)
-        rows = rows_by_cell(gathering)
-        items = gathering.shared_items(rows, drops)
-        by_item |= pivoted(columns, gathering, rows, items)
+    gathering = Gathering.by(key, columns)
+    of_models, rows, items = shape.gathered(columns, gathering, drops)
+    by_item = dict(of_models)
     for slot, column in columns.items():
         if slot.keyword not in (*MODEL_KEYWORDS, *GATHERING_KEYWORDS):
             by_item[slot] = gathering.per_item(column, items)
-    kept, _ = _rows_to_use(by_item, drop=False)
-    dropped, gathered = size - int(rows[:, items].sum()), Gathered(size, complete, gathering, items)
-    return Binding(source, by_item, len(items), kept, dropped, drops, gathered)
+    gathered = Gathered(len(next(iter(given.values()))), complete, gathering, items)
+    return by_item, gathered, int(rows[:, items].sum())
+
+
+def _holds_outputs(values: Mapping[Slot, Any]) -> bool:
+    """Whether the targets, as they were read, have several values a row."""
+    if (targets := values.get(TARGETS)) is None:
+        return any(slot.keyword == "y_true" for slot in values)
+    if is_matrix(targets):
+        return True
+    vectors = vectors_in(targets, "y_true")
+    return vectors is not None and any(
+        len(vector) != 1 for vector in vectors[:_PROBED_ROWS].drop_null()
+    )
 
 
 def fetch(source: Source | None, slots: dict[Slot, Any]) -> dict[Slot, Column]:
@@ -262,17 +268,9 @@ def fetch(source: Source | None, slots: dict[Slot, Any]) -> dict[Slot, Column]:
     return _columns_of(source, slots, _with_entries(slots, _read(source, slots)))
 
 
-def _bound(source: Source | None, slots: dict[Slot, Any], labels: Any) -> dict[Slot, OfRows]:
-    """As `fetch`, but a matrix stays whole."""
-    values = _read(source, slots)
-    bound: dict[Slot, OfRows] = {}
-    if holds_outputs(values):
-        of_outputs = [slot for slot in slots if slot.keyword in OUTPUT_KEYWORDS]
-        tables = {slot: values[slot] for slot in of_outputs if slot.label is None}
-        by_label = {slot: slots[slot] for slot in of_outputs if slot.label is not None}
-        values |= {slot: _of_one_label(slot, slots[slot], values[slot]) for slot in by_label}
-        bound |= output_matrices(tables, _columns_of(source, by_label, values), labels)
-        slots = {slot: slots[slot] for slot in slots if slot.keyword not in OUTPUT_KEYWORDS}
+def _bound(source: Source | None, slots: dict[Slot, Any], values: dict[Slot, Any]) -> ByRow:
+    """As `fetch`, but a matrix of the classes' probabilities stays whole."""
+    bound: ByRow = {}
     values = _with_entries(slots, {slot: values[slot] for slot in slots})
     by_matrix: dict[tuple[str, str], dict[Any, Any]] = {}
     for (keyword, name, label), column in values.items():
@@ -292,17 +290,6 @@ def _bound(source: Source | None, slots: dict[Slot, Any], labels: Any) -> dict[S
         elif slot.label is matrix.labels[0]:
             bound[slot._replace(label=None)] = matrix
     return bound
-
-
-def _of_one_label(slot: Slot, argument: Any, values: Any) -> Any:
-    """Its column. A label's scores may be pairs, as a binary classifier gives them."""
-    if slot.keyword != "y_score":
-        return values
-    title = _title(slot, argument)
-    if is_matrix(values) and (pairs := np.asarray(without_tensors(values))).shape[1] == 2:
-        require_second_decides(pairs, title)
-        return Entry(pairs, 1)
-    return _entries_in(values, title, [slot]).get(slot, values)
 
 
 def _read(source: Source | None, slots: dict[Slot, Any]) -> dict[Slot, Any]:
@@ -335,7 +322,8 @@ def _sharing(slots: dict[Slot, Any]) -> list[list[Slot]]:
     """Each slot alone, but for the classes of one model that all name the same column."""
     sharing: dict[Any, list[Slot]] = {}
     for slot, argument in slots.items():
-        key = (slot[:2], argument) if isinstance(argument, str) else slot
+        is_named = isinstance(argument, str) and slot.keyword in MATRIX_KEYWORDS
+        key = (slot[:2], argument) if is_named else slot
         sharing.setdefault(key, []).append(slot)
     return list(sharing.values())
 
@@ -354,7 +342,11 @@ def _title_of_label(slots: dict[Slot, Any], keyword: str, name: str, label: Any)
 
 
 def _entries_in(values: Any, title: str, slots: list[Slot]) -> dict[Slot, Entry]:
-    """There are none unless the values are vectors."""
+    """There are none unless the values are vectors, or one label's pairs of scores."""
+    is_of_label = slots[0].keyword == "y_score" and slots[0].label is not None
+    if is_of_label and is_matrix(values) and np.shape(without_tensors(values))[1] == 2:
+        require_second_decides(pairs := np.asarray(without_tensors(values)), title)
+        return {slots[0]: Entry(pairs, 1)}
     if (vectors := vectors_in(values, title)) is None or width_of(vectors) == 1:
         return {}
     if slots[0].keyword in MATRIX_KEYWORDS:
@@ -420,12 +412,12 @@ def _rows_to_use(
     columns = {slot: column for slot, column in given.items() if isinstance(column, Column)}
     weights = [c for slot, c in columns.items() if slot.keyword in ("sample_weight", "count")]
     may_be_zero = [column for column in weights if not (column.is_float and column.extent.low > 0)]
-    weightless = _union([np.asarray(column.values) == 0 for column in may_be_zero])
+    weightless = union_of([np.asarray(column.values) == 0 for column in may_be_zero])
     if weightless is not None and weightless.all():
         names = " or ".join(column.name for column in weights)
         raise NoRows(f"{names} is zero in every row. At least one weight must be positive.")
-    incomplete = _union([each.missing_rows() for each in given.values()]) if drop else None
-    unused = _union([weightless, incomplete, ignored])
+    incomplete = union_of([each.missing_rows() for each in given.values()]) if drop else None
+    unused = union_of([weightless, incomplete, ignored])
     if unused is None:
         return None, 0
     lost = unused if weightless is None else unused & ~weightless
@@ -441,9 +433,3 @@ def _rows_counted(chosen: Array, count: Column | None) -> int:
         return int(np.count_nonzero(chosen))
     counts = counts[chosen]
     return int(np.where((counts > 0) & (counts < MOST_COUNTED_ROWS), counts, 1).sum())
-
-
-def _union(masks: list[Array | None]) -> Array | None:
-    """None stands for a mask of no rows, here and in the answer."""
-    nonempty = [mask for mask in masks if mask is not None and mask.any()]
-    return reduce(np.logical_or, nonempty) if nonempty else None

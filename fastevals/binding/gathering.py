@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
 
-from fastevals._errors import InputError, listing
+from fastevals._errors import InputError, NoRows, listing
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import warn_of_lookalikes
@@ -112,6 +112,30 @@ class Gathering:
         """The models that have their predictions in this slot."""
         return self.models or [slot.name]
 
+    def rows_by_cell(self, weights: Array | None = None) -> Array:
+        """Models by items: the number of rows, or the sum of their `weights`."""
+        models, items = self.shape
+        return np.bincount(self.cell_of_row, weights, models * items).reshape(models, items)
+
+    def pivoted(
+        self, columns: Mapping[Slot, OfRows], rows_by_cell: Array, items: Array
+    ) -> dict[Slot, OfRows]:
+        """Each model's own columns at these `items`, from those that have all the models' rows."""
+        if len(repeated := np.flatnonzero(rows_by_cell.max(axis=0) > 1)):
+            raise InputError(
+                f"A model has several rows for {len(repeated):,} of the items: "
+                f"{self.named(repeated)}. Only outcomes are averaged as samples. Remove the "
+                "repeats, or add the column that tells them apart to item."
+            )
+        row_of_cell = np.zeros(self.shape, np.uint32)
+        row_of_cell.ravel()[self.cell_of_row] = np.arange(len(self.cell_of_row))
+        return {
+            slot._replace(name=model): cast(OfRows, column.at(its_rows[items]))
+            for slot, column in columns.items()
+            if slot.keyword in MODEL_KEYWORDS
+            for model, its_rows in zip(self.names_of(slot), row_of_cell, strict=True)
+        }
+
     def shared_items(self, rows_by_cell: Array, drops: bool) -> Array:
         """Those that every model has."""
         is_shared = rows_by_cell.all(axis=0)
@@ -122,7 +146,7 @@ class Gathering:
         fix = 'Add the rows, or keep only what every model has with missing="drop".'
         if not is_shared.any():
             fix = f"No {self.noun} has every model. Check the column, or evaluate each on its own."
-        raise InputError(
+        raise (NoRows if drops else InputError)(
             f"The model {self.models[model]!r} has no row for {len(lacking):,} of the "
             f"{len(self):,} values of {self.noun}: {self.named(lacking)}. {fix}"
         )
@@ -143,7 +167,7 @@ class Gathering:
                 f"{self.noun}: {self.named(items)}. The {self.noun} is the unit, so give all its "
                 f"rows one value, or name this column as a part of {self.noun} too."
             )
-        return of_rows.at(self.first_rows[items])  # type: ignore[return-value]
+        return cast(OfRows, of_rows.at(self.first_rows[items]))
 
 
 def require_every_model(columns: Mapping[Slot, Column | Matrix], incomplete: Array) -> None:
@@ -153,7 +177,7 @@ def require_every_model(columns: Mapping[Slot, Column | Matrix], incomplete: Arr
     codes, names = ranked(models.encoded)
     is_lost = np.bincount(codes[~incomplete], minlength=len(names)) == 0
     if lost := names.filter(is_lost).drop_null().to_pylist():
-        raise InputError(
+        raise NoRows(
             f'Every row of {listing(lost)} in {models.name} has a missing value, so missing="drop" '
             "leaves nothing of it. Fill those rows in, or take them out of the table."
         )

@@ -1,7 +1,6 @@
 """Targets that stand for no target, such as padding."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,10 @@ from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.binding.classes import as_typed, distinct
 from fastevals.columns.column import Column
-from fastevals.columns.matrix import Matrix, SparseMatrix
 from fastevals.columns.slots import Slot
 
 # Among several labels, the matrix that is true where a label of a row is ignored.
 MASK = Slot("ignore")
-_TARGETS = Slot("y_true")
 
 
 def ignored_values(ignore: Any) -> list[Any]:
@@ -47,35 +44,3 @@ def ignored_numbers(targets: Array, ignored: list[Any]) -> Array:
         if not isinstance(value, str):
             found |= targets == value
     return found
-
-
-def with_labels_masked(
-    matrices: Mapping[Slot, Matrix], ignored: list[Any]
-) -> tuple[dict[Slot, Matrix], Array | None]:
-    """The matrices with their `MASK`, and the rows in which every label is ignored.
-
-    A masked place keeps its row, so that all the labels have the same units, but weighs nothing.
-    It is filled with a right answer that passes every check.
-    """
-    targets = _dense(matrices[_TARGETS])
-    if not (mask := ignored_numbers(targets.values, ignored)).any():
-        return {}, None
-    heeded = targets.values[~mask]
-    heeded = heeded[heeded == heeded]
-    answer = 0 if np.isin(heeded, (0, 1)).all() else heeded[0]
-    masked = {MASK: replace(targets, values=mask)}
-    for slot, matrix in matrices.items():
-        values = (matrix := _dense(matrix)).values
-        is_score = slot.keyword == "y_score" and not mask.all()
-        filler = (
-            np.fmin.reduce(values[~mask]) if is_score else np.array(answer).astype(values.dtype)
-        )
-        masked[slot] = replace(matrix, values=np.where(mask, filler, values))
-    return masked, np.asarray(mask.all(axis=1))
-
-
-def _dense(matrix: Matrix) -> Matrix:
-    if not isinstance(matrix, SparseMatrix):
-        return matrix
-    compressed: Any = matrix.values
-    return Matrix(matrix.labels, matrix.name_of, compressed.toarray())

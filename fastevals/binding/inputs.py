@@ -1,5 +1,6 @@
 """The columns that a statistic can name, and their values for one model."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -110,3 +111,21 @@ class Inputs:
 def to_average(values: Array) -> Inputs:
     """Numbers as the errors of predictions of 0, which is how the kernels take a plain mean."""
     return Inputs.of(np.zeros(len(values)), np.ascontiguousarray(values, float))
+
+
+def inputs_of_numbers(*numbers: Column) -> Inputs:
+    for column in numbers:
+        column.require_exact_as_float()
+    return Inputs(
+        lambda: tuple(column.numbers for column in numbers),
+        verify=lambda: list(map(Column.require_finite, numbers)),
+        sources=numbers,
+    )
+
+
+def at_or_above(scores: Array, threshold: float) -> Array:
+    """Compared exactly: neither the threshold nor an integer score is rounded."""
+    if scores.dtype.kind == "f" or math.isinf(threshold):
+        return np.greater_equal(scores, np.float64(threshold)).view(np.uint8)
+    least = int(threshold) if threshold == int(threshold) else math.ceil(threshold)
+    return np.greater_equal(scores, least).view(np.uint8)

@@ -8,31 +8,19 @@ import numpy as np
 import pyarrow as pa
 
 from fastevals._errors import InputError, listing
+from fastevals._types import Array
 from fastevals.binding.classes import declared_labels, plain
+from fastevals.binding.ignored import MASK, ignored_numbers
 from fastevals.columns.arrays import is_text
 from fastevals.columns.column import Column
 from fastevals.columns.keywords import UNNAMED_MODEL
 from fastevals.columns.matrix import Matrix, SparseMatrix, native_matrix
-from fastevals.columns.slots import Slot, is_matrix
+from fastevals.columns.slots import TARGETS, Slot, is_matrix
 from fastevals.columns.tensors import without_tensors
 from fastevals.columns.vectors import matrix_of, vectors_in, width_of
 
 OUTPUT_KEYWORDS = ("y_true", "y_pred", "y_score")
-_PROBED_ROWS = 64
-_TARGETS = Slot("y_true")
 _SAME_SHAPE = "Give the targets and every model the same labels."
-
-
-def holds_outputs(values: Mapping[Slot, Any]) -> bool:
-    """Whether the targets, as they were read, have several values a row."""
-    if (targets := values.get(_TARGETS)) is None:
-        return any(slot.keyword == "y_true" for slot in values)
-    if is_matrix(targets):
-        return True
-    vectors = vectors_in(targets, "y_true")
-    return vectors is not None and any(
-        len(vector) != 1 for vector in vectors[:_PROBED_ROWS].drop_null()
-    )
 
 
 def output_matrices(
@@ -45,18 +33,18 @@ def output_matrices(
     by_label: dict[Slot, dict[Any, Column]] = {}
     for slot, column in columns.items():
         by_label.setdefault(slot._replace(label=None), {})[plain(slot.label)] = column
-    if _TARGETS in by_label:
+    if TARGETS in by_label:
         if labels is not None:
             raise InputError("The columns of y_true already have labels. Leave labels out.")
-        parts = by_label.pop(_TARGETS)
-        targets = _of_columns(_TARGETS, parts, list(parts))
+        parts = by_label.pop(TARGETS)
+        targets = _of_columns(TARGETS, parts, list(parts))
     else:
         declared = None if labels is None else declared_labels(labels)
-        targets = _of_table(_TARGETS, tables[_TARGETS], declared)
+        targets = _of_table(TARGETS, tables[TARGETS], declared)
     names = list(targets.labels)
     return {
-        _TARGETS: targets,
-        **{s: _of_table(s, table, names) for s, table in tables.items() if s != _TARGETS},
+        TARGETS: targets,
+        **{s: _of_table(s, table, names) for s, table in tables.items() if s != TARGETS},
         **{slot: _of_columns(slot, parts, names) for slot, parts in by_label.items()},
     }
 
@@ -95,7 +83,7 @@ def _of_table(slot: Slot, table: Any, labels: list[Any] | None) -> Matrix:
     values = _compressed(table, slot) if is_sparse else _dense(table, title, labels)
     labels = list(range(values.shape[1])) if labels is None else labels
     if values.shape[1] != len(labels):
-        against = "labels lists" if slot == _TARGETS else "y_true has"
+        against = "labels lists" if slot == TARGETS else "y_true has"
         raise InputError(
             f"{title} has {values.shape[1]:,} columns, but {against} {len(labels):,}. {_SAME_SHAPE}"
         )
@@ -138,3 +126,35 @@ def _dense(table: Any, title: str, labels: list[Any] | None) -> Any:
             f"{title} must be a matrix of numbers, with one for every label in each row ({error})."
         ) from error
     return native_matrix(values)
+
+
+def with_labels_masked(
+    matrices: Mapping[Slot, Matrix], ignored: list[Any]
+) -> tuple[dict[Slot, Matrix], Array | None]:
+    """The matrices with their `MASK`, and the rows in which every label is ignored.
+
+    A masked place keeps its row, so that all the labels have the same units, but weighs nothing.
+    It is filled with a right answer that passes every check.
+    """
+    targets = _written_out(matrices[TARGETS])
+    if not (mask := ignored_numbers(targets.values, ignored)).any():
+        return {}, None
+    heeded = targets.values[~mask]
+    heeded = heeded[heeded == heeded]
+    answer = 0 if np.isin(heeded, (0, 1)).all() else heeded[0]
+    masked = {MASK: replace(targets, values=mask)}
+    for slot, matrix in matrices.items():
+        values = (matrix := _written_out(matrix)).values
+        is_score = slot.keyword == "y_score" and not mask.all()
+        filler = (
+            np.fmin.reduce(values[~mask]) if is_score else np.array(answer).astype(values.dtype)
+        )
+        masked[slot] = replace(matrix, values=np.where(mask, filler, values))
+    return masked, np.asarray(mask.all(axis=1))
+
+
+def _written_out(matrix: Matrix) -> Matrix:
+    if not isinstance(matrix, SparseMatrix):
+        return matrix
+    compressed: Any = matrix.values
+    return Matrix(matrix.labels, matrix.name_of, compressed.toarray())

@@ -1,6 +1,6 @@
-"""The models of several labels or outputs a row, and the inputs that they give."""
+"""The shape of several labels or outputs a row, and the inputs that they give."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -9,21 +9,31 @@ import numpy as np
 from fastevals._errors import CHANGED, InputError
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.binding.binding import Binding
 from fastevals.binding.classes import Classes
+from fastevals.binding.facts import Facts, RowFacts
 from fastevals.binding.ignored import MASK
-from fastevals.binding.inputs import CLASSES, NUMBERS, PROBABILITIES, Inputs, Reads
-from fastevals.binding.models import Models, RowFacts, at_or_above, inputs_of_numbers
-from fastevals.binding.scores import are_probabilities, as_probabilities
+from fastevals.binding.inputs import (
+    CLASSES,
+    NUMBERS,
+    PROBABILITIES,
+    SEVERAL_LABELS,
+    Input,
+    Inputs,
+    Reads,
+    at_or_above,
+    inputs_of_numbers,
+)
+from fastevals.binding.output_matrices import OUTPUT_KEYWORDS, output_matrices, with_labels_masked
+from fastevals.binding.probabilities import as_probabilities
+from fastevals.binding.shape import ByRow, Shape
 from fastevals.columns.column import Column
 from fastevals.columns.matrix import Matrix, SparseMatrix
-from fastevals.columns.slots import Slot
+from fastevals.columns.slots import MATRIX_KEYWORDS, TARGETS, Slot
 from fastevals.kernels.classes.confusion import Crossed
 from fastevals.kernels.classes.marks import ByLabel, Marks, by_label, marks_in, shared_marks
 from fastevals.kernels.coding.codes import take
 from fastevals.kernels.coding.keys import Extent, extent
 
-_TARGETS = Slot("y_true")
 ABSENT_OR_PRESENT = Classes((0, 1), 1, declared=True, by_place=True)
 
 
@@ -46,9 +56,10 @@ def _marks(marked: Array) -> Marks:
 class OutputFacts(RowFacts):
     """Every label is one binary problem, or every output one regression."""
 
-    def __init__(self, binding: Binding, declared: Any) -> None:
-        super().__init__(binding, None)
-        self.matrices = {s: each for s, each in binding.bound.items() if isinstance(each, Matrix)}
+    def __init__(self, bound: Mapping[Slot, Any], declared: Any) -> None:
+        super().__init__(bound, None)
+        self.matrices = {slot: given for slot, given in bound.items() if isinstance(given, Matrix)}
+        self.outputs = list(next(iter(self.matrices.values())).labels)
         self._marks: dict[Slot, Marks | None] = {}
         self._extents: dict[Slot, Extent] = {}
 
@@ -58,17 +69,14 @@ class OutputFacts(RowFacts):
     def holds_floats(self, slot: Slot) -> bool:
         return self.matrices[slot].values.dtype.kind == "f"
 
-    def extent(self, slot: Slot) -> Extent:
+    def examples(self, slot: Slot) -> Sequence[Any]:
         """Of scores, which must all be present."""
         if slot not in self._extents:
             values = self.matrices[slot].values.ravel(order="K")
             self._extents[slot] = extent(Column(slot.keyword, values).numbers)
         if np.isnan(self._extents[slot].low):
             self.matrices[slot].require_present()
-        return self._extents[slot]
-
-    def holds_probabilities(self, slot: Slot) -> bool:
-        return are_probabilities(self.extent(slot).low, self.extent(slot).high)
+        return [float(self._extents[slot].low), float(self._extents[slot].high)]
 
     def _marks_if_binary(self, slot: Slot) -> Marks | None:
         if slot not in self._marks:
@@ -79,16 +87,13 @@ class OutputFacts(RowFacts):
         return self._marks_if_binary(slot) or _refuse_as_labels(self.matrices[slot])
 
     def has_binary_targets(self) -> bool:
-        return self._marks_if_binary(_TARGETS) is not None
-
-    def order(self) -> list[str]:
-        return []
+        return self._marks_if_binary(TARGETS) is not None
 
     def distinct_numbers(self) -> dict[Slot, int]:
         return {}
 
     def labels(self) -> dict[Slot, list[Any]]:
-        return {_TARGETS: [0, 1]}
+        return {slot: [0, 1] for slot in self.matrices if slot.keyword in ("y_true", "y_pred")}
 
 
 def _refuse_as_labels(matrix: Matrix) -> NoReturn:
@@ -135,7 +140,7 @@ class Outputs:
 
     @property
     def true(self) -> Marks:
-        return self.facts.marks(_TARGETS)
+        return self.facts.marks(TARGETS)
 
     @lazy
     def predicted(self) -> Marks:
@@ -179,7 +184,7 @@ class Outputs:
     def of_label(self, place: int) -> Inputs:
         rows = len(self.matrix)
         if self.reads == NUMBERS:
-            targets = self.facts.matrices[_TARGETS]
+            targets = self.facts.matrices[TARGETS]
             return inputs_of_numbers(targets.column(place), self.matrix.column(place))
         if self.reads == CLASSES:
             sides = self.true_rows, self._predicted_rows
@@ -241,19 +246,40 @@ class OutputInputs(Inputs):
         return marks if self.rows is None else marks.at(self.rows)
 
 
-class OutputModels(Models):
-    facts_type = OutputFacts
-    facts: OutputFacts
+class SeveralOutputs(Shape):
+    chosen_by, name = "y_true with several labels", "several labels or outputs"
+    excluded, takes_tables = (*MATRIX_KEYWORDS, "positive"), OUTPUT_KEYWORDS
+    classes = ABSENT_OR_PRESENT
+    default_metrics = (
+        *("roc_auc_macro", "average_precision_macro", "f1_micro", "f1_macro"),
+        *("mse_macro", "rmse_macro", "mae_macro", "r2_macro"),
+    )
+    other_keywords = " Each label's probabilities go in y_score."
+    other_verbs = "Pass one label's columns."
+    facts = OutputFacts
 
-    def inputs(self, model: str, reads: Reads) -> Inputs:
-        from_scores = self.problem.reads_scores(model, reads)
-        slot = Slot("y_score" if from_scores else "y_pred", model)
+    def read(self, tables: Mapping[Slot, Any], columns: ByRow, labels: Any) -> ByRow:
+        by_label: Any = {s: c for s, c in columns.items() if s.keyword in OUTPUT_KEYWORDS}
+        others = {slot: column for slot, column in columns.items() if slot not in by_label}
+        return {**output_matrices(tables, by_label, labels), **others}
+
+    def ignoring(self, columns: ByRow, ignore: list[Any]) -> tuple[ByRow, Array | None]:
+        matrices = {slot: given for slot, given in columns.items() if isinstance(given, Matrix)}
+        masked, ignored = with_labels_masked(matrices, ignore)
+        return {**columns, **masked}, ignored
+
+    def offers(self, facts: Facts, models: list[str]) -> list[Reads]:
+        return [SEVERAL_LABELS]
+
+    def inputs(
+        self, facts: OutputFacts, model: str, reads: Reads, threshold: Callable[[], float | None]
+    ) -> Inputs:
         if reads != NUMBERS:
-            self.facts.marks(_TARGETS)
-        if from_scores:
-            self.facts.extent(slot)
-        if reads == PROBABILITIES and not self.facts.holds_probabilities(slot):
-            for column in self.facts.matrices[slot].columns.values():
+            facts.marks(TARGETS)
+        least_positive = threshold()
+        from_scores = Input.IS_POSITIVE in reads or least_positive is not None
+        slot = Slot("y_score" if from_scores else "y_pred", model)
+        if from_scores and not facts.holds_probabilities(slot) and reads == PROBABILITIES:
+            for column in facts.matrices[slot].columns.values():
                 as_probabilities(column)
-        threshold = self.problem.threshold_for(model) if from_scores and reads == CLASSES else None
-        return OutputInputs(tuple, whole=Outputs(self.facts, slot, reads, threshold))
+        return OutputInputs(tuple, whole=Outputs(facts, slot, reads, least_positive))

@@ -4,55 +4,21 @@ That follows from the options and a few facts about the values, which rows and s
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Iterable
+from typing import Any
 
 from fastevals._errors import InputError, listing, require_between, require_choice
 from fastevals._lazy import lazy
 from fastevals.binding import codings, inputs
 from fastevals.binding.classes import Classes, classes_of
+from fastevals.binding.facts import Facts
 from fastevals.binding.ignored import ignored_values
 from fastevals.binding.inputs import Input, Reads
+from fastevals.binding.shapes import PLAIN, shape_of
 from fastevals.columns.keywords import Columns
-from fastevals.columns.slots import MATRIX_KEYWORDS, MODEL_KEYWORDS, Slot
+from fastevals.columns.slots import MATRIX_KEYWORDS, TARGETS, Slot, of_each_model
 
 _MOST_UNASKED_CLASSES = 1000
-_TARGETS = Slot("y_true")
-
-
-class Facts(Protocol):
-    """What is known of the values of the targets and the models' columns."""
-
-    def name(self, slot: Slot) -> str:
-        """What messages call the column."""
-
-    def holds_floats(self, slot: Slot) -> bool: ...
-
-    def holds_probabilities(self, slot: Slot) -> bool: ...
-
-    def has_binary_targets(self) -> bool:
-        """Whether the targets are all 0 or 1."""
-
-    def passes_or_fails(self, model: str) -> bool:
-        """Whether the model's outcomes are all 0 or 1, before any are averaged."""
-
-    def holds_shares(self, model: str) -> bool:
-        """Whether the model's outcomes all lie between 0 and 1."""
-
-    def is_averaged(self, model: str) -> bool:
-        """Whether any of the model's outcomes of 0 or 1 are several samples of one item."""
-
-    def distinct_numbers(self) -> Mapping[Slot, int]:
-        """How many values there are in each numeric column of true or predicted classes."""
-
-    def labels(self) -> Mapping[Slot, Sequence[Any]]:
-        """The distinct values of the targets, and then of each column of predicted classes."""
-
-    def pairs(self, slot: Slot) -> codings.Pairs:
-        """The targets beside a column of predicted classes, in all the rows or an even sample."""
-
-    def order(self) -> Sequence[Any]:
-        """The targets' categories, if they are ordered."""
 
 
 class Problem:
@@ -61,7 +27,10 @@ class Problem:
     def __init__(
         self, slots: Iterable[Slot], keywords: Columns, facts: Facts, partial: bool = False
     ) -> None:
-        self._facts, self._partial, slots = facts, partial, list(slots)
+        self._facts, self._partial, slots = facts, partial, of_each_model(slots, facts.models)
+        self._slots, self.keywords = slots, keywords
+        self.outputs, self.in_order_of_names = facts.outputs, facts.in_order_of_names
+        self.of_shape = shape = shape_of(keywords, bool(self.outputs))
 
         def models_of(*kinds: str) -> list[str]:
             return list(dict.fromkeys(slot.name for slot in slots if slot.keyword in kinds))
@@ -69,51 +38,53 @@ class Problem:
         self.predicted, self.scored = models_of("y_pred"), models_of("y_score")
         self.probabilistic, self.of_logits = models_of(*MATRIX_KEYWORDS), models_of("y_logits")
         self._of_classes = [slot for slot in slots if slot.keyword in MATRIX_KEYWORDS]
-        self.outcomes, self.ranks_queries = models_of("outcome"), keywords.get("query") is not None
+        self.outcomes = models_of("outcome")
         of_predictions = [*self.predicted, *self.scored, *self.probabilistic]
         self.models = list(dict.fromkeys([*of_predictions, *self.outcomes]))
-        targets = [slot.label for slot in slots if slot.keyword == "y_true"]
-        self.outputs = [label for label in targets if label is not None]
-        self.has_targets = bool(targets or self.outcomes or self.ranks_queries)
-        self.direction = keywords.get("direction")
-        gathering = (each for each in ("query", "item") if keywords.get(each) is not None)
-        self.noun = next(gathering, "row")
+        self.has_targets = bool(shape.task or models_of("y_true"))
+        self.direction, self.noun = keywords.get("direction"), shape.key(keywords) or "row"
         self._task = keywords.get("task")
         self._positive, self._labels = keywords.get("positive"), keywords.get("labels")
-        self._labels = None if self.outputs else self._labels  # there they name the columns
+        self._labels = None if shape.classes else self._labels  # there they name the columns
         self.threshold = keywords.get("threshold")
         self.ignored = ignored_values(keywords.get("ignore"))
-        self._check_shape(keywords)
+        self._check_shape()
         self._check_options()
 
-    def _check_shape(self, keywords: Mapping[str, Any]) -> None:
-        of_classes = ("task", "positive", "labels", "threshold")
-        shape = ""
-        excluded: tuple[str, ...] = ()
-        if self.outcomes:
-            shape, excluded = "outcome", ("y_true", *MODEL_KEYWORDS[:-1], *of_classes, "ignore")
-        elif self.ranks_queries:
-            shape, excluded = "query", of_classes
-        elif self.outputs:
-            shape, excluded = "y_true with several labels", (*MATRIX_KEYWORDS, "positive")
-        for keyword in excluded:
-            if keywords.get(keyword) is not None:
-                instead = " Each label's probabilities go in y_score." * bool(self.outputs)
-                raise InputError(f"{shape} does not go with {keyword}. Leave one out.{instead}")
+    @lazy
+    def slots(self) -> list[Slot]:
+        """That of each column, with each model and label spelled out."""
+        tables = self.of_shape.takes_tables
+        return [
+            slot._replace(label=label)
+            for slot in self._slots
+            for label in (
+                self.outputs if slot.keyword in tables and slot.label is None else [slot.label]
+            )
+        ]
+
+    def _check_shape(self) -> None:
+        shape = self.of_shape
+        for keyword in shape.excluded:
+            if self.keywords.get(keyword) is not None:
+                raise InputError(
+                    f"{shape.chosen_by} does not go with {keyword}. Leave one out."
+                    f"{shape.other_keywords}"
+                )
 
     @property
-    def shape(self) -> str | None:
-        """What a message calls the data, unless each row has one target."""
-        if self.outcomes or self.ranks_queries:
-            return "outcomes" if self.outcomes else "queries"
-        return "several labels or outputs" if self.outputs else None
+    def shape(self) -> str:
+        return self.of_shape.name
+
+    @property
+    def has_one_target(self) -> bool:
+        return self.of_shape is PLAIN
 
     def require_one_target(self, verb: str) -> None:
-        if self.shape:
-            instead = "Pass one label's columns." if self.outputs else "Use evaluate or compare."
+        if not self.has_one_target:
             raise InputError(
-                f"{verb} needs one target and one prediction a row, which {self.shape} do not "
-                f"have. {instead}"
+                f"{verb} needs one target and one prediction a row, which {self.of_shape.name} "
+                f"do not have. {self.of_shape.other_verbs}"
             )
 
     def _check_options(self) -> None:
@@ -153,18 +124,14 @@ class Problem:
         slots = [Slot("y_pred", model) for model in self.predicted]
         return list(filter(self._facts.holds_floats, slots))
 
-    @property
-    def _task_of_shape(self) -> str | None:
-        return "outcome" if self.outcomes else "ranking" if self.ranks_queries else None
-
     def task_without_targets(self) -> str:
         numeric = self._float_predictions and not self._class_options
-        return self._task_of_shape or self._task or ("regression" if numeric else "classification")
+        return self.of_shape.task or self._task or ("regression" if numeric else "classification")
 
     def task(self, implied: str | None) -> str:
         """The task as given, or as the named metrics imply it, or by the columns' types."""
-        if self._task_of_shape or self._task or self._class_options:
-            return self._task_of_shape or self._task or "classification"
+        if self.of_shape.task or self._task or self._class_options:
+            return self.of_shape.task or self._task or "classification"
         if implied:
             return implied
         if self._partial:
@@ -193,24 +160,25 @@ class Problem:
     @property
     def _predictions(self) -> list[Slot]:
         """The columns of predicted classes."""
-        return [slot for slot in self._facts.labels() if slot != _TARGETS]
+        return [slot for slot in self._facts.labels() if slot != TARGETS]
 
     def _holds_quantities(self, slot: Slot) -> bool:
         labels = self._facts.labels()
         return codings.are_quantities(
-            labels[_TARGETS], labels[slot], lambda: self._facts.pairs(slot)
+            labels[TARGETS], labels[slot], lambda: self._facts.pairs(slot)
         )
 
     @lazy
     def classes(self) -> Classes:
+        if self.of_shape.classes:
+            return self.of_shape.classes
         expected = [slot.label for slot in self._of_classes]
         if self._partial and self._positive is not None and self._labels is None:
             expected.append(self._positive)
         order = () if self._partial else self._facts.order()
         seen = [(self._facts.name(slot), values) for slot, values in self._facts.labels().items()]
-        ignored = () if self.outputs else self.ignored
-        classes = classes_of(seen, self._labels, self._positive, expected, ignored, order)
-        are_listed = classes.declared or self.outputs or len(set(expected)) == len(classes)
+        classes = classes_of(seen, self._labels, self._positive, expected, self.ignored, order)
+        are_listed = classes.declared or len(set(expected)) == len(classes)
         if not self._partial and not are_listed:
             self._require_same_classes(classes)
         return classes
@@ -224,14 +192,14 @@ class Problem:
 
     def _require_no_padding(self) -> None:
         if self._labels is None:
-            codings.require_no_padding(self._facts.name(_TARGETS), self._facts.labels()[_TARGETS])
+            codings.require_no_padding(self._facts.name(TARGETS), self._facts.labels()[TARGETS])
 
     def _require_one_coding(self, slot: Slot, classes: Classes) -> None:
         name, labels = self._facts.name(slot), self._facts.labels()
-        targets, predicted = set(labels[_TARGETS]), set(labels[slot]) - classes.ignored
+        targets, predicted = set(labels[TARGETS]), set(labels[slot]) - classes.ignored
         sides = targets, predicted, lambda: self._facts.pairs(slot)
         codings.require_one_coding(name, *sides)
-        codings.require_no_unpredicted_padding(self._facts.name(_TARGETS), *sides)
+        codings.require_no_unpredicted_padding(self._facts.name(TARGETS), *sides)
 
     def require_positive(self) -> int:
         if self.classes.positive is None:
@@ -247,12 +215,10 @@ class Problem:
 
         For metrics that were `asked` for, that includes what its values may yet rule out.
         """
+        if self.of_shape.task:
+            return self._offers_of_shape
         if task == "regression":
-            return [inputs.NUMBERS]
-        if task == "ranking":
-            return [inputs.RANKED_LISTS]
-        if task == "outcome":
-            return self._offers_of_outcomes
+            return [inputs.NUMBERS, *self._offers_of_shape]
         offers = [inputs.CLASSES] if model in self.predicted or self.threshold is not None else []
         if model in self.scored:
             offers.append(inputs.SCORES)
@@ -267,7 +233,7 @@ class Problem:
                 offers.append(inputs.SCORES)
                 if len(self.classes) == 2:
                     offers.append(inputs.PROBABILITIES)
-        return offers
+        return offers + self._offers_of_shape
 
     @property
     def offers_classes_and_scores(self) -> bool:
@@ -275,13 +241,8 @@ class Problem:
         return has_classes and bool(self.scored or self.probabilistic)
 
     @lazy
-    def _offers_of_outcomes(self) -> list[Reads]:
-        """Alike for all the models, so that they get one kind of interval."""
-        if not all(map(self._facts.passes_or_fails, self.outcomes)):
-            are_shares = all(map(self._facts.holds_shares, self.outcomes))
-            return [inputs.OUTCOMES] + [inputs.SHARES] * are_shares
-        is_averaged = any(map(self._facts.is_averaged, self.outcomes))
-        return [inputs.OUTCOMES, inputs.SAMPLED_PASSES] + [inputs.PASS_OR_FAIL] * (not is_averaged)
+    def _offers_of_shape(self) -> list[Reads]:
+        return self.of_shape.offers(self._facts, self.models)
 
     def is_thresholded(self, model: str) -> bool:
         """Whether the model's predicted classes come from its scores."""
@@ -297,6 +258,11 @@ class Problem:
             )
         return 0.5
 
+    def threshold_in(self, model: str, reads: Reads) -> float | None:
+        """None unless these inputs are classes that come from the model's scores."""
+        thresholded = Input.PREDICTED_CLASS in reads and self.is_thresholded(model)
+        return self.threshold_for(model) if thresholded else None
+
     def reads_scores(self, model: str, reads: Reads) -> bool:
         """Whether these inputs set the positive class against the rest."""
         thresholded = Input.PREDICTED_CLASS in reads and self.is_thresholded(model)
@@ -308,6 +274,15 @@ class Problem:
             self.require_positive()
             return self.classes.against_rest()
         return self.classes if Input.TRUE_CLASS in reads else inputs.NO_CLASSES
+
+    def settled_options(self, task: str) -> Columns:
+        """The keywords with which any batch of these rows has this task and these classes."""
+        if self.of_shape.task:
+            return {}
+        if task == "regression":
+            return {"task": "regression"}
+        labels: Columns = {} if self.of_shape.classes else {"labels": list(self.classes.labels)}
+        return labels | {"task": "classification"}
 
     def counterpart(self, model: str, reference: "Problem") -> str:
         """The reference's model of the same name or, where each has only one, that one."""

@@ -1,17 +1,20 @@
-"""Rows that are ranked against each other, as one list for each model and query."""
+"""The shape of rows that are ranked against each other, in a list for each model and query."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from fastevals._errors import InputError
+from fastevals._errors import InputError, NoRows
 from fastevals._types import Array
+from fastevals.binding.facts import Facts, RowFacts
 from fastevals.binding.gathering import Gathering
+from fastevals.binding.inputs import RANKED_LISTS, Inputs, Reads
+from fastevals.binding.shape import ByItem, ByRow, Shape
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked_together
-from fastevals.columns.matrix import Matrix
-from fastevals.columns.slots import MODEL_KEYWORDS, Slot
+from fastevals.columns.slots import MODEL_KEYWORDS, TARGETS, Slot
 from fastevals.kernels.coding.codes import compact, joined, take
 from fastevals.kernels.ranking.lists import (
     Grouped,
@@ -47,34 +50,66 @@ class RankedLists:
         """The rows were checked as they were gathered."""
 
 
-def completed_lists(
-    columns: Mapping[Slot, Column | Matrix], drops: bool
-) -> tuple[dict[Slot, Column | Matrix], Array | None]:
-    """The columns with their gaps filled, and the rows to drop, which are always whole lists.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ListInputs(Inputs):
+    """The one column has each query's list, as its number among those that are `placed`."""
 
-    To take one row out of a list would lift those below it. So, as in trec_eval, a row with no
-    grade keeps its place and is not relevant, and a row with no score was not retrieved.
-    """
-    if not drops:
-        _require_grades_and_scores(columns)
-        return dict(columns), None
-    gaps = {slot: rows for slot, c in columns.items() if (rows := c.missing_rows()) is not None}
-    if not gaps:
-        return dict(columns), None
-    query_of_row, list_of_row = _codes(columns, "query"), _codes(columns, "query", "model")
-    filled, dropped = dict(columns), np.zeros(len(query_of_row), bool)
-    for slot, missing in gaps.items():
-        if slot.keyword in _STAND_INS and isinstance(column := columns[slot], Column):
-            if missing.all():
-                column.refuse(missing, "missing values (null or NaN)", "Check the column.")
-            dropped |= ~_in_any_row(~missing, list_of_row)
-            filled[slot] = _filled(column, missing, _STAND_INS[slot.keyword])
-        else:
-            dropped |= _in_any_row(missing, query_of_row)
-    return filled, dropped if dropped.any() else None
+    placed: Relevant
 
 
-def _require_grades_and_scores(columns: Mapping[Slot, Column | Matrix]) -> None:
+class Queries(Shape):
+    chosen_by, name, task = "query", "queries", "ranking"
+    excluded = ("task", "positive", "labels", "threshold")
+    default_metrics = ("ndcg(10)", "mrr", "map")
+    other_metrics = " With query, ask for the metrics of queries, such as ndcg(10) or query_auc."
+
+    def key(self, keywords: Mapping[str, Any]) -> str:
+        return "query"
+
+    def completed(self, columns: ByRow, drops: bool) -> tuple[ByRow, Array | None]:
+        """The columns with their gaps filled, and the rows to drop, which are always whole lists.
+
+        To take one row out of a list would lift those below it. So, as in trec_eval, a row with no
+        grade keeps its place and is not relevant, and a row with no score was not retrieved.
+        """
+        if not drops:
+            _require_grades_and_scores(columns)
+            return columns, None
+        gaps = {slot: rows for slot, c in columns.items() if (rows := c.missing_rows()) is not None}
+        if not gaps:
+            return columns, None
+        query_of_row, list_of_row = _codes(columns, "query"), _codes(columns, "query", "model")
+        filled, dropped = dict(columns), np.zeros(len(query_of_row), bool)
+        for slot, missing in gaps.items():
+            if slot.keyword in _STAND_INS and isinstance(column := columns[slot], Column):
+                if missing.all():
+                    raise NoRows(
+                        f"{column.name} has only missing values (null or NaN). Check the column."
+                    )
+                dropped |= ~_in_any_row(~missing, list_of_row)
+                filled[slot] = _filled(column, missing, _STAND_INS[slot.keyword])
+            else:
+                dropped |= _in_any_row(missing, query_of_row)
+        return filled, dropped if dropped.any() else None
+
+    def gathered(self, columns: ByRow, gathering: Gathering, drops: bool) -> ByItem:
+        lists = _lists_in(gathering)
+        queries = gathering.shared_items(rows := lists.sizes.reshape(gathering.shape), drops)
+        by_query = _ranked_lists(columns, gathering, lists, queries)
+        del columns[TARGETS]
+        return ByItem(by_query, rows, queries)
+
+    def offers(self, facts: Facts, models: list[str]) -> list[Reads]:
+        return [RANKED_LISTS]
+
+    def inputs(
+        self, facts: RowFacts, model: str, reads: Reads, threshold: Callable[[], float | None]
+    ) -> Inputs:
+        ranked: RankedLists = facts.bound[Slot("y_score", model)]
+        return ListInputs(lambda: (ranked.lists,), placed=ranked.placed)
+
+
+def _require_grades_and_scores(columns: ByRow) -> None:
     for slot, column in columns.items():
         if slot.keyword not in _STAND_INS or not isinstance(column, Column):
             continue
@@ -88,7 +123,7 @@ def _require_grades_and_scores(columns: Mapping[Slot, Column | Matrix]) -> None:
             )
 
 
-def _codes(columns: Mapping[Slot, Column | Matrix], *keywords: str) -> Array:
+def _codes(columns: ByRow, *keywords: str) -> Array:
     keys = [c for slot, c in columns.items() if slot.keyword in keywords and isinstance(c, Column)]
     return ranked_together([column.encoded for column in keys])[0]
 
@@ -106,7 +141,7 @@ def _filled(column: Column, missing: Array, stand_in: float) -> Column:
     return Column(column.name, values, column.origins)
 
 
-def lists_in(gathering: Gathering) -> Grouped:
+def _lists_in(gathering: Gathering) -> Grouped:
     """Rows that already lie together are not moved."""
     models, queries = gathering.shape
     runs, cells = gathering.runs, models * queries
@@ -114,8 +149,8 @@ def lists_in(gathering: Gathering) -> Grouped:
     return in_place or grouped_lists(gathering.cell_of_row, cells)
 
 
-def ranked_lists(
-    columns: Mapping[Slot, Column | Matrix], gathering: Gathering, lists: Grouped, queries: Array
+def _ranked_lists(
+    columns: ByRow, gathering: Gathering, lists: Grouped, queries: Array
 ) -> dict[Slot, RankedLists]:
     """Each model's lists for these `queries`."""
     grades, scored = _grades_and_scores(columns)
@@ -137,9 +172,9 @@ def ranked_lists(
 
 
 def _grades_and_scores(
-    columns: Mapping[Slot, Column | Matrix],
+    columns: ByRow,
 ) -> tuple[Column, dict[Slot, Column]]:
-    grades = columns.get(Slot("y_true"))
+    grades = columns.get(TARGETS)
     predictions = {slot: c for slot, c in columns.items() if slot.keyword in MODEL_KEYWORDS}
     scored = {s: c for s, c in predictions.items() if s.keyword == "y_score" and type(c) is Column}
     if not isinstance(grades, Column) or len(scored) < len(predictions):
@@ -150,7 +185,7 @@ def _grades_and_scores(
     return grades, scored
 
 
-def _require_distinct_items(columns: Mapping[Slot, Column | Matrix], gathering: Gathering) -> None:
+def _require_distinct_items(columns: ByRow, gathering: Gathering) -> None:
     items = [c for slot, c in columns.items() if slot.keyword == "item" and isinstance(c, Column)]
     if not items:
         return

@@ -8,47 +8,40 @@ from fastevals._errors import InputError, suggestion
 UNNAMED_MODEL = "model"
 
 
-class Columns(TypedDict, total=False):
-    """See `Predictions` for the meaning of each."""
-
+class _OfRows(TypedDict, total=False):
     y_true: Any
     y_pred: Any
     y_score: Any
     y_proba: Any
     y_logits: Any
     outcome: Any
-    direction: Literal["higher", "lower"] | None
     model: Any
     item: Any
     query: Any
     columns: Any
+    sample_weight: Any
+    count: Any
+    cluster: Any
+
+
+class ValueKeywords(_OfRows, total=False):
+    """The keywords that hold a value for each row. See `Predictions`."""
+
+    by: Any
+
+
+class Columns(_OfRows, total=False):
+    """See `Predictions` for the meaning of each."""
+
+    direction: Literal["higher", "lower"] | None
     task: Literal["classification", "regression"] | None
     positive: Any
     labels: Iterable[Any] | None
     threshold: float | None
-    sample_weight: Any
-    count: Any
-    cluster: Any
     missing: Literal["error", "drop"]
     ignore: Any
     encoding: str | None
     escape: str | None
-
-
-class ValueKeywords(TypedDict, total=False):
-    """The keywords that hold a value for each row. See `Predictions`."""
-
-    y_true: Any
-    y_pred: Any
-    y_score: Any
-    y_proba: Any
-    y_logits: Any
-    outcome: Any
-    columns: Any
-    sample_weight: Any
-    count: Any
-    cluster: Any
-    by: Any
 
 
 def names_columns(keywords: Mapping[str, Any]) -> bool:

@@ -1,6 +1,6 @@
 """Which column was given for which use."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +35,37 @@ class Slot(NamedTuple):
     def is_of_none_but(self, models: Collection[str]) -> bool:
         """False for the predictions of any other model."""
         return self.keyword not in MODEL_KEYWORDS or self.name in models
+
+
+TARGETS = Slot("y_true")
+
+
+def of_each_model(slots: Iterable[Slot], models: Sequence[str]) -> list[Slot]:
+    """The slots once a long table's predictions are split among its `models`, if it has any."""
+    if not models:
+        return list(slots)
+    return [
+        slot._replace(name=name)
+        for slot in slots
+        for name in (models if slot.keyword in MODEL_KEYWORDS else [slot.name])
+    ]
+
+
+def keywords_of(slots: Mapping[Slot, Any]) -> dict[str, Any]:
+    """The keywords that have these slots, and any `by` among them."""
+    of_outputs = ("y_true", "y_pred", "y_score")
+    has_labels = any(slot.keyword in of_outputs and slot.label is not None for slot in slots)
+    by_label = MATRIX_KEYWORDS + (of_outputs if has_labels else ())
+    keywords: dict[str, Any] = {}
+    for (keyword, name, label), column in slots.items():
+        if keyword in ("y_true", "sample_weight", "count", "model"):
+            is_keyed = keyword in by_label
+            keywords[keyword] = keywords.get(keyword, {}) | {label: column} if is_keyed else column
+        elif keyword in by_label:
+            keywords.setdefault(keyword, {}).setdefault(name, {})[label] = column
+        else:
+            keywords.setdefault(keyword, {})[name] = column
+    return keywords
 
 
 def slots_of(keywords: Mapping[str, Any], has_data: bool) -> dict[Slot, Any]:
@@ -113,7 +144,7 @@ def _output_slots(
             f"y_true has several labels a row, but {of_one[0]} is for one class a row. Pass each "
             "label's scores as y_score or, if y_true is one-hot, pass its argmax."
         )
-    targets = by_label(Slot("y_true"), keywords["y_true"], [])
+    targets = by_label(TARGETS, keywords["y_true"], [])
     predictions: dict[Slot, Any] = {}
     labels = [slot.label for slot in targets if slot.label is not None]
     listed = keywords["labels"] if _is_listed(keywords.get("labels")) else ()

@@ -8,7 +8,7 @@ from fastevals._errors import InputError
 from fastevals.binding import inputs
 from fastevals.binding.inputs import Reads
 from fastevals.binding.problem import Problem
-from fastevals.metrics._lookup import defaults_of
+from fastevals.metrics._lookup import defaults_of, definitions_named
 from fastevals.metrics._metric import Definition
 
 _NEEDS = {
@@ -25,10 +25,6 @@ _NEEDS = {
 
 _TAKEN = {"scores": inputs.SCORES, "classes": inputs.CLASSES}
 
-_INSTEAD = {
-    "outcome": " With outcome, ask for mean, median, quantile(q) or pass_at(k).",
-    "ranking": " With query, ask for the metrics of queries, such as ndcg(10) or query_auc.",
-}
 _OF_CLASSES_OR_SCORES = (
     inputs.CLASSES,
     inputs.SCORES,
@@ -59,15 +55,16 @@ def plan(problem: Problem, metrics: list[Definition] | None) -> Plan:
     """Without `metrics`, those of the defaults that each model can serve."""
     task, wanted = problem.task(_implied_task(metrics or [])), []
     _require_takes(problem, metrics or [])
+    shape = problem.of_shape
     served: set[Definition] = set()
-    metrics_or_defaults = metrics or _defaults(problem, task)
+    metrics_or_defaults = metrics or definitions_named(shape.default_metrics) or defaults_of(task)
     forms: dict[Definition, Definition] = {}  # shared by the models
     for model in problem.models:
         offers = problem.offers(model, task, asked=metrics is not None)
         for metric in metrics_or_defaults:
-            case = _special_case(metric, offers + [inputs.SEVERAL_LABELS] * bool(problem.outputs))
+            case = _special_case(metric, offers)
             form = forms.get(case) or forms.setdefault(case, _form_for(problem, case))
-            if match := _match(model, form, offers, bool(problem.outputs)):
+            if match := _match(model, form, offers):
                 of_each_label = problem.outputs and not form.of_all_labels
                 wanted += (
                     [match._replace(label=k) for k in problem.outputs] if of_each_label else [match]
@@ -78,17 +75,8 @@ def plan(problem: Problem, metrics: list[Definition] | None) -> Plan:
             needs = _NEEDS[needed_by(metric)]
             if metric.of_all_labels and not problem.outputs:
                 needs = "several labels or outputs a row: pass y_true as a matrix or a dict"
-            instead = _INSTEAD.get(task, "")
-            raise InputError(f"The metric {metric.name!r} needs {needs}.{instead}")
+            raise InputError(f"The metric {metric.name!r} needs {needs}.{shape.other_metrics}")
     return Plan(task, wanted)
-
-
-def _defaults(problem: Problem, task: str) -> list[Definition]:
-    if not problem.outputs:
-        return defaults_of(task)
-    from fastevals.metrics._catalogue import DEFAULTS_OF_LABELS
-
-    return DEFAULTS_OF_LABELS
 
 
 def _require_takes(problem: Problem, metrics: list[Definition]) -> None:
@@ -126,14 +114,14 @@ def _form_for(problem: Problem, metric: Definition) -> Definition:
     return metric
 
 
-def _match(model: str, metric: Definition, offers: list[Reads], has_labels: bool) -> Wanted | None:
+def _match(model: str, metric: Definition, offers: list[Reads]) -> Wanted | None:
     reads = needed_by(metric) or offers[0]
     if metric.takes == "scores" and inputs.CLASS_PROBABILITIES in offers:
         reads = (
             inputs.PROBABILITIES if inputs.PROBABILITIES in offers else inputs.CLASS_PROBABILITIES
         )
     is_users_of_lists = reads == inputs.RANKED_LISTS and not metric.statistic.reads
-    if is_users_of_lists or (metric.of_all_labels and not has_labels):
+    if is_users_of_lists or (metric.of_all_labels and inputs.SEVERAL_LABELS not in offers):
         return None
     if reads in offers:
         return Wanted(model, metric, reads)

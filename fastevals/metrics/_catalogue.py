@@ -25,12 +25,6 @@ CATALOGUE |= {
     for name in ("roc_auc", "average_precision")
     for average in AVERAGES
 }
-# For several labels or outputs.
-DEFAULTS_OF_LABELS = [
-    *(CATALOGUE[name] for name in ("roc_auc_macro", "average_precision_macro")),
-    *(CATALOGUE[name] for name in ("f1_micro", "f1_macro")),
-    *(over_labels(NAMED[name], "macro") for name in ("mse", "rmse", "mae", "r2")),
-]
 
 
 def definition_spelled(metric: str) -> Definition:

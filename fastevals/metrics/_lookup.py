@@ -23,17 +23,20 @@ USUAL: dict[str, dict[str, tuple[str, ...]]] = {
         "_classes": ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "mcc"),
     },
     "regression": {"_numbers": ("mse", "rmse", "mae", "r2")},
-    "outcome": {"_outcomes": ("mean",)},
-    "ranking": {"_queries": ("ndcg(10)", "mrr", "map")},
 }
 _FAMILY_OF = {
     name: family for task in USUAL.values() for family, names in task.items() for name in names
-}
+} | {"mean": "_outcomes"}
 
 
 @cache
 def defaults_of(task: str) -> list[Definition]:
     return [definition_of(name) for names in USUAL[task].values() for name in names]
+
+
+@cache
+def definitions_named(names: tuple[str, ...]) -> list[Definition]:
+    return list(map(definition_of, names))
 
 
 def definition_of(metric: Any) -> Definition:

@@ -1,74 +1,148 @@
 """The facts that a state keeps of its columns, so that no one batch settles the problem."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from fastevals._errors import InputError
+from fastevals._errors import InputError, listing
 from fastevals.binding.classes import require_few_classes
 from fastevals.binding.codings import Pairs
+from fastevals.binding.facts import Facts
 from fastevals.binding.models import Models
-from fastevals.binding.scores import are_probabilities
-from fastevals.columns.slots import Slot
+from fastevals.columns.column import Column
+from fastevals.columns.matrix import Matrix
+from fastevals.columns.slots import TARGETS as TARGETS
+from fastevals.columns.slots import Slot, of_each_model
 from fastevals.states.settings import Settings
 from fastevals.summaries.counts.tallied import TalliedCounts
+from fastevals.summaries.merging import require
 
-TARGETS = Slot("y_true")
+_OF_CLASSES = ("y_true", "y_pred")
+_DESCRIBED = (*_OF_CLASSES, "y_score", "outcome")
 # All that matters of numbers is whether the targets are only 0 and 1.
 _BINARY, _NOT_BINARY = [0.0], [0.5]
-_SHARES = [0.25]  # outcomes between 0 and 1, which older states marked as not binary
 
 
 def described_slots(settings: Settings) -> list[Slot]:
-    described = ("y_true", "y_pred", "y_score", "outcome")
-    return [slot for slot in settings.slots if slot.keyword in described]
+    slots = (slot._replace(label=None) for slot in settings.slots if slot.keyword in _DESCRIBED)
+    return list(dict.fromkeys(slots))
 
 
 @dataclass(frozen=True)
-class Seen:
-    """The `Facts` of a state. `values` has each column's sorted labels, or its range of scores.
+class Seen(Facts):
+    """`values` has each column's sorted labels, or its examples.
 
-    `counts` are each model's, for judging its classes when the state is reported.
+    `gathered_rows` counts the rows behind the items, where several make one. `counts` are each
+    model's, for judging its classes when the state is reported.
     """
 
     values: dict[Slot, list[Any]]
     column_names: dict[Slot, str]
     declared_order: Sequence[str] = ()
+    outputs: Sequence[Any] = ()
+    models: Sequence[str] = ()
+    in_order_of_names: bool = False
+    gathered_rows: int = 0
     counts: Mapping[str, TalliedCounts] = field(default_factory=dict)
 
     @classmethod
     def in_rows(cls, models: Models, task: str, settings: Settings) -> "Seen":
-        if task == "outcome":
-            kinds = {s: _kind_of_outcomes(models, s.name) for s in described_slots(settings)}
-            return cls(kinds, settings.slots)
-        if task == "regression":
-            kind = _BINARY if models.facts.has_binary_targets() else _NOT_BINARY
-            return cls(dict.fromkeys(described_slots(settings), kind), settings.slots)
-        values = {slot: sorted(labels) for slot, labels in models.facts.labels().items()}
-        for model, scores in models.scores.items():
-            values[Slot("y_score", model)] = [float(scores.extent.low), float(scores.extent.high)]
-        return cls(values, settings.slots, models.facts.order())
+        facts, binding = models.facts, models.binding
+
+        def values_of(slot: Slot) -> list[Any]:
+            if slot.keyword not in _OF_CLASSES:
+                return list(facts.examples(slot))
+            if task == "regression":
+                return _BINARY if facts.has_binary_targets() else _NOT_BINARY
+            return sorted(facts.labels()[slot])
+
+        columns = (s for s, bound in binding.bound.items() if isinstance(bound, Column | Matrix))
+        return cls(
+            {slot: values_of(slot) for slot in columns if slot.keyword in _DESCRIBED},
+            settings.slots,
+            facts.order() if task == "classification" else (),
+            facts.outputs,
+            models.problem.models if settings.under("model") else (),
+            facts.in_order_of_names,
+            binding.gathered.rows - binding.dropped if binding.gathered else 0,
+        )
 
     @classmethod
     def assumed(cls, settings: Settings) -> "Seen":
         """Facts that agree with the settings, for checking those before there are rows."""
-        options = settings.options
+        options, slots = settings.options, described_slots(settings)
         named = [*(options["labels"] or ()), *(slot.label for slot in settings.slots)]
         label = next((label for label in [*named, options["positive"]] if label is not None), 0)
-        slots = described_slots(settings)
-        return cls({s: [0.5 if s.keyword == "y_score" else label] for s in slots}, settings.slots)
+        example = {"y_score": 0.5, "outcome": 0.0}
+        targets = (slot for slot in settings.slots if slot.keyword == "y_true")
+        return cls(
+            {slot: [example.get(slot.keyword, label)] for slot in slots},
+            settings.slots,
+            outputs=[slot.label for slot in targets if slot.label is not None],
+        )
 
     @classmethod
-    def union(cls, each: Sequence["Seen"]) -> "Seen":
-        slots = each[0].values
-        values = {slot: _union(slot, [seen.values[slot] for seen in each]) for slot in slots}
-        orders = (seen.declared_order for seen in each)
-        return cls(values, each[0].column_names, next(filter(None, orders), ()))
+    def union(cls, parts: Sequence["Seen"]) -> "Seen":
+        """Of rows that have the same models."""
+        first = parts[0]
+        for part in parts:
+            if set(part.outputs) != set(first.outputs):
+                these, those = (listing(seen.outputs) or "one" for seen in (first, part))
+                raise InputError(
+                    f"The labels of y_true are {these} in some rows, and {those} in others. "
+                    "Give every batch the same labels."
+                )
+        return replace(
+            first,
+            values={s: _union(s, [part.values[s] for part in parts]) for s in first.values},
+            declared_order=next(filter(None, (part.declared_order for part in parts)), ()),
+            gathered_rows=sum(part.gathered_rows for part in parts),
+        )
+
+    def record(self) -> dict[str, Any]:
+        """As plain data."""
+        record: dict[str, Any] = {
+            "values": [[*slot[:2], values] for slot, values in self.values.items()],
+            "order": list(self.declared_order),
+            "outputs": list(self.outputs),
+            "models": list(self.models),
+            "in_order_of_names": self.in_order_of_names,
+            "gathered_rows": self.gathered_rows,
+        }
+        return {name: fact for name, fact in record.items() if fact}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any], settings: Settings) -> "Seen":
+        """Whatever does not fit the settings raises ValueError."""
+        seen = cls(
+            {Slot(keyword, model): values for keyword, model, values in record.get("values", ())},
+            settings.slots,
+            list(map(str, record.get("order", ()))),
+            list(dict.fromkeys(record.get("outputs", ()))),
+            list(map(str, record.get("models", ()))),
+            bool(record.get("in_order_of_names")),
+            int(record.get("gathered_rows", 0)),
+        )
+        described = set(of_each_model(described_slots(settings), seen.models))
+        require(seen.values.keys() == described or settings.under("query"), "its columns")
+        for values in seen.values.values():
+            are_labels = isinstance(values[0], str | int | float) and values == sorted(values)
+            require(are_labels, "its labels")
+        return seen
+
+    def of_models(self, models: list[str]) -> "Seen":
+        return replace(self, models=[model for model in self.models if model in models])
 
     def name(self, slot: Slot) -> str:
-        return f"{slot.keyword} {self.column_names[slot]!r}"
+        names = self.column_names
+        if self.models:
+            return f"{slot.keyword} {next(names[s] for s in names if s[0] == slot.keyword)!r}"
+        return f"{slot.keyword} {names[slot]!r}" if slot in names else slot.keyword
+
+    def examples(self, slot: Slot) -> list[Any]:
+        return self.values[slot]
 
     def order(self) -> list[Any]:
         return list(self.declared_order)
@@ -76,20 +150,8 @@ class Seen:
     def holds_floats(self, slot: Slot) -> bool:
         return any(isinstance(value, float) for value in self.values[slot])
 
-    def holds_probabilities(self, slot: Slot) -> bool:
-        return are_probabilities(self.values[slot][0], self.values[slot][-1])
-
     def has_binary_targets(self) -> bool:
         return set(self.values[TARGETS]) <= {0, 1}
-
-    def passes_or_fails(self, model: str) -> bool:
-        return set(self.values[Slot("outcome", model)]) <= {0, 1}
-
-    def holds_shares(self, model: str) -> bool:
-        return set(self.values[Slot("outcome", model)]) <= {0, *_SHARES, 1}
-
-    def is_averaged(self, model: str) -> bool:
-        return False
 
     @property
     def example_label(self) -> Any:
@@ -106,25 +168,20 @@ class Seen:
         return Pairs(labels[counts.inputs.truth], labels[counts.inputs.prediction], rows)
 
     def labels(self) -> dict[Slot, list[Any]]:
-        return {slot: values for slot, values in self.values.items() if slot.keyword != "y_score"}
+        values = sorted(self.values.items(), key=lambda described: described[0] != TARGETS)
+        return {slot: labels for slot, labels in values if slot.keyword in _OF_CLASSES}
 
 
-def _kind_of_outcomes(models: Models, model: str) -> list[float]:
-    if models.facts.passes_or_fails(model):
-        return _BINARY
-    return _SHARES if models.facts.holds_shares(model) else _NOT_BINARY
-
-
-def _union(slot: Slot, each: list[list[Any]]) -> list[Any]:
-    examples = {isinstance(values[0], str): values[0] for values in each}
+def _union(slot: Slot, parts: list[list[Any]]) -> list[Any]:
+    examples = {isinstance(values[0], str): values[0] for values in parts}
     if len(examples) > 1:
         first, second = examples.values()
         raise InputError(
             f"Text cannot match numbers: {slot.keyword} holds values like {first!r} in "
             f"some rows, and like {second!r} in others. Give every batch one type."
         )
-    union = sorted(set().union(*each))
+    union = sorted(set().union(*parts))
     require_few_classes(slot.keyword, len(union))
-    if len({isinstance(values[0], bool) for values in each}) > 1:
+    if len({isinstance(values[0], bool) for values in parts}) > 1:
         union = [int(label) if isinstance(label, bool) else label for label in union]
     return [union[0], union[-1]] if slot.keyword == "y_score" else union

@@ -15,9 +15,11 @@ from fastevals.states.intake import WithMatrices, require_servable
 from fastevals.states.settings import NeedsRows, Settings, require_separable_rows
 
 _SLOT_OF_A_SINGLE = {
-    **{keyword: Slot(keyword) for keyword in ("y_true", "sample_weight", "count")},
+    **{keyword: Slot(keyword) for keyword in ("y_true", "sample_weight", "count", "model")},
     **{keyword: Slot(keyword, UNNAMED_MODEL) for keyword in MODEL_KEYWORDS},
-    **{keyword: Slot(keyword, keyword) for keyword in ("cluster", "by", "columns")},
+    **{
+        keyword: Slot(keyword, keyword) for keyword in ("cluster", "by", "columns", "item", "query")
+    },
 }
 
 
@@ -37,7 +39,6 @@ def require_servable_by_some_values(settings: Settings) -> None:
 
 def values_by_slot(values: Mapping[str, Any], settings: Settings) -> dict[Slot, Any]:
     for keyword in values.keys() - ValueKeywords.__annotations__.keys():
-        require_separable_rows({keyword: values[keyword]}, has_data=False)
         if keyword in Columns.__annotations__:
             raise InputError(f"{keyword} holds for every update, so give it to the Accumulator.")
         near = suggestion(keyword, ValueKeywords.__annotations__)

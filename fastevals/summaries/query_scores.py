@@ -6,7 +6,7 @@ import numpy as np
 
 from fastevals._estimates import Remark
 from fastevals.binding.inputs import Inputs, to_average
-from fastevals.binding.ranking_models import ListInputs
+from fastevals.binding.queries import ListInputs
 from fastevals.kernels.ranking.lists import NO_CUT_OFF, Gain
 from fastevals.summaries.base import Items, Reduce
 from fastevals.summaries.item_scores import ratio_or_zero

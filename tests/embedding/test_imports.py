@@ -97,5 +97,5 @@ def test_each_command_is_in_the_module_that_is_listed_for_it():
 
 def test_a_usual_metric_is_the_one_in_the_catalogue():
     names = [name for task in USUAL.values() for family in task.values() for name in family]
-    for name in set(names) - {"ndcg(10)"}:
+    for name in [*names, "mean"]:
         assert definition_of(name) is CATALOGUE[name]

@@ -1,0 +1,165 @@
+"""The few facts about the columns' values that settle a problem, and those of bound rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastevals._errors import InputError
+from fastevals._lazy import lazy
+from fastevals._types import Array
+from fastevals.binding.classes import Classes, checked_labels, distinct, is_binary, require_declared
+from fastevals.binding.codings import Pairs
+from fastevals.binding.probabilities import are_probabilities
+from fastevals.binding.weights import checked_counts
+from fastevals.columns.column import Column
+from fastevals.columns.slots import TARGETS, Slot
+from fastevals.kernels.classes.confusion import Crossed, cross_integers
+from fastevals.runtime.blocks import LEAST_TASK_ROWS
+from fastevals.runtime.pool import run
+
+_PROBED_ROWS = 64
+_MOST_PAIRED_ROWS = 1 << 14
+
+
+class Facts(ABC):
+    """What is known of the targets and the models' columns, from the rows or from a state.
+
+    `outputs` are the labels of rows that have several, and `models` are those that a column of
+    models names. They are `in_order_of_names` unless that column declares another.
+    """
+
+    outputs: Sequence[Any] = ()
+    models: Sequence[str] = ()
+    in_order_of_names: bool = False
+
+    @abstractmethod
+    def name(self, slot: Slot) -> str:
+        """What messages call the column."""
+
+    @abstractmethod
+    def examples(self, slot: Slot) -> Sequence[Any]:
+        """A few sorted values that stand for a column of numbers, as its least and greatest do."""
+
+    @abstractmethod
+    def holds_floats(self, slot: Slot) -> bool: ...
+
+    def holds_probabilities(self, slot: Slot) -> bool:
+        examples = self.examples(slot)
+        return are_probabilities(examples[0], examples[-1])
+
+    @abstractmethod
+    def has_binary_targets(self) -> bool:
+        """Whether the targets are all 0 or 1."""
+
+    @abstractmethod
+    def distinct_numbers(self) -> Mapping[Slot, int]:
+        """How many values there are in each numeric column of true or predicted classes."""
+
+    @abstractmethod
+    def labels(self) -> Mapping[Slot, Sequence[Any]]:
+        """The distinct values of the targets, and then of each column of predicted classes."""
+
+    @abstractmethod
+    def pairs(self, slot: Slot) -> Pairs:
+        """The targets beside a column of predicted classes, in all the rows or an even sample."""
+
+    @abstractmethod
+    def order(self) -> Sequence[Any]:
+        """The targets' categories, if they are ordered."""
+
+
+class RowFacts(Facts):
+    """Those of `bound` columns, each worked out when it is first needed."""
+
+    def __init__(self, bound: Mapping[Slot, Any], declared: Any) -> None:
+        self.bound, self._declared = bound, declared
+        self.columns = {slot: given for slot, given in bound.items() if isinstance(given, Column)}
+        self._predictions = [slot for slot in self.columns if slot.keyword == "y_pred"]
+
+    @property
+    def truth(self) -> Column:
+        if TARGETS not in self.columns:
+            raise InputError("y_true is needed: the targets, or the name of their column.")
+        return self.columns[TARGETS]
+
+    def name(self, slot: Slot) -> str:
+        return self.columns[slot].name
+
+    def examples(self, slot: Slot) -> Sequence[Any]:
+        (column := self.columns[slot]).require_present()
+        return [float(column.extent.low), float(column.extent.high)]
+
+    def order(self) -> list[str]:
+        return (self.truth.declared_order if TARGETS in self.columns else None) or []
+
+    def holds_floats(self, slot: Slot) -> bool:
+        return self.columns[slot].is_float
+
+    def has_binary_targets(self) -> bool:
+        values = self.truth.values
+        if not isinstance(values, np.ndarray) or not is_binary(values[:_PROBED_ROWS].tolist()):
+            return False
+        return len(self.truth.encoded.values) <= 2 and is_binary(distinct(self.truth))
+
+    def distinct_numbers(self) -> dict[Slot, int]:
+        return {
+            slot: len(values)
+            for slot, values in self._distinct.items()
+            if isinstance(self.columns[slot].values, np.ndarray)
+        }
+
+    def labels(self) -> dict[Slot, list[Any]]:
+        return self._labels
+
+    def pairs(self, slot: Slot) -> Pairs:
+        size, count = len(self.truth), self.columns.get(Slot("count"))
+        sample = None
+        if size > _MOST_PAIRED_ROWS:  # at random, since the classes may come in a cycle
+            sample = np.random.default_rng(0).integers(size, size=_MOST_PAIRED_ROWS)
+        true, predicted = (_labels_by_row(self.columns[s].at(sample)) for s in (TARGETS, slot))
+        rows = np.ones(len(true)) if count is None else checked_counts(count.at(sample))
+        return Pairs(true, predicted, rows)
+
+    def require_among(self, classes: Classes) -> None:
+        for slot, labels in self._labels.items():
+            require_declared(self.columns[slot], labels, classes)
+
+    @lazy
+    def _labels(self) -> dict[Slot, list[Any]]:
+        return {
+            slot: checked_labels(self.columns[slot], values, self._declared is not None)
+            for slot, values in self._distinct.items()
+        }
+
+    @lazy
+    def crossed(self) -> dict[Slot, Crossed]:
+        """Long integer columns are counted as their labels are found, and never coded."""
+        truth, columns = self.truth.values, self.columns
+        compared = [truth, *(columns[slot].values for slot in self._predictions)]
+        signed = all(isinstance(c, np.ndarray) and c.dtype.kind == "i" for c in compared)
+        plain = not any(slot.keyword in ("sample_weight", "count", "cluster") for slot in columns)
+        if not signed or not plain or len(truth) < LEAST_TASK_ROWS:
+            return {}
+        crossed = {}
+        for slot in self._predictions:
+            if (counts := cross_integers(truth, columns[slot].values)) is None:
+                return {}
+            crossed[slot] = counts
+        return crossed
+
+    @lazy
+    def _distinct(self) -> dict[Slot, Any]:
+        if self.crossed:
+            targets = np.unique(self.crossed[self._predictions[0]].true)
+            predicted = {slot: np.unique(pairs.predicted) for slot, pairs in self.crossed.items()}
+            return {TARGETS: targets, **predicted}
+        slots, long = [TARGETS, *self._predictions], len(self.truth) >= LEAST_TASK_ROWS
+        values = run(lambda slot: self.columns[slot].encoded.values, slots, in_parallel=long)
+        return dict(zip(slots, values, strict=True))
+
+
+def _labels_by_row(column: Column) -> Array:
+    labels = np.array(distinct(column))
+    return np.asarray(labels[column.encoded.recoded(np.arange(len(labels)), len(labels))])
