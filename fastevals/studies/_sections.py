@@ -223,7 +223,9 @@ class Sections:
         return Section(lines=lines, tables=[_table(gains)])
 
     def _curves(self) -> Section | None:
-        if self._problem.shape or not (self._problem.scored or self._problem.probabilistic):
+        if not self._problem.has_one_target or not (
+            self._problem.scored or self._problem.probabilistic
+        ):
             return None
         drawings: dict[str, Callable[[], Any]] = {}
         if self._problem.classes.positive is not None:
@@ -234,7 +236,7 @@ class Sections:
         return Section(pictures=self._pictures(drawings))
 
     def _confusion(self, task: str) -> Section | None:
-        if task != "classification" or self._problem.shape:
+        if task != "classification" or not self._problem.has_one_target:
             return None
         cells = confusion(self._rows, **self._whole)
         cut = cells._context.threshold
@@ -248,7 +250,11 @@ class Sections:
 
     def _errors(self, task: str) -> Section:
         drawings: dict[str, Callable[[], Any]] = {}
-        if task != "regression" or self._problem.shape or isinstance(self._rows, Accumulator):
+        if (
+            task != "regression"
+            or not self._problem.has_one_target
+            or isinstance(self._rows, Accumulator)
+        ):
             return Section()
         for model in self._problem.models:
             plot = partial(self._rows.plot, model=model)

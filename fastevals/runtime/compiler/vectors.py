@@ -84,6 +84,17 @@ def store_row(_: Any, flat: Any, start: Any, row: Any) -> Any:
 
 
 @_intrinsic
+def row_of(_: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        row = _doubles(_ROW)(ir.Undefined)
+        for place, entry in enumerate(arguments):
+            row = builder.insert_element(row, entry, ir.IntType(32)(place))
+        return row
+
+    return _ROW(*[types.float64] * ROW_WIDTH), emit
+
+
+@_intrinsic
 def count_above(_: Any, row: Any, limit: Any) -> Any:
     """How many entries of a row exceed `limit`, as unsigned. A NaN does not."""
 
@@ -107,6 +118,11 @@ def store(_: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
 @_intrinsic
 def add(_: Any, left: Any, right: Any) -> Any:
     return left(left, right), lambda _, builder, __, arguments: builder.fadd(*arguments)
+
+
+@_intrinsic
+def multiply(_: Any, left: Any, right: Any) -> Any:
+    return left(left, right), lambda _, builder, __, arguments: builder.fmul(*arguments)
 
 
 @_intrinsic
