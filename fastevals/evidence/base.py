@@ -10,8 +10,9 @@ import pyarrow as pa
 from fastevals._types import Array
 from fastevals.binding.inputs import Reads
 from fastevals.binding.problem import Problem
+from fastevals.columns.slots import Slot
 from fastevals.design.design import Design
-from fastevals.evidence.grouping import Grouping
+from fastevals.evidence.grouping import Grouping, Source
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Bootstrap, Request
 from fastevals.inference.plan import Wanted
@@ -44,6 +45,18 @@ class Evidence(ABC):
     problem: Problem
     dropped: int
     binned: bool = False
+    has_binned_predictions: bool = False
+
+    def rows_with(self, slot: Slot | None) -> Source:
+        """Those that have this column. A prediction counts even if its target has not arrived.
+
+        With no column, they are all the rows as given, and a batch may have none in use.
+        """
+        raise NotImplementedError
+
+    def calendar(self, time: Any, every: Any, span: Any) -> tuple[Any, Any]:
+        """The user's column of times and span of them, as they apply to these rows."""
+        return time, span
 
     @abstractmethod
     def grouped(self, by: Any = None) -> Groups:

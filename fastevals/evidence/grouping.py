@@ -23,8 +23,9 @@ NUMBER = "number"
 class Rows(Protocol):
     """One batch. A state's is the table of its own keys, whose `design` counts the rows of each.
 
-    `place` is the partition's number and the batch's within it, and is the same in every pass.
-    Of the rows as they were given, those `kept` are in use, or all if that is None.
+    `place` is the partition's number and that of its earlier rows, and is the same in every pass.
+    Of the rows as they were given, those `kept` are in use, or all if that is None. Each has a
+    number of `arrival`, and those rise through the whole source in the order in which rows came.
     """
 
     @property
@@ -35,6 +36,9 @@ class Rows(Protocol):
 
     @property
     def kept(self) -> Array | None: ...
+
+    @property
+    def arrival(self) -> Array: ...
 
     @property
     def columns(self) -> Mapping[Slot, Column]: ...
