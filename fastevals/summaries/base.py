@@ -154,6 +154,10 @@ class Statistic(ABC):
         """The summary that serves this statistic once the rows are gone, if one can."""
         return None
 
+    def of_merged(self, merged: "Summary[Any]") -> "Summary[Any]":
+        """The summary to read, given the `mergeable` one of all the rows."""
+        return merged
+
     def in_passes(self, statistics: Sequence[Self], outline: Outline) -> Passes:
         """The summary for `statistics` of rows that can be read again, if it `makes_passes`."""
         raise NotImplementedError
