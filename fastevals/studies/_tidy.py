@@ -16,7 +16,7 @@ from fastevals._types import Array
 from fastevals.binding.classes import label_array
 from fastevals.binding.inputs import CLASSES
 from fastevals.design.influence import by_group
-from fastevals.evidence.base import Evidence, Groups
+from fastevals.evidence.base import Evidence, Groups, Measured
 from fastevals.inference.measures import Measure
 from fastevals.inference.plan import Plan
 from fastevals.results.context import Context
@@ -66,11 +66,15 @@ def _by_names(given: Collection[str], taken: Collection[str]) -> list[str]:
     return names
 
 
-def context_of(evidence: Evidence, groups: Groups, plan: Plan, table: pa.Table) -> Context:
+def context_of(
+    evidence: Evidence, groups: Groups | Measured, plan: Plan, table: pa.Table
+) -> Context:
     return _context_by(table.column_names[: len(groups.keys)], evidence, groups, plan)
 
 
-def _context_by(by: Sequence[str], evidence: Evidence, groups: Groups, plan: Plan) -> Context:
+def _context_by(
+    by: Sequence[str], evidence: Evidence, groups: Groups | Measured, plan: Plan
+) -> Context:
     problem, design = evidence.problem, groups.design
     classes = problem.classes if plan.task == "classification" and plan.wanted else None
     classes = None if problem.outputs else classes

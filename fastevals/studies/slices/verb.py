@@ -1,32 +1,36 @@
 """Where does the model do worse?"""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import compress
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import pyarrow as pa
 
 from fastevals._errors import InputError, require_whole
-from fastevals._estimates import Estimates, Remark
-from fastevals._types import Array
 from fastevals.binding.classes import label_array
 from fastevals.columns.keywords import Columns
+from fastevals.evidence.base import Evidence, Measured
+from fastevals.evidence.dataset import Dataset
+from fastevals.evidence.grouping import Grouping, Source
 from fastevals.inference.contrast import Uncertain
+from fastevals.inference.estimation import estimate, is_resampled
 from fastevals.inference.leading import with_leading_metric
 from fastevals.inference.measures import Measure
-from fastevals.inference.options import Interval, Request, request_of
-from fastevals.inference.plan import plan, require_per_row
-from fastevals.inference.slice_gaps import SliceGaps, Slicer, disparity_of
+from fastevals.inference.options import Interval, Request
+from fastevals.inference.plan import Wanted, plan, require_per_row
+from fastevals.inference.slice_gaps import AgainstRests, SliceGaps, disparity_of
 from fastevals.inference.verdicts import holm_within, merit, require_directions, verdicts
-from fastevals.metrics._lookup import Metrics, definitions_of
+from fastevals.metrics._lookup import Metrics
 from fastevals.results.context import Context
 from fastevals.results.joint import Uncertainty
 from fastevals.results.slices import DISPARITY_COLUMNS, Disparities, Slices
 from fastevals.studies._running import running
-from fastevals.studies._subject import with_further_columns
+from fastevals.studies._subject import open_evidence
 from fastevals.studies._tidy import EstimateRows, ReplicatesByRow, context_of
-from fastevals.studies.predictions import dataset_of
-from fastevals.studies.slices.slicing import Partition, cut_of, partitions_of, require_few_slices
+from fastevals.studies.slices.slicing import Partition, SliceAndRest, partitions_of
+from fastevals.summaries.complements import SortedScores, is_area
+from fastevals.summaries.rankings.summary import Ranking
 
 
 def slices(
@@ -60,78 +64,98 @@ def slices(
     >>> worst.slice, round(worst.gap, 3), worst.verdict
     ('site=c', -0.475, 'worse')
     """
-    request, definitions = request_of(interval, level), definitions_of(metrics)
     if require_whole("depth", depth, 1) > 2:
         raise InputError("depth is 1 or 2. For deeper slices, join columns into one first.")
+    min_rows = require_whole("min_rows", min_rows, 1)
     with running(threads, progress):
-        dataset = dataset_of(data, with_further_columns(data, columns, definitions))
-        planned, frame = plan(dataset.problem, definitions), dataset.grouped()
-        planned = planned if definitions else with_leading_metric(planned, dataset.problem)
+        evidence, asked, request = open_evidence(
+            data, columns, metrics, None, interval, level, further=by
+        )
+        planned = plan(evidence.problem, asked)
+        planned = planned if asked else with_leading_metric(planned, evidence.problem)
         require_directions(planned)
         require_per_row(planned, "slices")
-        named = dataset.binding.further("by", by)
-        cuts = {name: cut_of(name, column, frame.design) for name, column in named.items()}
-        if not cuts:
-            raise InputError("by must name one or more columns to slice by.")
-        min_rows = require_whole("min_rows", min_rows, 1)
-        require_few_slices(cuts, depth, frame.design, min_rows)
-        partitions = partitions_of(cuts, depth, frame.design, min_rows)
-        measures = frame.measures(planned.wanted)
-        survey = _Survey.of(measures, partitions, dataset.stratified(request))
-        if not survey.names:
+        assert isinstance(evidence, Source)
+        partitions = partitions_of(evidence, by, depth, min_rows)
+        too_small = sum(partition.too_small for partition in partitions)
+        if not (partitions := [partition for partition in partitions if partition.names]):
             raise InputError(
-                f"None of the {survey.too_small:,} slices has {min_rows:,} rows. Name columns with "
+                f"None of the {too_small:,} slices has {min_rows:,} rows. Name columns with "
                 "fewer values in by, or lower min_rows."
             )
-        context = context_of(dataset, frame, planned, pa.table({}))
-        return _result(measures, survey, request, context)
+        last, gaps = _gaps(evidence, planned.wanted, partitions, request)
+        context = context_of(evidence, last, planned, pa.table({}))
+        return _result(last.measures, _Survey(partitions, too_small, gaps), request, context)
 
 
 class _Survey(NamedTuple):
-    """All the slices as groups. `spans` has each single column's, and `gaps` is by measure."""
+    """`gaps` is by measure, and has the slices of all the `partitions` as its groups."""
 
-    names: list[str]
+    partitions: list[Partition]
     too_small: int
-    spans: dict[str, slice]
     gaps: list[SliceGaps]
 
-    @classmethod
-    def of(
-        cls, measures: list[Measure], partitions: Iterable[Partition], request: Request
-    ) -> "_Survey":
-        sharing: dict[Any, list[Measure]] = {}
-        for measure in measures:
-            sharing.setdefault(measure.summary, []).append(measure)
-        slicers = [(alike, Slicer(alike, request)) for alike in sharing.values()]
-        names: list[str] = []
-        too_small, spans, sizes = 0, {}, []
-        parts: dict[Measure, list[SliceGaps]] = {measure: [] for measure in measures}
-        for partition in partitions:
-            too_small, size = too_small + partition.too_small, len(partition.names)
-            if len(partition.columns) == 1:
-                spans[partition.columns[0]] = slice(len(names), len(names) + size)
-            names += partition.names
-            sizes += [size] * bool(size)
-            for alike, slicer in slicers if size else ():
-                gaps = slicer.gaps(partition.group_of_row, partition.groups, size)
-                for measure, its_gaps in zip(alike, gaps, strict=True):
-                    parts[measure].append(its_gaps)
-        return cls(names, too_small, spans, [_joined(parts[m], sizes) for m in measures if names])
+    @property
+    def names(self) -> list[str]:
+        return [name for partition in self.partitions for name in partition.names]
 
 
-def _joined(parts: list[SliceGaps], sizes: list[int]) -> SliceGaps:
-    """The first so many groups of each part."""
+def _gaps(
+    evidence: Evidence, wanted: list[Wanted], partitions: list[Partition], request: Request
+) -> tuple[Measured, list[SliceGaps]]:
+    """The last partition as it was measured, and each measure's gaps."""
+    measurer, slices = _Measurer(evidence, request), []
+    for last in measurer.measures(wanted, partitions):
+        estimates = estimate(last.measures, request)
+        slices.append(
+            [AgainstRests(*both, request) for both in zip(last.measures, estimates, strict=True)]
+        )
+        for against, measure in zip(slices[-1], last.measures, strict=True):
+            against.fill_from_groups(measure)
+    # Any other rest is measured from its rows, once for all the metrics that need that.
+    names = [(measure.model, measure.metric.name) for measure in last.measures]
+    pairs: dict[frozenset[tuple[str, str]], list[tuple[SliceAndRest, list[AgainstRests]]]] = {}
+    for partition, by_measure in zip(partitions, slices, strict=True):
+        lacking = np.array([against.lacks_rest[: len(partition.names)] for against in by_measure])
+        for number in np.flatnonzero(lacking.any(axis=0)).tolist():
+            needed = frozenset(compress(names, lacking[:, number]))
+            to_fill = list(compress(by_measure, (name in needed for name in names)))
+            pairs.setdefault(needed, []).append((SliceAndRest(partition, number), to_fill))
+    for needed, alike in pairs.items():
+        its_wanted = [one for one in wanted if (one.model, one.metric.name) in needed]
+        measured = measurer.measures(its_wanted, [pair for pair, _ in alike])
+        for (pair, to_fill), both_sides in zip(alike, measured, strict=True):
+            for against, measure in zip(to_fill, both_sides.measures, strict=True):
+                against.fill_from_pair(pair.number, measure)
+    sizes = [len(partition.names) for partition in partitions]
+    by_measure_ = zip(*slices, strict=True)
+    return last, [SliceGaps.joined([part.gaps() for part in parts], sizes) for parts in by_measure_]
 
-    def join(arrays: Sequence[Array]) -> Array:
-        return np.concatenate([a[..., :n, :, :] for a, n in zip(arrays, sizes, strict=True)], -3)
 
-    estimates, uncertain, *arrays = zip(*parts, strict=True)
-    joined = Estimates.gathered(estimates, join)
-    if all(each.replicates is not None for each in estimates):
-        joined.replicates = join([each.replicates for each in estimates])
-    return SliceGaps(
-        joined, Uncertain._make(map(join, zip(*uncertain, strict=True))), *map(join, arrays)
-    )
+class _Measurer:
+    """As the evidence, but in memory all the groupings' areas under the curve share one sort."""
+
+    def __init__(self, evidence: Evidence, request: Request) -> None:
+        self._evidence, self._request = evidence, request
+        self._sorted: dict[Hashable, SortedScores] = {}
+
+    def measures(self, wanted: list[Wanted], groupings: Sequence[Grouping]) -> Iterator[Measured]:
+        if not isinstance(self._evidence, Dataset):
+            return self._evidence.measures(wanted, groupings)
+        return (self._in_memory(self._evidence, wanted, grouping) for grouping in groupings)
+
+    def _in_memory(self, dataset: Dataset, wanted: list[Wanted], grouping: Grouping) -> Measured:
+        codes, whole, measures = grouping.codes(dataset), dataset.grouped(), {}
+        for place, one in enumerate(wanted):
+            if is_area(one.metric.statistic) and not is_resampled(one.metric, self._request):
+                if one.summary_key not in self._sorted:
+                    self._sorted[one.summary_key] = SortedScores(Ranking(whole.items(one)))
+                areas = self._sorted[one.summary_key].in_groups(codes.of_row, codes.groups)
+                measures[place] = Measure(one.model, one.metric, areas, one.label)
+        if left := [place for place in range(len(wanted)) if place not in measures]:
+            of_groups = whole.in_groups(codes).measures([wanted[place] for place in left])
+            measures |= zip(left, of_groups, strict=True)
+        return Measured(grouping, {}, whole.design, [measures[k] for k in range(len(wanted))])
 
 
 def _result(measures: list[Measure], survey: _Survey, request: Request, context: Context) -> Slices:
@@ -140,9 +164,9 @@ def _result(measures: list[Measure], survey: _Survey, request: Request, context:
     adjusted = holm_within(families, [each.p_value for each in gaps])
     judged, gains = [], []
     for each, direction, p_adjusted in zip(gaps, directions, adjusted, strict=True):
-        value = each.estimates.value
-        each.estimates.note(Remark.NO_REST, np.isnan(each.rest) & ~np.isnan(value))
-        judged.append(verdicts(direction, value, each.rest, p_adjusted, request.level))
+        judged.append(
+            verdicts(direction, each.estimates.value, each.rest, p_adjusted, request.level)
+        )
         gains.append(merit(each.uncertain.value, direction) - merit(each.rest, direction))
     rows = EstimateRows(measures, [each.estimates for each in gaps])
     table = pa.table(
@@ -176,13 +200,17 @@ def _result(measures: list[Measure], survey: _Survey, request: Request, context:
 def _disparities(
     measures: list[Measure], survey: _Survey, request: Request, context: Context
 ) -> Disparities:
-    rows, labels = [], []
-    for column, span in survey.spans.items():
+    rows, labels, span = [], [], slice(0)
+    for partition in survey.partitions:
+        column, *crossed = partition.columns
+        if crossed:
+            break
+        span = slice(span.stop, span.stop + len(partition.names))
         for measure, gaps in zip(measures, survey.gaps, strict=True):
             for place, label in enumerate(measure.labels):
                 groups = Uncertain._make(each[..., span, place, 0] for each in gaps.uncertain)
                 if widest := disparity_of(groups, gaps.leeway[span, 0, 0], request.level):
-                    names, (low, high) = survey.names[span], measure.metric.bounds
+                    names, (low, high) = partition.names, measure.metric.bounds
                     labels.append(label)
                     rows.append(
                         widest._asdict()
