@@ -1,7 +1,7 @@
 """What can be read off a Ranking: a value, its slopes and its replicates."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
@@ -14,7 +14,7 @@ from fastevals.design.dependence import bessel
 from fastevals.kernels.ranking.curve import Curve, area, peaks_of, precision_area
 from fastevals.kernels.ranking.slopes import area_slopes, precision_slope_powers, precision_slopes
 from fastevals.kernels.resampling.curve import Reading, Swept
-from fastevals.summaries.base import Items, Statistic
+from fastevals.summaries.base import Fold, Items, Outline, Passes, Statistic
 from fastevals.summaries.rankings.orders_in_bins import Range, extreme_curves, least_precision_area
 from fastevals.summaries.rankings.placed import ranking_of
 from fastevals.summaries.rankings.summary import RankInfluence, Ranking, Sweeps
@@ -29,6 +29,7 @@ class RankStatistic(Statistic):
 
     reads: Reads = SCORES
 
+    makes_passes = True
     needs_precision: ClassVar[bool] = False
     has_resampled_influence: ClassVar[bool] = False
 
@@ -40,6 +41,16 @@ class RankStatistic(Statistic):
         from fastevals.summaries.rankings.tallied import TalliedRanking
 
         return TalliedRanking
+
+    def in_passes(self, statistics: Sequence[Self], outline: Outline) -> Passes:
+        from fastevals.summaries.rankings.in_passes import ranking_in_passes
+
+        return ranking_in_passes(statistics, outline)
+
+    def first_fold(self, outline: Outline) -> Callable[[], Fold]:
+        from fastevals.summaries.rankings.in_passes import top_collection
+
+        return top_collection(outline)
 
     @abstractmethod
     def value(self, ranking: Ranking) -> Array: ...

@@ -1,0 +1,364 @@
+"""Exact rankings of a source that can be read again, a range of scores at a time.
+
+Each range takes two passes: one collects and sorts a class, and the next places the other among it.
+The curve is walked from the top and never held whole. Its values are exact, and influence values
+and replicates come from a thinned copy.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple, Self, cast
+
+import numpy as np
+
+from fastevals._estimates import Notes
+from fastevals._types import Array
+from fastevals.binding.classes import Classes
+from fastevals.binding.inputs import Inputs
+from fastevals.design.design import Design
+from fastevals.kernels.coding.codes import group_rows, joined, take
+from fastevals.kernels.ranking import walking
+from fastevals.kernels.ranking.ordering import order_descending
+from fastevals.kernels.ranking.placing import Within, copy_within, place, rows_within
+from fastevals.kernels.ranking.score_sort import sort_scores
+from fastevals.kernels.ranking.walking import SortedScores, Thinning, walk
+from fastevals.kernels.resampling.curve import Reading, Swept
+from fastevals.runtime.blocks import offsets_of, segment_of_each
+from fastevals.runtime.pool import run
+from fastevals.summaries.base import Fold, FurtherPass, Items, Outline, Passes, Summary
+from fastevals.summaries.merging import design_of_cells
+from fastevals.summaries.rankings.rank_statistics import PartialArea, RankStatistic
+from fastevals.summaries.rankings.summary import Ranking, Sweeps
+from fastevals.summaries.recentred import Recentred
+
+NEGATIVE, POSITIVE = range(2)
+# A plain score is held twice while it is sorted, then once with its counter and waiting rows.
+# Others also take a sort's scratch, and sums.
+_BYTES_A_PLAIN_SCORE, _BYTES_A_SCORE, _BYTES_A_WEIGHTED_SCORE = 16, 64, 112
+# A full collection keeps this share, so that it is seldom trimmed.
+_KEPT_WHEN_FULL = 0.875
+# The steps of all the thinned curves. Each cell costs a draw in every replicate.
+_STEPS, _STEPS_IF_RESAMPLED, _LEAST_STEPS_A_CURVE = 2**17, 2**12, 2**10
+# A group's curve has about twice its steps in cells, and never over this many times.
+_MOST_CELLS_A_STEP = 12
+_LEAST_STEPS = 64
+# A curve of so few sorted rows for each step is kept whole.
+_UNTHINNED_ROWS_A_STEP = 4
+
+
+def top_collection(outline: Outline) -> Callable[[], "Collection"]:
+    """Of the highest positives, as many as there is room for."""
+    design = outline.design
+    if design.weight is not None:
+        size = _BYTES_A_WEIGHTED_SCORE
+    else:
+        size = _BYTES_A_SCORE if design.groups > 1 or outline.counted else _BYTES_A_PLAIN_SCORE
+    most = max(outline.most_bytes // size, 4)
+    return partial(Collection, Range(POSITIVE, math.inf, most, design.groups))
+
+
+def ranking_in_passes(statistics: Sequence[RankStatistic], outline: Outline) -> Passes:
+    design, counted, collection = outline.design, outline.counted, outline.first
+    outline = outline._replace(first=None)
+    collection = collection or (yield FurtherPass(top_collection(outline), "Sorting one class"))
+    assert isinstance(collection, Collection)
+    scores, totals = collection.range, collection.totals / [1, design.weight_scale]
+    negatives, positives = totals[:, :, 0].sum(axis=0)
+    # Precision changes with every positive, so for it they must be the sorted class.
+    is_free = not any(statistic.needs_precision for statistic in statistics)
+    if is_free and collection.floor > -math.inf and 2 * negatives < positives:
+        scores, collection = scores._replace(side=NEGATIVE), None
+
+    steps = (_STEPS_IF_RESAMPLED if outline.resampled else _STEPS) // (1 + outline.others)
+    curve = ExactCurve(statistics, totals, scores.side, max(steps, _LEAST_STEPS_A_CURVE))
+    weighted, floor = design.weight is not None, math.inf
+    small_counts = not weighted and not counted and design.rows_per_group.sum() < 2**32
+    while floor > -math.inf:
+        if collection is None:
+            collection = yield FurtherPass(partial(Collection, scores), "Sorting one class")
+        among, collection = collection.sorted(design.weight_scale, weighted, counted), None
+        placement = Placement(scores, among, np.uint32 if small_counts else np.float64)
+        curve.walk(
+            among, (yield FurtherPass(partial(Placing, placement), "Placing the other class"))
+        )
+        floor = float(among.scores[0])
+        scores = scores._replace(ceiling=math.nextafter(floor, -math.inf))
+        del among, placement
+    thinned = curve.thinned(design, outline.classes)
+    return Recentred(ExactValues(curve, thinned), thinned)
+
+
+class Range(NamedTuple):
+    """The scores of the class `side` up to `ceiling`, or the highest `most` of them."""
+
+    side: int
+    ceiling: float
+    most: int
+    groups: int
+
+
+class Collection(Fold):
+    """Holds the range's scores above a `floor`, which rises whenever there are too many.
+
+    `totals` is groups by classes by (rows, weight), over all the scores. Weights are as given.
+    """
+
+    def __init__(self, score_range: Range) -> None:
+        self.range, self.floor, self._size = score_range, -math.inf, 0
+        self.totals = np.zeros((score_range.groups, 2, 2))
+        self._columns: dict[str, Array] = {}
+
+    def add(self, items: Items, groups: Array) -> None:
+        inputs, design = items
+        is_positive, scores = inputs.truth, inputs.prediction.astype(float, copy=False)
+        self.totals[groups] += _class_totals(is_positive, design) * [1, design.weight_scale]
+        if self.floor == math.inf:
+            return
+        within = Within(self.range.side, math.nextafter(self.floor, math.inf), self.range.ceiling)
+        if self.range.groups == 1 and design.mass is None:
+            room = self._room_for("scores", scores)
+            self._grow(copy_within(scores, is_positive, within, room))
+            return
+        rows = rows_within(scores, is_positive, within)
+        columns = {"scores": scores, "weight": design.weight, "count": design.count}
+        if self.range.groups > 1:
+            columns["group"] = groups.astype(np.uint32)[segment_of_each(design.offsets)]
+        chosen = {
+            name: take(column, rows) for name, column in columns.items() if column is not None
+        }
+        if "weight" in chosen:
+            chosen["weight"] *= design.weight_scale
+        self._append(chosen)
+
+    def absorb(self, later: Self) -> None:
+        self.totals += later.totals
+        self._raise_floor(later.floor)
+        if later._columns:
+            above = later._columns["scores"] > self.floor
+            self._append({name: column[above] for name, column in later._columns.items()})
+
+    def close(self) -> None:
+        self._columns = {name: column[: self._size] for name, column in self._columns.items()}
+
+    def _append(self, columns: dict[str, Array]) -> None:
+        for name, column in columns.items():
+            self._room_for(name, column)[:] = column
+        self._grow(len(columns["scores"]))
+
+    def _room_for(self, name: str, added: Array) -> Array:
+        """Past the end of a column. Pages take no memory until they are written."""
+        column, end = self._columns.get(name), self._size + len(added)
+        if column is None or len(column) < end:
+            longer = np.empty(self.range.most + 2 * len(added), added.dtype)
+            longer[: self._size] = added[:0] if column is None else column[: self._size]
+            self._columns[name] = column = longer
+        return column[self._size : end]
+
+    def _grow(self, added: int) -> None:
+        self._size += added
+        while self._size > self.range.most:
+            scores = self._columns["scores"][: self._size]
+            sample = np.sort(scores[:: max(len(scores) >> 16, 1)])
+            dropped = 1 - _KEPT_WHEN_FULL * self.range.most / self._size
+            self._raise_floor(float(sample[int(dropped * len(sample))]))
+
+    def _raise_floor(self, floor: float) -> None:
+        if floor <= self.floor:
+            return
+        self.floor, size, self._size = floor, self._size, 0
+        for start in range(0, size, 1 << 20):  # in place, a block at a time
+            block = slice(start, min(start + (1 << 20), size))
+            above = self._columns["scores"][block] > floor
+            kept = slice(self._size, self._size + int(np.count_nonzero(above)))
+            for column in self._columns.values():
+                column[kept] = column[block][above]
+            self._size = kept.stop
+
+    def sorted(self, weight_scale: float, weighted: bool, counted: bool) -> SortedScores:
+        """This uses the collection up."""
+        self.close()  # absorbing another left room at the end of each column
+        columns, self._columns, groups = self._columns, {}, self.range.groups
+        scores = columns.pop("scores", np.empty(0))
+        if groups == 1 and not weighted and not counted and self._size:
+            with_floor = np.empty(self._size + 1)
+            with_floor[0] = self.floor
+            sort_scores(scores, with_floor[1:])
+            return SortedScores(with_floor, np.array([0, self._size + 1]), None, None)
+        group = columns.get("group", np.zeros(self._size, np.uint32))
+        rows, offsets = group_rows(group, groups)
+        rows = take(rows, _ascending(take(scores, rows), offsets))
+
+        def arranged(column: Array, at_floor: float) -> Array:
+            return np.insert(take(column, rows), offsets[:-1], at_floor)
+
+        return SortedScores(
+            arranged(scores, self.floor),
+            offsets_of(np.diff(offsets) + 1),
+            arranged(columns["weight"], 0) / weight_scale if weighted else None,
+            arranged(columns["count"], 0) if counted else None,
+        )
+
+
+def _ascending(scores: Array, offsets: Array) -> Array:
+    return order_descending(-scores, offsets).rows if len(scores) else np.empty(0, np.uint32)
+
+
+def _class_totals(is_positive: Array, design: Design) -> Array:
+    if design.mass is None and design.groups == 1:
+        positives = np.count_nonzero(is_positive)
+        return np.array([[design.size - positives], [positives]], float)
+    codes, size = joined((design.group_of_row, design.groups), (is_positive, 2))
+    sums = [design.weight_sums(codes, size, power) for power in (0, 1)]
+    return np.column_stack(sums).reshape(design.groups, 2, 2)
+
+
+class Placement(NamedTuple):
+    """`counter` is a type that holds any number of the rows."""
+
+    range: Range
+    among: SortedScores
+    counter: type[np.number]
+
+
+class Placing(Fold):
+    """`placed` and `at_floor` are as `walk` takes them."""
+
+    def __init__(self, placement: Placement) -> None:
+        self._placement: Placement | None = placement
+        powers = 1 if placement.among.weight is None else 4
+        # Few scores tie, and pages that are never written take no memory.
+        self.placed = np.zeros((2, len(placement.among.scores), powers), placement.counter)
+        self.at_floor = np.zeros((placement.range.groups, powers))
+        # A merge reads all the sorted scores, so plain rows wait until they are many.
+        self._waiting, self._sorted, self._size = np.empty(0), np.empty(0), 0
+
+    def add(self, items: Items, groups: Array) -> None:
+        assert self._placement
+        (inputs, design), ((side, ceiling, most, all_groups), among, _) = items, self._placement
+        is_positive, scores = inputs.truth, inputs.prediction.astype(float, copy=False)
+        floor = float(among.scores[0])
+        if not inputs.extent or inputs.extent.low <= floor:
+            on_floor = rows_within(scores, is_positive, Within(side, floor, floor))
+            self._add_at_floor(on_floor, design, groups)
+        within = Within(1 - side, floor, ceiling)
+        if all_groups == 1 and design.mass is None:
+            if self._size + len(scores) > len(self._waiting):
+                self._place_waiting()
+            if len(scores) > len(self._waiting):
+                self._waiting, self._sorted = np.empty((2, max(most // 4, 2 * len(scores))))
+            self._size += copy_within(scores, is_positive, within, self._waiting[self._size :])
+            return
+        rows = rows_within(scores, is_positive, within)
+        offsets = rows.searchsorted(design.offsets)
+        rows = take(rows, _ascending(take(scores, rows), offsets))
+        weight, count = (c if c is None else take(c, rows) for c in (design.weight, design.count))
+        of_rows = take(scores, rows), offsets, weight, count
+        place(among.scores, among.offsets, groups, *of_rows, self.placed)
+
+    def _place_waiting(self) -> None:
+        """In two halves that meet at a sorted score, so that no counter has two writers."""
+        if not self._size:
+            return
+        assert self._placement
+        among, scores = self._placement.among.scores, self._sorted[: self._size]
+        sort_scores(self._waiting[: self._size], scores)
+        cut, self._size = among.searchsorted(scores[len(scores) // 2], "right") - 1, 0
+        first_above, only_group = scores.searchsorted(among[cut]), np.zeros(1, np.int64)
+
+        def place_half(bounds: Array) -> None:
+            place(among, bounds[:2], only_group, scores, bounds[2:], None, None, self.placed)
+
+        halves = [0, cut + 1, 0, first_above], [cut, len(among), first_above, len(scores)]
+        run(place_half, list(np.array(halves)))
+
+    def _add_at_floor(self, rows: Array, design: Design, groups: Array) -> None:
+        group = groups[design.offsets.searchsorted(rows, "right") - 1]
+        sums = np.ones(len(rows)) if design.count is None else design.count[rows]
+        for power in range(self.at_floor.shape[1]):
+            self.at_floor[:, power] += np.bincount(group, sums, len(self.at_floor))
+            sums = sums if design.weight is None else sums * design.weight[rows]
+
+    def close(self) -> None:
+        self._place_waiting()
+        self._placement, self._waiting, self._sorted = None, np.empty(0), np.empty(0)
+
+    def absorb(self, later: Self) -> None:
+        self.placed += later.placed
+        self.at_floor += later.at_floor
+
+
+class _Cells(NamedTuple):
+    """Stretches of the curve, with their lowest scores and their sums by class and power."""
+
+    group: Array
+    edges: Array
+    sums: Array
+
+
+class ExactCurve:
+    """`totals` is groups by classes by (rows, weight). The thinned curve has about `steps`."""
+
+    def __init__(
+        self, statistics: Sequence[RankStatistic], totals: Array, side: int, steps: int
+    ) -> None:
+        self._max_fprs = [each.max_fpr for each in statistics if isinstance(each, PartialArea)]
+        self._totals, self._side = totals, side
+        self._readings = np.zeros((len(totals), walking.PARTIAL_AREAS + len(self._max_fprs)))
+        self._cells: list[_Cells] = []
+        rows = totals[:, :, 0].sum(axis=1)
+        self._steps = np.maximum(steps * rows / rows.sum(), _LEAST_STEPS)
+        self._thinned = totals[:, side, 0].sum() > _UNTHINNED_ROWS_A_STEP * steps
+
+    def walk(self, among: SortedScores, placed: Placing) -> None:
+        """Down the next range."""
+        groups, powers = placed.at_floor.shape
+        most = 2 * len(among.scores) + groups
+        if self._thinned:
+            most = min(most, int(_MOST_CELLS_A_STEP * self._steps.sum()))
+        thinning = Thinning(
+            self._thinned / self._steps, np.minimum(_LEAST_STEPS / self._steps, 0.25)
+        )
+        offsets, sums = np.zeros(groups + 1, np.int64), np.zeros((most, 2, powers))
+        edges, open_below = np.empty(most), np.empty(most, bool)
+        walk(
+            *among, self._side, placed.placed, placed.at_floor,
+            np.ascontiguousarray(self._totals[:, :, 1]), np.array(self._max_fprs, float), thinning,
+            self._readings, np.empty(powers), offsets, edges, open_below, sums,
+        )  # fmt: skip
+        occupied = np.flatnonzero(sums[: offsets[-1], :, 0].any(axis=1))
+        edges = edges[occupied]
+        edges = np.where(open_below[occupied], np.nextafter(edges, math.inf), edges)
+        self._cells.append(_Cells(segment_of_each(offsets)[occupied], edges, sums[occupied]))
+
+    def thinned(self, groups: Design, classes: Classes) -> Ranking:
+        """Its items are the classes of the cells. `groups` has a counted row for each group."""
+        group, edges, sums = map(np.concatenate, zip(*self._cells, strict=True))
+        order = np.argsort(group, kind="stable")
+        sums = sums[order].reshape(-1, sums.shape[2])
+        entries = np.flatnonzero(sums[:, 0])
+        cell, is_positive = order[entries // 2], (entries % 2).astype(np.uint8)
+        inputs = Inputs.of(is_positive, edges[cell], classes=classes)
+        return Ranking(Items(inputs, design_of_cells(groups, group[cell], sums[entries])))
+
+    @property
+    def totals(self) -> Swept:
+        columns = (walking.TP, walking.FP, walking.AREA, walking.PRECISION_AREA)
+        return Swept(*(self._readings[:, [column]] for column in columns))
+
+    def read(self, reading: Reading, share: float | Array = 1.0) -> Array:
+        if reading is Reading.WIDEST_GAP:
+            return self._readings[:, [walking.WIDEST_GAP]]
+        return self._readings[:, [walking.PARTIAL_AREAS + self._max_fprs.index(float(share))]]
+
+
+class ExactValues(Summary[RankStatistic]):
+    def __init__(self, curve: ExactCurve, thinned: Ranking) -> None:
+        self._curve, self._thinned = curve, thinned
+        self.design, self.classes = thinned.design, thinned.classes
+
+    def value(self, statistic: RankStatistic) -> Array:
+        return statistic.of_sweeps(cast(Sweeps, self._curve))[:, None]
+
+    def notes(self, statistic: RankStatistic) -> Notes:
+        return self._thinned.notes(statistic)
