@@ -11,32 +11,25 @@ import pyarrow as pa
 
 from fastevals._errors import require_between
 from fastevals._types import Array
-from fastevals.columns.keywords import Columns, named_columns, require_known
-from fastevals.columns.slots import GATHERING_KEYWORDS
+from fastevals.columns.keywords import Columns, require_known
 from fastevals.evidence.base import Evidence, Groups
 from fastevals.inference.options import ANALYTIC, Interval, Request, request_of
 from fastevals.inference.plan import Plan, plan, require_per_row
 from fastevals.inference.verdicts import require_directions
 from fastevals.metrics._lookup import Metrics, definitions_of
 from fastevals.metrics._metric import Definition
-from fastevals.reading.length import beyond
-from fastevals.reading.paths import paths_of
 from fastevals.results.context import Context
 from fastevals.results.drift import COLUMNS, Drift, Shift
 from fastevals.results.joint import Uncertainty
 from fastevals.results.report import no_replicates
-from fastevals.states.settings import NeedsRows
 from fastevals.states.state import State
 from fastevals.states.stored import StoredEvidence
 from fastevals.studies import _subject
-from fastevals.studies._in_batches import batch_settings
 from fastevals.studies._running import running
 from fastevals.studies._snapshot import Snapshot
 from fastevals.studies._stored import state_in, stored_subject
 from fastevals.studies._tidy import context_of, with_keys
 from fastevals.studies.drift.changes import Changes, Layout, changes_along
-from fastevals.studies.drift.file_shift import FileDistributions
-from fastevals.studies.drift.file_timeline import FileTimeline
 from fastevals.studies.drift.shift import Distributions, RowDistributions, shift_columns
 from fastevals.studies.drift.state_timeline import StateDistributions, StateTimeline
 from fastevals.studies.drift.timeline import RowTimeline, Timeline
@@ -89,8 +82,6 @@ def drift(
             columns["labels"] = list(labels)  # every batch reads them
         if _subject.is_state(data, columns):
             answer = _from_state(state_in(data, columns)._state, question)
-        elif files := _long_files(data, columns, question):
-            answer = _from_files(files, question)
         else:
             answer = _from_rows(data, columns, question)
     timeline, table, changes, context, undated, distributions, is_binned = answer
@@ -194,42 +185,6 @@ def _from_state(state: State, question: _Question) -> _Answer:
     is_binned = any(each.shift for each in state.distributions.by_slot.values())
     distributions = partial(StateDistributions, timeline, state)
     return _Answer(timeline, table, changes, context, 0, distributions, is_binned)
-
-
-def _long_files(data: Any, columns: Columns, question: _Question) -> FileTimeline | None:
-    """None if the data is short enough to read whole, or if the question needs that."""
-    if not columns or not (paths := paths_of(data)):
-        return None
-    if any(columns.get(keyword) is not None for keyword in ("outcome", *GATHERING_KEYWORDS)):
-        return None
-    times = list(named_columns("time", question.time, "time", has_data=True).values())
-    by = named_columns("by", question.by, "by", has_data=True)
-    names = [*times, *by.values()]
-    if len(times) > 1 or not all(isinstance(name, str) for name in names):
-        return None
-    if not beyond(data, columns, names or None, _subject.MOST_ROWS_READ_WHOLE)[1]:
-        return None
-    if columns.get("y_true") is not None:
-        try:
-            batch_settings(columns, question.metrics, by or None, question.request)
-        except NeedsRows:
-            return None
-    time = next(iter(times), None)
-    return FileTimeline(paths, columns, time, question.every, question.reference, by)
-
-
-def _from_files(timeline: FileTimeline, question: _Question) -> _Answer:
-    has_targets = timeline.columns.get("y_true") is not None
-    census, changes = timeline.census(has_targets, count_clusters=not has_targets), None
-    if has_targets:
-        evidence, layout = timeline.lay_out(census, question.metrics, question.request)
-        table, changes, context = _tested(timeline, layout, evidence, question)
-    else:
-        table = _table_of_changes(timeline, None)
-        context = timeline.context_without_targets(census, _by_names(timeline, table))
-    timeline.outside = Snapshot(timeline.outside).restored()
-    distributions = partial(FileDistributions, timeline)
-    return _Answer(timeline, table, changes, context, int(census.rows[-1]), distributions)
 
 
 def _tested(
