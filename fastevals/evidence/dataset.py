@@ -11,13 +11,13 @@ from fastevals._types import Array
 from fastevals.binding.binding import Binding, bind
 from fastevals.binding.classes import distinct, warn_of_lookalikes
 from fastevals.binding.inputs import Reads
-from fastevals.binding.shapes import models_of
+from fastevals.binding.models import Models
 from fastevals.binding.weights import checked_counts, scaled_weights
 from fastevals.columns.arrays import is_string
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked_together
 from fastevals.columns.keywords import Columns, require_known
-from fastevals.columns.slots import NO_BATCHES_OF, Slot
+from fastevals.columns.slots import Slot
 from fastevals.design.dependence import Dependence
 from fastevals.design.design import Design
 from fastevals.design.independent import IndependentRows
@@ -35,10 +35,8 @@ class Dataset(Evidence, Source):
         require_known(keywords)
         self._keywords, self._partial = keywords, partial
         self.binding = data if isinstance(data, Binding) else bind(data, keywords)
-        self.models = models_of(self.binding, keywords, partial)
+        self.models = Models(self.binding, keywords, partial)
         self.problem, self.dropped = self.models.problem, self.binding.dropped
-        if partial and self.problem.outputs:
-            raise InputError(NO_BATCHES_OF.format("Several labels or outputs"))
         self._whole = Frame(self._design(), self.models.inputs, further=self.binding.values_of)
         # Not in the whole frame's memory: groups refer to it, and a cycle would delay freeing.
         self._groupings: dict[tuple[str, ...], Frame] = {}
