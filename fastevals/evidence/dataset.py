@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastevals._errors import InputError
+from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.binding import Binding, bind
 from fastevals.binding.classes import distinct, warn_of_lookalikes
@@ -50,6 +50,14 @@ class Dataset(Evidence, Source):
         return self.binding.kept
 
     @property
+    def arrival(self) -> Array:
+        (partition, rows_before), gathered = self.place, self.binding.gathered
+        first = (partition << 32) + rows_before
+        if gathered:  # items lie in the order of their ids
+            return np.asarray(first + gathered.gathering.first_rows[gathered.items].astype(int))
+        return np.arange(first, first + self.binding.size)
+
+    @property
     def columns(self) -> dict[Slot, Column]:
         return self.binding.columns
 
@@ -59,7 +67,14 @@ class Dataset(Evidence, Source):
     def fold(self, of_batch: Callable[[Rows], T], join: Callable[[T, T], T], doing: str) -> T:
         return of_batch(self)
 
+    def rows_with(self, slot: Slot | None) -> "Dataset":
+        return self if slot is None or slot.keyword == "y_true" else self._without_targets
+
     def without_targets(self) -> "Dataset":
+        return self._without_targets
+
+    @lazy
+    def _without_targets(self) -> "Dataset":
         dataset = Dataset(self.binding.without_targets(), self._keywords)
         dataset.require_present()
         return dataset
