@@ -1,5 +1,6 @@
 """The influence on the differences between many models at once."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -12,6 +13,17 @@ from fastevals.design.leverage import Leverage
 from fastevals.kernels.coding.codes import sum_by
 from fastevals.kernels.means.gaps import gap_powers
 from fastevals.runtime.memory import empty
+
+
+def counted_gap_powers(values: Array, offsets: Array, count: Array | None, higher: bool) -> Array:
+    """As `gap_powers`, where each unit stands for `count` that are alike."""
+    if count is None:
+        return gap_powers(values, offsets, higher)
+    by_power = [
+        gap_powers(values * count ** (1 / power), offsets, higher=power > 2)[..., power - 2]
+        for power in ((2, 3, 4) if higher else (2,))
+    ]
+    return np.stack(by_power, axis=-1)
 
 
 class AllGaps:
@@ -27,6 +39,8 @@ class AllGaps:
 
     @classmethod
     def between(cls, models: Sequence[Influence], with_skew: bool) -> "AllGaps":
+        if isinstance(models[0], HasGaps):
+            return models[0].gaps()
         design = models[0].design
 
         def values_of(label: int) -> Array:
@@ -54,18 +68,9 @@ class AllGaps:
         return self._powers(higher=True)
 
     def _powers(self, higher: bool) -> Array:
-        by_label = [self._powers_of(self.values(label), higher) for label in range(self.labels)]
+        units, labels = self.design.units, map(self.values, range(self.labels))
+        by_label = [counted_gap_powers(v, units.offsets, units.count, higher) for v in labels]
         return np.moveaxis(np.stack(by_label, axis=1), -1, 0)
-
-    def _powers_of(self, values: Array, higher: bool) -> Array:
-        offsets, count = self.design.units.offsets, self.design.units.count
-        if count is None:
-            return gap_powers(values, offsets, higher)
-        by_power = [
-            gap_powers(values * count ** (1 / power), offsets, higher=power > 2)[..., power - 2]
-            for power in ((2, 3, 4) if higher else (2,))
-        ]
-        return np.stack(by_power, axis=-1)
 
     def totalled_by(self, margin: Design) -> "AllGaps":
         def totals_of(label: int) -> Array:
@@ -74,6 +79,21 @@ class AllGaps:
 
         totals = AllGaps(totals_of, margin, self.labels, self.with_skew)
         return self._by_margin.setdefault(margin, totals)
+
+
+class KnownGaps(AllGaps):
+    """Those of rows that are gone, whose `higher_powers` were summed as they went by."""
+
+    def __init__(self, powers: Array, design: Design) -> None:
+        super().__init__(np.empty, design, powers.shape[2], with_skew=True)
+        self.higher_powers = powers
+
+
+class HasGaps(ABC):
+    """An influence without values, which knows its gaps from those of all the other models."""
+
+    @abstractmethod
+    def gaps(self) -> AllGaps: ...
 
 
 class GapInfluence(Influence):

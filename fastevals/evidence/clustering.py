@@ -1,21 +1,89 @@
-"""The dependence that the columns under `cluster` stand for."""
+"""The dependence that the columns under `cluster` stand for, and how too many units are joined."""
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
+import numpy as np
+import pyarrow as pa
+
+from fastevals._types import Array
+from fastevals.columns.arrays import is_ordered
 from fastevals.columns.clusterings import Crossed, Serial
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked, ranked_together
-from fastevals.columns.periods import ranks_in_time
+from fastevals.columns.hashing import stable_hashes
+from fastevals.columns.periods import ranks_in_time, times_of
+from fastevals.design.buckets import ClusterBuckets
+from fastevals.design.clusters import Clusters
 from fastevals.design.crossed import CrossedClusters
-from fastevals.design.dependence import Dependence
 from fastevals.design.plain_clusters import plain_clusters
-from fastevals.design.serial import SerialClusters
+from fastevals.design.serial import DatedClusters, SerialClusters
 
 
-def clusters_of(clusters: list[Column], clustering: Any) -> Dependence:
-    """`clustering` is the keyword as it was given."""
+def clusters_of(clusters: list[Column], clustering: Any) -> Clusters:
+    """`clustering` is the keyword as it was given. The columns may be of rows or of cells."""
     if isinstance(clustering, Crossed):
         return CrossedClusters.of(*(ranked(column.encoded)[0] for column in clusters))
     if isinstance(clustering, Serial):
         return SerialClusters(ranks_in_time(*clusters))
     return plain_clusters(*ranked_together([column.encoded for column in clusters]))
+
+
+class _CrossedBuckets(CrossedClusters):
+    bucketed = True
+
+
+class _SerialBuckets(SerialClusters):
+    bucketed = True
+
+
+class _DatedBuckets(DatedClusters):
+    bucketed = True
+
+
+class Coarsening(NamedTuple):
+    """Joins units, and keeps their kind of dependence. Each has a position on a line or two.
+
+    That is its time, so that neighbours are joined, or else a hash, with one for each crossed
+    column. Units are one if they lie in the same stretch of 2 ** `exponent`.
+    """
+
+    kind: type[Clusters]
+    exponent: int = 0
+
+    @classmethod
+    def of(cls, units: list[Column], clustering: Any) -> Self:
+        """One that begins to join these."""
+        kinds: dict[type, type[Clusters]] = {Crossed: _CrossedBuckets, Serial: _SerialBuckets}
+        values, *others = (unit.values for unit in units)
+        are_times = isinstance(values, pa.ChunkedArray) and pa.types.is_timestamp(values.type)
+        plain = _DatedBuckets if are_times and not others else ClusterBuckets
+        unstarted = cls(kinds.get(type(clustering), plain))
+        gaps = [np.diff(np.unique(line)) for line in unstarted._positions(units)]
+        usual_gap = min(np.median(of_line) for of_line in gaps if len(of_line))
+        return unstarted._replace(exponent=int(np.frexp(usual_gap)[1]))
+
+    def halved(self) -> Self:
+        return self._replace(exponent=self.exponent + 1)
+
+    def keys(self, units: list[Column], finer: "Coarsening | None" = None) -> list[Column]:
+        """The stretches of units with their real keys, or with the keys of a `finer` coarsening."""
+        lines = [unit.values for unit in units] if finer else self._positions(units)
+        exponent = self.exponent - (finer.exponent if finer else 0)
+        return [Column("cluster", np.floor(np.ldexp(line, -exponent))) for line in lines]
+
+    def clusters(self, keys: list[Column]) -> Clusters:
+        codes = [ranked(key.encoded)[0] for key in keys]
+        return _CrossedBuckets.of(*codes) if self.kind is _CrossedBuckets else self.kind(*codes)
+
+    def _positions(self, units: list[Column]) -> list[Array]:
+        if self.kind.in_order:
+            return [_times_as_numbers(*units)]
+        lines = [[unit] for unit in units] if self.kind is _CrossedBuckets else [units]
+        return [stable_hashes(columns).astype(float) for columns in lines]
+
+
+def _times_as_numbers(times: Column) -> Array:
+    if isinstance(times.values, pa.ChunkedArray) and is_ordered(times.values):
+        return np.asarray(times.values.combine_chunks().indices, float)
+    instants = times_of(times.rounded()).instants
+    return instants.astype("M8[us]" if instants.dtype.kind == "M" else float).astype(float)

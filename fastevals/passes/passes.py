@@ -3,21 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Generic, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.binding.binding import Binding, NoRows
+from fastevals.columns.column import Column
 from fastevals.columns.hashing import stable_hashes
+from fastevals.evidence.dataset import Dataset
+from fastevals.evidence.frame import Frame
+from fastevals.evidence.grouping import Grouping, Rows, T
 from fastevals.inference.plan import Wanted
 from fastevals.passes.source import Scan
 from fastevals.runtime.progress import reporting_to
-from fastevals.states.intake import Batch, bound_batch
 from fastevals.states.segments import Segments
 from fastevals.states.settings import Settings
-from fastevals.summaries.base import Items
+from fastevals.summaries.base import Fold, Items
 
 SOURCE_CHANGED = (
     "The data changed between two passes over it. Evaluate a copy that stays as it is: wait for "
@@ -26,27 +30,76 @@ SOURCE_CHANGED = (
 _CHECKSUM_MODULUS = 2**64
 
 
-class Located(NamedTuple):
-    """A batch with the number, among all the groups, of each of its own. `salt` is unique to it."""
+@dataclass(frozen=True, eq=False)
+class KnownGroups:
+    """The groups of a `grouping`, and the scale of their weights, once a pass has found them."""
 
-    batch: Batch
+    grouping: Grouping | None = None
+    keys: dict[str, pa.Array] | None = None
+    weight_scale: float | None = None
+
+    def numbers_of(self, frame: Frame) -> Array:
+        """Of a batch's groups, among all."""
+        if not self.keys:
+            return np.arange(frame.design.groups)
+        known, of_batch = (list(keys.values()) for keys in (self.keys, frame.keys))
+        both = [Segments(keys, np.ones(len(keys[0]))) for keys in (known, of_batch)]
+        union, (_, numbers) = Segments.union(both, list(self.keys))
+        if len(union) > len(both[0]):
+            raise InputError(SOURCE_CHANGED)
+        return numbers
+
+
+class RowsInGroups(NamedTuple):
+    """A batch's rows, with the number among all the groups of each of the `frame`'s."""
+
+    frame: Frame
     groups: Array
-    salt: str
+    weight_scale: float | None
 
-    def items(self, wanted: Wanted, weight_scale: float) -> Items:
-        """With weights divided by `weight_scale`, whatever scale this batch chose."""
-        inputs, design = self.batch.frame.items(wanted)
-        if design.weight is not None and design.weight_scale != weight_scale:
-            weight = design.weight * (design.weight_scale / weight_scale)
-            design = replace(design, weight=weight, weight_scale=weight_scale)
+    def items(self, wanted: Wanted) -> Items:
+        """With weights in the scale of the whole, whatever scale this batch chose."""
+        (inputs, design), scale = self.frame.items(wanted), self.weight_scale
+        if design.weight is not None and scale not in (None, design.weight_scale):
+            assert scale
+            weight = design.weight * (design.weight_scale / scale)
+            design = replace(design, weight=weight, weight_scale=scale)
         return Items(inputs, design)
+
+
+class BoundRows:
+    """One batch. Its `salt` is unlike any other's."""
+
+    def __init__(self, dataset: Dataset, salt: str) -> None:
+        self.dataset, self.salt = dataset, salt
+        self._latest: dict[KnownGroups, RowsInGroups | None] = {}
+
+    def in_groups(self, known: KnownGroups) -> RowsInGroups | None:
+        """None if the grouping chooses no row here. Its sinks come in a row, and share this."""
+        if known not in self._latest:
+            self._latest = {known: self._in_groups(known)}
+        return self._latest[known]
+
+    def _in_groups(self, known: KnownGroups) -> RowsInGroups | None:
+        frame = self.dataset.grouped()
+        if known.grouping:
+            if not len((codes := known.grouping.codes(self.dataset)).of_row):
+                return None
+            frame = frame.in_groups(codes)
+        return RowsInGroups(frame, known.numbers_of(frame), known.weight_scale)
+
+    def clusters(self, known: KnownGroups) -> list[Column]:
+        """The columns that name each row's unit, on all the rows."""
+        if known.grouping and known.grouping.names_units:
+            return [known.grouping.units(self.dataset)]
+        return list(self.dataset.binding.under("cluster").values())
 
 
 class Sink(ABC):
     """Takes the batches of one partition, and then the sinks of later ones."""
 
     @abstractmethod
-    def add(self, located: Located) -> None: ...
+    def add(self, batch: BoundRows) -> None: ...
 
     @abstractmethod
     def absorb(self, later: Self) -> None: ...
@@ -56,6 +109,49 @@ class Sink(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Finish the partition, and let go of what need not travel."""
+
+
+class ItemSink(Sink):
+    """Hands a summary's `fold` the items that it reads."""
+
+    def __init__(self, known: KnownGroups, wanted: Wanted, new_fold: Callable[[], Fold]) -> None:
+        self._known, self._wanted, self.fold = known, wanted, new_fold()
+
+    def add(self, batch: BoundRows) -> None:
+        if rows := batch.in_groups(self._known):
+            self.fold.add(rows.items(self._wanted), rows.groups)
+
+    def absorb(self, later: Self) -> None:
+        self.fold.absorb(later.fold)
+
+    def close(self) -> None:
+        self.fold.close()
+        del self._known, self._wanted
+
+
+class JoinedSink(Sink, Generic[T]):
+    """What a function makes of each batch, joined in order. `result` is None until there is any."""
+
+    def __init__(self, of_batch: Callable[[BoundRows], T | None], join: Callable[[T, T], T]):
+        self._of_batch, self._join = of_batch, join
+        self.result: T | None = None
+
+    def add(self, batch: BoundRows) -> None:
+        self._append(self._of_batch(batch))
+
+    def absorb(self, later: Self) -> None:
+        self._append(later.result)
+
+    def close(self) -> None:
+        del self._of_batch
+
+    def _append(self, later: T | None) -> None:
+        if later is not None:
+            self.result = later if self.result is None else self._join(self.result, later)
+
+
+def of_dataset(of_batch: Callable[[Rows], T], batch: BoundRows) -> T:
+    return of_batch(batch.dataset)
 
 
 @dataclass
@@ -74,52 +170,49 @@ class Scanned:
 
 @dataclass(frozen=True)
 class Pass(Scan[Scanned]):
-    """`groups` are those that the first pass found. In that pass, a batch's keep their numbers."""
+    """`further` names the columns that are read besides those of the settings.
+
+    A batch with fewer than so many `models` has no item that all share, and so is passed over.
+    """
 
     settings: Settings
     new_sinks: Sequence[Callable[[], Sink]]
-    groups: Segments | None = None
+    further: Sequence[str] = ()
     checks_rows: bool = True
+    models: int = 0
 
     def of_partition(self, number: int, batches: Iterable[Any]) -> Scanned:
-        scanned = Scanned([new_sink() for new_sink in self.new_sinks])
+        scanned, rows_before = Scanned([new_sink() for new_sink in self.new_sinks]), 0
         with np.errstate(all="ignore"):
             for batch_number, data in enumerate(batches):
                 with reporting_to(None):
-                    self._add(scanned, data, f"{number}/{batch_number}")
+                    self._add(scanned, data, (number, rows_before), f"{number}/{batch_number}")
+                rows_before += len(data)
             for sink in scanned.sinks:
                 sink.close()
         return scanned
 
-    def _add(self, scanned: Scanned, data: Any, salt: str) -> None:
+    def _add(self, scanned: Scanned, data: Any, place: tuple[int, int], salt: str) -> None:
         for sink in scanned.sinks:
             sink.add_unbound(data)
         try:
-            batch = bound_batch(data, self.settings)
+            dataset = Dataset(data, self.settings.keywords, partial=True)
         except NoRows as nothing:
             scanned.dropped += nothing.dropped
             return
-        checksum = self._checksum(batch.dataset.binding) if self.checks_rows else 0
+        dataset.place = place
+        checksum = self._checksum(dataset.binding) if self.checks_rows else 0
         # So random draws repeat for the same rows, and differ in another job's partition.
-        located = Located(batch, self._numbers_of_groups(batch), f"{salt}/{checksum}")
-        for sink in scanned.sinks:
-            sink.add(located)
-        _count(scanned, Scanned([], batch.frame.design.size, batch.dataset.dropped, checksum))
+        batch = BoundRows(dataset, f"{salt}/{checksum}")
+        for sink in scanned.sinks if len(dataset.problem.models) >= self.models else []:
+            sink.add(batch)
+        _count(scanned, Scanned([], dataset.design.size, dataset.dropped, checksum))
 
     def _checksum(self, binding: Binding) -> int:
-        groups = binding.further("by", self.settings.under("by") or None)
-        hashes = stable_hashes([*binding.columns.values(), *groups.values()])
+        names = dict.fromkeys([*self.settings.under("by").values(), *self.further])
+        further = binding.further("by", list(names) or None)
+        hashes = stable_hashes([*binding.columns.values(), *further.values()])
         return int(hashes.view(np.uint64).sum())
-
-    def _numbers_of_groups(self, batch: Batch) -> Array:
-        frame = batch.frame
-        if self.groups is None or not frame.keys:
-            return np.arange(frame.design.groups)
-        of_batch = Segments(list(frame.keys.values()), frame.design.rows_per_group)
-        union, (_, numbers) = Segments.union([self.groups, of_batch], list(frame.keys))
-        if len(union) > len(self.groups):
-            raise InputError(SOURCE_CHANGED)
-        return numbers
 
     @staticmethod  # so that it is pickled without the pass, which may hold millions of scores
     def merge(results: Iterable[Scanned]) -> Scanned:

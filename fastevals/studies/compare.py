@@ -5,8 +5,6 @@ from typing import Any, Unpack
 
 from fastevals._arrow import text_array
 from fastevals.columns.keywords import Columns
-from fastevals.evidence.base import Evidence, TooLong
-from fastevals.evidence.dataset import Dataset
 from fastevals.inference.options import ANALYTIC, Interval
 from fastevals.inference.paired import judged_pairings
 from fastevals.inference.plan import plan
@@ -16,7 +14,7 @@ from fastevals.results.comparison import Comparison
 from fastevals.studies._agreement import agreement_of
 from fastevals.studies._pairings import model_pairs, pairings_of
 from fastevals.studies._running import running
-from fastevals.studies._subject import subject_of
+from fastevals.studies._subject import open_evidence
 from fastevals.studies._tidy import EstimateRows, context_of, with_groups
 
 
@@ -47,9 +45,7 @@ def compare(
     (0.45, 'mcnemar mid-p', 'better')
     """
     with running(threads, progress):
-        evidence, definitions, request = subject_of(
-            data, columns, metrics, by, interval, level, TooLong.IN_PASSES
-        )
+        evidence, definitions, request = open_evidence(data, columns, metrics, by, interval, level)
         pairs = model_pairs(evidence.problem.models, baseline, all_pairs)
         planned, groups = plan(evidence.problem, definitions), evidence.paired(pairs, by)
         require_directions(planned)
@@ -71,12 +67,7 @@ def compare(
         )
         context = context_of(evidence, groups, planned, table)
         alike = agreement_of(evidence, groups, pairs, context, level, threads)
-        context = replace(context, baseline_by_name=baseline is None and _by_name(evidence))
+        by_name = baseline is None and evidence.problem.in_order_of_names
+        context = replace(context, baseline_by_name=by_name)
         uncertainty = rows.uncertainty([pairing.bounds for pairing in pairings])
         return Comparison(table, context, uncertainty, rows.replicates(), alike)
-
-
-def _by_name(evidence: Evidence) -> bool:
-    """Whether the models are in the order of their names, and not in the user's."""
-    gathered = evidence.binding.gathered if isinstance(evidence, Dataset) else None
-    return gathered is not None and gathered.gathering.models_by_name

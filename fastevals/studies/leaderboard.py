@@ -26,7 +26,7 @@ from fastevals.metrics._metric import Definition
 from fastevals.results.joint import Uncertainty, joint_ends
 from fastevals.results.leaderboard import Leaderboard
 from fastevals.studies._running import running
-from fastevals.studies._subject import subject_of
+from fastevals.studies._subject import open_evidence
 from fastevals.studies._tidy import EstimateRows, context_of, with_groups
 
 
@@ -54,7 +54,7 @@ def leaderboard(
     [('b', 1, 2, True), ('c', 1, 2, True), ('a', 3, 3, False)]
     """
     with running(threads, progress):
-        evidence, definitions, request = subject_of(data, columns, metrics, by, interval, level)
+        evidence, definitions, request = open_evidence(data, columns, metrics, by, interval, level)
         problem, groups = evidence.problem, evidence.grouped(by)
         if len(problem.models) < 2:
             raise InputError(

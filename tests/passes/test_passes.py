@@ -1,5 +1,7 @@
 """What can be read twice gives the numbers of its rows in memory."""
 
+from functools import partial
+
 import cloudpickle
 import numpy as np
 import pyarrow as pa
@@ -10,9 +12,15 @@ from hypothesis import strategies as st
 from sklearn import metrics as reference
 
 import fastevals as fe
-from fastevals.passes import groups, influence_sums
+from fastevals.evidence.dataset import Dataset
+from fastevals.evidence.grouping import Codes, Grouping
+from fastevals.inference.plan import plan
+from fastevals.metrics._lookup import definitions_of
+from fastevals.passes import row_influence
+from fastevals.passes.evidence import StreamedEvidence
 from fastevals.passes.source import Rereadable
-from fastevals.studies import _in_batches, _subject
+from fastevals.studies import _subject, _without_rows
+from fastevals.summaries.rankings import in_passes
 from tests.checks import assert_close
 
 RANKING = ["roc_auc", "average_precision", "partial_auc(0.2)"]
@@ -109,6 +117,53 @@ def test_every_number_is_that_of_the_rows(kind, design, verb):
     assert_alike(verb(Partitions(ROWS), **keywords), verb(ROWS, **keywords))
 
 
+THREE = MODELS["scores"] | {"y_score": ["old", "new", "p"], "metrics": ["roc_auc", "brier", "f1"]}
+
+
+@pytest.mark.parametrize("design", ["rows", "counts", "weights", "all"])
+@pytest.mark.parametrize(
+    "verb",
+    [fe.leaderboard, partial(fe.compare, all_pairs=True), partial(fe.compare, baseline="new")],
+    ids=["leaderboard", "all pairs", "baseline"],
+)
+def test_one_pass_sets_all_the_models_against_each_other(verb, design):
+    keywords, source = THREE | DESIGNS[design], Partitions(ROWS)
+    assert_alike(verb(source, **keywords), verb(ROWS, **keywords))
+    assert source.passes == 3 + ("by" in keywords)
+
+
+class Between(Grouping):
+    """Thirds of the range of the amounts, without the rows outside it. Users may be the units."""
+
+    def __init__(self, low, high, names_units):
+        self.low, self.high, self.names_units = low, high, names_units
+
+    def codes(self, rows):
+        share = (rows.further("by", "amount")["amount"].values - self.low) / (self.high - self.low)
+        return Codes.of_numbers(np.where((share >= 0) & (share < 1), share * 3, -1).astype(int), 3)
+
+    def units(self, rows):
+        return rows.further("by", "user")["user"]
+
+
+@pytest.mark.parametrize("names_units", [False, True])
+@pytest.mark.parametrize("design", [{}, {"sample_weight": "weight", "count": "count"}])
+def test_groupings_share_the_passes_and_know_their_overlap(design, names_units):
+    columns, metrics = {"y_true": "y", "y_score": "new", **design}, ["roc_auc", "brier", "f1"]
+    source = Partitions(ROWS.sort_by("amount"))  # so that some batches have no row of a grouping
+    settings = _without_rows.batch_settings(columns, definitions_of(metrics), None, "analytic")
+    found = []
+    for evidence in StreamedEvidence(source, settings, ["amount", "user"]), Dataset(ROWS, columns):
+        wanted = plan(evidence.problem, settings.metrics).wanted
+        groupings = [Between(-1, 2, names_units), Between(-0.5, 3, names_units)]
+        first, second = evidence.measures(wanted, groupings)
+        errors = [m.influence().spread().variance for m in first.measures + second.measures]
+        found.append([*errors, *evidence.correlations(first, second, np.array([0, 0, 1]))])
+    assert_close(*map(np.array, found), 1e-9)
+    assert np.min(found[0][-3:]) > 0.05
+    assert source.passes == 5
+
+
 @pytest.mark.parametrize("design", DESIGNS)
 def test_scores_that_do_not_fit_are_taken_a_range_at_a_time(design):
     keywords, roomy = MODELS["scores"] | DESIGNS[design], Partitions(ROWS)
@@ -161,7 +216,7 @@ def test_ties_and_infinities_fall_in_any_range(rows, most_bytes, weighted):
 @pytest.mark.parametrize("verb", [fe.evaluate, fe.compare])
 @pytest.mark.parametrize("design", ["rows", "all"])
 def test_a_thinned_curve_leaves_values_exact_and_errors_close(design, verb, monkeypatch):
-    monkeypatch.setattr(groups, "_STEPS", 1)
+    monkeypatch.setattr(in_passes, "_STEPS", 1)
     rows, keywords = predictions(60_000), MODELS["scores"] | DESIGNS[design] | {"metrics": RANKING}
     streamed, in_memory = (verb(data, **keywords).to_arrow() for data in (Partitions(rows), rows))
     assert_close(streamed["value"], in_memory["value"], 1e-10)
@@ -170,7 +225,7 @@ def test_a_thinned_curve_leaves_values_exact_and_errors_close(design, verb, monk
 
 
 def test_clusters_past_the_room_for_them_are_joined_at_random(monkeypatch):
-    monkeypatch.setattr(influence_sums, "MOST_UNIT_BYTES", 1)
+    monkeypatch.setattr(row_influence, "MOST_UNIT_BYTES", 1)
     rows, keywords = predictions(60_000), MODELS["scores"] | DESIGNS["clusters"]
     streamed, in_memory = (fe.evaluate(data, **keywords) for data in (Partitions(rows), rows))
     assert streamed._context.clusters <= 1024
@@ -213,7 +268,7 @@ def test_dropped_rows_are_counted_in_every_pass_alike():
 @pytest.mark.parametrize("verb", [fe.evaluate, fe.compare])
 def test_a_long_file_with_many_clusters_matches_its_rows(verb, tmp_path, monkeypatch):
     monkeypatch.setattr(_subject, "MOST_ROWS_READ_WHOLE", 1000)
-    monkeypatch.setattr(_in_batches, "MOST_SCORES", 20_000)
+    monkeypatch.setattr(_without_rows, "MOST_SCORES", 20_000)
     rows, keywords = predictions(80_000), {"y_true": "y", "y_score": ["old", "new"]}
     pq.write_table(rows, path := tmp_path / "rows.parquet")
     assert_alike(verb(path, **keywords, cluster="user"), verb(rows, **keywords, cluster="user"))
