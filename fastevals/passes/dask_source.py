@@ -4,8 +4,10 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, cast
 
+import numpy as np
+
 from fastevals._errors import InputError
-from fastevals.passes.source import Rereadable, Result, Scan
+from fastevals.passes.source import ARRIVAL, Rereadable, Result, Scan
 from fastevals.passes.tasks import (
     MOST_BYTES_IN_A_TASK,
     ROWS_PER_BATCH,
@@ -50,8 +52,15 @@ class DaskSource(Rereadable):
         frame, names = self._frame, list(dict.fromkeys([*names, *self._key]))
         if frame.index.name in names and frame.index.name not in frame.columns:
             frame = frame.reset_index()
-        require_columns(names, list(frame.columns), "the data")
-        return frame[names].shuffle(on=list(self._key)) if self._key else frame[names]
+        own = [name for name in names if name != ARRIVAL]
+        require_columns(own, list(frame.columns), "the data")
+        frame = frame[own] if own == names else frame[own].map_partitions(_with_arrival)
+        return frame.shuffle(on=list(self._key)) if self._key else frame
+
+
+def _with_arrival(partition: Any, partition_info: Any = None) -> Any:
+    number = partition_info["number"] if partition_info else 0  # Dask first tries an example
+    return partition.assign(**{ARRIVAL: (number << 33) + np.arange(len(partition))})
 
 
 def _scan_partition(tasks: Tasks[Any], number: int, partition: Any) -> bytes:

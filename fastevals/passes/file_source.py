@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fastevals._arrow import taken
+from fastevals._arrow import numbers_array, taken
 from fastevals._errors import InputError
 from fastevals.columns.arrays import as_values, decoded, is_ordered
 from fastevals.columns.column import Column
@@ -17,7 +17,7 @@ from fastevals.columns.hashing import stable_hashes
 from fastevals.columns.keywords import Columns
 from fastevals.columns.slots import named_slots
 from fastevals.kernels.coding.codes import group_rows
-from fastevals.passes.source import Rereadable, Result, Scan
+from fastevals.passes.source import ARRIVAL, Rereadable, Result, Scan
 from fastevals.reading.file_batches import FileBatches
 from fastevals.reading.one_pass import Batches, Place, read_ahead, regrouped
 from fastevals.runtime.progress import start_job
@@ -61,8 +61,9 @@ class SpilledSource(Rereadable):
         # Where the pieces of each shard lie. Without a key, rows keep their order.
         self._shards: list[list[range]] = [[] for _ in range(_SHARDS)] if key else []
         for table in regrouped(tables, _ROWS_PER_BATCH):
-            self._rows += len(table)
+            first, self._rows = self._rows, self._rows + len(table)
             if key:
+                table = table.append_column(ARRIVAL, numbers_array(np.arange(first, self._rows)))
                 for shard, piece in self._dealt(_without_shared_buffers(table)):
                     self._shards[shard].append(self._written(piece))
             else:

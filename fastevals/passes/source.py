@@ -9,6 +9,8 @@ import numpy as np
 from fastevals._errors import InputError
 
 Result = TypeVar("Result")
+# Shuffled rows have this further column, of whole numbers that rise in their first order.
+ARRIVAL = "fastevals:arrival"
 
 
 class Scan(ABC, Generic[Result]):

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastevals._errors import InputError
-from fastevals.passes.source import Rereadable, Result, Scan
+from fastevals.passes.source import ARRIVAL, Rereadable, Result, Scan
 from fastevals.passes.tasks import (
     MOST_BYTES_IN_A_TASK,
     ROWS_PER_BATCH,
@@ -68,9 +68,14 @@ class SparkSource(Rereadable):
 
     def _rows(self, names: list[str]) -> Any:
         """Spark parses dots and backticks in names and ignores case, so columns go by position."""
-        present = self._frame.columns
+        from pyspark.sql.functions import monotonically_increasing_id
+
+        frame = self._frame
+        if ARRIVAL in names:
+            frame = frame.withColumn(ARRIVAL, monotonically_increasing_id())
+        present = frame.columns
         require_columns(names, present, "the data")
-        numbered = self._frame.toDF(*(f"c{position}" for position in range(len(present))))
+        numbered = frame.toDF(*(f"c{position}" for position in range(len(present))))
         rows = numbered.select(*(f"c{present.index(name)}" for name in names))
         # As bytes, text is told apart whatever its collation.
         key = [

@@ -10,7 +10,7 @@ from fastevals.metrics._lookup import Metrics, definitions_of, further_columns
 from fastevals.metrics._metric import Definition
 from fastevals.passes.source import Rereadable
 from fastevals.reading.paths import paths_of
-from fastevals.reading.sources import beyond, engine_of
+from fastevals.reading.sources import beyond, engine_of, is_stream
 from fastevals.studies.predictions import dataset_of
 
 MOST_ROWS_READ_WHOLE = 20_000_000
@@ -26,6 +26,7 @@ def open_evidence(
     *,
     further: Any = None,
     every_score: bool = False,
+    needs_targets: bool = True,
 ) -> Subject:
     """`further` are columns that the verb will ask for, besides `by`.
 
@@ -37,7 +38,9 @@ def open_evidence(
     if isinstance(data, Rereadable | Accumulated):
         from fastevals.studies._without_rows import subject_without_rows
 
-        return subject_without_rows(data, columns, definitions, by, request, every_score)
+        return subject_without_rows(
+            data, columns, definitions, by, request, every_score, needs_targets
+        )
     dataset = dataset_of(data, columns)
     return Subject(dataset, definitions, dataset.stratified(request))
 
@@ -55,9 +58,10 @@ def opened(
         from fastevals.studies._without_rows import state_in
 
         return state_in(data, columns)
-    named = [*_listed(by), *_listed(further)]
-    is_long = bool(engine_of(data))
-    if not is_long and columns and data is not None:
+    if not (engine_of(data) or paths_of(data) or is_stream(data)):
+        return data
+    named, is_long = _listed([by, further]), bool(engine_of(data))
+    if not is_long:
         data, is_long = beyond(data, columns, named, MOST_ROWS_READ_WHOLE)
     if not is_long:
         return data
@@ -69,7 +73,9 @@ def opened(
 
 
 def _listed(columns: Any) -> list[Any]:
-    return list(columns) if isinstance(columns, list | tuple) else [columns] * (columns is not None)
+    if isinstance(columns, list | tuple):
+        return [column for entry in columns for column in _listed(entry)]
+    return [] if columns is None else [columns]
 
 
 def subject_of(

@@ -55,6 +55,7 @@ def subject_without_rows(
     by: Any,
     request: Request,
     every_score: bool,
+    needs_targets: bool,
 ) -> Subject:
     if isinstance(data, Rereadable):
         settings = batch_settings(columns, metrics, by, request.interval)

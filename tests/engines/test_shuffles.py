@@ -11,6 +11,7 @@ import pytest
 import fastevals as fe
 from fastevals.passes import file_source, spark_source
 from fastevals.passes.file_source import FileSource, SpilledSource
+from fastevals.passes.source import ARRIVAL
 from fastevals.studies import _subject
 from tests.engines.test_sources import listing
 
@@ -26,10 +27,12 @@ KEY = ["text", "number"]
 
 
 def assert_whole_keys(source):
-    scan = listing(lambda _, batches: [np.asarray(batch["row"]) for batch in batches])
-    batches = [rows for partition in source.scan(scan, ["row"], "") for rows in partition]
+    scan = listing(lambda _, tables: [np.array([t["row"], t[ARRIVAL]]) for t in tables])
+    partitions = source.scan(scan, ["row", ARRIVAL], "")
+    batches, arrivals = zip(*(table for tables in partitions for table in tables), strict=True)
     assert len(batches) > 2
-    assert sorted(np.concatenate(batches)) == ROWS["row"].to_pylist()
+    in_order = np.concatenate(batches)[np.concatenate(arrivals).argsort()]
+    assert in_order.tolist() == ROWS["row"].to_pylist()
     keys = [ROWS.take(rows).drop_null().group_by(KEY).aggregate([]) for rows in batches]
     assert sum(map(len, keys)) == len(pa.concat_tables(keys).group_by(KEY).aggregate([])) == 200
 
