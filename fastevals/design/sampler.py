@@ -2,8 +2,8 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -23,12 +23,20 @@ from fastevals.kernels.resampling.draws import (
 )
 from fastevals.kernels.resampling.sized_draws import draw_counted, draw_sizes
 from fastevals.kernels.resampling.subsets import draw_subsets
+from fastevals.runtime.blocks import offsets_of
 from fastevals.runtime.intrinsics import WIDTH
 from fastevals.runtime.memory import aligned
 
 if TYPE_CHECKING:
     from fastevals.design.design import Design
     from fastevals.design.influence import Influence
+
+# Poisson weights vary a resample's size by 1/√n, which no longer matters past this many units.
+_MANY_UNITS = 5000
+_MOST_TABLE_UNITS = 2_000_000
+# They add about 1/n to a variance. That is worth it far sooner where the rows of all groups make a
+# table that is slow to draw.
+_MANY_ROWS_OF_A_GROUP, _MANY_ROWS_IN_ALL = 200, 100_000
 
 
 class Urns(NamedTuple):
@@ -69,7 +77,8 @@ class Sampler:
     """Resamples of `design`'s units, each stratum on its own. `strata` has a code for each row.
 
     A cluster gets one weight in all of its groups, which keeps their estimates correlated. With
-    `sizes`, groups by replicates, each group instead draws that number of its units.
+    `sizes`, groups by replicates, each group instead draws that number of its units. The
+    `small_groups` keep their size although the others take `poisson` weights.
     """
 
     design: "Design"
@@ -79,7 +88,43 @@ class Sampler:
     strata: Array | None = None
     sizes: Array | None = None
     replace: bool = True
+    small_groups: Array | None = None
     _scratch: threading.local = field(default_factory=threading.local, init=False)
+
+    @classmethod
+    def of_scheme(
+        cls, design: "Design", replicates: int, seed: int, scheme: str, strata: Array | None
+    ) -> Self:
+        """`scheme` is as in `Bootstrap`."""
+        if scheme != "auto" or strata is not None:
+            return cls(design, replicates, seed, scheme == "poisson", strata)
+        units = design.units
+        small = units.per_group < _MANY_ROWS_OF_A_GROUP
+        by_group = design.dependence.rows_are_units and len(units) >= _MANY_ROWS_IN_ALL
+        if by_group and units.per_group[small].sum() <= _MOST_TABLE_UNITS:
+            mixed = small if small.any() else None
+            return cls(design, replicates, seed, not small.all(), small_groups=mixed)
+        many = units.per_group.min() >= _MANY_UNITS or len(units) > _MOST_TABLE_UNITS
+        return cls(design, replicates, seed, bool(many))
+
+    @property
+    def poisson_groups(self) -> Array:
+        """Whether each group takes Poisson weights."""
+        small = self.small_groups
+        return np.full(self.design.groups, self.poisson) if small is None else ~small
+
+    @lazy
+    def _of_small_groups(self) -> "tuple[Sampler, Array] | None":
+        """Their sampler, and each unit's id, which is a row of its table or lies past them."""
+        if not self.poisson or self.small_groups is None:
+            return None
+        sizes = np.diff(self.design.offsets)
+        is_small = self.small_groups.repeat(sizes)
+        design = self.design.take(np.flatnonzero(is_small), offsets_of(sizes[self.small_groups]))
+        if design.count is not None and design.count.max() == 1:
+            design = replace(design, count=None)
+        ids = np.where(is_small, is_small.cumsum() - 1, design.size + np.arange(len(is_small)))
+        return Sampler(design, self.replicates, self.seed + 2**64), ids.astype(np.uint32)
 
     @lazy
     def _all_keys(self) -> Array:
@@ -160,7 +205,9 @@ class Sampler:
     def bytes_per_lane(self) -> int:
         if self.design.units.count is not None and self._keyed_counts is None:
             return 48 * len(self.design.units)
-        return 0 if self.poisson else self._table_rows + 12 * len(self._urns.offsets)
+        if self.poisson:
+            return self._of_small_groups[0].bytes_per_lane if self._of_small_groups else 0
+        return self._table_rows + 12 * len(self._urns.offsets)
 
     @property
     def _table_rows(self) -> int:
@@ -180,11 +227,15 @@ class Sampler:
         keys, counts = self.keys(first, lanes), self.design.units.count
         if not self.poisson:
             return self._draws_of_fixed_size(keys, first, lanes)
-        if counts is None:
-            return poisson_draws(keys, NO_IDS if self._cluster_ids is None else self._cluster_ids)
-        if self._keyed_counts is not None:
-            return poisson_draws(keys, NO_IDS, self._keyed_counts)
+        ids = NO_IDS if self._cluster_ids is None else self._cluster_ids
+        draws = poisson_draws(keys, ids, self._keyed_counts)
+        if self._of_small_groups:
+            of_small, ids = self._of_small_groups
+            draws = draws._replace(ids=ids, table=of_small.draws(first, lanes).table)
+        if counts is None or self._keyed_counts is not None:
+            return draws
         drawn = np.random.default_rng(keys[:2]).poisson(counts[:, None], (len(counts), lanes))
+        drawn[np.flatnonzero(ids < len(draws.table))] = draws.table
         return Draws(keys, NO_IDS, drawn.astype(float))
 
     def _draws_of_fixed_size(self, keys: Array, first: int, lanes: int) -> Draws:

@@ -63,8 +63,9 @@ class BootstrapSample:
     @lazy
     def deviations(self) -> Array:
         shifts = self.widening.error_factor * (self.drawn.values - self.value)
-        mean = np.nansum(shifts, axis=-1, keepdims=True) / self.defined
-        return np.asarray(np.nan_to_num(shifts - mean, nan=0.0))
+        is_defined = ~np.isnan(shifts)
+        mean = np.where(is_defined, shifts, 0).sum(axis=-1, keepdims=True) / self.defined
+        return np.where(is_defined, shifts - mean, 0)
 
     @lazy
     def std_error(self) -> Array:
@@ -194,7 +195,7 @@ def bootstrap_interval(sample: BootstrapSample, asked: Method, level: float) -> 
     holds = usable & ~sparse & ~unbounded
 
     estimates = Estimates.without_interval(sample.value, dependence.unit)
-    estimates.method[:], estimates.poisson = method, np.array(sampler.poisson)
+    estimates.method[:], estimates.poisson = method, by_group(sampler.poisson_groups)
     estimates.resampling = Resampling(sampler.replicates, sampler.strata is not None)
     estimates.replicates, estimates.degrees = sample.drawn.values, sample.widening.degrees
     estimates.likeness = sample.widening.likeness * holds

@@ -17,7 +17,7 @@ from fastevals.kernels.ranking.operating_points import interpolate
 from fastevals.kernels.resampling.draws import Draws
 from fastevals.metrics._metric import Definition
 from fastevals.runtime.pool import run
-from fastevals.summaries.rankings.orders_in_bins import extreme_curves
+from fastevals.summaries.rankings.rank_statistics import extreme_curves
 from fastevals.summaries.rankings.summary import Ranking
 from fastevals.summaries.rankings.thresholds import KnottedCurve, confusion_at, knots, value_at
 

@@ -129,7 +129,7 @@ def _runs_to_draw(
     cost_of_counts = len(runs.curve.tp) * _COUNT_DRAW_COST
     cost_of_pieces = design.rows_per_group.sum() / MOST_KEYED_COUNT * _PIECE_DRAW_COST
     if sampler.poisson and cost_of_pieces < cost_of_counts:
-        return partial(runs.as_counted, MOST_KEYED_COUNT)
+        return partial(runs.as_counted, np.where(sampler.poisson_groups, MOST_KEYED_COUNT, 1.0))
     return runs.as_counted if design.count is not None or cost_of_counts < design.size else None
 
 

@@ -261,7 +261,7 @@ class TalliedGaps(BinnedGaps, Mergeable[Any]):
                 math.comb(power, k) * sign**k * less ** (power - k) * self._powers(power)[k]
                 for k in range(power + 1)
             ]
-            total, size = self._totals(sum(terms)), self._totals(sum(map(np.abs, terms)))
+            total, size = self._totals(np.sum(terms, 0)), self._totals(np.abs(terms).sum(0))
             factor = (scale * np.sqrt(bessel(rows))) ** power
             return by_group(np.where(np.abs(total) > _ROUNDING * size, total, 0) * factor)
 
@@ -292,7 +292,8 @@ class TalliedGaps(BinnedGaps, Mergeable[Any]):
         distinct, item = np.unique(np.concatenate(keys), return_inverse=True)
         sums = np.concatenate([part.rescaled(part.summary.sums) for part in parts])
         sums = sum_by(item, sums.reshape(len(sums), -1), len(distinct)).reshape(-1, *sums.shape[1:])
-        return cls(destination.design, first.bins, distinct, sums)
+        kept = distinct >= 0
+        return cls(destination.design, first.bins, distinct[kept], sums[kept])
 
     def stored(self) -> Stored:
         return Stored({"bins": self.bins}, {"keys": self.keys, "sums": self.sums})

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import fastevals as fe
-from fastevals.kernels.ranking import packing
+from fastevals.kernels.ranking import ordering
 from tests.embedding import hosts
 
 RNG = np.random.default_rng(0)
@@ -62,13 +62,13 @@ def test_a_new_shape_or_type_changes_nothing():
 
 
 def test_a_change_between_the_passes_of_a_sort_is_refused(monkeypatch):
-    data, plan = hosts.columns(), packing._plan_buckets
+    data, plan = hosts.columns(), ordering._plan_buckets
 
     def plan_and_change(*arguments):
         data["score"][::2] = 0.5
         return plan(*arguments)
 
-    monkeypatch.setattr(packing, "_plan_buckets", plan_and_change)
+    monkeypatch.setattr(ordering, "_plan_buckets", plan_and_change)
     with pytest.raises(fe.InputError, match="changed while"):
         fe.sweep(data, y_true="yes", y_score="score")
 

@@ -9,11 +9,11 @@ from functools import partial
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.ranking.curve import Curve
+from fastevals.kernels.ranking.curve import Curve, points_of
 from fastevals.kernels.ranking.ordering import Ordering
 from fastevals.runtime.blocks import Blocks, over_segments
 from fastevals.runtime.intrinsics import prefetch
-from fastevals.runtime.jit import Out, helper, kernel, summing_helper
+from fastevals.runtime.jit import Out, kernel, summing_helper
 from fastevals.runtime.memory import empty
 
 _TILE_STEPS = 512
@@ -51,36 +51,63 @@ def _area_slopes(
 
 
 def area_slopes(curve: Curve, areas: Array, max_fpr: float) -> Array:
-    """Slopes of the area as a share of all pairs. For the whole area, DeLong's placements."""
+    """Slopes of the area as a share of all pairs. For the whole area, DeLong's placements.
+
+    A row's placement is the weight of the other class that it is rightly ordered against, with ties
+    counting half (DeLong, DeLong and Clarke-Pearson, 1988).
+    """
     slopes = empty((2, len(curve.tp)))
     over_segments(partial(_area_slopes, curve, areas, max_fpr, slopes), curve.offsets)
     return slopes
 
 
-@helper
-def _precision_step(
-    tp: Array, fp: Array, j: int, average: float, lift: float, of_negative: float
-) -> tuple[float, float, float]:
-    """Carry `lift` and `of_negative` up to point j, and add `of_positive` there.
+@summing_helper
+def _add_placement_powers(tp: Array, fp: Array, shifts: Array, out: Array) -> None:
+    """The squares of the negatives' (n) and positives' (p) centred placements, then the cubes.
 
-    A row changes the precision at every lower threshold: in all, a positive by `lift` and a
-    negative by `of_negative`. A positive also brings its own precision into the average.
+    At each step of the curve a negative's is x, and a positive's is −y.
     """
-    per_row = 1 / (tp[j] + fp[j])
-    effect = (tp[j] - tp[j - 1]) * per_row * per_row
-    lift, of_negative = lift + effect * fp[j], of_negative - effect * tp[j]
-    return lift, of_negative, tp[j] * per_row + lift - average
+    n2 = n3 = p2 = p3 = 0.0
+    fp_shift, tp_shift = shifts[0], shifts[1]
+    for j in range(len(tp) - 1):
+        x, y = (tp[j] + tp[j + 1]) / 2 + tp_shift, (fp[j] + fp[j + 1]) / 2 + fp_shift
+        xx, yy = (fp[j + 1] - fp[j]) * x * x, (tp[j + 1] - tp[j]) * y * y
+        n2, n3, p2, p3 = n2 + xx, n3 + xx * x, p2 + yy, p3 + yy * y
+    out[0], out[1], out[2], out[3] = n2, p2, n3, -p3
+
+
+@kernel
+def _area_powers(curve: Curve, shifts: Array, bounds: Array, groups: Array, out: Out) -> None:
+    for block in range(len(out)):
+        points = points_of(bounds, block, curve.offsets[groups[block]])
+        _add_placement_powers(curve.tp[points], curve.fp[points], shifts[groups[block]], out[block])
+
+
+def area_slope_powers(curve: Curve, areas: Array) -> tuple[Array, Array]:
+    """The sums of the whole area's squared and of its cubed slopes, each as classes by groups."""
+    all_pairs = curve.positives * curve.negatives
+    # Added to fp and tp, these give their distances from their means over the other class.
+    shifts = np.column_stack([(areas - all_pairs) / curve.positives, -areas / curve.negatives])
+    sums = Blocks(curve.offsets).reduce(partial(_area_powers, curve, shifts), 4)
+    squares, cubes = sums.T.reshape(2, 2, -1)
+    return squares / all_pairs**2, cubes / all_pairs**3
 
 
 @kernel
 def _precision_slopes(curve: Curve, averages: Array, slopes: Out, first: int, last: int) -> None:
+    """A row changes the precision at every lower threshold: in all, a positive by `lift` and a
+    negative by `fall`. A positive also brings its own precision into the average.
+    """
     tp, fp, offsets = curve
     for group in range(first, last):
         origin, end, average = offsets[group], offsets[group + 1] - 1, averages[group]
-        per_positive, lift, of_negative = 1 / tp[end], 0.0, 0.0
+        per_positive, lift, fall = 1 / tp[end], 0.0, 0.0
         for j in range(end, origin, -1):
-            lift, of_negative, of_positive = _precision_step(tp, fp, j, average, lift, of_negative)
-            slopes[0, j], slopes[1, j] = of_negative * per_positive, of_positive * per_positive
+            per_row = 1 / (tp[j] + fp[j])
+            effect = (tp[j] - tp[j - 1]) * per_row * per_row
+            lift, fall = lift + effect * fp[j], fall - effect * tp[j]
+            slopes[0, j] = fall * per_positive
+            slopes[1, j] = (tp[j] * per_row + lift - average) * per_positive
 
 
 def precision_slopes(curve: Curve, average_precision: Array) -> Array:
@@ -91,7 +118,7 @@ def precision_slopes(curve: Curve, average_precision: Array) -> Array:
 
 @summing_helper
 def _step_effects(tp: Array, fp: Array, lift: Array, of_negative: Array, precision: Array) -> None:
-    """What each step adds to `lift` and `of_negative`, as in `_precision_step`."""
+    """What each step adds to `lift` and `of_negative`, as in `_precision_slopes`."""
     for j in range(len(tp) - 1):
         per_row = 1 / (tp[j + 1] + fp[j + 1])
         effect = (tp[j + 1] - tp[j]) * per_row * per_row

@@ -46,7 +46,7 @@ _LIMITS_OF_ONE = tuple(_LIMITS[1, :_LIMITS_AT_ONCE])
 
 
 class Draws(NamedTuple):
-    """A batch of replicates: `table`, units by lanes, or if that is empty Poisson(1) by `keys`.
+    """A batch of replicates: `table`, units by lanes, and past its rows Poisson(1) by `keys`.
 
     `ids` gives each unit's row or key, where that is not the unit's number. `sizes`, groups
     by lanes, is the number of units drawn, where that is fixed. A `packed` table has a bit for
@@ -146,19 +146,22 @@ def _fill_poisson(units: Array, counts: Array | None, uniform: Array, tile: Arra
 def fill_tile(units: Array, draws: Draws, hashes: Array, tile: Array) -> None:
     """The weights of up to TILE_UNITS units, as units by lanes."""
     keys, ids, table, _, packed, counts = draws
-    for i in range(len(units)):
+    keyed = 0
+    for i in range(0 if packed else len(units)):
+        if (unit := ids[units[i]] if len(ids) else units[i]) >= len(table):
+            hash_unit(unit, keys, hashes[i * len(keys) :])
+            keyed += 1
+    if keyed:
+        _fill_poisson(units, counts, hashes.view(np.int16), tile)
+    for i in range(len(units) if keyed < len(units) else 0):
         unit = ids[units[i]] if len(ids) else units[i]
         if packed:
             row, weights, bit = table[unit >> 3], tile[i], np.uint8(1 << (unit & 7))
             for lane in range(len(weights)):
                 weights[lane] = np.uint8(row[lane]) & bit != 0
-        elif len(table):
+        elif unit < len(table):
             for lane in range(0, tile.shape[1], WIDTH):
                 copy(table, unit, tile, i, lane)
-        else:
-            hash_unit(unit, keys, hashes[i * len(keys) :])
-    if not len(table):
-        _fill_poisson(units, counts, hashes.view(np.int16), tile)
 
 
 @kernel

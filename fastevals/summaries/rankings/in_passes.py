@@ -28,8 +28,7 @@ from fastevals.runtime.blocks import offsets_of, segment_of_each
 from fastevals.runtime.pool import run
 from fastevals.summaries.base import Fold, FurtherPass, Items, Outline, Passes, Summary
 from fastevals.summaries.merging import design_of_cells
-from fastevals.summaries.rankings.rank_statistics import PartialArea, RankStatistic
-from fastevals.summaries.rankings.summary import Ranking, Sweeps
+from fastevals.summaries.rankings.summary import CurveStatistic, Ranking, Sweeps
 from fastevals.summaries.recentred import Recentred
 
 NEGATIVE, POSITIVE = range(2)
@@ -58,7 +57,10 @@ def top_collection(outline: Outline) -> Callable[[], "Collection"]:
     return partial(Collection, Range(POSITIVE, math.inf, most, design.groups))
 
 
-def ranking_in_passes(statistics: Sequence[RankStatistic], outline: Outline) -> Passes:
+def ranking_in_passes(
+    statistics: Sequence[CurveStatistic], max_fprs: list[float], outline: Outline
+) -> Passes:
+    """`max_fprs` are the limits of the partial areas among the statistics."""
     design, counted, collection = outline.design, outline.counted, outline.first
     outline = outline._replace(first=None)
     collection = collection or (yield FurtherPass(top_collection(outline), "Sorting one class"))
@@ -71,7 +73,7 @@ def ranking_in_passes(statistics: Sequence[RankStatistic], outline: Outline) -> 
         scores, collection = scores._replace(side=NEGATIVE), None
 
     steps = (_STEPS_IF_RESAMPLED if outline.resampled else _STEPS) // (1 + outline.others)
-    curve = ExactCurve(statistics, totals, scores.side, max(steps, _LEAST_STEPS_A_CURVE))
+    curve = ExactCurve(max_fprs, totals, scores.side, max(steps, _LEAST_STEPS_A_CURVE))
     weighted, floor = design.weight is not None, math.inf
     small_counts = not weighted and not counted and design.rows_per_group.sum() < 2**32
     while floor > -math.inf:
@@ -299,11 +301,8 @@ class _Cells(NamedTuple):
 class ExactCurve:
     """`totals` is groups by classes by (rows, weight). The thinned curve has about `steps`."""
 
-    def __init__(
-        self, statistics: Sequence[RankStatistic], totals: Array, side: int, steps: int
-    ) -> None:
-        self._max_fprs = [each.max_fpr for each in statistics if isinstance(each, PartialArea)]
-        self._totals, self._side = totals, side
+    def __init__(self, max_fprs: list[float], totals: Array, side: int, steps: int) -> None:
+        self._max_fprs, self._totals, self._side = max_fprs, totals, side
         self._readings = np.zeros((len(totals), walking.PARTIAL_AREAS + len(self._max_fprs)))
         self._cells: list[_Cells] = []
         rows = totals[:, :, 0].sum(axis=1)
@@ -352,13 +351,13 @@ class ExactCurve:
         return self._readings[:, [walking.PARTIAL_AREAS + self._max_fprs.index(float(share))]]
 
 
-class ExactValues(Summary[RankStatistic]):
+class ExactValues(Summary[CurveStatistic]):
     def __init__(self, curve: ExactCurve, thinned: Ranking) -> None:
         self._curve, self._thinned = curve, thinned
         self.design, self.classes = thinned.design, thinned.classes
 
-    def value(self, statistic: RankStatistic) -> Array:
+    def value(self, statistic: CurveStatistic) -> Array:
         return statistic.of_sweeps(cast(Sweeps, self._curve))[:, None]
 
-    def notes(self, statistic: RankStatistic) -> Notes:
+    def notes(self, statistic: CurveStatistic) -> Notes:
         return self._thinned.notes(statistic)

@@ -11,9 +11,12 @@ from fastevals.design.influence import by_group
 from fastevals.kernels.ranking.curve import Curve
 from fastevals.kernels.resampling.curve import CUT_ROUNDING, Reading, Swept
 from fastevals.summaries.base import Items
-from fastevals.summaries.rankings.orders_in_bins import Range, extreme_curves
-from fastevals.summaries.rankings.rank_statistics import RankStatistic, at_each_point
-from fastevals.summaries.rankings.summary import RankInfluence, Ranking, Sweeps
+from fastevals.summaries.rankings.rank_statistics import (
+    RankStatistic,
+    at_each_point,
+    extreme_curves,
+)
+from fastevals.summaries.rankings.summary import Curves, Range, RankInfluence, Ranking, Sweeps
 
 # The curve's slope at the cut is read over so many standard errors of its place, either way.
 _WINDOW = 2
@@ -71,7 +74,7 @@ class AtCut(RankStatistic):
     def _of_curve(self, curve: Curve) -> Array:
         return np.asarray(self._cut(curve, self.share).tp / self._divisor(curve))
 
-    def value(self, ranking: Ranking) -> Array:
+    def value(self, ranking: Curves) -> Array:
         return self._of_curve(ranking.curve)
 
     def range_in_bins(self, ranking: Ranking) -> Range:
@@ -81,7 +84,7 @@ class AtCut(RankStatistic):
         reading = Reading.POSITIVES_IN_TOP if self.of_all_rows else Reading.POSITIVES_AT_FPR
         return np.asarray(sweeps.read(reading, self.share) / self._divisor(sweeps.totals))
 
-    def _yield_at_cut(self, ranking: Ranking) -> Array:
+    def _yield_at_cut(self, ranking: Curves) -> Array:
         """The positives that moving the cut gains, for each unit of weight that it passes."""
         negatives, positives = np.nan_to_num(ranking.class_sizes()[..., 0, 0])
         rows, curve = negatives + self.of_all_rows * positives, ranking.curve
@@ -90,7 +93,7 @@ class AtCut(RankStatistic):
         gained = self._cut(curve, high).tp - self._cut(curve, low).tp
         return np.asarray(gained / ((high - low) * self._passable(curve)))
 
-    def slopes(self, ranking: Ranking) -> Array:
+    def slopes(self, ranking: Curves) -> Array:
         """A row adds itself if it is a positive above the cut, and it moves the cut."""
         curve, value = ranking.curve, ranking.group_values(self)
         cut, by_point = self._cut(curve, self.share), np.arange(len(curve.tp))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,20 +10,14 @@ from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.inputs import Inputs
 from fastevals.design.design import Design
-from fastevals.design.influence import Influence, Squares
-from fastevals.design.leverage import Leverage
-from fastevals.kernels.ranking.counted_runs import counted_runs
-from fastevals.kernels.ranking.curve import Curve, area
+from fastevals.kernels.ranking.curve import Curve
 from fastevals.kernels.ranking.ordering import Ordering
-from fastevals.kernels.ranking.placements import auc_slope_powers_of_curve
 from fastevals.kernels.ranking.runs import runs_of
 from fastevals.kernels.ranking.slopes import slope_powers_of_runs
+from fastevals.kernels.resampling.curve import counted_runs
 from fastevals.runtime.memory import empty
-from fastevals.summaries.base import Items, Summary
-from fastevals.summaries.rankings.summary import RankInfluence, Ranking
-
-if TYPE_CHECKING:
-    from fastevals.summaries.rankings.rank_statistics import RankStatistic
+from fastevals.summaries.base import Items
+from fastevals.summaries.rankings.summary import Curves, CurveStatistic, Ranking
 
 _NEGATIVES, _POSITIVES = range(2)
 
@@ -42,10 +35,10 @@ class PlacedRanking(Ranking):
     """Values and variances come from the runs of like rows. The rows are sorted only on demand."""
 
     def __init__(self, items: Items) -> None:
-        Summary.__init__(self, items)
+        super().__init__(items)
         self._runs: dict[int, RunRanking] = {}
 
-    def runs(self, statistics: Sequence["RankStatistic"]) -> "RunRanking":
+    def runs(self, statistics: Sequence[CurveStatistic]) -> "RunRanking":
         """Precision changes with each positive, so no run may hold positives that do not tie."""
         by_precision = any(statistic.needs_precision for statistic in statistics)
         side = _POSITIVES if by_precision else self._smaller_class
@@ -63,11 +56,14 @@ class PlacedRanking(Ranking):
         runs = runs_of(scores, is_positive, design.offsets, side, design.weight, design.count)
         return RunRanking(Items(self.inputs, design), runs)
 
-    def group_values(self, statistic: "RankStatistic") -> Array:
-        """From the runs even once the rows are sorted, so that no earlier call changes a bit."""
+    def curves_for(self, statistic: CurveStatistic) -> Curves:
+        """The runs even once the rows are sorted, so that no earlier call changes a bit."""
+        return self.runs([statistic])
+
+    def group_values(self, statistic: CurveStatistic) -> Array:
         return self.runs([statistic]).group_values(statistic)
 
-    def notes(self, statistic: "RankStatistic") -> Notes:
+    def notes(self, statistic: CurveStatistic) -> Notes:
         return statistic.notes(self.runs([statistic]))
 
     def for_pairing(self) -> Ranking:
@@ -78,34 +74,20 @@ class PlacedRanking(Ranking):
     def _of_sorted_rows(self) -> Ranking:
         return Ranking(Items(self.inputs, self.design), self.ordering)
 
-    def influence(self, statistic: "RankStatistic") -> Influence | None:
-        return _PlacedInfluence(statistic, self)
 
-
-class RunRanking(Ranking):
+class RunRanking(Curves):
     """The rows' curve, traced over their runs. It knows no single row, and no threshold."""
 
     def __init__(self, rows: Items, runs: tuple[Curve, Array]) -> None:
-        Summary.__init__(self, rows)
+        super().__init__(rows)
         self.curve, self._weight_sums = runs
 
     @lazy
-    def class_weights(self) -> Array:
-        return np.array([self.curve.negatives, self.curve.positives])
-
-    @lazy
-    def class_weight_sums(self) -> Array:
+    def class_weight_sums(self) -> Array:  # type: ignore[override]
         rows, squares, cubes = np.add.reduceat(self._weight_sums, self.curve.offsets[:-1], axis=2)
         return np.stack([self.class_weights, squares, cubes, rows], axis=1)
 
-    @lazy
-    def ordered_pairs(self) -> Array:
-        return area(self.curve, 1.0)
-
-    def auc_slope_powers(self) -> tuple[Array, Array]:
-        return auc_slope_powers_of_curve(self.curve, self.ordered_pairs)
-
-    def slope_powers(self, statistic: "RankStatistic") -> tuple[Array, Array]:
+    def slope_powers(self, statistic: CurveStatistic) -> tuple[Array, Array]:
         if (powers := super().slope_powers(statistic)) is not None:
             return powers
         squares, cubes = [self._counts] * 2 if self.design.plain else self._weight_sums[1:]
@@ -120,32 +102,11 @@ class RunRanking(Ranking):
         counts[:, self.curve.offsets[:-1]] = 0
         return counts
 
-    def as_counted(self, most_count: float = math.inf) -> Ranking:
+    def as_counted(self, most_counts: Array | float = math.inf) -> Ranking:
         """Each class of each run as counted items, which are cut to hold at most so many rows."""
-        counts, is_positive, ends_tie, offsets = counted_runs(self.curve, most_count)
+        by_group = np.full(self.design.groups, most_counts)
+        counts, is_positive, ends_tie, offsets = counted_runs(self.curve, by_group)
         # A run has no one score, so its place on the curve stands in.
         inputs = Inputs(lambda: (is_positive, ends_tie - ends_tie.cumsum(dtype=np.int64)))
         ordering = Ordering(np.arange(len(counts), dtype=np.uint32), is_positive, ends_tie, offsets)
         return Ranking(Items(inputs, Design(offsets, count=counts)), ordering)
-
-
-class _PlacedInfluence(RankInfluence):
-    """Only `values` needs the rows in order."""
-
-    _ranking: PlacedRanking
-
-    @lazy
-    def _of_sums(self) -> Influence:
-        return RankInfluence(self._statistic, self._ranking.runs([self._statistic]))
-
-    def squares(self) -> Squares:
-        return self._of_sums.squares()
-
-    def trials(self) -> Sequence[Array]:
-        return self._of_sums.trials()
-
-    def possible_bias(self) -> Array | None:
-        return self._of_sums.possible_bias()
-
-    def leverage(self) -> Leverage:
-        return self._of_sums.leverage()

@@ -15,10 +15,9 @@ from fastevals.design.influence import Squares, by_group
 from fastevals.kernels.means.selection import Window, absolute_errors, window_over
 from fastevals.kernels.resampling.curve import Reading
 from fastevals.runtime.blocks import segment_of_each
-from fastevals.summaries.base import Items, Reduce, Summary
-from fastevals.summaries.rankings.orders_in_bins import Range
+from fastevals.summaries.base import Items, Reduce
 from fastevals.summaries.rankings.rank_statistics import RankStatistic, at_each_point
-from fastevals.summaries.rankings.summary import RankInfluence, Ranking, Sweeps
+from fastevals.summaries.rankings.summary import Curves, Range, RankInfluence, Ranking, Sweeps
 
 # More than the rounding of a share, and than what each weight adds to that of a running sum.
 _ROUNDING, _ROUNDING_PER_WEIGHT = 1e-11, 2.0**-54
@@ -80,7 +79,8 @@ class Quantile(RankStatistic):
         steps = [np.add.reduceat(s, curve.offsets[:-1], dtype=int)[:, None] - 1 for s in short]
         return self._between(ranking, values, steps)[:, 0]
 
-    def value(self, ranking: Ranking) -> Array:
+    def value(self, ranking: Curves) -> Array:
+        assert isinstance(ranking, Ranking)
         if isinstance(ranking, SelectedRanking):
             rows_above = np.ceil(ranking.design.size * np.array(self._shares_above(ranking.design)))
             high, low = ranking.largest(rows_above, self.share)
@@ -96,13 +96,14 @@ class Quantile(RankStatistic):
         values = self._between(sweeps.ranking, sweeps.ranking.thresholds, steps)
         return np.where(sweeps.totals.positives > 0, values, np.nan)
 
-    def slopes(self, ranking: Ranking) -> Array:
+    def slopes(self, ranking: Curves) -> Array:
         """Those of the share of the weight above the value, where a tie with it counts half.
 
         Ties shrink that share's variance but not the quantile's, so the slopes are scaled to the
         variance that a row has without ties. A bin's rows do not tie, and counting them half would
         hide how often two models differ there, so the bin goes whole to one side.
         """
+        assert isinstance(ranking, Ranking)
         curve, starts = ranking.curve, ranking.curve.offsets[:-1]
         errors = np.insert(ranking.thresholds, starts - np.arange(len(starts)), 0)  # the origins
         weights = np.diff(curve.tp, prepend=0)
@@ -164,7 +165,8 @@ class QuantileInfluence(RankInfluence):
         group = by_group(np.arange(self.design.groups))
         points = self._places.searchsorted(2 * group + 1 - shares.clip(0, 1))
         steps = points.clip(offsets[:-1] + 1, offsets[1:] - 1) - group - 1  # origins are none
-        return np.where(shares > self.share, ranking.ceilings[steps], ranking.thresholds[steps])
+        lower, upper = ranking.thresholds.take(steps), ranking.ceilings.take(steps)
+        return np.asarray(np.where(shares > self.share, upper, lower))
 
 
 class SelectedRanking(Ranking):
@@ -174,7 +176,7 @@ class SelectedRanking(Ranking):
     """
 
     def __init__(self, items: Items) -> None:
-        Summary.__init__(self, items)
+        super().__init__(items)
         self._windows: dict[float, Window] = {}
 
     def window(self, share: float) -> Window:

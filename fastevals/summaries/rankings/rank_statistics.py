@@ -1,37 +1,34 @@
 """What can be read off a Ranking: a value, its slopes and its replicates."""
 
-from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from fastevals._estimates import Notes, Remark
 from fastevals._types import Array
-from fastevals.binding.inputs import SCORES, Reads
 from fastevals.design.dependence import bessel
 from fastevals.kernels.ranking.curve import Curve, area, peaks_of, precision_area
-from fastevals.kernels.ranking.slopes import area_slopes, precision_slope_powers, precision_slopes
+from fastevals.kernels.ranking.slopes import (
+    area_slope_powers,
+    area_slopes,
+    precision_slope_powers,
+    precision_slopes,
+)
 from fastevals.kernels.resampling.curve import Reading, Swept
-from fastevals.summaries.base import Fold, Items, Outline, Passes, Statistic
-from fastevals.summaries.rankings.orders_in_bins import Range, extreme_curves, least_precision_area
+from fastevals.summaries.base import Fold, Items, Outline, Passes
 from fastevals.summaries.rankings.placed import ranking_of
-from fastevals.summaries.rankings.summary import RankInfluence, Ranking, Sweeps
+from fastevals.summaries.rankings.summary import Curves, CurveStatistic, Range, Ranking, Sweeps
 
 if TYPE_CHECKING:
     from fastevals.summaries.rankings.tallied import TalliedRanking
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class RankStatistic(Statistic):
-    """Values are by group, and replicates groups by lanes."""
-
-    reads: Reads = SCORES
+class RankStatistic(CurveStatistic):
+    """Its rows are ranked as cheaply as they allow, and a state tallies them."""
 
     makes_passes = True
-    needs_precision: ClassVar[bool] = False
-    has_resampled_influence: ClassVar[bool] = False
 
     def summarise(self, items: Items, statistics: Sequence[Self]) -> Ranking:
         return ranking_of(items)
@@ -45,47 +42,53 @@ class RankStatistic(Statistic):
     def in_passes(self, statistics: Sequence[Self], outline: Outline) -> Passes:
         from fastevals.summaries.rankings.in_passes import ranking_in_passes
 
-        return ranking_in_passes(statistics, outline)
+        max_fprs = [each.max_fpr for each in statistics if isinstance(each, PartialArea)]
+        return ranking_in_passes(statistics, max_fprs, outline)
 
     def first_fold(self, outline: Outline) -> Callable[[], Fold]:
         from fastevals.summaries.rankings.in_passes import top_collection
 
         return top_collection(outline)
 
-    @abstractmethod
-    def value(self, ranking: Ranking) -> Array: ...
-
-    @abstractmethod
-    def of_sweeps(self, sweeps: Sweeps) -> Array: ...
-
-    def resampled_variance(self, sweeps: Sweeps) -> Array:
-        raise NotImplementedError
-
-    def slopes(self, ranking: Ranking) -> Array:
-        """Classes by points: the change per unit of weight added there."""
-        raise NotImplementedError
-
-    def influence(self, ranking: Ranking) -> RankInfluence:
-        return RankInfluence(self, ranking)
-
-    def notes(self, ranking: Ranking) -> Notes:
-        return {}
-
-    def possible_bias(self, ranking: Ranking) -> Array | None:
-        return None
-
-    def range_in_bins(self, ranking: Ranking) -> Range:
-        """The values that any order of the rows within each tie can give. Unknown, if infinite."""
-        unknown = np.full(ranking.design.groups, np.inf)
-        return Range(-unknown, unknown)
-
-    def slope_powers(self, ranking: Ranking) -> tuple[Array, Array] | None:
-        """Plain rows' squared and cubed slopes by class and group, without visiting the rows."""
-        return None
-
 
 def at_each_point(values: Array, curve: Curve) -> Array:
     return values if len(values) == 1 else np.repeat(values, np.diff(curve.offsets))
+
+
+class ExtremeCurves(NamedTuple):
+    """The ROC curve of the rows lies between these two, whatever their order and their ties."""
+
+    worst: Curve
+    best: Curve
+
+
+def extreme_curves(curve: Curve) -> ExtremeCurves:
+    """Each step becomes two: the negatives and then the positives, or the other way round."""
+
+    def stepped(totals: Array, comes_first: bool) -> Array:
+        both = totals.repeat(2)
+        if not comes_first:
+            both[2::2] = totals[:-1]
+            both[2 * curve.offsets[:-1]] = 0
+        return both
+
+    worst, best = (
+        Curve(stepped(curve.tp, first), stepped(curve.fp, not first), 2 * curve.offsets)
+        for first in (False, True)
+    )
+    return ExtremeCurves(worst, best)
+
+
+def _least_precision_area(curve: Curve) -> Array:
+    """With each bin's negatives first, and its positives' weight in ever smaller rows.
+
+    A row's precision is taken after its own weight, so larger rows and ties only add to this.
+    """
+    gained, before = np.diff(curve.tp, prepend=0), np.append(0, curve.tp[:-1])
+    lost = np.where(curve.fp > 0, curve.fp * np.log1p(gained / (before + curve.fp)), 0)
+    areas = gained - lost
+    areas[curve.offsets[:-1]] = 0
+    return np.add.reduceat(areas, curve.offsets[:-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,11 +97,11 @@ class Area(RankStatistic):
 
     has_resampled_influence = True
 
-    def value(self, ranking: Ranking) -> Array:
+    def value(self, ranking: Curves) -> Array:
         negatives, positives = ranking.class_weights
         return np.asarray(ranking.ordered_pairs / (positives * negatives))
 
-    def slopes(self, ranking: Ranking) -> Array:
+    def slopes(self, ranking: Curves) -> Array:
         curve = ranking.curve
         ordered_pairs = ranking.group_values(self) * curve.positives * curve.negatives
         return area_slopes(curve, ordered_pairs, 1.0)
@@ -107,8 +110,8 @@ class Area(RankStatistic):
         pairs = ranking.curve.positives * ranking.curve.negatives
         return Range(*(area(curve, 1.0) / pairs for curve in extreme_curves(ranking.curve)))
 
-    def slope_powers(self, ranking: Ranking) -> tuple[Array, Array]:
-        return ranking.auc_slope_powers()
+    def slope_powers(self, ranking: Curves) -> tuple[Array, Array]:
+        return area_slope_powers(ranking.curve, ranking.ordered_pairs)
 
     def of_sweeps(self, sweeps: Sweeps) -> Array:
         totals = sweeps.totals
@@ -129,16 +132,16 @@ class Gini(RankStatistic):
     has_resampled_influence = True
     _AREA = Area()
 
-    def value(self, ranking: Ranking) -> Array:
+    def value(self, ranking: Curves) -> Array:
         return np.asarray(2 * ranking.group_values(self._AREA) - 1)
 
-    def slopes(self, ranking: Ranking) -> Array:
+    def slopes(self, ranking: Curves) -> Array:
         return 2 * self._AREA.slopes(ranking)
 
     def range_in_bins(self, ranking: Ranking) -> Range:
         return Range(*(2 * end - 1 for end in self._AREA.range_in_bins(ranking)))
 
-    def slope_powers(self, ranking: Ranking) -> tuple[Array, Array]:
+    def slope_powers(self, ranking: Curves) -> tuple[Array, Array]:
         squares, cubes = self._AREA.slope_powers(ranking)
         return 4 * squares, 8 * cubes
 
@@ -165,14 +168,14 @@ class PartialArea(RankStatistic):
         best = 1.0 if self.floor else self.max_fpr  # only the standardised area has a floor
         return np.where(is_perfect, best, self.floor + self.scale * raw_area / pairs)
 
-    def value(self, ranking: Ranking) -> Array:
+    def value(self, ranking: Curves) -> Array:
         return self._scaled(area(ranking.curve, self.max_fpr), ranking.curve)
 
     def range_in_bins(self, ranking: Ranking) -> Range:
         curves = extreme_curves(ranking.curve)
         return Range(*(self._scaled(area(curve, self.max_fpr), curve) for curve in curves))
 
-    def slopes(self, ranking: Ranking) -> Array:
+    def slopes(self, ranking: Curves) -> Array:
         curve = ranking.curve
         return self.scale * area_slopes(curve, area(curve, self.max_fpr), self.max_fpr)
 
@@ -184,10 +187,10 @@ class PartialArea(RankStatistic):
 class AveragePrecision(RankStatistic):
     needs_precision = True
 
-    def value(self, ranking: Ranking) -> Array:
+    def value(self, ranking: Curves) -> Array:
         return np.asarray(precision_area(ranking.curve) / ranking.curve.positives)
 
-    def possible_bias(self, ranking: Ranking) -> Array:
+    def possible_bias(self, ranking: Curves) -> Array:
         """The loss from half an unseen negative above every row: under weights, a heavy one."""
         curve, weight = ranking.curve, np.ones(1)
         if ranking.design.weight is not None:
@@ -199,13 +202,13 @@ class AveragePrecision(RankStatistic):
     def range_in_bins(self, ranking: Ranking) -> Range:
         """At best, a bin's positives come first and tie, so that all have the last's precision."""
         curve = ranking.curve
-        areas = least_precision_area(curve), precision_area(extreme_curves(curve).best)
+        areas = _least_precision_area(curve), precision_area(extreme_curves(curve).best)
         return Range(*(each / curve.positives for each in areas))
 
-    def slopes(self, ranking: Ranking) -> Array:
+    def slopes(self, ranking: Curves) -> Array:
         return precision_slopes(ranking.curve, ranking.group_values(self))
 
-    def slope_powers(self, ranking: Ranking) -> tuple[Array, Array]:
+    def slope_powers(self, ranking: Curves) -> tuple[Array, Array]:
         return precision_slope_powers(ranking.curve, ranking.group_values(self))
 
     def of_sweeps(self, sweeps: Sweeps) -> Array:
@@ -236,11 +239,11 @@ class WidestGap(RankStatistic):
     smooth = False
     _SMALL_CLASS = 150
 
-    def notes(self, ranking: Ranking) -> Notes:
+    def notes(self, ranking: Curves) -> Notes:
         small = ranking.class_sizes().min(axis=0) < self._SMALL_CLASS
         return {Remark.SMALL_CLASS: small & ~np.isnan(ranking.value(self))}
 
-    def value(self, ranking: Ranking) -> Array:
+    def value(self, ranking: Curves) -> Array:
         return self._gap_at(ranking.curve, ranking.peaks)
 
     def range_in_bins(self, ranking: Ranking) -> Range:
@@ -248,14 +251,14 @@ class WidestGap(RankStatistic):
         widest = np.maximum(*(self._gap_at(c, peaks_of(c)) for c in extreme_curves(ranking.curve)))
         return Range(ranking.group_values(self), widest)
 
-    def slopes(self, ranking: Ranking) -> Array:
+    def slopes(self, ranking: Curves) -> Array:
         """Those of TPR - FPR at a fixed threshold: the highest at which the gap is widest."""
         curve, (peaks, rates, steps) = ranking.curve, _Peaks.of(ranking.curve, ranking.peaks)
         edges = np.column_stack([curve.offsets[:-1], peaks + 1, curve.offsets[1:]])
         above_and_below = np.stack([1 - rates, -rates], axis=-1) * steps[..., None]
         return np.repeat(above_and_below.reshape(2, -1), np.diff(edges).ravel(), axis=1)
 
-    def slope_powers(self, ranking: Ranking) -> tuple[Array, Array]:
+    def slope_powers(self, ranking: Curves) -> tuple[Array, Array]:
         _, rates, steps = _Peaks.of(ranking.curve, ranking.peaks)
         squares = rates * (1 - rates) * np.abs(steps)
         return squares, squares * (1 - 2 * rates) * steps

@@ -1,8 +1,9 @@
 """Ranking: scores sorted once, behind every metric of their order."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import ClassVar, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,15 +11,14 @@ import numpy as np
 from fastevals._estimates import Notes
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.binding.inputs import Inputs
+from fastevals.binding.inputs import SCORES, Inputs, Reads
 from fastevals.design.dependence import bessel
 from fastevals.design.design import Design
 from fastevals.design.influence import Influence, Squares, by_group
 from fastevals.design.leverage import Leverage, WeightSums
 from fastevals.kernels.coding.codes import joined, take
-from fastevals.kernels.ranking.curve import Curve, peaks_of, trace
+from fastevals.kernels.ranking.curve import Curve, area, peaks_of, trace
 from fastevals.kernels.ranking.ordering import Ordering, order_descending
-from fastevals.kernels.ranking.placements import Pairs, auc_slope_powers, count_pairs
 from fastevals.kernels.ranking.slopes import total_by_unit
 from fastevals.kernels.ranking.walking import slopes_at
 from fastevals.kernels.resampling.curve import (
@@ -30,18 +30,117 @@ from fastevals.kernels.resampling.curve import (
 )
 from fastevals.kernels.resampling.draws import Draws
 from fastevals.runtime.blocks import segment_of_each
-from fastevals.summaries.base import Items, Resampler, RowInfluence, Summary
-
-if TYPE_CHECKING:
-    from fastevals.summaries.rankings.rank_statistics import RankStatistic
+from fastevals.summaries.base import Items, Resampler, RowInfluence, Statistic, Summary
 
 
-class Ranking(Summary["RankStatistic"]):
-    """Whatever is by class has the negatives first."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CurveStatistic(Statistic):
+    """What can be read off a ranking. Values are by group, and replicates groups by lanes."""
+
+    reads: Reads = SCORES
+
+    needs_precision: ClassVar[bool] = False
+    has_resampled_influence: ClassVar[bool] = False
+
+    @abstractmethod
+    def value(self, ranking: "Curves") -> Array: ...
+
+    @abstractmethod
+    def of_sweeps(self, sweeps: "Sweeps") -> Array: ...
+
+    def resampled_variance(self, sweeps: "Sweeps") -> Array:
+        raise NotImplementedError
+
+    @abstractmethod
+    def slopes(self, ranking: "Curves") -> Array:
+        """Classes by points: the change per unit of weight added there."""
+
+    def influence(self, ranking: "Ranking") -> "RankInfluence":
+        return RankInfluence(self, ranking)
+
+    def notes(self, ranking: "Curves") -> Notes:
+        return {}
+
+    def possible_bias(self, ranking: "Curves") -> Array | None:
+        return None
+
+    @abstractmethod
+    def range_in_bins(self, ranking: "Ranking") -> "Range":
+        """The values that any order of the rows within each bin can give."""
+
+    def slope_powers(self, ranking: "Curves") -> tuple[Array, Array] | None:
+        """Plain rows' squared and cubed slopes by class and group, without visiting the rows."""
+        return None
+
+
+class Range(NamedTuple):
+    """Where the value of the rows themselves must lie."""
+
+    lowest: Array
+    highest: Array
+
+
+class Curves(Summary[CurveStatistic]):
+    """Each group's ROC curve, however it was traced. Whatever is by class has the negatives first.
+
+    With weights, `class_weight_sums` is classes by (Σw, Σw², Σw³, rows) by groups.
+    """
+
+    curve: Curve
+    class_weight_sums: Array
+
+    @lazy
+    def class_weights(self) -> Array:
+        return np.array([self.curve.negatives, self.curve.positives])
+
+    @lazy
+    def class_rows(self) -> Array:
+        if self.design.weight is None:
+            return self.class_weights
+        return np.rint(self.class_weight_sums[:, 3])
+
+    def class_sizes(self) -> Array:
+        """Kish's effective number of rows in each class."""
+        if self.design.weight is None:
+            return by_group(self.class_rows)
+        return by_group(self.class_weights**2 / self.class_weight_sums[:, 1])
+
+    @lazy
+    def ordered_pairs(self) -> Array:
+        """By group, the weight of the pairs in the right order, with ties counting half."""
+        return area(self.curve, 1.0)
+
+    @lazy
+    def peaks(self) -> Array:
+        return peaks_of(self.curve)
+
+    @lazy
+    def _values(self) -> WeakKeyDictionary[CurveStatistic, Array]:
+        return WeakKeyDictionary()
+
+    def group_values(self, statistic: CurveStatistic) -> Array:
+        if statistic not in self._values:
+            self._values[statistic] = statistic.value(self)
+        return self._values[statistic]
+
+    def value(self, statistic: CurveStatistic) -> Array:
+        return by_group(self.group_values(statistic))
+
+    def notes(self, statistic: CurveStatistic) -> Notes:
+        return statistic.notes(self)
+
+    def slope_powers(self, statistic: CurveStatistic) -> tuple[Array, Array] | None:
+        """As the statistic's, if the rows are the units and need no visit."""
+        return statistic.slope_powers(self) if self.design.plain else None
+
+
+class Ranking(Curves):
+    """Items that are sorted once, when their order is first needed."""
 
     def __init__(self, items: Items, ordering: Ordering | None = None) -> None:
         super().__init__(items)
-        self.ordering = ordering or self.ordering  # now, or threads that race would each sort
+        if ordering:
+            self.ordering = ordering
 
     @lazy
     def ordering(self) -> Ordering:
@@ -67,24 +166,8 @@ class Ranking(Summary["RankStatistic"]):
         return self._sorted(self.design.mass)
 
     @lazy
-    def curve(self) -> Curve:
+    def curve(self) -> Curve:  # type: ignore[override]
         return trace(self.ordering, self.mass)
-
-    @lazy
-    def _pairs(self) -> Pairs:
-        return count_pairs(self.ordering, self.mass)
-
-    @lazy
-    def ordered_pairs(self) -> Array:
-        """By group, the weight of the pairs in the right order, with ties counting half."""
-        return self._pairs.ordered
-
-    def auc_slope_powers(self) -> tuple[Array, Array]:
-        return auc_slope_powers(self.ordering, self.mass, self._pairs)
-
-    @lazy
-    def peaks(self) -> Array:
-        return peaks_of(self.curve)
 
     def _sorted(self, column: Array | None) -> Array | None:
         return None if column is None else take(column, self.ordering.rows)
@@ -115,8 +198,7 @@ class Ranking(Summary["RankStatistic"]):
         return take(scores, rows if ends.all() else rows[ends])
 
     @lazy
-    def class_weight_sums(self) -> Array:
-        """Classes by (Σw, Σw², Σw³, rows) by groups, of weighted rows."""
+    def class_weight_sums(self) -> Array:  # type: ignore[override]
         design = self.design
         codes, size = joined((design.group_of_row, design.groups), (self.inputs.truth, 2))
         sums = np.column_stack(
@@ -124,53 +206,20 @@ class Ranking(Summary["RankStatistic"]):
         )
         return sums.reshape(design.groups, 2, 4).transpose(1, 2, 0)
 
-    @lazy
-    def class_weights(self) -> Array:
-        return np.array([self._pairs.negatives, self._pairs.positives])
+    def curves_for(self, statistic: CurveStatistic) -> Curves:
+        """Those that give the statistic's value, and its variance over independent rows."""
+        return self
 
-    @lazy
-    def class_rows(self) -> Array:
-        return (
-            self.class_weights
-            if self.design.weight is None
-            else np.rint(self.class_weight_sums[:, 3])
-        )
-
-    def class_sizes(self) -> Array:
-        """Kish's effective number of rows in each class."""
-        if self.design.weight is None:
-            return by_group(self.class_rows)
-        return by_group(self.class_weights**2 / self.class_weight_sums[:, 1])
-
-    @lazy
-    def _values(self) -> "WeakKeyDictionary[RankStatistic, Array]":
-        return WeakKeyDictionary()
-
-    def group_values(self, statistic: "RankStatistic") -> Array:
-        if statistic not in self._values:
-            self._values[statistic] = statistic.value(self)
-        return self._values[statistic]
-
-    def value(self, statistic: "RankStatistic") -> Array:
-        return by_group(self.group_values(statistic))
-
-    def notes(self, statistic: "RankStatistic") -> Notes:
-        return statistic.notes(self)
-
-    def influence(self, statistic: "RankStatistic") -> Influence | None:
+    def influence(self, statistic: CurveStatistic) -> Influence | None:
         return statistic.influence(self)
 
-    def row_influence(self, statistic: "RankStatistic", as_units: bool) -> RowInfluence:
+    def row_influence(self, statistic: CurveStatistic, as_units: bool) -> RowInfluence:
         points, slopes = self.curve.offsets, statistic.slopes(self)
         if as_units:
             slopes = slopes * np.sqrt(bessel(self.class_rows))[:, segment_of_each(points)]
         return _InfluenceByScore(self.thresholds, points - np.arange(len(points)), slopes)
 
-    def slope_powers(self, statistic: "RankStatistic") -> tuple[Array, Array] | None:
-        """As the statistic's, if the rows are the units and need no visit."""
-        return statistic.slope_powers(self) if self.design.plain else None
-
-    def has_influence_in_replicates(self, statistic: "RankStatistic") -> bool:
+    def has_influence_in_replicates(self, statistic: CurveStatistic) -> bool:
         return self.design.plain and statistic.has_resampled_influence
 
     @property
@@ -178,13 +227,13 @@ class Ranking(Summary["RankStatistic"]):
         return self.ordering.rows
 
     def subset(
-        self, rows: Array, design: Design, statistics: Sequence["RankStatistic"] = ()
+        self, rows: Array, design: Design, statistics: Sequence[CurveStatistic] = ()
     ) -> "Ranking":
         inputs = self.inputs.take(rows)
         return Ranking(Items(inputs, design), _ordering_of_sorted(inputs, design.offsets))
 
     def resampler(
-        self, statistics: Sequence["RankStatistic"], with_influence: bool
+        self, statistics: Sequence[CurveStatistic], with_influence: bool
     ) -> Resampler["Sweeps"]:
         rows, offsets = self.sorted_rows, self.design.offsets
         with_precision = any(statistic.needs_precision for statistic in statistics)
@@ -222,15 +271,19 @@ class _InfluenceByScore(RowInfluence):
 class RankInfluence(Influence):
     """Independent rows take DeLong's small-sample factor, which is each class's own."""
 
-    def __init__(self, statistic: "RankStatistic", ranking: Ranking) -> None:
+    def __init__(self, statistic: CurveStatistic, ranking: Ranking) -> None:
         super().__init__(ranking.design)
         self._statistic, self._ranking = statistic, ranking
+
+    @property
+    def _curves(self) -> Curves:
+        return self._ranking.curves_for(self._statistic)
 
     def _corrections(self) -> Array:
         """Classes by groups."""
         if not self.design.dependence.rows_are_units:
             return np.ones((2, self.design.groups))
-        return self.design.dependence.row_correction(self._ranking.class_rows)
+        return self.design.dependence.row_correction(self._curves.class_rows)
 
     def values(self, label: int) -> Array:
         ranking, rows = self._ranking, self._ranking.sorted_rows
@@ -239,9 +292,9 @@ class RankInfluence(Influence):
         return total_by_unit(ranking.ordering, ranking.curve, slopes, scales, *units)
 
     def squares(self) -> Squares:
-        if (powers := self._ranking.slope_powers(self._statistic)) is None:
+        if (powers := self._curves.slope_powers(self._statistic)) is None:
             return super().squares()
-        has_rows, corrections = self._ranking.class_rows > 0, self._corrections()
+        has_rows, corrections = self._curves.class_rows > 0, self._corrections()
         squares, cubes = np.where(
             has_rows, [powers[0] * corrections, powers[1] * corrections**1.5], 0
         )
@@ -250,10 +303,10 @@ class RankInfluence(Influence):
         return Squares(*map(by_group, (total, skew, self.design.rows_per_group)))
 
     def trials(self) -> Sequence[Array]:
-        return list(self._ranking.class_sizes())
+        return list(self._curves.class_sizes())
 
     def possible_bias(self) -> Array | None:
-        bias = self._statistic.possible_bias(self._ranking)
+        bias = self._statistic.possible_bias(self._curves)
         return None if bias is None else by_group(bias)
 
     def leverage(self) -> Leverage:
@@ -261,7 +314,7 @@ class RankInfluence(Influence):
         if not self.design.dependence.rows_are_units:
             return super().leverage()
         negatives, positives = (
-            Leverage.of(WeightSums(*sums)) for sums in by_group(self._ranking.class_weight_sums)
+            Leverage.of(WeightSums(*sums)) for sums in by_group(self._curves.class_weight_sums)
         )
         return negatives.worse(positives)
 
@@ -278,16 +331,16 @@ class Sweeps:
         rows, offsets = self.ranking.sorted_rows, self.ranking.design.offsets
         return resampled_reading(rows, offsets, self.draws, self.totals, reading, share)
 
-    def value(self, statistic: "RankStatistic") -> Array:
+    def value(self, statistic: CurveStatistic) -> Array:
         return statistic.of_sweeps(self)[:, None]
 
-    def influence(self, statistic: "RankStatistic") -> Influence | None:
+    def influence(self, statistic: CurveStatistic) -> Influence | None:
         known = self.ranking.has_influence_in_replicates(statistic)
         return _SweptInfluence(statistic, self) if known else None
 
 
 class _SweptInfluence(Influence):
-    def __init__(self, statistic: "RankStatistic", sweeps: Sweeps) -> None:
+    def __init__(self, statistic: CurveStatistic, sweeps: Sweeps) -> None:
         super().__init__(sweeps.ranking.design)
         self._statistic, self._sweeps = statistic, sweeps
 
