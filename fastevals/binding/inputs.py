@@ -98,6 +98,15 @@ class Inputs:
         """Those of one label, where a row has several."""
         return self
 
+    @property
+    def width(self) -> int:
+        """How many labels or classes a row has predictions of."""
+        return 1
+
+    def pooled(self) -> "tuple[Inputs, Array | None]":
+        """Those of every pair of a row and a label, and which pairs count, unless all do."""
+        return self, None
+
     def holding(self, *columns: Array) -> "Inputs":
         """Other rows of the same inputs."""
         return replace(self, make=lambda: columns, crossed=None, flags={})

@@ -231,6 +231,17 @@ class OutputInputs(Inputs):
             return _Indicators.of_label(self._sides, place, len(self.rows))
         return self.whole.of_label(place).take(self.rows)
 
+    @property
+    def width(self) -> int:
+        return len(self.whole.labels)
+
+    def pooled(self) -> tuple[Inputs, Array | None]:
+        by_label = list(map(self.at_place, range(self.width)))
+        sides = zip(*(inputs.columns for inputs in by_label), strict=True)
+        pairs = by_label[0].holding(*(np.stack(side, axis=1).ravel() for side in sides))
+        heeded = self.heeded(slice(None))
+        return replace(pairs, extent=None), None if heeded is None else heeded.ravel()
+
     def heeded(self, places: int | slice) -> Array | None:
         """Which of the rows count for these labels, unless all do for every label."""
         if (mask := self.whole.mask) is None:

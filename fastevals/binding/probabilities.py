@@ -106,6 +106,16 @@ class ProbabilityInputs(Inputs):
     def truth(self) -> Array:
         return self.at_rows(self.whole.truth)
 
+    @property
+    def width(self) -> int:
+        return len(self.classes.real)
+
+    def pooled(self) -> tuple[Inputs, None]:
+        codes = self.classes.real
+        is_positive = (self.truth[:, None] == codes).view(np.uint8).ravel()
+        scores = self.whole.by_class().T[slice(None) if self.rows is None else self.rows]
+        return Inputs.of(is_positive, scores.take(codes, axis=1).ravel()), None
+
     def take(self, rows: Array) -> "ProbabilityInputs":
         whole, rows = self.whole, rows if self.rows is None else take(self.rows, rows)
         return replace(

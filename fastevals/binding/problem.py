@@ -30,7 +30,7 @@ class Problem:
         self._facts, self._partial, slots = facts, partial, of_each_model(slots, facts.models)
         self._slots, self.keywords = slots, keywords
         self.outputs, self.in_order_of_names = facts.outputs, facts.in_order_of_names
-        self.of_shape = shape = shape_of(keywords, bool(self.outputs))
+        self.shape = shape = shape_of(keywords, bool(self.outputs))
 
         def models_of(*kinds: str) -> list[str]:
             return list(dict.fromkeys(slot.name for slot in slots if slot.keyword in kinds))
@@ -54,7 +54,7 @@ class Problem:
     @lazy
     def slots(self) -> list[Slot]:
         """That of each column, with each model and label spelled out."""
-        tables = self.of_shape.takes_tables
+        tables = self.shape.takes_tables
         return [
             slot._replace(label=label)
             for slot in self._slots
@@ -64,7 +64,7 @@ class Problem:
         ]
 
     def _check_shape(self) -> None:
-        shape = self.of_shape
+        shape = self.shape
         for keyword in shape.excluded:
             if self.keywords.get(keyword) is not None:
                 raise InputError(
@@ -73,18 +73,14 @@ class Problem:
                 )
 
     @property
-    def shape(self) -> str:
-        return self.of_shape.name
-
-    @property
     def has_one_target(self) -> bool:
-        return self.of_shape is PLAIN
+        return self.shape is PLAIN
 
     def require_one_target(self, verb: str) -> None:
         if not self.has_one_target:
             raise InputError(
-                f"{verb} needs one target and one prediction a row, which {self.of_shape.name} "
-                f"do not have. {self.of_shape.other_verbs}"
+                f"{verb} needs one target and one prediction a row, which {self.shape.name} "
+                f"do not have. {self.shape.other_verbs}"
             )
 
     def _check_options(self) -> None:
@@ -126,12 +122,12 @@ class Problem:
 
     def task_without_targets(self) -> str:
         numeric = self._float_predictions and not self._class_options
-        return self.of_shape.task or self._task or ("regression" if numeric else "classification")
+        return self.shape.task or self._task or ("regression" if numeric else "classification")
 
     def task(self, implied: str | None) -> str:
         """The task as given, or as the named metrics imply it, or by the columns' types."""
-        if self.of_shape.task or self._task or self._class_options:
-            return self.of_shape.task or self._task or "classification"
+        if self.shape.task or self._task or self._class_options:
+            return self.shape.task or self._task or "classification"
         if implied:
             return implied
         if self._partial:
@@ -170,8 +166,8 @@ class Problem:
 
     @lazy
     def classes(self) -> Classes:
-        if self.of_shape.classes:
-            return self.of_shape.classes
+        if self.shape.classes:
+            return self.shape.classes
         expected = [slot.label for slot in self._of_classes]
         if self._partial and self._positive is not None and self._labels is None:
             expected.append(self._positive)
@@ -215,7 +211,7 @@ class Problem:
 
         For metrics that were `asked` for, that includes what its values may yet rule out.
         """
-        if self.of_shape.task:
+        if self.shape.task:
             return self._offers_of_shape
         if task == "regression":
             return [inputs.NUMBERS, *self._offers_of_shape]
@@ -242,7 +238,7 @@ class Problem:
 
     @lazy
     def _offers_of_shape(self) -> list[Reads]:
-        return self.of_shape.offers(self._facts, self.models)
+        return self.shape.offers(self._facts, self.models)
 
     def is_thresholded(self, model: str) -> bool:
         """Whether the model's predicted classes come from its scores."""
@@ -277,11 +273,11 @@ class Problem:
 
     def settled_options(self, task: str) -> Columns:
         """The keywords with which any batch of these rows has this task and these classes."""
-        if self.of_shape.task:
+        if self.shape.task:
             return {}
         if task == "regression":
             return {"task": "regression"}
-        labels: Columns = {} if self.of_shape.classes else {"labels": list(self.classes.labels)}
+        labels: Columns = {} if self.shape.classes else {"labels": list(self.classes.labels)}
         return labels | {"task": "classification"}
 
     def counterpart(self, model: str, reference: "Problem") -> str:

@@ -55,7 +55,7 @@ def plan(problem: Problem, metrics: list[Definition] | None) -> Plan:
     """Without `metrics`, those of the defaults that each model can serve."""
     task, wanted = problem.task(_implied_task(metrics or [])), []
     _require_takes(problem, metrics or [])
-    shape = problem.of_shape
+    shape = problem.shape
     served: set[Definition] = set()
     metrics_or_defaults = metrics or definitions_named(shape.default_metrics) or defaults_of(task)
     forms: dict[Definition, Definition] = {}  # shared by the models

@@ -7,7 +7,7 @@ from fastevals._types import Array
 from fastevals.design.influence import by_group
 from fastevals.inference.contrast import Uncertain
 from fastevals.inference.measures import Measure
-from fastevals.summaries.rankings.one_vs_rest import EachClass
+from fastevals.summaries.rankings.one_vs_rest import OverClasses
 
 
 def uncertain(measure: Measure, estimates: Estimates, level: float) -> Uncertain:
@@ -22,7 +22,7 @@ def undefined_labels(measure: Measure, estimates: Estimates) -> Array:
     An average over other labels is another quantity, so a test of the two would show only that.
     """
     remarks = [Remark.ZEROED_LABELS, Remark.LEFT_OUT_LABELS]
-    if isinstance(measure.metric.statistic, EachClass):
+    if isinstance(measure.metric.statistic, OverClasses):
         remarks.append(Remark.ABSENT_CLASSES)
     amounts = (estimates.notes.get(remark, 0) for remark in remarks)
     return np.asarray(sum(amounts, np.zeros(estimates.value.shape)))

@@ -10,7 +10,7 @@ from fastevals.metrics._metric import Definition
 from fastevals.summaries.base import Statistic
 from fastevals.summaries.counts.class_statistics import PerClass, Pooled
 from fastevals.summaries.counts.label_counts import OverLabelCounts
-from fastevals.summaries.label_averages import OverLabels
+from fastevals.summaries.label_averages import OfAllLabels, OverLabels
 from fastevals.summaries.label_scores import AllLabelsRight
 
 _OF_ONE_LABEL = (inputs.CLASSES, inputs.SCORES, inputs.PROBABILITIES, inputs.NUMBERS)
@@ -39,7 +39,9 @@ def over_labels(metric: Definition, average: str) -> Definition:
     if not has_average(metric, average):
         raise InputError(f"{metric.name!r} has no {average} average. Ask for it by its own name.")
     inner, method = metric.statistic, _METHOD_OF_AVERAGE.get(metric.method, Method.DELTA)
-    statistic: Statistic = OverLabels(inner, average, reads=inner.reads)
+    statistic: Statistic = OverLabels(inner, average == "weighted", reads=inner.reads)
+    if average == "micro":
+        statistic = OfAllLabels(inner, reads=inner.reads)
     if isinstance(inner, PerClass | Pooled):
         statistic = OverLabelCounts(inner.formula, average, reads=inner.reads)
     if metric.method is Method.HALL and average != "weighted" and metric.scale is None:

@@ -11,7 +11,6 @@ from fastevals.summaries.class_probabilities import ChanceOfTruth, LossOfLogits,
 from fastevals.summaries.miscalibration import CalibrationSlope
 from fastevals.summaries.moments.means import OfMeans, mean_of_items, ratio_of_items
 from fastevals.summaries.moments.sums import Feature
-from fastevals.summaries.rankings.one_vs_rest import EachClass
 from fastevals.summaries.rankings.rank_statistics import (
     Gini,
     RankStatistic,
@@ -104,8 +103,13 @@ def on_class_probabilities(metric: Definition, average: str | None = None) -> De
         statistic, bounds = metric.of_all_classes
         return replace(metric, statistic=statistic, bounds=bounds)
     assert isinstance(metric.statistic, RankStatistic)
-    of_each = replace(metric, statistic=EachClass(metric.statistic, average))
+    from fastevals.summaries.rankings.one_vs_rest import EachClass, OfAllClasses, OverClasses
+
     if average is None:
-        return replace(of_each, undefined="no row, or every row, is of this class")
+        undefined = "no row, or every row, is of this class"
+        return replace(metric, statistic=EachClass(metric.statistic), undefined=undefined)
+    of_each = replace(metric, statistic=OverClasses(metric.statistic, average == "weighted"))
+    if average == "micro":
+        of_each = replace(metric, statistic=OfAllClasses(metric.statistic))
     name, base = f"{metric.name}_{average}", (metric, average)
     return replace(of_each, name=name, method=Method.DELTA, undefined=ONE_CLASS, average_of=base)

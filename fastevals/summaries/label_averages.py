@@ -1,210 +1,260 @@
 """Averages of any statistic over several labels or outputs, each summarised as if it were alone."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cache, reduce
 from itertools import pairwise
 from operator import iadd
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from fastevals._estimates import Notes, Remark
-from fastevals._lazy import lazy
 from fastevals._types import Array
+from fastevals.binding.classes import Classes
 from fastevals.binding.inputs import NUMBERS, Inputs
 from fastevals.binding.outputs import OutputInputs
 from fastevals.design.clusters import Clusters
+from fastevals.design.dependence import bessel
 from fastevals.design.design import Design
 from fastevals.design.influence import Influence, KnownInfluence, by_group
 from fastevals.kernels.ranking.label_curves import add_slopes, label_curves
-from fastevals.kernels.resampling.draws import Draws
+from fastevals.runtime.blocks import segment_of_each
 from fastevals.runtime.memory import empty
 from fastevals.runtime.pool import run
-from fastevals.summaries.base import Items, Resampler, Statistic, Summary, Values
-from fastevals.summaries.label_totals import LabelTotals, heeding, require_few_totals
+from fastevals.summaries.base import (
+    Items,
+    Operand,
+    Reduce,
+    Resampler,
+    RowInfluence,
+    Statistic,
+    Summary,
+    Values,
+)
+from fastevals.summaries.composites import (
+    Composed,
+    Composite,
+    Need,
+    Part,
+    Term,
+    all_resampled,
+    mapped,
+)
+from fastevals.summaries.counts.cells import FN, TP
+from fastevals.summaries.label_totals import (
+    TRUE,
+    CountedTables,
+    EveryRow,
+    MarkedTables,
+    Positives,
+    Tables,
+    heeding,
+    require_few_totals,
+)
 from fastevals.summaries.rankings.placed import RunRanking
 from fastevals.summaries.rankings.rank_statistics import Area, AveragePrecision, Gini, RankStatistic
 
 # Those that a curve of runs serves, with each row's effect.
 _OF_RUNS = (Area, AveragePrecision, Gini)
 _STRIP_LABELS = 32  # two cache lines of float32
-# Each part of the labels has its own totals, so their sum has the same bits on any threads.
-_PARTS = 8
+# Each share of the labels has its own totals, so their sum has the same bits on any threads.
+_SHARES = 8
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class OverLabels(Statistic):
+class OverLabels(Composite):
+    """The mean of the labels' values, or their mean weighted by their positives."""
+
     inner: Statistic
-    average: str
+    is_weighted: bool = False
 
     @property
     def summary_key(self) -> Hashable:
-        return OverLabels, self.average == "micro", self.inner.summary_key
+        return type(self), self.inner.summary_key
 
-    def summarise(self, items: Items, statistics: Sequence[Self]) -> Summary["OverLabels"]:
-        inputs, design = items
-        assert isinstance(inputs, OutputInputs)
-        require_few_totals(
-            design.groups, 1 if self.average == "micro" else len(inputs.whole.labels)
-        )
-        inner = [each.inner for each in statistics]
-        if self.average == "micro":
-            return PooledLabels(items, inner)
+    def summarise(self, items: Items, statistics: Sequence[Self]) -> "Average":
+        inputs, design = cast(OutputInputs, items.inputs), items.design
+        require_few_totals(design.groups, labels := len(inputs.whole.labels))
+        inner = [statistic.inner for statistic in statistics]
+
+        def supports() -> Tables:
+            return MarkedTables({TRUE: inputs.at_rows(inputs.whole.true)}, design, labels)
+
+        @cache
+        def summaries() -> list[Summary[Any]]:
+            of_labels = (
+                (inputs.at_place(k), heeding(design, inputs.heeded(k))) for k in range(labels)
+            )
+            return [self.inner.summarise(self.inner.items_of(*rows), inner) for rows in of_labels]
+
         is_plain = inputs.rows is None and design.mass is None and inputs.whole.mask is None
-        of_runs = all(isinstance(each, _OF_RUNS) for each in inner)
+        of_runs = all(isinstance(statistic, _OF_RUNS) for statistic in inner)
         if is_plain and of_runs and inputs.whole.matrix.values.dtype.kind == "f":
-            return LabelRankings(items, statistics)
-        return EachLabel(items, inner)
+            return _LabelRankings(items, statistics, summaries, supports)
+        return Average.of_rows(items, summaries, supports)
+
+    def of_each(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
+        return [Need(self.inner, label) for label in labels]
+
+    def support_of(self, need: Need) -> Need:
+        return CountedTables.need(self.reads, need.label, Positives())
+
+    def needs(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
+        values = self.of_each(labels, classes)
+        supports = map(self.support_of, values if self.is_weighted else [])
+        return [CountedTables.need(self.reads, None, EveryRow()), *values, *supports]
+
+    def composed(self, parts: list[Part]) -> "Average":
+        rows, *parts = parts
+        labels = len(parts) // (2 if self.is_weighted else 1)
+        items, supports = Items(Inputs(tuple), rows.summary.design), CountedTables(parts[labels:])
+        return self.averaged(items, lambda _: parts[:labels], lambda: supports)
+
+    def averaged(self, items: Items, *sources: Any) -> "Average":
+        return Average(items, *sources)
 
 
-class _OfLabels(Summary[OverLabels]):
-    inputs: OutputInputs
-
-    def __init__(self, items: Items, statistics: Sequence[Statistic]) -> None:
-        super().__init__(items)
-        self._statistics, self._places = statistics, range(len(self.inputs.whole.labels))
-
-    def serves(self, statistics: Sequence[OverLabels]) -> bool:
-        return all(each.inner in self._statistics for each in statistics)
-
-    def _summary_of(self, inputs: Inputs, design: Design) -> Summary[Statistic]:
-        first = self._statistics[0]
-        return first.summarise(first.items_of(inputs, design), self._statistics)
-
-    def _share_influence(
-        self, by_unit: Array, statistic: OverLabels, bias: Array | None
-    ) -> Influence:
-        if not isinstance(statistic.inner, RankStatistic):
-            return KnownInfluence(by_unit, self.design, lambda: bias)
-        influence = _ShareInfluence(by_unit, self.design, lambda: bias)
-        influence.unseen = self._unseen_variance(statistic)
-        return influence
-
-    def _unseen_variance(self, statistic: OverLabels) -> Array:
-        return np.zeros(1)
-
-
-class _ShareInfluence(KnownInfluence):
-    unseen: Array
-
-    def unseen_variance(self) -> Array:
-        return self.unseen
-
-    def trials(self) -> Sequence[Array]:
-        first, second, _ = self.design.unit_weight_sums
-        return [by_group(first**2 / second)]
-
-
-class EachLabel(_OfLabels):
+class Average(Composed[OverLabels]):
     """Values and shares by label are groups by labels by replicates."""
 
-    @lazy
-    def _summaries(self) -> list[Summary[Statistic]]:
-        inputs, design = self.inputs, self.design
-        return [
-            self._summary_of(inputs.at_place(k), heeding(design, inputs.heeded(k)))
-            for k in self._places
-        ]
+    def __init__(
+        self,
+        items: Items,
+        parts_of: Callable[[OverLabels], Sequence[Part]],
+        supports: Callable[[], Tables],
+    ) -> None:
+        super().__init__(items)
+        self._parts_of, self._supports = parts_of, cache(supports)
 
-    @lazy
-    def _supports(self) -> LabelTotals:
-        marks = self.inputs.at_rows(self.inputs.whole.true)
-        return LabelTotals(marks, self.design, len(self._places))
+    @classmethod
+    def of_rows(
+        cls,
+        items: Items,
+        summaries: Callable[[], Sequence[Summary[Any]]],
+        supports: Callable[[], Tables],
+    ) -> Self:
+        return cls(items, _parts_among(summaries), supports)
+
+    def serves(self, statistics: Sequence[OverLabels]) -> bool:
+        parts = (part for statistic in statistics for part in self._parts_of(statistic))
+        return all(part.summary.serves([part.statistic]) for part in parts)
 
     def _by_label(self, statistic: OverLabels) -> Array:
-        return np.hstack([summary.value(statistic.inner) for summary in self._summaries])
+        return np.hstack([part.value() for part in self._parts_of(statistic)])
 
     def _left_out(self, statistic: OverLabels) -> Array:
         """The labels without a value, in replicates too. An output without one leaves none."""
         return np.asarray(np.isnan(self._by_label(statistic)) & (statistic.reads != NUMBERS))
 
-    def _weights(self, statistic: OverLabels, draws: Draws | None = None) -> Array:
-        if statistic.average == "macro":
-            return np.ones((self.design.groups, len(self._places), 1))
-        return self._supports.totals if draws is None else self._supports.resampled(draws)
+    def _weights(self, statistic: OverLabels, table: Array | None = None) -> Array:
+        """Of the rows themselves, or of the replicates that have this `table` of supports."""
+        if not statistic.is_weighted:
+            return np.asarray(1.0 * ~self._left_out(statistic))
+        table = self._supports().table if table is None else table
+        return np.asarray((table[TP] + table[FN]) * ~self._left_out(statistic))
 
-    def _shares(self, statistic: OverLabels, draws: Draws | None = None) -> Array:
-        weights = self._weights(statistic, draws) * ~self._left_out(statistic)
+    def _shares(self, statistic: OverLabels, table: Array | None = None) -> Array:
+        weights = self._weights(statistic, table)
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
-    def _total_weight(self, statistic: OverLabels) -> Array:
-        weights = self._weights(statistic) * ~self._left_out(statistic)
-        return np.asarray(weights.sum(axis=1, keepdims=True))
-
-    def _averaged(self, values: Array, shares: Array) -> Array:
-        return np.asarray(np.where(shares == 0, 0, shares * values).sum(axis=1, keepdims=True))
-
     def value(self, statistic: OverLabels) -> Array:
-        return self._averaged(self._by_label(statistic), self._shares(statistic))
+        return _averaged(self._by_label(statistic), self._shares(statistic))
+
+    def error_bound(self, statistic: OverLabels) -> Array | None:
+        bounds = [part.summary.error_bound(part.statistic) for part in self._parts_of(statistic)]
+        if all(bound is None for bound in bounds):
+            return None
+        none = by_group(np.zeros(self.design.groups))
+        by_label = np.hstack([none if bound is None else bound for bound in bounds])
+        return np.nan_to_num(_averaged(by_label, self._shares(statistic)), posinf=np.inf)
 
     def notes(self, statistic: OverLabels) -> Notes:
         left_out = self._left_out(statistic).sum(axis=1, keepdims=True)
         left_out *= ~np.isnan(self.value(statistic))
-        return {**self._label_notes(statistic), Remark.LEFT_OUT_LABELS: left_out}
+        return {**self._label_notes(statistic), **self._notes_of_left_out(statistic, left_out)}
 
-    def _unseen_variance(self, statistic: OverLabels) -> Array:
-        """A label's only positive shows no variance, so it gets the most that a share can have."""
-        share, is_alone = (
-            np.abs(self.value(statistic)).clip(0, 1),
-            self._supports.of(self.design.count) == 1,
-        )
-        squares = (is_alone * self._shares(statistic) ** 2).sum(axis=1, keepdims=True)
-        return np.asarray(squares * share * (1 - share))
+    def _notes_of_left_out(self, statistic: OverLabels, left_out: Array) -> Notes:
+        return {Remark.LEFT_OUT_LABELS: left_out}
 
     def _label_notes(self, statistic: OverLabels) -> Notes:
         notes: dict[Remark, Array] = {}
-        for summary in self._summaries:
-            for remark, amount in {**summary.notes(statistic.inner), **summary.flagged}.items():
+        for inner, summary, _ in self._parts_of(statistic):
+            for remark, amount in {**summary.notes(inner), **summary.flagged}.items():
                 notes[remark] = np.add(notes.get(remark, 0), amount)
         return notes
 
-    def influence(self, statistic: OverLabels) -> Influence | None:
-        if not statistic.inner.smooth:
+    def terms(self, statistic: OverLabels) -> list[Term] | None:
+        if not statistic.inner.smooth or (terms := self._terms_of_values(statistic)) is None:
             return None
-        shares = self._shares(statistic)
-        if (summed := self._summed_influence(statistic, shares)) is None:
-            return None
-        by_unit, bias = summed
-        if statistic.average == "weighted":  # a row also adds to the shares of its labels
-            gains = np.nan_to_num(self._by_label(statistic) - self.value(statistic))
-            gains /= self._total_weight(statistic)
-            by_unit = by_unit + self.design.units.totals(self._supports.effects(gains))
-        return self._share_influence(by_unit, statistic, bias)
+        if not statistic.is_weighted:
+            return terms
+        # A row also adds to the shares of its labels.
+        gains = np.nan_to_num(self._by_label(statistic) - self.value(statistic))
+        gains /= self._weights(statistic).sum(axis=1, keepdims=True)
+        return terms + self._terms_of_shares(np.array([gains, 0 * gains] * 2))
 
-    def _summed_influence(
-        self, statistic: OverLabels, shares: Array
-    ) -> tuple[Array, Array | None] | None:
-        """Each unit's influence on the labels' values times their shares, and the like bias."""
-        units, biases = self.design.units, []
-        by_unit = np.zeros(len(units))
-        for place, summary in enumerate(self._summaries):
-            influence, share = summary.influence(statistic.inner), shares[:, place : place + 1]
-            if influence is None or (values := influence.values(0)) is None:
-                return None
-            # The only row of its class has no variance, which must not void all the other labels'.
-            by_unit += units.at_each(share[:, 0, 0]) * np.nan_to_num(values)
-            if (bias := influence.possible_bias()) is not None:
-                biases.append(share * np.nan_to_num(bias))
-        return by_unit, np.sum(biases, axis=0) if biases else None
+    def _terms_of_values(self, statistic: OverLabels) -> list[Term] | None:
+        """The only row of its class has no variance, which must not void all the other labels'."""
+        shares = zip(self._parts_of(statistic), self._shares(statistic)[..., 0].T, strict=True)
+        terms = [part.term(share, optional=True) for part, share in shares]
+        return list(filter(None, terms)) if all(terms) else None
+
+    def _terms_of_shares(self, slopes: Array) -> list[Term]:
+        return self._supports().terms(slopes)
+
+    def possible_bias(self, statistic: OverLabels, terms: list[Term]) -> Array | None:
+        of_labels = ((t.slope, t.influence.possible_bias()) for t in terms if t.optional)
+        biases = [by_group(share) * np.nan_to_num(b) for share, b in of_labels if b is not None]
+        return np.sum(biases, axis=0) if biases else None
+
+    def trials(self, statistic: OverLabels, terms: list[Term]) -> Sequence[Array]:
+        is_share = isinstance(statistic.inner, RankStatistic)
+        return super().trials(statistic, terms) if is_share else ()
+
+    def unseen_variance(self, statistic: OverLabels, terms: list[Term]) -> Array:
+        """A label's only positive shows no variance, so it gets the most that a share can have."""
+        if not isinstance(statistic.inner, RankStatistic):
+            return np.zeros(1)
+        is_alone = abs(self._positives(terms) - 1) < _ROUNDING
+        share = np.abs(self.value(statistic)).clip(0, 1)
+        squares = (is_alone * self._shares(statistic) ** 2).sum(axis=1, keepdims=True)
+        return np.asarray(squares * share * (1 - share))
+
+    def _positives(self, terms: list[Term]) -> Array:
+        return np.hstack([term.influence.trials()[1] for term in terms if term.optional])
 
     def resampler(
         self, statistics: Sequence[OverLabels], with_influence: bool
     ) -> Resampler[Values[OverLabels]]:
-        inner = [each.inner for each in statistics]
-        resamplers = [summary.resampler(inner, False) for summary in self._summaries]
+        parts = {statistic: self._parts_of(statistic) for statistic in statistics}
+        of_labels = [
+            alike[0].summary.resampler([part.statistic for part in alike], False)
+            for alike in zip(*parts.values(), strict=True)
+        ]
+        is_weighted = any(statistic.is_weighted for statistic in statistics)
+        of_supports = [self._supports().resampler()] if is_weighted else []
 
-        def resample(draws: Draws) -> Values[OverLabels]:
-            batches = [resampler.resample(draws) for resampler in resamplers]
-
+        def values(batches: list[Any]) -> Values[OverLabels]:
             def value(statistic: OverLabels) -> Array:
-                values = np.hstack([batch.value(statistic.inner) for batch in batches])
-                return self._averaged(values, self._shares(statistic, draws))
+                drawn = zip(parts[statistic], batches, strict=False)
+                by_label = np.hstack([batch.value(part.statistic) for part, batch in drawn])
+                return _averaged(by_label, self._shares(statistic, batches[-1]))
 
             return Values(value)
 
-        items, sizes = zip(*((each.items, each.bytes_per_lane) for each in resamplers), strict=True)
-        return Resampler(resample, sum(items), max(sizes) + 256 * self.design.groups * len(sizes))
+        return mapped(all_resampled([*of_labels, *of_supports]), values)
+
+
+def _parts_among(
+    summaries: Callable[[], Sequence[Summary[Any]]],
+) -> Callable[[OverLabels], list[Part]]:
+    return lambda statistic: [Part(statistic.inner, summary) for summary in summaries()]
+
+
+def _averaged(values: Array, shares: Array) -> Array:
+    return np.asarray(np.where(shares == 0, 0, shares * values).sum(axis=1, keepdims=True))
 
 
 class _Ranked(NamedTuple):
@@ -215,20 +265,29 @@ class _Ranked(NamedTuple):
     by_row: Array
 
 
-class LabelRankings(EachLabel):
+class _LabelRankings(Average):
     """One group of unweighted rows. A strip of labels is ranked as the groups of one curve.
 
     All that the statistics need of a strip is taken while it is in the cache.
     """
 
-    def __init__(self, items: Items, statistics: Sequence[OverLabels]) -> None:
-        super().__init__(items, [each.inner for each in statistics])
-        self._weights_of = {each: self._weights(each).ravel() for each in statistics}
-        self._positives = self.inputs.whole.true_rows
-        parts = run(self._rank, _cut(self._places, _PARTS))
+    inputs: OutputInputs
+
+    def __init__(
+        self,
+        items: Items,
+        statistics: Sequence[OverLabels],
+        summaries: Callable[[], Sequence[Summary[Any]]],
+        supports: Callable[[], Tables],
+    ) -> None:
+        super().__init__(items, _parts_among(summaries), supports)
+        self._true_rows = self.inputs.whole.true_rows
+        self._sizes = sizes = np.diff(self._true_rows.offsets).astype(float)
+        self._weights_of = {s: sizes if s.is_weighted else np.ones(len(sizes)) for s in statistics}
+        shares = run(self._rank, _cut(range(len(sizes)), _SHARES))
         self._ranked = {}
-        for statistic, of_parts in zip(statistics, zip(*parts, strict=True), strict=True):
-            values, biases, by_row = zip(*of_parts, strict=True)
+        for statistic, of_shares in zip(statistics, zip(*shares, strict=True), strict=True):
+            values, biases, by_row = zip(*of_shares, strict=True)
             self._ranked[statistic] = _Ranked(
                 np.hstack(values), np.hstack(biases), reduce(iadd, by_row)
             )
@@ -238,7 +297,7 @@ class LabelRankings(EachLabel):
         (effects := empty((len(self._weights_of), size))).fill(0)
         ranked = [_Ranked(np.empty(len(labels)), np.zeros(len(labels)), each) for each in effects]
         for strip in _cut(labels, -(-len(labels) // _STRIP_LABELS)):
-            curves = label_curves(scores, self._positives, strip)
+            curves = label_curves(scores, self._true_rows, strip)
             as_groups = Items(self.inputs, Design(np.arange(len(strip) + 1) * size))
             ranking = RunRanking(as_groups, (curves.curve, np.empty(0)))
             scales = (
@@ -263,13 +322,22 @@ class LabelRankings(EachLabel):
     def _by_label(self, statistic: OverLabels) -> Array:
         return self._ranked[statistic].values[None, :, None]
 
+    def error_bound(self, statistic: OverLabels) -> None:
+        return None
+
     def _label_notes(self, statistic: OverLabels) -> Notes:
         return {}
 
-    def _summed_influence(self, statistic: OverLabels, shares: Array) -> tuple[Array, Array | None]:
-        _, biases, by_row = self._ranked[statistic]
-        bias = by_group(np.nansum(shares.ravel() * biases, keepdims=True))
-        return self.design.units.totals(by_row / self._total_weight(statistic).item()), bias
+    def _terms_of_values(self, statistic: OverLabels) -> list[Term]:
+        by_row = self._ranked[statistic].by_row / self._weights(statistic).sum()
+        return [Term(np.ones(1), KnownInfluence(self.design.units.totals(by_row), self.design))]
+
+    def possible_bias(self, statistic: OverLabels, terms: list[Term]) -> Array:
+        biases = self._shares(statistic).ravel() * self._ranked[statistic].biases
+        return by_group(np.nansum(biases, keepdims=True))
+
+    def _positives(self, terms: list[Term]) -> Array:
+        return self._sizes[None, :, None]
 
 
 def _cut(labels: range, parts: int) -> list[range]:
@@ -277,59 +345,167 @@ def _cut(labels: range, parts: int) -> list[range]:
     return [labels[start:stop] for start, stop in pairwise(edges)]
 
 
-class PooledLabels(_OfLabels):
-    """Every (row, label) as an item, with a row's items in one unit."""
+@dataclass(frozen=True)
+class AllLabels(Reduce):
+    """Every pair of a row and a label as an item, a row's side by side. `then` reduces those."""
 
-    @lazy
-    def _inputs(self) -> Inputs:
-        by_label = [self.inputs.at_place(place) for place in self._places]
-        sides = zip(*(inputs.columns for inputs in by_label), strict=True)
-        columns = [np.stack(side, axis=1).ravel() for side in sides]
-        return replace(by_label[0].holding(*columns), extent=None)
+    labels: int
+    then: Reduce | None = None
 
-    def _design(self, counted: bool) -> Design:
-        design, labels = self.design, len(self._places)
-        rows = np.arange(design.size, dtype=np.uint32).repeat(labels)
-        pooled = design.take(rows, design.offsets * labels)
-        if (heeded := self.inputs.heeded(slice(None))) is not None:
-            pooled = heeding(pooled, heeded.ravel())
-        if design.dependence.rows_are_units:
-            return replace(
-                pooled, dependence=Clusters(rows), count=pooled.count if counted else None
-            )
-        return pooled
+    @property
+    def key(self) -> str:
+        return f"pairs {self.then.key}" if self.then else "pairs"
 
-    @lazy
-    def _pooled(self) -> Summary[Statistic]:
-        return self._summary_of(self._inputs, self._design(counted=True))
+    def __call__(self, rows: Items) -> Items:
+        (inputs, heeded), design, labels = rows.inputs.pooled(), rows.design, self.labels
+        of_item = np.arange(design.size, dtype=np.uint32).repeat(labels)
+        pairs = Items(inputs, heeding(design.take(of_item, design.offsets * labels), heeded))
+        return self.then(pairs) if self.then else pairs
 
-    def value(self, statistic: OverLabels) -> Array:
-        return self._pooled.value(statistic.inner)
+    def classes(self, of_rows: Classes) -> Classes:
+        return self.then.classes(of_rows) if self.then else of_rows
 
-    def notes(self, statistic: OverLabels) -> Notes:
-        return {**self._pooled.notes(statistic.inner), **self._pooled.flagged}
 
-    def influence(self, statistic: OverLabels) -> Influence | None:
-        influence = self._pooled.influence(statistic.inner) if statistic.inner.smooth else None
-        if influence is None or (by_unit := influence.values(0)) is None:
+@dataclass(frozen=True, eq=False)
+class OfAllLabels(Composite):
+    """The value on all the pairs of a row and a label."""
+
+    inner: Statistic
+
+    @property
+    def summary_key(self) -> Hashable:
+        return OfAllLabels, self.inner.summary_key
+
+    def summarise(self, items: Items, statistics: Sequence[Self]) -> "Pooled":
+        inner, design = [statistic.inner for statistic in statistics], items.design
+        labels = items.inputs.width
+        inputs, of_pairs = AllLabels(labels, self.inner.reduce)(items)
+
+        @cache
+        def summary(counted: bool) -> Summary[Any]:
+            in_units = replace(of_pairs, count=of_pairs.count if counted else None)
+            if design.dependence.rows_are_units:  # a row's pairs vary together
+                rows = np.arange(design.size, dtype=np.uint32).repeat(labels)
+                in_units = replace(in_units, dependence=Clusters(rows))
+            return self.inner.summarise(Items(inputs, in_units), inner)
+
+        return Pooled(items, lambda statistic, counted: Part(statistic.inner, summary(counted)))
+
+    def needs(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
+        step = AllLabels(len(labels or classes.real), self.inner.reduce)
+        pooled = replace(self.inner, reads=self.reads, reduce=step)
+        return [CountedTables.need(self.reads, None, EveryRow()), Need(pooled)]
+
+    def composed(self, parts: list[Part]) -> "Pooled":
+        rows, pooled = parts
+        return self.pooled(Items(Inputs(tuple), rows.summary.design), lambda *_: pooled)
+
+    def pooled(self, items: Items, part_of: Callable[[Any, bool], Part]) -> "Pooled":
+        return Pooled(items, part_of)
+
+
+class Pooled(Composed[OfAllLabels]):
+    """`part_of` is told whether the rows' counts are to be in the pairs' summary."""
+
+    def __init__(self, items: Items, part_of: Callable[[OfAllLabels, bool], Part]) -> None:
+        super().__init__(items)
+        self._part_of = part_of
+
+    def _part(self, statistic: OfAllLabels) -> Part:
+        return self._part_of(statistic, True)
+
+    def serves(self, statistics: Sequence[OfAllLabels]) -> bool:
+        return all(part.summary.serves([part.statistic]) for part in map(self._part, statistics))
+
+    def value(self, statistic: OfAllLabels) -> Array:
+        return self._part(statistic).value()
+
+    def error_bound(self, statistic: OfAllLabels) -> Array | None:
+        inner, summary, _ = self._part(statistic)
+        return summary.error_bound(inner)
+
+    def notes(self, statistic: OfAllLabels) -> Notes:
+        inner, summary, _ = self._part(statistic)
+        return {**summary.notes(inner), **summary.flagged}
+
+    def terms(self, statistic: OfAllLabels) -> list[Term] | None:
+        term = self._part(statistic).term(np.ones(self.design.groups))
+        if term is None or not statistic.inner.smooth:
             return None
-        design = self.design
-        correction = design.dependence.row_correction(design.rows_per_group)
-        by_unit = by_unit * design.units.at_each(np.sqrt(correction))
-        if design.units.count is not None:  # each of the rows that it stands for is a unit
-            by_unit /= design.units.count
-        return self._share_influence(by_unit, statistic, influence.possible_bias())
+        return [term._replace(influence=_Adjusted(term.influence, self.design, self._by_unit))]
+
+    def _by_unit(self, values: Array) -> Array:
+        """Each of the rows that a count stands for is a unit, with a mean's small-sample factor."""
+        design, units = self.design, self.design.units
+        scale = units.at_each(np.sqrt(design.dependence.row_correction(design.rows_per_group)))
+        return np.asarray(values * scale / (1 if units.count is None else units.count))
+
+    def operands(self, statistic: OfAllLabels) -> Sequence[Operand]:
+        part, slope = self._part(statistic), np.ones(self.design.groups)
+        return [Operand(slope, part.wanted(part.statistic), _ByRow(self, part.summary))]
+
+    def pair_influence(self, part: Part, as_units: bool) -> tuple[RowInfluence, Array]:
+        """That of a batch's pairs, and each group's factor for it."""
+        rows = self.design.rows_per_group
+        scale = np.sqrt(bessel(rows)) if as_units else np.ones(len(rows))
+        return part.summary.row_influence(part.statistic, as_units=False), scale
+
+    def possible_bias(self, statistic: OfAllLabels, terms: list[Term]) -> Array | None:
+        return terms[0].influence.possible_bias()
+
+    def trials(self, statistic: OfAllLabels, terms: list[Term]) -> Sequence[Array]:
+        is_share = isinstance(statistic.inner, RankStatistic)
+        return super().trials(statistic, terms) if is_share else ()
 
     def resampler(
-        self, statistics: Sequence[OverLabels], with_influence: bool
-    ) -> Resampler[Values[OverLabels]]:
-        pooled = self._pooled
-        if self.design.units.count is not None:  # the draws have the counts in them
-            pooled = self._summary_of(self._inputs, self._design(counted=False))
-        resampler = pooled.resampler([each.inner for each in statistics], False)
+        self, statistics: Sequence[OfAllLabels], with_influence: bool
+    ) -> Resampler[Values[OfAllLabels]]:
+        counted = self.design.units.count is None  # or else the draws have the counts in them
+        parts = {statistic: self._part_of(statistic, counted) for statistic in statistics}
+        summary, inner = parts[statistics[0]].summary, [part.statistic for part in parts.values()]
+        return mapped(
+            summary.resampler(inner, False),
+            lambda batch: Values(lambda statistic: batch.value(parts[statistic].statistic)),
+        )
 
-        def resample(draws: Draws) -> Values[OverLabels]:
-            batch = resampler.resample(draws)
-            return Values(lambda statistic: batch.value(statistic.inner))
 
-        return Resampler(resample, resampler.items, resampler.bytes_per_lane)
+class _Adjusted(Influence):
+    def __init__(
+        self, of_pairs: Influence, design: Design, adjust: Callable[[Array], Array]
+    ) -> None:
+        super().__init__(design)
+        self._of_pairs, self._adjust = of_pairs, adjust
+
+    def values(self, label: int) -> Array | None:
+        values = self._of_pairs.values(label)
+        return None if values is None else self._adjust(values)
+
+    def possible_bias(self) -> Array | None:
+        return self._of_pairs.possible_bias()
+
+
+class _ByRow(Summary[Any]):
+    """A summary of all the pairs, whose influence is summed over each row's."""
+
+    def __init__(self, pooled: Pooled, of_pairs: Summary[Any]) -> None:
+        super().__init__(Items(pooled.inputs, pooled.design))
+        self._pooled, self._of_pairs = pooled, of_pairs
+
+    def value(self, statistic: Any) -> Array:
+        return self._of_pairs.value(statistic)
+
+    def row_influence(self, statistic: Any, as_units: bool) -> RowInfluence:
+        of_pairs = self._pooled.pair_influence(Part(statistic, self._of_pairs), as_units)
+        return _SummedByRow(*of_pairs, statistic.reduce.labels)
+
+
+@dataclass(frozen=True)
+class _SummedByRow(RowInfluence):
+    of_pairs: RowInfluence
+    scale: Array
+    pairs_a_row: int
+
+    def of(self, items: Items, groups: Array) -> Iterator[Array]:
+        (by_pair,) = self.of_pairs.of(items, groups)
+        scaled = by_pair * self.scale[groups][segment_of_each(items.design.offsets)]
+        yield scaled.reshape(-1, self.pairs_a_row).sum(axis=1)

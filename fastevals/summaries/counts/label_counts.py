@@ -5,37 +5,69 @@ A row's influence is the sum over its labels, so labels that go together widen t
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from fastevals._estimates import Notes, Remark
-from fastevals._lazy import lazy
 from fastevals._types import Array
+from fastevals.binding.classes import Classes
+from fastevals.binding.inputs import Inputs
 from fastevals.binding.outputs import OutputInputs
-from fastevals.design.influence import Influence, KnownInfluence, by_group
-from fastevals.kernels.resampling.draws import Draws
-from fastevals.runtime.blocks import segment_of_each
-from fastevals.summaries.base import Items, Resampler, Statistic, Summary, Values
+from fastevals.design.influence import by_group
+from fastevals.summaries.base import Items, Resampler, Values
 from fastevals.summaries.class_averages import average_terms
+from fastevals.summaries.composites import (
+    Composed,
+    Composite,
+    Need,
+    Part,
+    Term,
+    effective_units,
+    mapped,
+)
 from fastevals.summaries.counts.cells import FN, FP, TN, TP
 from fastevals.summaries.counts.class_statistics import Formula
 from fastevals.summaries.counts.jackknife import jackknife_bias
 from fastevals.summaries.derivatives import slopes_of
-from fastevals.summaries.label_totals import LabelTotals
-
-_ROUNDING = 1e-13
+from fastevals.summaries.label_totals import (
+    BOTH,
+    MASKED,
+    PREDICTED,
+    TRUE,
+    CountedTables,
+    EveryRow,
+    MarkedTables,
+    Tables,
+)
 
 
 @dataclass(frozen=True, eq=False)
-class OverLabelCounts(Statistic):
+class OverLabelCounts(Composite):
     """Tables are (tp, fp, fn, tn) by groups by labels by replicates."""
 
     formula: Formula
     average: str
 
     def summarise(self, items: Items, statistics: Sequence[Self]) -> "LabelCounts":
-        return LabelCounts(items)
+        inputs = cast(OutputInputs, items.inputs)
+        whole = inputs.whole
+        of_all = {
+            TRUE: whole.true,
+            PREDICTED: whole.predicted,
+            BOTH: whole.hits,
+            MASKED: whole.masked,
+        }
+        marks = {move: inputs.at_rows(marks) for move, marks in of_all.items() if marks}
+        return LabelCounts(items, MarkedTables(marks, items.design, inputs.width))
+
+    def needs(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
+        of_labels = (CountedTables.need(self.reads, label) for label in labels)
+        return [CountedTables.need(self.reads, None, EveryRow()), *of_labels]
+
+    def composed(self, parts: list[Part]) -> "LabelCounts":
+        rows, *of_labels = parts
+        return LabelCounts(Items(Inputs(tuple), rows.summary.design), CountedTables(of_labels))
 
     def weights(self, table: Array) -> Array:
         supports = table[TP] + table[FN]
@@ -69,112 +101,50 @@ class OverLabelCounts(Statistic):
         return np.nan_to_num(slopes_of(linearised, list(table)), posinf=0, neginf=0)
 
 
-def _table(
-    total: Array, true: Array, predicted: Array, hits: Array, masked: Array | int = 0
-) -> Array:
-    neither = total - masked - true - predicted + hits
-    table = np.array([hits, predicted - hits, true - hits, neither])
-    return np.where(
-        table > _ROUNDING * np.array([0 * hits, predicted, true, total + 0 * hits]), table, 0
-    )
-
-
-class LabelCounts(Summary[OverLabelCounts]):
-    def __init__(self, items: Items) -> None:
+class LabelCounts(Composed[OverLabelCounts]):
+    def __init__(self, items: Items, tables: Tables) -> None:
         super().__init__(items)
-        inputs = self.inputs
-        assert isinstance(inputs, OutputInputs)
-        whole = inputs.whole
-        self._true, self._predicted, self._hits = self._sets = [
-            LabelTotals(inputs.at_rows(marks), self.design, len(whole.labels))
-            for marks in (whole.true, whole.predicted, whole.hits)
-        ]
-        masks = [] if whole.masked is None else [inputs.at_rows(whole.masked)]
-        self._masked = [LabelTotals(marks, self.design, len(whole.labels)) for marks in masks]
-
-    def _table_of(self, column: Array | None) -> Array:
-        total = by_group(self.design.group_totals(column))
-        return _table(total, *(each.of(column) for each in [*self._sets, *self._masked]))
-
-    @lazy
-    def table(self) -> Array:
-        return self._table_of(self.design.mass)
-
-    @lazy
-    def _rows_by_entry(self) -> Array:
-        """Kish's number of rows."""
-        if self.design.weight is None:
-            return self.table
-        squares = self._table_of(self.design.mass * self.design.weight)
-        return np.where(squares > 0, self.table**2 / squares, 0)
+        self._tables = tables
 
     def value(self, statistic: OverLabelCounts) -> Array:
-        return statistic.value(self.table)
+        return statistic.value(self._tables.table)
 
     def notes(self, statistic: OverLabelCounts) -> Notes:
         if statistic.average == "micro":
             return {}
-        zeroed = np.isnan(statistic.formula(*self.table)) & (statistic.weights(self.table) > 0)
+        table = self._tables.table
+        zeroed = np.isnan(statistic.formula(*table)) & (statistic.weights(table) > 0)
         return {Remark.ZEROED_LABELS: zeroed.sum(axis=1, keepdims=True)}
 
-    def influence(self, statistic: OverLabelCounts) -> Influence:
-        return _LabelInfluence(statistic, self)
+    def terms(self, statistic: OverLabelCounts) -> list[Term]:
+        return self._tables.terms(statistic.slopes(self._tables.table))
 
-    def effects(self, slopes: Array) -> Array:
-        """By row. Each starts with every label a true negative, and its marks correct that."""
-        tp, fp, fn, tn = slopes
-        effects = self._true.effects(fn - tn)
-        effects += self._predicted.effects(fp - tn)
-        effects += self._hits.effects(tp - fp - fn + tn)
-        for masked in self._masked:
-            effects -= masked.effects(tn)
-        of_none = tn.sum(axis=1)[:, 0]
-        effects += of_none if len(of_none) == 1 else of_none[segment_of_each(self.design.offsets)]
-        return effects
-
-    def bias(self, statistic: OverLabelCounts) -> Array | None:
+    def possible_bias(self, statistic: OverLabelCounts, terms: list[Term]) -> Array | None:
         if statistic.average == "micro":
             return None
-        counts = self.table, self._rows_by_entry, by_group(self.design.rows_per_group)
+        tables, rows = self._tables, by_group(self.design.rows_per_group)
+        counts = tables.table, tables.rows_by_entry(), rows
         return jackknife_bias(*counts, statistic.terms, statistic.combine)
+
+    def trials(self, statistic: OverLabelCounts, terms: list[Term]) -> Sequence[Array]:
+        table = self._tables.table
+        with_labels = 1 - table[TN].min(axis=1, keepdims=True) / table.sum(axis=0)[:, :1]
+        return [effective_units(self.design) * np.where(with_labels > 0, with_labels, 1)]
+
+    def unseen_variance(self, statistic: OverLabelCounts, terms: list[Term]) -> Array:
+        """That of a typical row in each empty tp, fp and fn, where it was a tn."""
+        table, (first, second, _) = self._tables.table, self.design.unit_weight_sums
+        weight = by_group(second / first) if self.design.dependence.rows_are_units else 1.0
+        slopes = statistic.slopes(table)
+        squares = ((slopes - slopes[TN]) * weight) ** 2
+        if statistic.average == "micro":
+            table, squares = table.sum(axis=2, keepdims=True), squares[:, :, :1]
+        unseen = (table == 0) * squares
+        return np.asarray(unseen[[TP, FP, FN]].sum(axis=(0, 2))[:, None])
 
     def resampler(
         self, statistics: Sequence[OverLabelCounts], with_influence: bool
     ) -> Resampler[Values[OverLabelCounts]]:
-        sets = [LabelTotals.of_all_rows(self.design), *self._sets, *self._masked]
-
-        def resample(draws: Draws) -> Values[OverLabelCounts]:
-            table = _table(*(each.resampled(draws) for each in sets))
-            return Values(lambda statistic: statistic.value(table))
-
-        entries = sum(int(each.marks.sizes.sum()) for each in sets)
-        return Resampler(resample, entries, 40 * self.table.size)
-
-
-class _LabelInfluence(KnownInfluence):
-    def __init__(self, statistic: OverLabelCounts, counts: LabelCounts) -> None:
-        self._slopes, design = statistic.slopes(counts.table), counts.design
-        self._table = counts.table
-        by_unit = design.units.totals(counts.effects(self._slopes))
-        super().__init__(by_unit, design, lambda: counts.bias(statistic))
-        self._is_pooled = statistic.average == "micro"
-
-    def _of_one_row(self) -> Array:
-        """The effect of a typical row that is each of tp, fp and fn where it was a tn."""
-        first, second, _ = self.design.unit_weight_sums
-        weight = second / first if self.design.dependence.rows_are_units else 1.0
-        return np.asarray((self._slopes - self._slopes[TN]) * by_group(np.atleast_1d(weight)))
-
-    def trials(self) -> Sequence[Array]:
-        first, second, _ = self.design.unit_weight_sums
-        with_labels = (
-            1 - self._table[TN].min(axis=1, keepdims=True) / self._table.sum(axis=0)[:, :1]
+        return mapped(
+            self._tables.resampler(), lambda table: Values(lambda statistic: statistic.value(table))
         )
-        return [by_group(first**2 / second) * np.where(with_labels > 0, with_labels, 1)]
-
-    def unseen_variance(self) -> Array:
-        table, squares = self._table, self._of_one_row() ** 2
-        if self._is_pooled:
-            table, squares = table.sum(axis=2, keepdims=True), squares[:, :, :1]
-        unseen = (table == 0) * squares
-        return np.asarray(unseen[[TP, FP, FN]].sum(axis=(0, 2))[:, None])

@@ -1,7 +1,8 @@
 """Ranking metrics of class probabilities: each class against the rest, and their averages."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,60 +11,160 @@ from fastevals._estimates import Notes, Remark
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import Classes
-from fastevals.binding.inputs import CLASS_PROBABILITIES, Inputs, Reads
-from fastevals.binding.probabilities import ProbabilityInputs
-from fastevals.design.influence import (
-    Addend,
-    Influence,
-    KnownInfluence,
-    Squares,
-    WeightedSum,
-    by_group,
-)
+from fastevals.binding.inputs import CLASS_PROBABILITIES, Reads
+from fastevals.design.influence import Influence, Squares
 from fastevals.design.leverage import Leverage
+from fastevals.kernels.classes.marks import Marks
 from fastevals.kernels.resampling.curve import SortedRows
-from fastevals.kernels.resampling.draws import Draws
-from fastevals.runtime.blocks import segment_of_each
 from fastevals.runtime.pool import run, thread_count
-from fastevals.summaries.base import Items, Resampler, Statistic, Summary, Values
+from fastevals.summaries.base import Items, Resampler, RowInfluence, Statistic, Summary, Values
 from fastevals.summaries.class_probabilities import OneClass
+from fastevals.summaries.composites import Need, Part, Term, all_resampled, mapped
+from fastevals.summaries.label_averages import AllLabels, Average, OfAllLabels, OverLabels, Pooled
+from fastevals.summaries.label_totals import TRUE, CountedTables, MarkedTables, Positives, Tables
 from fastevals.summaries.rankings.rank_statistics import RankStatistic
-from fastevals.summaries.rankings.summary import RankInfluence, Ranking
+from fastevals.summaries.rankings.summary import Ranking
 
 # A shorter ranking is mostly Python, which threads cannot share.
 _LEAST_THREADED_ROWS = 1 << 14
 
 
+def of_each_class(inner: Statistic, classes: Classes) -> list[Statistic]:
+    """A statistic of one class's scores, as that of each class in a matrix."""
+    of_class = partial(replace, inner, reads=CLASS_PROBABILITIES)
+    return [of_class(reduce=OneClass(code)) for code in classes.real.tolist()]
+
+
+def _each_ranking(rows: Items, rank: Callable[[Items], Ranking]) -> list[Ranking]:
+    code, *others = rows.inputs.classes.real.tolist()
+    first = rank(OneClass(code)(rows))  # alone, since it transposes the matrix for all
+    side_by_side = rows.design.size >= _LEAST_THREADED_ROWS and len(others) >= 4 * thread_count()
+    return [first, *run(lambda code: rank(OneClass(code)(rows)), others, in_parallel=side_by_side)]
+
+
 @dataclass(frozen=True, eq=False)
 class EachClass(Statistic):
     inner: RankStatistic
-    average: str | None = None
     reads: Reads = field(default=CLASS_PROBABILITIES, kw_only=True)
 
     @property
     def summary_key(self) -> Hashable:
-        return EachClass, None if self.average else self.inner.summary_key
+        return EachClass, self.inner.summary_key
 
     def summarise(self, items: Items, statistics: Sequence[Self]) -> "OneVsRest":
-        return OneVsRest(items, self)
+        return OneVsRest(items, self.inner)
 
     def labels(self, classes: Classes) -> Sequence[Any]:
-        return [None] if self.average else [classes.labels[code] for code in classes.real]
+        return [classes.labels[code] for code in classes.real]
+
+
+class OneVsRest(Summary[EachClass]):
+    def __init__(self, items: Items, inner: RankStatistic) -> None:
+        super().__init__(items)
+        self._inner = inner
+
+    @lazy
+    def rankings(self) -> list[Ranking]:
+        rank = partial(self._inner.summarise, statistics=[self._inner])
+        return _each_ranking(Items(self.inputs, self.design), rank)
+
+    def value(self, statistic: EachClass) -> Array:
+        return np.hstack([ranking.value(statistic.inner) for ranking in self.rankings])
+
+    def influence(self, statistic: EachClass) -> Influence:
+        influences = (ranking.influence(statistic.inner) for ranking in self.rankings)
+        return _SideBySide(list(filter(None, influences)))
+
+    def resampler(
+        self, statistics: Sequence[EachClass], with_influence: bool
+    ) -> Resampler[Values[EachClass]]:
+        inner = [statistic.inner for statistic in statistics]
+        return mapped(
+            all_resampled([ranking.resampler(inner, False) for ranking in self.rankings]),
+            lambda batches: Values(
+                lambda s: np.hstack([batch.value(s.inner) for batch in batches])
+            ),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class OverClasses(OverLabels):
+    """Each class is as a label that its rows have."""
+
+    reads: Reads = field(default=CLASS_PROBABILITIES, kw_only=True)
+
+    @property
+    def summary_key(self) -> Hashable:
+        return OverClasses
+
+    def summarise(self, items: Items, statistics: Sequence[Self]) -> Average:
+        def supports() -> Tables:
+            codes, starts = items.inputs.classes.real, np.arange(items.design.size)
+            places = codes.searchsorted(items.inputs.truth).astype(np.uint32)
+            return MarkedTables({TRUE: Marks(starts, starts + 1, places)}, items.design, len(codes))
+
+        # An average needs each row's effect, for which all the rows are sorted anyway.
+        return _ClassAverage.of_rows(items, cache(partial(_each_ranking, items, Ranking)), supports)
+
+    def of_each(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
+        return list(map(Need, of_each_class(self.inner, classes)))
+
+    def support_of(self, need: Need) -> Need:
+        return CountedTables.need(self.reads, None, Positives(need.statistic.reduce))
+
+    def averaged(self, items: Items, *sources: Any) -> Average:
+        return _ClassAverage(items, *sources)
+
+
+class _ClassAverage(Average):
+    """No allowance is made for a class of few rows: the rarest sets the number of trials."""
+
+    def _notes_of_left_out(self, statistic: OverLabels, left_out: Array) -> Notes:
+        return {} if statistic.is_weighted else {Remark.ABSENT_CLASSES: left_out}
+
+    def _terms_of_values(self, statistic: OverLabels) -> list[Term] | None:
+        terms = super()._terms_of_values(statistic)
+        return terms and [term._replace(optional=False) for term in terms]
+
+    def _terms_of_shares(self, slopes: Array) -> list[Term]:
+        return self._supports().terms(slopes, is_mean=True)
+
+    def trials(self, statistic: OverLabels, terms: list[Term]) -> Sequence[Array]:
+        classes = terms[: len(self._parts_of(statistic))]
+        sizes = np.concatenate([term.influence.trials() for term in classes], axis=2)
+        return list(np.where(sizes > 0, sizes, np.inf).min(axis=2, keepdims=True))
+
+    def leverage(self, terms: list[Term]) -> Leverage:
+        return terms[0].influence.leverage()
+
+    def unseen_variance(self, statistic: OverLabels, terms: list[Term]) -> Array:
+        return np.zeros(1)
+
+
+@dataclass(frozen=True, eq=False)
+class OfAllClasses(OfAllLabels):
+    """The value on all the pairs of a row and a class."""
+
+    reads: Reads = field(default=CLASS_PROBABILITIES, kw_only=True)
+
+    @property
+    def summary_key(self) -> Hashable:
+        return OfAllClasses
+
+    def summarise(self, items: Items, statistics: Sequence[Self]) -> Pooled:
+        ranking = _AllClasses(items)
+        return _PooledClasses(items, lambda statistic, _: Part(statistic.inner, ranking))
+
+    def pooled(self, items: Items, part_of: Callable[[Any, bool], Part]) -> Pooled:
+        return _PooledClasses(items, part_of)
 
 
 class _AllClasses(Ranking):
     """Every (row, class) as an item, though a row's classes are drawn together."""
 
     def __init__(self, rows: Items) -> None:
-        inputs, design = rows
-        assert isinstance(inputs, ProbabilityInputs)
-        codes = inputs.classes.real
-        self._width = width = len(codes)
-        is_positive = (inputs.truth[:, None] == codes).view(np.uint8).ravel()
-        scores = inputs.whole.by_class().T[slice(None) if inputs.rows is None else inputs.rows]
-        row = np.arange(design.size, dtype=np.uint32).repeat(width)
-        pooled = Inputs.of(is_positive, scores.take(codes, axis=1).ravel())
-        super().__init__(Items(pooled, design.take(row, design.offsets * width)))
+        self._width = rows.inputs.width
+        super().__init__(AllLabels(self._width)(rows))
 
     @lazy
     def sorted_rows(self) -> SortedRows:
@@ -73,120 +174,17 @@ class _AllClasses(Ranking):
         return rows
 
 
-class OneVsRest(Summary[EachClass]):
-    def __init__(self, items: Items, statistic: EachClass) -> None:
-        super().__init__(items)
-        self._statistic = statistic
+class _PooledClasses(Pooled):
+    """The pairs take DeLong's small-sample factor, as rows would, and no allowance for bias."""
 
-    @lazy
-    def rankings(self) -> list[Ranking]:
-        rows = Items(self.inputs, self.design)
+    def _by_unit(self, values: Array) -> Array:
+        return values[: len(self.design.units)]
 
-        def ranking(code: int) -> Ranking:
-            items, inner = OneClass(code)(rows), self._statistic.inner
-            # An average needs each row's effect, for which all the rows are sorted anyway.
-            return Ranking(items) if self._statistic.average else inner.summarise(items, [inner])
+    def pair_influence(self, part: Part, as_units: bool) -> tuple[RowInfluence, Array]:
+        return part.summary.row_influence(part.statistic, as_units), np.ones(self.design.groups)
 
-        code, *others = self.classes.real.tolist()
-        first = ranking(code)  # alone, since it transposes the matrix for all
-        side_by_side = (
-            self.design.size >= _LEAST_THREADED_ROWS and len(others) >= 4 * thread_count()
-        )
-        return [first, *run(ranking, others, in_parallel=side_by_side)]
-
-    @lazy
-    def _all(self) -> Ranking:
-        return _AllClasses(Items(self.inputs, self.design))
-
-    @lazy
-    def _supports(self) -> Array:
-        return np.hstack([by_group(ranking.class_weights[1]) for ranking in self.rankings])
-
-    def _per_class(self, statistic: EachClass) -> Array:
-        return np.hstack([ranking.value(statistic.inner) for ranking in self.rankings])
-
-    def _shares(self, statistic: EachClass, supports: Array) -> Array:
-        """A class without a value in the rows themselves is left out, in replicates too."""
-        weights = supports if statistic.average == "weighted" else np.ones(supports.shape)
-        weights = weights * ~np.isnan(self._per_class(statistic))
-        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
-
-    def _averaged(self, statistic: EachClass, values: Array, supports: Array) -> Array:
-        shares = self._shares(statistic, supports)
-        return np.asarray(np.where(shares == 0, 0, shares * values).sum(axis=1, keepdims=True))
-
-    def value(self, statistic: EachClass) -> Array:
-        if statistic.average is None:
-            return self._per_class(statistic)
-        if statistic.average == "micro":
-            return self._all.value(statistic.inner)
-        return self._averaged(statistic, self._per_class(statistic), self._supports)
-
-    def notes(self, statistic: EachClass) -> Notes:
-        if statistic.average != "macro":
-            return {}
-        left_out = np.isnan(self._per_class(statistic)).sum(axis=1, keepdims=True)
-        return {Remark.ABSENT_CLASSES: left_out * ~np.isnan(self.value(statistic))}
-
-    def influence(self, statistic: EachClass) -> Influence | None:
-        if statistic.average and not statistic.inner.smooth:
-            return None
-        each = _SideBySide([_influence(statistic.inner, ranking) for ranking in self.rankings])
-        if statistic.average is None:
-            return each
-
-        def fewest_trials() -> list[Array]:
-            sizes = np.array(each.trials())
-            return list(np.where(sizes > 0, sizes, np.inf).min(axis=2, keepdims=True))
-
-        return WeightedSum(self._terms(statistic, each.classes), fewest_trials)
-
-    def _terms(self, statistic: EachClass, classes: Sequence[Influence]) -> list[Addend]:
-        design = self.design
-        if statistic.average == "micro":
-            of_rows = RankInfluence(statistic.inner, self._all).values(0)[: len(design.units)]
-            return [Addend(1.0, KnownInfluence(of_rows, design))]
-        values = self._per_class(statistic)[..., 0]
-        shares = np.where(np.isnan(values), 0, self._shares(statistic, self._supports)[..., 0])
-        terms = list(map(Addend, shares.T, classes))
-        if statistic.average == "weighted":  # a row also adds to its class's share
-            gains = (values - self.value(statistic)[..., 0]) / self._supports.sum(axis=1)
-            place = self.classes.real.searchsorted(self.inputs.truth)
-            effects = gains[segment_of_each(design.offsets), place]
-            terms.append(Addend(1.0, KnownInfluence.of_rows(effects, design)))
-        return terms
-
-    def resampler(
-        self, statistics: Sequence[EachClass], with_influence: bool
-    ) -> Resampler[Values[EachClass]]:
-        pooled = [statistic.inner for statistic in statistics if statistic.average == "micro"]
-        apart = [statistic.inner for statistic in statistics if statistic.average != "micro"]
-        of_all = [self._all.resampler(pooled, False)] if pooled else []
-        of_each = [ranking.resampler(apart, False) for ranking in self.rankings] if apart else []
-
-        def resample(draws: Draws) -> Values[EachClass]:
-            all_swept = [resampler.resample(draws) for resampler in of_all]
-            each_swept = [resampler.resample(draws) for resampler in of_each]
-
-            def value(statistic: EachClass) -> Array:
-                if statistic.average == "micro":
-                    return all_swept[0].value(statistic.inner)
-                values = np.hstack([sweeps.value(statistic.inner) for sweeps in each_swept])
-                if statistic.average is None:
-                    return values
-                supports = np.stack([sweeps.totals.positives for sweeps in each_swept], axis=1)
-                return self._averaged(statistic, values, supports)
-
-            return Values(value)
-
-        design, classes = self.design, len(self.classes)
-        return Resampler(resample, design.size * classes, 128 * design.groups * (classes + 1))
-
-
-def _influence(statistic: RankStatistic, ranking: Ranking) -> Influence:
-    influence = ranking.influence(statistic)
-    assert influence is not None
-    return influence
+    def possible_bias(self, statistic: OfAllLabels, terms: list[Term]) -> None:
+        return None
 
 
 class _SideBySide(Influence):

@@ -1,0 +1,159 @@
+"""Statistics that are made of others of the same rows, as an average over labels is.
+
+Rows in memory may have a quicker way. Any other source summarises each part as it would any
+statistic, and the composite is read from those summaries.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from fastevals._lazy import lazy
+from fastevals._types import Array
+from fastevals.binding.classes import Classes
+from fastevals.design.design import Design
+from fastevals.design.influence import Addend, Influence, WeightedSum, by_group
+from fastevals.design.leverage import Leverage
+from fastevals.summaries.base import Operand, Resampler, S, Statistic, Summary
+
+Batch = TypeVar("Batch")
+
+
+class Need(NamedTuple):
+    """A statistic that a composite needs, of one `label`'s inputs or of all together."""
+
+    statistic: Statistic
+    label: Any = None
+
+
+class Part(NamedTuple):
+    """A statistic with its summary. `wanted` asks the same source for any other of these items."""
+
+    statistic: Statistic
+    summary: Summary[Any]
+    wanted: Callable[[Statistic], Any] = lambda statistic: None
+
+    def value(self) -> Array:
+        return self.summary.value(self.statistic)
+
+    def term(self, slope: Array, optional: bool = False) -> "Term | None":
+        influence = self.summary.influence(self.statistic)
+        return None if influence is None else Term(slope, influence, self, optional)
+
+
+class Term(NamedTuple):
+    """An influence with its `slope` by group. If `optional`, an undefined one counts as 0."""
+
+    slope: Array
+    influence: Influence
+    part: Part | None = None
+    optional: bool = False
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Composite(Statistic):
+    @abstractmethod
+    def needs(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
+        """`labels` are those of rows that have several."""
+
+    @abstractmethod
+    def composed(self, parts: list[Part]) -> "Composed[Any]":
+        """Its summary, from one part for each of its needs."""
+
+
+class Composed(Summary[S]):
+    """A summary whose influence is a sum of terms."""
+
+    @abstractmethod
+    def terms(self, statistic: S) -> list[Term] | None:
+        """None for a statistic that has no closed form."""
+
+    def influence(self, statistic: S) -> Influence | None:
+        terms = self.terms(statistic)
+        return None if terms is None else _Summed(self, statistic, terms)
+
+    def operands(self, statistic: S) -> Sequence[Operand]:
+        return [
+            Operand(slope, part.wanted(part.statistic), part.summary, optional)
+            for slope, _, part, optional in self.terms(statistic) or []
+            if part
+        ]
+
+    # The rest is as in `Influence`.
+
+    def trials(self, statistic: S, terms: list[Term]) -> Sequence[Array]:
+        return [effective_units(self.design)]
+
+    def leverage(self, terms: list[Term]) -> Leverage:
+        return self.design.leverage
+
+    def possible_bias(self, statistic: S, terms: list[Term]) -> Array | None:
+        return None
+
+    def unseen_variance(self, statistic: S, terms: list[Term]) -> Array:
+        return np.zeros(1)
+
+
+def effective_units(design: Design) -> Array:
+    """Kish's number."""
+    first, second, _ = design.unit_weight_sums
+    return by_group(first**2 / second)
+
+
+def all_resampled(resamplers: Sequence[Resampler[Any]]) -> Resampler[list[Any]]:
+    """On the same draws."""
+    return Resampler(
+        lambda draws: [resampler.resample(draws) for resampler in resamplers],
+        sum(resampler.items for resampler in resamplers),
+        sum(resampler.bytes_per_lane for resampler in resamplers),
+    )
+
+
+def mapped(resampler: Resampler[Any], read: Callable[[Any], Batch]) -> Resampler[Batch]:
+    resample, items, size = resampler.resample, resampler.items, resampler.bytes_per_lane
+    return Resampler(lambda draws: read(resample(draws)), items, size)
+
+
+class _Summed(Influence):
+    def __init__(self, summary: Composed[S], statistic: S, terms: list[Term]) -> None:
+        super().__init__(summary.design)
+        self._summary: Composed[Any] = summary
+        self._statistic, self._terms = statistic, terms
+
+    def values(self, label: int) -> Array | None:
+        return self._values
+
+    @lazy
+    def _values(self) -> Array | None:
+        if len(self._terms) == 1 and (self._terms[0].slope == 1).all():
+            return self._terms[0].influence.values(0)
+        addends = [
+            Addend(slope, _ZeroIfUndefined(influence) if optional else influence)
+            for slope, influence, _, optional in self._terms
+        ]
+        return WeightedSum(addends, self.trials).values(0)
+
+    def trials(self) -> Sequence[Array]:
+        return self._summary.trials(self._statistic, self._terms)
+
+    def leverage(self) -> Leverage:
+        return self._summary.leverage(self._terms)
+
+    def possible_bias(self) -> Array | None:
+        return self._summary.possible_bias(self._statistic, self._terms)
+
+    def unseen_variance(self) -> Array:
+        return self._summary.unseen_variance(self._statistic, self._terms)
+
+
+class _ZeroIfUndefined(Influence):
+    def __init__(self, influence: Influence) -> None:
+        super().__init__(influence.design)
+        self._influence = influence
+
+    def values(self, label: int) -> Array | None:
+        values = self._influence.values(label)
+        return None if values is None else np.nan_to_num(values)
