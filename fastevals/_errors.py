@@ -2,7 +2,8 @@
 
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -53,6 +54,17 @@ class BadRows(NamedTuple):
         )
         error._bad_rows = self
         return error
+
+
+@contextmanager
+def explained(problem: str, fix: str, *kinds: type[Exception]) -> Iterator[None]:
+    """A library's error of these kinds becomes an `InputError` that has its words in the middle."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except kinds as error:
+        raise InputError(f"{problem}: {str(error).rstrip('.')}. {fix}".rstrip()) from error
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
