@@ -23,8 +23,9 @@ from fastevals.states.buffer import Buffer, columns_in_memory, copies_if_small
 from fastevals.states.file import from_bytes, to_bytes
 from fastevals.states.intake import require_servable, state_of
 from fastevals.states.lineage import Lineage, loaded, saved
+from fastevals.states.pile import Pile
 from fastevals.states.precedent import can_have_precedent, precedent_of
-from fastevals.states.settings import Settings, settings_of
+from fastevals.states.settings import Settings, clustering_of, settings_of
 from fastevals.states.state import State
 from fastevals.states.values import (
     as_batch,
@@ -98,26 +99,35 @@ class Accumulator(Accumulated):
         return accumulator
 
     def _start_from(self, state: State, lineages: Sequence[Lineage]) -> None:
-        self._summarised, self._lineages, self._buffer = state, list(lineages), None
+        self._pile, self._lineages, self._buffer = Pile(state), list(lineages), None
         self._places, self._has_own_id = count(), False
 
     @property
+    def _settings(self) -> Settings:
+        return self._pile.first.settings
+
+    @property
     def _state(self) -> State:
-        """Of all the rows, those that were waiting too."""
         with self._lock:
-            self._flush()
-            return self._summarised
+            return self._merged()
 
     def _shared(self) -> tuple[State, list[Lineage]]:
         """For a copy or a merge, from which later rows will tell this accumulator apart."""
         with self._lock:
-            self._flush()
-            self._has_own_id = False
-            return self._summarised, self._lineages
+            state, self._has_own_id = self._merged(), False
+            return state, self._lineages
+
+    def _merged(self) -> State:
+        """Of all the rows, those that were waiting too. The caller holds the lock."""
+        self._flush()
+        if self._pile.later:
+            with np.errstate(all="ignore"):
+                self._pile = Pile(self._pile.merged())
+        return self._pile.first
 
     def _flush(self) -> None:
         """The caller holds the lock."""
-        state, buffer = self._summarised, self._buffer
+        state, buffer = self._pile.first, self._buffer
         if buffer and buffer.rows:
             data = _under_their_names(buffer.columns(), state.settings)
             with np.errstate(all="ignore"), reporting_to(None):
@@ -131,13 +141,13 @@ class Accumulator(Accumulated):
     def _count(self, added: State) -> None:
         """The caller holds the lock."""
         # Only a save must tell copies that went on apart. Otherwise one id serves them all.
-        is_marked = self._has_own_id if self._lineages else bool(self._summarised.ids)
+        is_marked = self._has_own_id if self._lineages else bool(self._pile.first.ids)
         if not added.keys and not is_marked:
             added = replace(added, ids=frozenset([uuid.uuid4().hex]))
-        elif self._summarised.draws:
+        elif self._pile.first.draws:
             # Any state that has these rows has the earlier ones too, whose id and draws mark all.
             added = replace(added, draws=frozenset())
-        self._summarised = self._summarised.merge(added)
+        self._pile = self._pile.accepting(added)
         self._lineages = [lineage.adding(added) for lineage in self._lineages]
         self._has_own_id |= bool(added.ids)
 
@@ -159,8 +169,10 @@ class Accumulator(Accumulated):
         merge. `encoding` and `escape` are those of these text files; a saved or merged state does
         not keep the ones that it was made with.
         """
-        settings = self._summarised.settings
+        settings = self._settings
         columns = _columns_of(batch, values, settings)
+        if values:
+            settings = _clustered_by(values.get("cluster"), settings)
         # A key seeds its own rows' random draws, so they are not summarised with others.
         may_wait = key is None and can_have_precedent(settings, columns)
         if copies := copies_if_small(columns) if may_wait else None:
@@ -169,9 +181,9 @@ class Accumulator(Accumulated):
                     return
         if values:
             settings = settings_for(columns, settings)
-        if key is not None:
-            self._summarised.require_new(key := str(key))
+        key = None if key is None else str(key)
         added = State(settings, keys=frozenset([] if key is None else [key]))
+        self._pile.require_new(added.keys)
         with np.errstate(all="ignore"), reporting_to(None):
             keywords = settings.keywords | {
                 "encoding": encoding or self._text_options.get("encoding"),
@@ -184,27 +196,30 @@ class Accumulator(Accumulated):
                 self._flush()
                 self._count(added)
                 # With copies of its columns, batches like this one may wait.
-                state = self._summarised
-                precedent = precedent_of(copies, state) if copies and added.contents else None
-                self._buffer = Buffer(precedent) if precedent else None
+                self._buffer = self._buffer_for(copies) if copies and added.contents else None
+
+    def _buffer_for(self, columns: dict[Slot, Any]) -> Buffer | None:
+        """Each row that waits may be the first of its group or unit."""
+        if not (precedent := precedent_of(columns, self._pile.first)):
+            return None
+        rows = min(precedent.most_rows - self._pile.rows, self._pile.room)
+        return Buffer(replace(precedent, most_rows=int(rows)))
 
     def _summary_of(self, batches: Iterable[Any], added: State, key: str | None) -> State:
-        so_far = self._state
-        continues = (
-            so_far.settings is added.settings or so_far.settings.slots == added.settings.slots
-        )
-        salt = self._next_place(so_far) if key is None else key
+        with self._lock:
+            self._flush()
+            so_far = self._pile.first
+        continues = so_far.contents and so_far.settings.slots == added.settings.slots
+        salt, pile = self._next_place(so_far) if key is None else key, Pile(added)
         for number, batch in enumerate(batches):
-            earlier = so_far if continues and not added.contents else added
-            added = added.merge(state_of(batch, earlier, f"{salt}/{number}", key is not None))
-        return added
+            earlier = so_far if continues and not pile.first.contents else pile.first
+            pile = pile.accepting(state_of(batch, earlier, f"{salt}/{number}", key is not None))
+        return pile.merged()
 
     def reset(self) -> None:
         """Forget the rows and their keys, and keep what the Accumulator was made with."""
         with self._lock:
-            settings = self._summarised.settings
-            settings = replace(settings, slots={}) if settings.takes_values else settings
-            self._start_from(State(settings), [])
+            self._start_from(State(self._settings.before_values()), [])
 
     def merge(self, *others: "Accumulator") -> "Accumulator":
         """A new accumulator of the rows of this one and the others, which have its settings."""
@@ -226,39 +241,39 @@ class Accumulator(Accumulated):
         this accumulator gains them too. A file that is not a state is never replaced.
         """
         with self._lock, np.errstate(all="ignore"):
-            self._flush()
-            state, self._lineages = saved(self._summarised, self._lineages, path)
-            self._buffer = self._buffer if state is self._summarised else None
-            self._summarised, self._has_own_id = state, False
+            state, self._lineages = saved(self._merged(), self._lineages, path)
+            self._buffer = self._buffer if state is self._pile.first else None
+            self._pile, self._has_own_id = Pile(state), False
 
     @classmethod
     def load(cls, path: Any) -> "Accumulator":
         """Read a state file, or merge those of a glob, a folder or a list."""
         if not (paths := paths_of(path)):
             raise InputError(f"load takes the path of a state file, not {type(path).__name__}.")
-        with np.errstate(all="ignore"):
-            return cls._holding(*loaded(paths))
+        return cls._holding(*loaded(paths))
 
     @property
     def keys(self) -> frozenset[str]:
         """The keys of the batches counted so far."""
-        return self._summarised.keys
+        return frozenset().union(*(state.keys for state in self._pile.states))
 
     @property
     def models(self) -> list[str]:
         """The models' names."""
-        return list(self._summarised.settings.models)
+        contents = self._pile.first.contents
+        return list((contents and contents.seen.models) or self._settings.models)
 
     @property
     def rows(self) -> int:
         """The number of rows counted so far."""
         with self._lock:
-            return self._summarised.rows + (self._buffer.rows if self._buffer else 0)
+            in_buffer = self._buffer.rows if self._buffer else 0
+            return self._pile.first.rows + self._pile.rows + in_buffer
 
     @property
     def dropped(self) -> int:
         """The number of rows left out as missing or ignored."""
-        return self._summarised.dropped
+        return sum(state.dropped for state in self._pile.states)
 
     def __repr__(self) -> str:
         counted = f"{self.rows:,} rows, {self.dropped:,} dropped"
@@ -286,6 +301,18 @@ def _columns_of(batch: Any, values: Mapping[str, Any], settings: Settings) -> di
             "of y_true and of y_pred, y_score or y_proba."
         )
     return columns
+
+
+def _clustered_by(cluster: Any, settings: Settings) -> Settings:
+    """The first update of values settles how the clusters are related."""
+    if (clustering := clustering_of(cluster)) == settings.clustering:
+        return settings
+    if not settings.slots:
+        return replace(settings, clustering=clustering)
+    raise InputError(
+        f"Only some updates have cluster=fe.{clustering or settings.clustering}. Give every "
+        "update the same keywords, or call reset() to start again."
+    )
 
 
 def _under_their_names(columns: dict[Slot, Any], settings: Settings) -> dict[str, Any]:

@@ -1,7 +1,13 @@
 """A state as the bytes of its file, and back. docs/state-file.md describes the format."""
 
+import hashlib
 import json
 import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,121 +17,143 @@ from fastevals._errors import InputError
 from fastevals.binding.weights import MOST_COUNTED_ROWS
 from fastevals.columns.periods import Times
 from fastevals.columns.slots import Slot
-from fastevals.design.design import pooled_design
 from fastevals.reading.locations import Location
-from fastevals.states.by_unit import ByUnit, Summaries
 from fastevals.states.distributions import Distribution, Distributions
-from fastevals.states.envelope import intact_version, require_mark, sealed
 from fastevals.states.intake import require_servable
+from fastevals.states.migrations import MIGRATIONS, Arrays
 from fastevals.states.roles import Role
-from fastevals.states.seen import Seen, described_slots
-from fastevals.states.segments import Segments, ranks_of
+from fastevals.states.seen import Seen
+from fastevals.states.segments import Segments
 from fastevals.states.settings import Settings
 from fastevals.states.state import Contents, State
-from fastevals.summaries.counts.tallied import TalliedCounts
-from fastevals.summaries.merging import Destination, Mergeable, Part, Retention, Stored, require
-from fastevals.summaries.moments.largest_error import Peaks
-from fastevals.summaries.moments.merged import MergedMoments
-from fastevals.summaries.rankings.tallied import TalliedRanking
+from fastevals.states.table import CLUSTER_BUCKETS, Table
+from fastevals.summaries.merging import KINDS, Stored, require
 
-Arrays = dict[str, pa.Array]
-
+VERSION = 3
 # Enough for the start of any schema, so that a large foreign file is not read whole.
 START_BYTES = 1 << 16
-_DISTRIBUTIONS = "distributions/"
-_TIMES = f"{_DISTRIBUTIONS}times/"
-_SUMMARY_TYPES: list[type[Mergeable[Any]]] = [TalliedCounts, TalliedRanking, MergedMoments, Peaks]
+_MARK = re.compile(rb"fastevals-state/(?P<version>[0-9]{1,9})/sha256:(?P<checksum>[0-9a-f]{64})")
+_TASKS = ("classification", "regression", "outcome", "ranking")
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 def to_bytes(state: State) -> bytes:
+    arrays: dict[str, Any] = {}
     header: dict[str, Any] = {
         "settings": state.settings.record(),
         "dropped": state.dropped,
         "keys": sorted(state.keys),
         "ids": sorted(state.ids),
+        "draws": sorted(state.draws),
     }
-    header |= {"draws": sorted(state.draws)} if state.draws else {}
-    arrays: dict[str, Any] = {}
     if contents := state.contents:
-        header |= {
-            "task": contents.task,
-            "weight_scale": contents.weight_scale,
-            "seen": [[*slot[:2], values] for slot, values in contents.seen.values.items()],
-        }
-        if order := contents.seen.order():
-            header["class_order"] = order
-        header["groups"] = _write("groups/", contents.segments, contents.summaries, arrays)
-        if units := contents.by_unit:
-            header["units"] = _write("units/", units.segments, units.summaries, arrays)
-            header["bucketed"] = units.bucketed
-        if days := contents.by_calendar:
-            header["calendar"] = _write("calendar/", days.segments, days.summaries, arrays)
-    if distributions := state.distributions:
-        header["distributions"] = _write_distributions(distributions, arrays)
+        tables = {name: _write_table(name, t, arrays) for name, t in contents.tables.items()}
+        header |= {"task": contents.task, "seen": contents.seen.record(), "tables": tables}
+    if state.distributions:
+        header["distributions"] = _write_distributions(state.distributions, arrays)
     columns = {name: pa.LargeListArray.from_arrays([0, len(a)], a) for name, a in arrays.items()}
     header_column = pa.array([json.dumps(header)], pa.large_string())
     return sealed(pa.table({"header": header_column, **columns}))
 
 
-def _write(prefix: str, segments: Segments, summaries: Summaries, arrays: dict[str, Any]) -> Any:
-    """Add to `arrays`, and return what the header says of the summaries."""
-    arrays |= {f"{prefix}keys/{k}": keys for k, keys in enumerate(segments.keys)}
-    arrays[f"{prefix}rows"] = pa.array(segments.rows)
+def _write_segments(folder: str, segments: Segments, arrays: Arrays) -> None:
+    arrays |= {f"{folder}/keys/{number}": keys for number, keys in enumerate(segments.keys)}
+    arrays[f"{folder}/rows"] = pa.array(segments.rows)
+
+
+def _write_table(folder: str, table: Table, arrays: Arrays) -> dict[str, Any]:
+    """Add to `arrays`, and return what the header says of them."""
+    _write_segments(folder, table.segments, arrays)
     parts = []
-    for number, (role, summary) in enumerate(summaries.items()):
-        stored = summary.stored()
-        parts.append([*role, stored.facts])
-        for name, array in stored.arrays.items():
-            arrays[f"{prefix}parts/{number}/{name}"] = pa.array(array.ravel())
-    return parts
+    for number, (role, summary) in enumerate(table.summaries.items()):
+        facts, its_arrays = summary.stored()
+        parts.append({"role": role, "kind": summary.kind, "facts": facts})
+        for name, array in its_arrays.items():
+            arrays[f"{folder}/parts/{number}/{name}"] = pa.array(array.ravel())
+    weights = {"weighted": table.weighted, "weight_scale": table.weight_scale}
+    return weights | {"buckets": table.buckets, "parts": parts}
 
 
-def _write_distributions(distributions: Distributions, arrays: dict[str, Any]) -> Any:
+def _write_distributions(distributions: Distributions, arrays: Arrays) -> dict[str, Any]:
     columns = []
-    for number, (slot, each) in enumerate(distributions.by_slot.items()):
-        _write(f"{_DISTRIBUTIONS}{number}/", each.cells, {}, arrays)
-        arrays[f"{_DISTRIBUTIONS}{number}/mass"] = pa.array(each.mass)
-        columns.append([*slot, each.shift])
-    if times := distributions.times:
-        for name, column in times._asdict().items():
-            arrays[f"{_TIMES}{name}"] = pa.array(column.view(np.int64))
+    for number, (slot, distribution) in enumerate(distributions.by_slot.items()):
+        _write_segments(f"distributions/{number}", distribution.cells, arrays)
+        arrays[f"distributions/{number}/mass"] = pa.array(distribution.mass)
+        columns.append([*slot, distribution.shift])
+    for name, column in distributions.times._asdict().items() if distributions.times else ():
+        arrays[f"distributions/times/{name}"] = pa.array(column.view(np.int64))
     return {"task": distributions.task, "columns": columns}
 
 
-def _distributions(record: Any, arrays: Arrays, settings: Settings) -> Distributions:
-    by_slot = {}
-    for number, (keyword, model, label, shift) in enumerate(record["columns"]):
-        its_arrays = _under(f"{_DISTRIBUTIONS}{number}/", arrays)
-        cells = _segments(its_arrays, "keys", len(settings.under("by")) + 1)
-        mass = its_arrays["mass"].to_numpy()
-        require(len(mass) == len(cells) and 0 <= shift < 64, "its distributions")
-        by_slot[Slot(keyword, model, label)] = Distribution(cells, mass, int(shift))
-    times = None
-    if of_times := _under(_TIMES, arrays):
-        clock, offsets = (of_times[name].to_numpy() for name in Times._fields)
-        times = Times(clock.view("M8[us]"), offsets.view("m8[us]"))
-        require(len(times.clock) == len(clock) == len(offsets) > 0, "its times")
-    return Distributions(str(record["task"]), by_slot, times)
+def _mark(version: int, checksum: bytes = b"0" * 64) -> bytes:
+    """The checksum is of the file as it stands with zeros in its place."""
+    return f"fastevals-state/{version}/sha256:".encode() + checksum
+
+
+def _checksum(data: bytes) -> bytes:
+    return hashlib.sha256(data).hexdigest().encode()
+
+
+def _with_mark(data: bytes, old: bytes, new: bytes) -> bytes:
+    """The mark is in the schema, which an IPC file holds at its start and again in its footer."""
+    start, _, rest = data.partition(old)
+    middle, _, end = rest.rpartition(old)
+    return new.join([start, middle, end])
+
+
+def sealed(table: pa.Table, version: int = VERSION) -> bytes:
+    table, sink = table.replace_schema_metadata({"format": _mark(version)}), pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="zstd")
+    with pa.ipc.new_file(sink, table.schema, options=options) as writer:
+        writer.write_table(table)
+    data = sink.getvalue().to_pybytes()
+    return _with_mark(data, _mark(version), _mark(version, _checksum(data)))
+
+
+def checksum_in(start: bytes) -> bytes | None:
+    """The one that a state file claims. None for any other file."""
+    mark = _MARK.search(start)
+    return mark["checksum"] if mark else None
+
+
+def _require_mark(start: bytes, name: str) -> re.Match[bytes]:
+    mark = _MARK.search(start)
+    if mark is None:
+        raise InputError(
+            f"{name} is not a fastevals state file, or its start is damaged. If it holds "
+            "predictions, name its columns: y_true, and y_pred, y_score or y_proba."
+        )
+    if (version := int(mark["version"])) > VERSION:
+        raise InputError(
+            f"{name} is a state file of version {version}, and this release reads up to "
+            f"version {VERSION}. Upgrade fastevals."
+        )
+    return mark
 
 
 def read_bytes(location: Location) -> bytes:
     try:
         with location.open() as file:
-            require_mark(file.read(START_BYTES), location.name)
-            file.seek(0)
-            return bytes(file.read())
+            _require_mark(start := bytes(file.read(START_BYTES)), location.name)
+            return start + bytes(file.read())
     except OSError as error:
         raise InputError(f"Cannot read {location.name}: {error}. Check your access.") from error
 
 
 def from_bytes(data: bytes, name: str) -> State:
-    version = intact_version(data, name)
+    part = part_from_bytes(data, name)
+    with laid_out(name):
+        return checked(part)
+
+
+@contextmanager
+def laid_out(name: str, refusals: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+    """Whatever goes wrong in here, but for `refusals`, shows a file that we did not write."""
     try:
-        table = pa.ipc.open_file(data).read_all()
-        table.validate(full=True)
         with np.errstate(all="ignore"):
-            return _state(table, version)
+            yield
+    except refusals:
+        raise
     except (*_MALFORMED, pa.ArrowException, OSError) as error:
         raise InputError(
             f"{name} has a valid checksum, but not the layout of a state file ({error!r:.200}). "
@@ -133,103 +161,108 @@ def from_bytes(data: bytes, name: str) -> State:
         ) from error
 
 
-def _state(table: pa.Table, version: int) -> State:
-    header = json.loads(table["header"][0].as_py())
-    settings = Settings.from_record(header["settings"])
-    require_servable(settings)
-    arrays = {name: table[name][0].values for name in table.column_names[1:]}
-    spread_names = {name for name in arrays if name.startswith(_DISTRIBUTIONS)}
-    read = _contents_of_format_1 if version == 1 else _contents
-    contents = read(header, arrays, settings) if arrays.keys() - spread_names else None
-    distributions = None
-    if spread_names:
-        distributions = _distributions(header["distributions"], arrays, settings)
+def part_from_bytes(data: bytes, name: str) -> State:
+    """It is safe to merge. Many can then be `checked` at once, which is the slow part."""
+    mark = _require_mark(data, name)
+    version = int(mark["version"])
+    if _checksum(_with_mark(data, mark.group(), _mark(version))) != mark["checksum"]:
+        raise InputError(
+            f"{name} is damaged: it was cut short or altered after it was saved. "
+            "Copy it again, or accumulate its rows again."
+        )
+    with laid_out(name):
+        # Each column is too short to pay for a thread.
+        options = pa.ipc.IpcReadOptions(use_threads=False)
+        row = pa.ipc.open_file(data, options=options).get_batch(0)
+        row.validate(full=True)
+        header, *columns = row.columns
+        record = json.loads(header[0].as_py())
+        arrays = {name: c.values for name, c in zip(row.schema.names[1:], columns, strict=True)}
+        for older in range(version, VERSION):
+            record, arrays = MIGRATIONS[older](record, arrays)
+        return _state(record, arrays)
+
+
+def checked(state: State) -> State:
+    """With its segments in order, as a merge leaves them, and its tables known to agree."""
+    if not state.contents:
+        return state
+    contents = Contents.merge([state.contents], state.settings)
+    groups, *of_units = (table.segments for table in contents.tables.values())
+    for units in of_units:
+        union, (_, places) = Segments.union([groups, units], [""] * len(groups.keys))
+        same_rows = np.array_equal(np.bincount(places, units.rows), groups.rows)
+        require(same_rows and len(union) == len(groups), "its groups and its units")
+    return replace(state, contents=contents)
+
+
+@lru_cache(maxsize=4)
+def _settings(record: str) -> Settings:
+    """Files of one job share theirs, which then need no comparing."""
+    require_servable(settings := Settings.from_record(json.loads(record)))
+    return settings
+
+
+def _state(header: Any, arrays: Arrays) -> State:
+    settings, contents, distributions = _settings(json.dumps(header["settings"])), None, None
+    folders: dict[str, Arrays] = {}
+    for path, array in arrays.items():
+        folder, _, name = path.rpartition("/")
+        folders.setdefault(folder, {})[name] = array
+    if "tables" in header:
+        contents = _contents(header, folders, settings)
+    if "distributions" in header:
+        distributions = _distributions(header["distributions"], folders, settings)
     keys, ids = (frozenset(map(str, header[name])) for name in ("keys", "ids"))
-    draws = frozenset(map(int, header.get("draws", [])))
+    draws = frozenset(map(int, header["draws"]))
     return State(settings, contents, int(header["dropped"]), keys, ids, distributions, draws)
 
 
-def _contents(header: Any, arrays: Arrays, settings: Settings) -> Contents:
-    task, seen, scale = _facts(header, header["seen"], settings)
-    by, by_unit, by_calendar = len(settings.under("by")), None, None
-    groups = _segments(_under("groups/", arrays), "keys", by)
-    summaries = _summaries(
-        header["groups"], _under("groups/", arrays), groups, settings.retention, scale
-    )
-
-    def units_under(name: str, unit_columns: int, bucketed: bool) -> ByUnit:
-        its_arrays = _under(f"{name}/", arrays)
-        units = _segments(its_arrays, "keys", by + unit_columns)
-        of_units = _summaries(header[name], its_arrays, units, settings.unit_retention, scale)
-        _, (places, unit_places) = Segments.union([groups, units], [""] * by)
-        same_rows = np.array_equal(np.bincount(unit_places, units.rows), groups.rows)
-        alike = (
-            same_rows and len(groups) == places.max() + 1 and of_units.keys() == summaries.keys()
-        )
-        require(alike, "its groups and its units")
-        return ByUnit(units, of_units, bucketed, scale)
-
-    if settings.clustered or "units" in header:
-        bucketed = bool(header["bucketed"])
-        require(bucketed or settings.clustered, "its groups and its units")
-        by_unit = units_under("units", 1 if bucketed else len(settings.under("cluster")), bucketed)
-    if "calendar" in header:
-        require(settings.calendar_unit, "its periods and its units")
-        by_calendar = units_under("calendar", 1, bucketed=False)
-    return Contents(task, seen, groups, scale, summaries, by_unit, by_calendar)
+def _contents(header: Any, folders: dict[str, Arrays], settings: Settings) -> Contents:
+    tables = {name: _table(name, t, folders, settings) for name, t in header["tables"].items()}
+    by_unit, by_calendar = tables.get("units"), tables.get("calendar")
+    require(header["task"] in _TASKS, "its settings")
+    require(settings.clustered == bool(by_unit) or (by_unit and by_unit.buckets), "its units")
+    require(settings.calendar_unit or not by_calendar, "its periods and its units")
+    seen = Seen.from_record(header["seen"], settings)
+    return Contents(header["task"], seen, tables["groups"], by_unit, by_calendar)
 
 
-def _contents_of_format_1(header: Any, arrays: Arrays, settings: Settings) -> Contents:
-    """It had one set of summaries: by unit if there were clusters, and otherwise by group."""
-    task, seen, scale = _facts(header, header["witnesses"], settings)
-    by = len(settings.under("by"))
-    segments = _segments(arrays, "owners", by + len(settings.under("cluster")))
-    summaries = _summaries(header["parts"], arrays, segments, settings.retention, scale)
-    if not settings.clustered:
-        return Contents(task, seen, segments, scale, summaries)
-    groups, (places,) = Segments.union([segments], [""] * by)
-    destination = Destination(pooled_design(groups.rows, settings.retention.weighted, scale))
-    by_group = {
-        role: summary.merge([Part(summary, places)], destination)
-        for role, summary in summaries.items()
-    }
-    by_unit = ByUnit.merge([ByUnit(segments, summaries, False, scale)], by_group, settings)
-    return Contents(task, seen, groups, scale, by_group, by_unit)
+def _table(folder: str, record: Any, folders: dict[str, Arrays], settings: Settings) -> Table:
+    buckets, scale = int(record["buckets"]), float(record["weight_scale"])
+    require(0 < scale < math.inf and 0 <= buckets <= CLUSTER_BUCKETS, "its settings")
+    by_unit = folder != "groups"
+    of_unit = 1 if buckets else len(settings.under("cluster")) or 1
+    segments = _segments(folder, folders, len(settings.under("by")) + of_unit * by_unit)
+    table = Table(segments, {}, bool(record["weighted"]), scale, buckets)
+    retention = settings.unit_retention if by_unit else settings.retention
+    design, retention = table.pooled(segments.rows), retention._replace(weighted=table.weighted)
+    for number, part in enumerate(record["parts"]):
+        arrays = folders[f"{folder}/parts/{number}"]
+        stored = Stored(part["facts"], {name: array.to_numpy() for name, array in arrays.items()})
+        summary = KINDS[part["kind"]].restored(stored, design, retention)
+        table.summaries[Role(*part["role"])] = summary
+    return table
 
 
-def _facts(header: Any, columns: Any, settings: Settings) -> tuple[str, Seen, float]:
-    """The task, what was seen of the `columns`, and the scale of the weights."""
-    seen = {Slot(keyword, model): values for keyword, model, values in columns}
-    require(seen.keys() == set(described_slots(settings)), "its columns")
-    for values in seen.values():
-        require(isinstance(values[0], str | int | float) and values == sorted(values), "its labels")
-    scale, task = float(header["weight_scale"]), header["task"]
-    require(
-        0 < scale < math.inf and task in ("classification", "regression", "outcome"), "its settings"
-    )
-    return task, Seen(seen, settings.slots, list(map(str, header.get("class_order", ())))), scale
-
-
-def _segments(arrays: Arrays, name_of_keys: str, columns: int) -> Segments:
-    rows = arrays["rows"].to_numpy().astype(float)
+def _segments(folder: str, folders: dict[str, Arrays], columns: int) -> Segments:
+    rows = folders[folder]["rows"].to_numpy().astype(float, copy=False)
     require(rows.min() >= 1 and rows.sum() < MOST_COUNTED_ROWS, "its numbers of rows")
-    keys = [arrays[f"{name_of_keys}/{k}"] for k in range(columns)]
+    keys = [folders[f"{folder}/keys"][str(number)] for number in range(columns)]
     require(all(len(column) == len(rows) for column in keys), "its groups")
-    require(np.array_equal(ranks_of(keys, len(rows))[0], np.arange(len(rows))), "its groups")
     return Segments(keys, rows)
 
 
-def _summaries(
-    parts: Any, arrays: Arrays, segments: Segments, retention: Retention, scale: float
-) -> Summaries:
-    design, summaries = pooled_design(segments.rows, retention.weighted, scale), {}
-    type_of = {summary_type.kind: summary_type for summary_type in _SUMMARY_TYPES}
-    for number, (model, kind, detail, facts) in enumerate(parts):
-        its_arrays = _under(f"parts/{number}/", arrays)
-        stored = Stored(facts, {name: array.to_numpy() for name, array in its_arrays.items()})
-        summaries[Role(model, kind, detail)] = type_of[kind].restored(stored, design, retention)
-    return summaries
-
-
-def _under(prefix: str, arrays: Arrays) -> Arrays:
-    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
+def _distributions(record: Any, folders: dict[str, Arrays], settings: Settings) -> Distributions:
+    by_slot, times = {}, None
+    for number, (keyword, model, label, shift) in enumerate(record["columns"]):
+        folder = f"distributions/{number}"
+        cells = _segments(folder, folders, len(settings.under("by")) + 1)
+        mass = folders[folder]["mass"].to_numpy()
+        require(len(mass) == len(cells) and 0 <= shift < 64, "its distributions")
+        by_slot[Slot(keyword, model, label)] = Distribution(cells, mass, int(shift))
+    if of_times := folders.get("distributions/times"):
+        clock, offsets = (of_times[name].to_numpy() for name in Times._fields)
+        times = Times(clock.view("M8[us]"), offsets.view("m8[us]"))
+        require(len(times.clock) == len(clock) == len(offsets) > 0, "its times")
+    return Distributions(str(record["task"]), by_slot, times)

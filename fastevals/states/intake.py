@@ -1,42 +1,54 @@
 """Boiling one batch of rows down to a state."""
 
 import hashlib
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
+from fastevals._arrow import numbers_array
 from fastevals._errors import InputError
+from fastevals._types import Array
 from fastevals.binding.binding import NoRows, bind, bind_predictions
 from fastevals.binding.inputs import CLASSES, SCORES
 from fastevals.binding.problem import Problem
 from fastevals.columns.column import Column
+from fastevals.columns.encoding import ranked_together
 from fastevals.columns.hashing import stable_hashes
 from fastevals.columns.keywords import Columns
-from fastevals.columns.periods import clock_times, period_starts, times_of, units_into_period
+from fastevals.columns.periods import (
+    clock_times,
+    period_starts,
+    ranks_in_time,
+    times_of,
+    units_into_period,
+)
 from fastevals.columns.slots import NO_BATCHES_OF
 from fastevals.design.independent import ONLY_POISSON
 from fastevals.evidence.dataset import Dataset
 from fastevals.evidence.frame import Frame
 from fastevals.inference.plan import Wanted, plan
+from fastevals.kernels.coding.codes import compact, group_rows, joined
 from fastevals.metrics._catalogue import NAMED
 from fastevals.runtime.pool import run, thread_count
-from fastevals.states.by_unit import ByUnit, Summaries
-from fastevals.states.dealing import Dealt, at_random, by_cluster
 from fastevals.states.distributions import NO_TIMES, Distribution, Distributions
 from fastevals.states.roles import Kept, Role, kept_forms
 from fastevals.states.seen import TARGETS, Seen
 from fastevals.states.segments import Segments
 from fastevals.states.settings import PERIOD, NeedsRows, Settings
-from fastevals.states.state import Contents, State
+from fastevals.states.state import Contents, State, require_room
+from fastevals.states.table import ROW_BUCKETS, Summaries, Table, within_budget
 from fastevals.summaries.base import Statistic
 from fastevals.summaries.merging import Mergeable, Retention
 from fastevals.summaries.moments.merged import MergedMoments
 from fastevals.summaries.rankings.one_vs_rest import EachClass
 
 _FINGERPRINTED_ROWS, _FINGERPRINTED_COLUMNS = 4096, 8
+_PIECES_AT_ONCE = 1 << 22
 
 
 def require_servable(settings: Settings) -> None:
@@ -67,6 +79,7 @@ class Batch(NamedTuple):
     frame: Frame
     task: str
     sharing: dict[Role, list[Kept]]
+    clusters: list[Column]
 
 
 @dataclass(frozen=True)
@@ -84,6 +97,11 @@ def bound_batch(data: Any, settings: Settings) -> Batch:
     dataset = Dataset(data, settings.keywords, partial=True)
     if not settings.has_targets:
         raise NoRows("The rows have no targets.", dataset.dropped)
+    return batch_of(dataset, _by_group(dataset, settings), settings)
+
+
+def batch_of(dataset: Dataset, frame: Frame, settings: Settings) -> Batch:
+    """The keys of the `frame` are the `by` columns of the settings."""
     task, wanted = plan(dataset.problem, settings.metrics)
     sharing: dict[Role, list[Kept]] = {}
     for each in [*wanted, *(_for_confusion(dataset) if task == "classification" else [])]:
@@ -94,7 +112,7 @@ def bound_batch(data: Any, settings: Settings) -> Batch:
         if isinstance(each.metric.statistic, EachClass):
             dataset.require_inputs(each.model, each.reads)
             dataset.models.probabilities[each.model].by_class()
-    return Batch(dataset, _by_group(dataset, settings), task, sharing)
+    return Batch(dataset, frame, task, sharing, list(dataset.binding.under("cluster").values()))
 
 
 def state_of(data: Any, earlier: State, salt: str, is_keyed: bool) -> State:
@@ -146,21 +164,22 @@ def state_of_predictions(data: Any, settings: Settings) -> State:
 
 def summarised(batch: Batch, earlier: State, salt: str, by_unit: bool = True) -> State:
     """`salt` is unlike that of any other batch, and makes its random draws its own."""
-    (dataset, frame, task, _), settings = batch, earlier.settings
+    dataset, task, settings = batch.dataset, batch.task, earlier.settings
     seed = _seed_of(f"{settings.bootstrap and settings.bootstrap.seed} {salt}")
     templates = _templates(batch, settings.retention)
     if earlier.contents:
         templates |= earlier.contents.summaries
-    summaries = _summaries(batch, frame, templates, seed)
+    groups = Segments(list(batch.frame.keys.values()), batch.frame.design.rows_per_group)
+    require_room(groups, templates, settings)  # before their memory is spent
+    by_group = _table(batch, batch.frame, groups, templates, seed)
+    require_room(groups, by_group.summaries, settings)  # now that their classes are known
     dataset.require_present()
     contents = Contents(
         task,
         Seen.in_rows(dataset.models, task, settings),
-        Segments(list(frame.keys.values()), frame.design.rows_per_group),
-        frame.design.weight_scale,
-        summaries,
-        _by_unit(batch, earlier, summaries, seed) if by_unit else None,
-        _by_calendar(batch, settings, summaries) if by_unit else None,
+        by_group,
+        _by_unit(batch, earlier, by_group.summaries, seed) if by_unit else None,
+        _by_calendar(batch, settings, by_group.summaries) if by_unit else None,
     )
     if not settings.every or task != "classification":
         return State(settings, contents, dataset.dropped)
@@ -173,6 +192,7 @@ def summarised(batch: Batch, earlier: State, salt: str, by_unit: bool = True) ->
 
 def _templates(batch: Batch, retention: Retention) -> Summaries:
     """An empty summary for each role."""
+    retention = retention._replace(weighted=batch.frame.design.weight is not None)
 
     def empty(sharing: list[Kept]) -> Mergeable[Statistic]:
         # A model's classes share its allowance.
@@ -187,47 +207,117 @@ def _statistics(sharing: list[Kept]) -> list[Statistic]:
     return [kept.wanted.metric.statistic for kept in sharing]
 
 
-def _summaries(batch: Batch, frame: Frame, templates: Summaries, seed: int) -> Summaries:
+def _table(
+    batch: Batch, frame: Frame, segments: Segments, templates: Summaries, seed: int = 0
+) -> Table:
+    """The `frame` has a group for each of the `segments`."""
+
     def summarise(role: Role) -> Mergeable[Statistic]:
         statistics = _statistics(batch.sharing[role])
         items = frame.items(batch.sharing[role][0].wanted)
         return templates[role].of_batch(items, statistics, seed)
 
     # Binned scores are counted on one thread, so summaries go side by side if that fills the cores.
-    roles = list(batch.sharing)
+    roles, design = list(batch.sharing), frame.design
     summaries = run(summarise, roles, in_parallel=len(roles) >= thread_count())
-    return dict(zip(roles, summaries, strict=True))
+    by_role = dict(zip(roles, summaries, strict=True))
+    return Table(segments, by_role, design.weight is not None, design.weight_scale)
 
 
-def _of_units(batch: Batch, settings: Settings, by_group: Summaries, dealt: Dealt) -> ByUnit:
+class _UnitRows(NamedTuple):
+    """The rows of a `frame`, with the `group` and the `unit` of each, and the units' `keys`."""
+
+    frame: Frame
+    group: Array | None
+    unit: Array
+    keys: list[pa.Array]
+    buckets: int = 0
+
+    @classmethod
+    def by_columns(cls, frame: Frame, columns: list[Column]) -> "_UnitRows":
+        unit, keys = ranked_together([column.encoded for column in columns])
+        return cls(frame, frame.design.group_of_row, frame.design.arranged(unit), keys)
+
+
+def _of_units(
+    batch: Batch, settings: Settings, by_group: Summaries, rows: _UnitRows, buckets: int = 0
+) -> Table:
+    """In at most so many `buckets`, if earlier rows are in buckets."""
+    group_keys, units = list(batch.frame.keys.values()), len(rows.keys[0])
+    digits = (rows.group, batch.frame.design.groups), (rows.unit, units)
+    occupied, segment = compact(*joined(*digits))
+    its_group, its_unit = map(numbers_array, np.divmod(occupied, units))
+    keys = [
+        *(key.take(its_group) for key in group_keys),
+        *(key.take(its_unit) for key in rows.keys),
+    ]
+    segments = Segments(keys, np.bincount(segment, rows.frame.design.count).astype(float))
+    segments, places, buckets = within_budget(
+        segments, rows.buckets, buckets, by_group.values(), settings
+    )
+    if buckets != rows.buckets:
+        segment = places.astype(np.uint32)[segment]
     templates = {
-        role: by_group[role].fitted_for_units([empty], dealt.bucketed)[0]
+        role: by_group[role].fitted_for_units([empty], buckets > 0)[0]
         for role, empty in _templates(batch, settings.unit_retention).items()
     }
-    summaries = _summaries(batch, dealt.frame, templates, seed=0)  # units keep no replicates
-    return ByUnit(dealt.segments, summaries, dealt.bucketed, dealt.frame.design.weight_scale)
+    by_segment = rows.frame.take(*group_rows(segment, len(segments)))
+    return replace(_table(batch, by_segment, segments, templates), buckets=buckets)
 
 
-def _by_calendar(batch: Batch, settings: Settings, by_group: Summaries) -> ByUnit | None:
+def _by_calendar(batch: Batch, settings: Settings, by_group: Summaries) -> Table | None:
     if not settings.every or not settings.calendar_unit:
         return None
     units = units_into_period(clock_times(_times(batch.dataset, settings)), settings.every)
     if not units.any():
         return None
-    dealt = by_cluster(batch.frame, [Column("time", units)], bucketed=False)
-    return _of_units(batch, settings, by_group, dealt)
+    rows = _UnitRows.by_columns(batch.frame, [Column("time", units)])
+    return _of_units(batch, settings, by_group, rows)
 
 
-def _by_unit(batch: Batch, earlier: State, by_group: Summaries, seed: int) -> ByUnit | None:
-    settings, earlier_units = earlier.settings, earlier.contents and earlier.contents.by_unit
-    summarise = partial(_of_units, batch, settings, by_group)
-    if clusters := list(batch.dataset.binding.under("cluster").values()):
-        bucketed = bool(earlier_units and earlier_units.bucketed)
-        return summarise(by_cluster(batch.frame, clusters, bucketed))
+def _by_unit(batch: Batch, earlier: State, by_group: Summaries, seed: int) -> Table | None:
+    settings, so_far = earlier.settings, earlier.contents and earlier.contents.by_unit
+    summarise = partial(
+        _of_units, batch, settings, by_group, buckets=so_far.buckets if so_far else 0
+    )
+    if settings.clustering == "Serial":
+        ranks_in_time(*batch.clusters)  # refuses what has no order in time
+    if batch.clusters:
+        return summarise(_UnitRows.by_columns(batch.frame, batch.clusters))
     if len(batch.dataset.problem.models) == 1:
         return None
-    blocks = map(summarise, at_random(batch.frame, seed))
-    return reduce(lambda a, b: ByUnit.merge([a, b], by_group, settings), blocks)
+    blocks = map(summarise, _in_random_buckets(batch.frame, seed))
+    return reduce(lambda a, b: Table.of_units([a, b], by_group, settings), blocks)
+
+
+def _in_random_buckets(frame: Frame, seed: int) -> Iterator[_UnitRows]:
+    """Each row in a bucket of its own drawing, and so each of the rows that a count stands for."""
+    generator, design = np.random.default_rng(seed), frame.design
+    group, keys = design.group_of_row, [numbers_array(np.arange(ROW_BUCKETS))]
+    if design.count is None:
+        buckets = generator.integers(ROW_BUCKETS, size=design.size, dtype=np.uint32)
+        yield _UnitRows(frame, group, buckets, keys, ROW_BUCKETS)
+        return
+    counts = design.count.astype(np.int64)
+    block_of_row = np.minimum(counts, ROW_BUCKETS).cumsum() // _PIECES_AT_ONCE
+    for block in np.split(np.arange(design.size), np.flatnonzero(np.diff(block_of_row)) + 1):
+        rows, buckets, count = _pieces(block, counts, generator)
+        pieces = frame.take(rows, np.array([0, len(rows)]))
+        pieces = replace(pieces, design=replace(pieces.design, count=count))
+        yield _UnitRows(pieces, None if group is None else group[rows], buckets, keys, ROW_BUCKETS)
+
+
+def _pieces(rows: Array, counts: Array, generator: np.random.Generator) -> tuple[Array, ...]:
+    """Their rows, buckets and counts. A small count is written out, and a large one shared."""
+    small, large = rows[counts[rows] <= ROW_BUCKETS], rows[counts[rows] > ROW_BUCKETS]
+    single = small.repeat(counts[small])
+    shares = generator.multinomial(counts[large], np.full(ROW_BUCKETS, 1 / ROW_BUCKETS))
+    row, bucket = np.nonzero(shares)
+    return (
+        np.append(single, large[row]),
+        np.append(generator.integers(ROW_BUCKETS, size=len(single)), bucket),
+        np.append(np.ones(len(single)), shares[row, bucket]),
+    )
 
 
 def _group_columns(dataset: Dataset, settings: Settings) -> dict[str, Column]:

@@ -13,15 +13,22 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from fastevals._errors import InputError
+from fastevals._errors import InputError, listing
 from fastevals.reading.paths import locate
 from fastevals.results.export import is_stream, write_whole
-from fastevals.states.envelope import checksum_in
-from fastevals.states.file import START_BYTES, from_bytes, read_bytes, to_bytes
+from fastevals.states.file import (
+    START_BYTES,
+    checked,
+    checksum_in,
+    from_bytes,
+    laid_out,
+    part_from_bytes,
+    read_bytes,
+    to_bytes,
+)
+from fastevals.states.pile import Pile
 from fastevals.states.state import State
-from fastevals.states.tree import merged_as_tree
 
-_MOST_WAITING = 10
 # By real path, the checksum of this process's last save. A program may reuse a scratch file.
 _saved_here: dict[str, bytes | None] = {}
 
@@ -45,13 +52,14 @@ class Lineage:
     """A state is the merge of these versions of `files`, by real path, and of the `others`."""
 
     files: dict[str, Version]
-    others: tuple[State, ...] = ()
+    others: Pile | None = None
 
-    def adding(self, *states: State) -> "Lineage":
-        others = (*self.others, *states)
-        return replace(
-            self, others=others if len(others) <= _MOST_WAITING else (merged_as_tree(others),)
-        )
+    @property
+    def other_states(self) -> tuple[State, ...]:
+        return self.others.states if self.others else ()
+
+    def adding(self, state: State) -> "Lineage":
+        return replace(self, others=self.others.adding(state) if self.others else Pile(state))
 
     @classmethod
     def of_merge(cls, parts: Sequence[tuple[State, list["Lineage"]]]) -> list["Lineage"]:
@@ -60,10 +68,10 @@ class Lineage:
         for state, lineages in parts:
             if lineages and files.keys().isdisjoint(lineages[0].files):
                 files |= lineages[0].files
-                others += lineages[0].others
+                others += lineages[0].other_states
             else:
                 others.append(state)
-        return [cls(files).adding(*others)] if files else []
+        return [cls(files, Pile.of(others) if others else None)] if files else []
 
     def with_rows_gained(self, state: State, file: str) -> State:
         """The `state`, with any rows that other writers have added to one of its files."""
@@ -80,7 +88,7 @@ class Lineage:
                 )
             return state  # as any state may replace a file that it was not adding to
         rest = (self._read_again(path, file) for path in self.files if path != file)
-        return merged_as_tree(chain([now], rest, self.others))
+        return Pile.of(chain([now], rest, self.other_states)).merged()
 
     def _read_again(self, path: str, saved_to: str) -> State:
         with suppress(OSError):
@@ -96,22 +104,23 @@ def _holds(whole: State, part: State | Version) -> bool:
 
 
 def loaded(paths: list[str]) -> tuple[State, list[Lineage]]:
-    files: dict[str, Version] = {}
-    remote: list[State] = []
-    locations = locate(paths)
+    lineage, locations = Lineage({}), locate(paths)
     has_local_files = any(location.is_local for location in locations)
 
     def states() -> Iterator[State]:
+        nonlocal lineage
         for location in locations:
-            state = from_bytes(data := read_bytes(location), location.name)
+            state = part_from_bytes(data := read_bytes(location), location.name)
             if location.is_local:
-                files[os.path.realpath(location.path)] = Version.of(state, data, True)
+                lineage.files[os.path.realpath(location.path)] = Version.of(state, data, True)
             elif has_local_files:
-                remote[:] = [State.merge(state, *remote)]
+                lineage = lineage.adding(state)
             yield state
 
-    total = merged_as_tree(states())
-    return total, [Lineage(files, tuple(remote))] if files else []
+    name = locations[0].name if len(locations) == 1 else f"A file of {listing(paths)}"
+    with laid_out(name, refusals=(InputError,)):
+        total = checked(Pile.of(states()).merged())
+    return total, [lineage] if lineage.files else []
 
 
 def saved(

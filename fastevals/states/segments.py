@@ -9,8 +9,9 @@ import pyarrow as pa
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.columns.arrays import as_values, is_ordered, is_text
+from fastevals.columns.column import Column
 from fastevals.columns.decimals import is_decimal, nearest_floats
-from fastevals.columns.encoding import encode, ranked_together
+from fastevals.columns.encoding import ranked_together
 
 _ANY_INTEGER = pa.decimal128(20, 0)
 
@@ -25,63 +26,73 @@ class Segments:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def types(self) -> list[pa.DataType]:
+        return [keys.type for keys in self.keys]
+
     @classmethod
-    def union(cls, each: Sequence["Segments"], names: list[str]) -> tuple["Segments", list[Array]]:
+    def union(cls, parts: Sequence["Segments"], names: list[str]) -> tuple["Segments", list[Array]]:
         """The segments of all, and the places there of each one's."""
-        rows = np.concatenate([segments.rows for segments in each])
+        rows = np.concatenate([segments.rows for segments in parts])
         columns = [
-            _concatenated([segments.keys[number] for segments in each], name)
+            _concatenated([segments.keys[number] for segments in parts], name)
             for number, name in enumerate(names)
         ]
         places, keys = ranks_of(columns, len(rows))
-        ends = np.cumsum([len(segments) for segments in each])
+        ends = np.cumsum([len(segments) for segments in parts])
         return cls(keys, np.bincount(places, rows)), np.split(places, ends[:-1])
+
+
+def columns_of(keys: Sequence[pa.Array]) -> list[Column]:
+    return [Column("A key", as_values(column, "A key")) for column in keys]
 
 
 def ranks_of(columns: list[pa.Array], size: int) -> tuple[Array, list[pa.Array]]:
     """The rank of each combination of values, and the distinct ones in order."""
     if not columns:
         return np.zeros(size, np.int64), []
-    ranks, keys = ranked_together([encode(as_values(column, "A key")) for column in columns])
+    ranks, keys = ranked_together([column.encoded for column in columns_of(columns)])
     return ranks.astype(np.int64), keys
 
 
-def _beside_decimals(each: list[pa.Array]) -> list[pa.Array]:
+def _beside_decimals(parts: list[pa.Array]) -> list[pa.Array]:
     """Left to itself, Arrow would round decimals twice, or find them too short for integers."""
-    if any(pa.types.is_floating(keys.type) for keys in each):
-        return [_as_floats(keys) if is_decimal(keys) else keys for keys in each]
-    return [keys.cast(_ANY_INTEGER) if pa.types.is_integer(keys.type) else keys for keys in each]
+    if any(pa.types.is_floating(keys.type) for keys in parts):
+        return [_as_floats(keys) if is_decimal(keys) else keys for keys in parts]
+    return [keys.cast(_ANY_INTEGER) if pa.types.is_integer(keys.type) else keys for keys in parts]
 
 
 def _as_floats(decimals: pa.Array) -> pa.Array:
     return pa.array(nearest_floats(pa.chunked_array([decimals])), from_pandas=True)
 
 
-def _beside_padded_numbers(each: list[pa.Array]) -> list[pa.Array]:
+def _beside_padded_numbers(parts: list[pa.Array]) -> list[pa.Array]:
     """Read alone, shard=007 is text and shard=100 a number. Together both are text.
 
     A number that is shorter than the padding, such as 7, may be a key that lost its zeros.
     """
     import pyarrow.compute as pc
 
-    texts = pa.chunked_array([keys.cast(pa.string()) for keys in each if is_text(keys.type)])
+    texts = pa.chunked_array([keys.cast(pa.string()) for keys in parts if is_text(keys.type)])
     if pc.any(pc.match_substring_regex(texts, r"^\d+\.\d*0$")).as_py():  # release=1.10 and 1.1
-        return [keys.cast(pa.string()) for keys in each]
+        return [keys.cast(pa.string()) for keys in parts]
     padded = texts.filter(pc.match_substring_regex(texts, r"^0\d+$"))
     if not len(padded):
-        return each
+        return parts
     least_unpadded = 10 ** (pc.max(pc.binary_length(padded)).as_py() - 1)
     return [
         keys.cast(pa.string())
         if pa.types.is_integer(keys.type) and pc.min(keys).as_py() >= least_unpadded
         else keys
-        for keys in each
+        for keys in parts
     ]
 
 
-def _concatenated(each: list[pa.Array], name: str) -> pa.ChunkedArray:
+def _concatenated(parts: list[pa.Array], name: str) -> pa.Array | pa.ChunkedArray:
+    if all(keys.type == parts[0].type for keys in parts):
+        return pa.chunked_array(parts).combine_chunks()
     # A column of nothing but nulls has whatever type its source guessed.
-    typed = [keys if keys.null_count < len(keys) else pa.nulls(len(keys)) for keys in each]
+    typed = [keys if keys.null_count < len(keys) else pa.nulls(len(keys)) for keys in parts]
     if len({keys.type for keys in typed} - {pa.null()}) > 1:  # an order holds if all declare it
         typed = [keys.dictionary_decode() if is_ordered(keys) else keys for keys in typed]
     if any(map(is_decimal, typed)):

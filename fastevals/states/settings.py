@@ -15,11 +15,11 @@ from fastevals.columns.keywords import Columns, named_columns, require_known
 from fastevals.columns.periods import CALENDAR_UNITS, finer_unit
 from fastevals.columns.slots import (
     GATHERING_KEYWORDS,
-    MATRIX_KEYWORDS,
     MODEL_KEYWORDS,
     NO_BATCHES_OF,
     Slot,
     has_outputs,
+    keywords_of,
     slots_of,
 )
 from fastevals.inference.options import Bootstrap, Interval, request_of
@@ -29,6 +29,8 @@ from fastevals.metrics._stored import from_record, has_function, record_of
 from fastevals.summaries.merging import Retention
 
 _OPTIONS = ("task", "positive", "labels", "threshold", "missing", "direction", "ignore")
+_NOT_SLOTS = (*_OPTIONS, "metrics", "interval", "max_scores", "takes_values", "every", "clustering")
+MOST_RELATED_UNITS = 1_000_000
 # A state's periods are kept as the last of its `by` columns, under this name.
 PERIOD = "period"
 NO_STRATA = "A state keeps no rows to stratify. Leave out strata, or evaluate the rows themselves."
@@ -43,6 +45,7 @@ class Settings:
     """`slots` names a column for each of its uses, `by` among them.
 
     Where an update `takes_values`, the names are made up, and there are none before the first.
+    A `clustering`, "Serial" or "Crossed", needs the real keys of its units, up to `most_units`.
     """
 
     slots: dict[Slot, str]
@@ -52,6 +55,8 @@ class Settings:
     max_scores: int
     takes_values: bool = False
     every: str | None = None  # the length of its periods, if it has any
+    clustering: str | None = None
+    most_units: float = MOST_RELATED_UNITS
 
     def under(self, keyword: str) -> dict[str, str]:
         return {slot.name: name for slot, name in self.slots.items() if slot.keyword == keyword}
@@ -99,14 +104,11 @@ class Settings:
 
     @lazy
     def keywords(self) -> Columns:
-        keywords: dict[str, Any] = dict(self.options)
-        for (keyword, name, label), column in self.slots.items():
-            if keyword in MATRIX_KEYWORDS:
-                keywords.setdefault(keyword, {}).setdefault(name, {})[label] = column
-            elif keyword in (*MODEL_KEYWORDS, "cluster", "columns"):
-                keywords.setdefault(keyword, {})[name] = column
-            elif keyword != "by":
-                keywords[keyword] = column
+        keywords = self.options | keywords_of(self.slots)
+        keywords.pop("by", None)
+        if self.clustering:
+            kind = {"Serial": Serial, "Crossed": Crossed}[self.clustering]
+            keywords["cluster"] = kind(*({name: c} for name, c in keywords["cluster"].items()))
         if self.every:  # bound with the rest, so that `missing` covers it
             keywords.setdefault("columns", {})[PERIOD] = self.under("by")[PERIOD]
         return cast(Columns, keywords)
@@ -122,9 +124,10 @@ class Settings:
         record: dict[str, Any] = {}
         for (keyword, name, label), column in self.slots.items():
             record.setdefault(keyword, []).append([name, stored(label), column])
-        options = {k: value for k, value in self.options.items() if value or k != "ignore"}
+        options = self.options
         record |= {"takes_values": True} if self.takes_values else {}
         record |= {"every": self.every} if self.every else {}
+        record |= {"clustering": self.clustering} if self.clustering else {}
         return record | {
             **options,
             "positive": stored(options["positive"]),
@@ -139,22 +142,19 @@ class Settings:
         def restored(value: Any) -> Any:
             return Spelled(value["spelled"]) if isinstance(value, dict) else value
 
-        options = {
-            option: ({"direction": None, "ignore": None} | record)[option] for option in _OPTIONS
-        }
+        options = {option: record[option] for option in _OPTIONS}
         options["positive"] = restored(options["positive"])
         options["labels"] = options["labels"] and list(map(restored, options["labels"]))
         slots = {
             Slot(keyword, name, restored(label)): column
             for keyword in record
-            if keyword
-            not in (*_OPTIONS, "metrics", "interval", "max_scores", "takes_values", "every")
+            if keyword not in _NOT_SLOTS
             for name, label, column in record[keyword]
         }
         interval, metrics = record["interval"], record["metrics"]
         # A file is input too, so its settings pass the same checks as a caller's.
         time = slots.pop(Slot("by", PERIOD)) if "every" in record else None
-        unchecked = cls(slots, options, None, None, 0)
+        unchecked = cls(slots, options, None, None, 0, clustering=record.get("clustering"))
         return settings_of(
             unchecked.keywords,
             metrics and list(map(from_record, metrics)),
@@ -166,11 +166,16 @@ class Settings:
             record.get("every"),
         )
 
+    def before_values(self) -> "Settings":
+        """As they were made, without what the first update's values settled."""
+        return replace(self, slots={}, clustering=None) if self.takes_values else self
+
     def joined(self, incoming: "Settings", example: Any) -> "Settings":
         """The settings of a merge, which keeps users' functions if either side has them."""
         if self.takes_values and incoming.takes_values and bool(self.slots) != bool(incoming.slots):
-            joined = replace(self, slots={}).joined(replace(incoming, slots={}), example)
-            return replace(joined, slots=self.slots or incoming.slots)
+            named = self if self.slots else incoming
+            joined = self.before_values().joined(incoming.before_values(), example)
+            return replace(joined, slots=named.slots, clustering=named.clustering)
         left, right = self.record(example), incoming.record(example)
         for name in left | right:
             if _comparable(name, left.get(name)) != _comparable(name, right.get(name)):
@@ -209,12 +214,10 @@ def require_separable_rows(keywords: Mapping[str, Any], has_data: bool) -> None:
         )
     if has_outputs(keywords, has_data):
         raise NeedsRows(NO_BATCHES_OF.format("Several labels or outputs"))
-    if isinstance(clustering := keywords.get("cluster"), Serial | Crossed):
-        raise NeedsRows(
-            f"fe.{type(clustering).__name__} needs the rows in memory. States, Dask and Spark hash "
-            "clusters into buckets, which lose how the clusters are related. Pass the rows or "
-            "their files to the verb itself."
-        )
+
+
+def clustering_of(cluster: Any) -> str | None:
+    return type(cluster).__name__ if isinstance(cluster, Serial | Crossed) else None
 
 
 def _require_periods(time: Any, every: Any, is_name_taken: bool) -> None:
@@ -278,4 +281,7 @@ def settings_of(
             raise NeedsRows(NO_STRATA)
         interval = replace(interval, replicates=int(interval.replicates), seed=int(interval.seed))
     max_scores = require_whole("max_scores", max_scores, 2)
-    return Settings(slots, options, definitions, interval, max_scores, takes_values, every)
+    clustering = clustering_of(keywords.get("cluster"))
+    return Settings(
+        slots, options, definitions, interval, max_scores, takes_values, every, clustering
+    )

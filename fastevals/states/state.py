@@ -1,96 +1,117 @@
 """All that an accumulator knows, as a value that never changes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from fastevals._arrow import numbers_array
 from fastevals._errors import InputError, listing
+from fastevals._lazy import lazy
+from fastevals.binding.problem import Problem
 from fastevals.binding.weights import MOST_COUNTED_ROWS
-from fastevals.design.design import pooled_design
-from fastevals.states.by_unit import ROW_BUCKETS, ByUnit, Summaries
+from fastevals.inference.plan import plan
 from fastevals.states.distributions import Distributions
 from fastevals.states.roles import Role
 from fastevals.states.seen import Seen
-from fastevals.states.segments import Segments
+from fastevals.states.segments import Segments, ranks_of
 from fastevals.states.settings import Settings
-from fastevals.summaries.merging import Destination, Part
+from fastevals.states.table import Summaries, Table
 from fastevals.summaries.moments.merged import MergedMoments
 
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    """What is known of one or more rows. Their weights were divided by `weight_scale`.
+    """What is known of one or more rows.
 
-    `segments` are the groups, and `summaries` give every value, as if there were no clusters.
-    `by_calendar` has the finer units of the periods, if any rows lie past their period's first.
+    `by_group` gives every value, as if there were no clusters, and `by_unit` the variances for
+    which that will not do. `by_calendar` has the finer units of the periods, if any rows lie past
+    their period's first.
     """
 
     task: str
     seen: Seen
-    segments: Segments
-    weight_scale: float
-    summaries: Summaries
-    by_unit: ByUnit | None = None
-    by_calendar: ByUnit | None = None
+    by_group: Table
+    by_unit: Table | None = None
+    by_calendar: Table | None = None
 
     @property
-    def by_period(self) -> ByUnit:
+    def segments(self) -> Segments:
+        return self.by_group.segments
+
+    @property
+    def summaries(self) -> Summaries:
+        return self.by_group.summaries
+
+    @property
+    def tables(self) -> dict[str, Table]:
+        """By their names in a file."""
+        named = {"groups": self.by_group, "units": self.by_unit, "calendar": self.by_calendar}
+        return {name: table for name, table in named.items() if table}
+
+    @property
+    def by_period(self) -> Table:
         """Each period as its own first unit. No more is known of rows that kept no finer ones."""
-        keys = [*self.segments.keys, pa.array(np.zeros(len(self.segments), np.int64))]
-        return ByUnit(Segments(keys, self.segments.rows), self.summaries, False, self.weight_scale)
+        keys = [*self.segments.keys, numbers_array(np.zeros(len(self.segments), np.int64))]
+        return replace(self.by_group, segments=Segments(keys, self.segments.rows))
 
     def shuffled(self, settings: Settings, seed: list[int]) -> "Contents":
         """With its replicates and its buckets of rows renumbered, for a merge to sort."""
         generator, by_unit = np.random.default_rng(seed), self.by_unit
         order = generator.permutation(settings.retention.replicates)
         summaries: dict[Role, Any] = {
-            role: replace(each, replicates={p: s[:, order] for p, s in each.replicates.items()})
-            if isinstance(each, MergedMoments)
-            else each
-            for role, each in self.summaries.items()
+            role: summary.with_replicates(order) if isinstance(summary, MergedMoments) else summary
+            for role, summary in self.summaries.items()
         }
         if by_unit and not settings.clustered:
             *keys, buckets = by_unit.segments.keys
-            buckets = pa.array(generator.permutation(ROW_BUCKETS)).take(buckets)
+            buckets = numbers_array(generator.permutation(by_unit.buckets)).take(buckets)
             by_unit = replace(by_unit, segments=Segments([*keys, buckets], by_unit.segments.rows))
-        return replace(self, summaries=summaries, by_unit=by_unit)
+        return replace(self, by_group=replace(self.by_group, summaries=summaries), by_unit=by_unit)
 
     @classmethod
-    def merge(cls, each: Sequence["Contents"], settings: Settings) -> "Contents":
-        first = each[0]
-        if len(each) == 1:
-            return first
-        if any(contents.task != first.task for contents in each):
+    def merge(cls, parts: Sequence["Contents"], settings: Settings) -> "Contents":
+        """Even one part is put in order, with its keys made distinct."""
+        first = parts[0]
+        if any(part.task != first.task for part in parts):
             raise InputError(
                 "y_pred holds floats in some rows and not in others, so that the task is both "
                 "regression and classification. Give the Accumulator a task."
             )
-        seen = Seen.union([contents.seen for contents in each])
-        names = list(settings.under("by").values())
-        segments, places = Segments.union([contents.segments for contents in each], names)
-        if segments.rows.sum() >= MOST_COUNTED_ROWS:
+        seen = Seen.union([part.seen for part in parts])
+        if seen.labels() != first.seen.labels():
+            _require_one_problem(seen, settings)
+        by_group = Table.of_groups([part.by_group for part in parts], settings)
+        if by_group.segments.rows.sum() >= MOST_COUNTED_ROWS:
             raise InputError("The counts add up to over 2**53 rows. Pass weights as sample_weight.")
-        scale = max(contents.weight_scale for contents in each)
-        destination = Destination(pooled_design(segments.rows, settings.retention.weighted, scale))
-        summaries = {}
-        for role, summary in first.summaries.items():
-            # A summary that some rows could not fill, as log loss outside [0, 1], is of no use.
-            if all(role in contents.summaries for contents in each):
-                parts = [
-                    Part(contents.summaries[role], its_places, contents.weight_scale / scale)
-                    for contents, its_places in zip(each, places, strict=True)
-                ]
-                summaries[role] = summary.merge(parts, destination)
-        units = [contents.by_unit for contents in each if contents.by_unit]
-        by_unit = ByUnit.merge(units, summaries, settings) if len(units) == len(each) else None
-        by_calendar = None
-        if any(contents.by_calendar for contents in each):
-            days = [contents.by_calendar or contents.by_period for contents in each]
-            by_calendar = ByUnit.merge(days, summaries, settings)
-        return cls(first.task, seen, segments, scale, summaries, by_unit, by_calendar)
+        if len(parts) > 1:
+            require_room(by_group.segments, by_group.summaries, settings)
+        by_unit = by_calendar = None
+        if len(units := [part.by_unit for part in parts if part.by_unit]) == len(parts):
+            by_unit = Table.of_units(units, by_group.summaries, settings)
+        if any(part.by_calendar for part in parts):
+            days = [part.by_calendar or part.by_period for part in parts]
+            by_calendar = Table.of_units(days, by_group.summaries, settings)
+        return cls(first.task, seen, by_group, by_unit, by_calendar)
+
+
+def _require_one_problem(seen: Seen, settings: Settings) -> None:
+    """Labels can pass batch by batch and not together, as -1, 0 and 1 do beside scores."""
+    problem = Problem(settings.slots, settings.keywords, seen, partial=True)
+    for wanted in plan(problem, settings.metrics).wanted:
+        problem.classes_in(wanted.model, wanted.reads)
+
+
+def require_room(groups: Segments, summaries: Summaries, settings: Settings) -> None:
+    """Refuse more groups than these summaries can hold, or than a verb could report from them."""
+    for limit in filter(None, (summary.limit for summary in summaries.values())):
+        count = len(groups)
+        if count > limit.groups and limit.pools_periods:
+            count = int(ranks_of(groups.keys[: len(settings.groups)], count)[0].max()) + 1
+        if count > limit.groups:
+            raise InputError(f"{count:,} groups {limit.refusal}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,37 +133,80 @@ class State:
         states, settings = [self, *others], self.settings
         filled, draws = _drawn_apart(states)
         example: Any = filled[0].seen.example_label if filled else 0
-        for state in others:
-            if state.settings is not self.settings:
-                settings = settings.joined(state.settings, example)
+        for incoming in dict.fromkeys(state.settings for state in others):
+            if incoming is not self.settings:
+                settings = settings.joined(incoming, example)
         keys, ids = _distinct_updates(states)
-        contents = Contents.merge(filled, settings) if filled else None
+        if len(filled) > 1:
+            filled = [Contents.merge(filled, settings)]
         spreads = [state.distributions for state in states if state.distributions]
         if len(spreads) > 1:
             spreads = [Distributions.merge(spreads, settings)]
+        contents, distributions = next(iter(filled), None), next(iter(spreads), None)
         dropped = sum(state.dropped for state in states)
-        return State(settings, contents, dropped, keys, ids, next(iter(spreads), None), draws)
+        return State(settings, contents, dropped, keys, ids, distributions, draws)
 
-    @property
+    @lazy
     def rows(self) -> int:
         if self.distributions and not self.settings.has_targets:
             return int(self.distributions.of_all_rows.rows.sum())
         return int(self.contents.segments.rows.sum()) if self.contents else 0
 
+    @lazy
+    def _key_tables(self) -> dict[Any, Segments]:
+        tables = self.contents.tables if self.contents else {}
+        spreads = self.distributions.by_slot if self.distributions else {}
+        of_tables = {name: table.segments for name, table in tables.items()}
+        return of_tables | {slot: spread.cells for slot, spread in spreads.items()}
+
+    @lazy
+    def size(self) -> int:
+        """About how many numbers it holds."""
+        tables = self.contents.tables.values() if self.contents else ()
+        of_summaries = sum(summary.size for table in tables for summary in table.summaries.values())
+        return of_summaries + sum(len(t) * (len(t.keys) + 1) for t in self._key_tables.values())
+
+    @property
+    def segments(self) -> int:
+        """The most groups or units that it can add to another state."""
+        if not self.contents or not (self.settings.under("by") or self.settings.clustering):
+            return 0
+        by_unit = self.contents.by_unit if self.settings.clustering else None
+        return len((by_unit or self.contents.by_group).segments)
+
+    @lazy
+    def room(self) -> float:
+        """So many more groups or units are sure to be within the limits."""
+        contents, settings, spare = self.contents, self.settings, [math.inf]
+        if contents and settings.under("by"):
+            limits = filter(None, (summary.limit for summary in contents.summaries.values()))
+            spare += [limit.groups - len(contents.segments) for limit in limits]
+        if contents and contents.by_unit and settings.clustering:
+            spare.append(settings.most_units - len(contents.by_unit.segments))
+        return min(spare)
+
+    def is_like(self, added: "State") -> bool:
+        """Whether that state brings no new kind of thing, so that only limits can part the two."""
+        if added.settings is not self.settings or added.ids or added.draws:
+            return False
+        for name, segments in added._key_tables.items():
+            if name not in self._key_tables or segments.types != self._key_tables[name].types:
+                return False
+        if not added.contents or not self.contents:
+            return not added.contents
+        labels = Seen.union([self.contents.seen, added.contents.seen]).labels()
+        return added.contents.task == self.contents.task and labels == self.contents.seen.labels()
+
     def of_models(self, models: list[str]) -> "State":
         """For reading alone, since the other models' summaries are still there."""
         slots = {s: name for s, name in self.settings.slots.items() if s.is_of_none_but(models)}
         if distributions := self.distributions:
-            kept = {
-                s: each for s, each in distributions.by_slot.items() if s.is_of_none_but(models)
-            }
+            by_slot = distributions.by_slot
+            kept = {slot: by_slot[slot] for slot in by_slot if slot.is_of_none_but(models)}
             distributions = replace(distributions, by_slot=kept)
         return replace(
             self, settings=replace(self.settings, slots=slots), distributions=distributions
         )
-
-    def require_new(self, key: str) -> None:
-        _require_no_key(self.keys & {key})
 
 
 def _drawn_apart(states: list[State]) -> tuple[list[Contents], frozenset[int]]:
@@ -164,7 +228,7 @@ def _distinct_updates(states: list[State]) -> tuple[frozenset[str], frozenset[st
     keys: set[str] = set()
     ids: set[str] = set()
     for state in states:
-        _require_no_key(state.keys & keys)
+        require_no_key(state.keys & keys)
         if not ids.isdisjoint(state.ids):
             raise InputError(
                 "These states share a batch, which would count twice: they are the same state, or "
@@ -175,7 +239,7 @@ def _distinct_updates(states: list[State]) -> tuple[frozenset[str], frozenset[st
     return frozenset(keys), frozenset(ids)
 
 
-def _require_no_key(repeated: frozenset[str]) -> None:
+def require_no_key(repeated: frozenset[str]) -> None:
     if repeated:
         raise InputError(
             f"The key {listing(sorted(repeated))} was already counted, and would count twice. "

@@ -1,37 +1,97 @@
 """A state as the verbs see it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from fastevals._arrow import numbers_in
 from fastevals._errors import InputError, listing
+from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import Classes
 from fastevals.binding.inputs import Input, Reads
 from fastevals.binding.problem import Problem
-from fastevals.columns.column import TO_PROBABILITIES
+from fastevals.columns.column import TO_PROBABILITIES, Column
+from fastevals.columns.periods import CALENDAR_UNITS, clock_times
 from fastevals.columns.slots import Slot
 from fastevals.design.buckets import ClusterBuckets, RowBuckets
-from fastevals.design.design import Design, pooled_design
-from fastevals.design.plain_clusters import plain_clusters
+from fastevals.design.clusters import Clusters
+from fastevals.design.design import Design
 from fastevals.evidence.base import Evidence, Groups
+from fastevals.evidence.clustering import clusters_of
+from fastevals.evidence.grouping import By, Codes, Grouping, Rows, Source, T
 from fastevals.inference.measures import Measure
 from fastevals.inference.plan import Wanted
-from fastevals.states.by_unit import ByUnit, Summaries
+from fastevals.metrics._metric import Definition
 from fastevals.states.roles import Kept, Role, kept_forms
-from fastevals.states.segments import Segments, ranks_of
-from fastevals.states.settings import NO_STRATA, Settings
+from fastevals.states.segments import Segments, columns_of
+from fastevals.states.settings import NO_STRATA, PERIOD, Settings
 from fastevals.states.state import State
+from fastevals.states.table import Table
 from fastevals.summaries.base import Statistic, Summary
 from fastevals.summaries.counts.tallied import TalliedCounts
-from fastevals.summaries.merging import Destination, Mergeable, Part
-from fastevals.summaries.rankings.stretched import Stretched
+from fastevals.summaries.merging import LEFT_OUT, Destination, Mergeable, Part
+from fastevals.summaries.rankings.stretched import QuantilesByUnit, Stretched
 
 
-class StoredEvidence(Evidence):
+@dataclass(frozen=True, eq=False)
+class KeyTable:
+    """The `Rows` of a state: each of its segments is one counted row, with its keys for columns.
+
+    A segment's time is the start of its period or, given `steps`, of that finer unit within it.
+    """
+
+    settings: Settings
+    segments: Segments
+    place: tuple[int, int]
+    columns: Mapping[Slot, Column] = field(default_factory=dict)
+    mass: Array | None = None
+    steps: Array | None = None
+
+    kept = None
+
+    @property
+    def arrival(self) -> Array:
+        return np.arange(len(self.segments))
+
+    @lazy
+    def design(self) -> Design:
+        rows = self.segments.rows
+        return Design(
+            np.array([0, len(rows)]), None if self.mass is None else self.mass / rows, rows
+        )
+
+    @lazy
+    def _keys(self) -> dict[str, Column]:
+        return dict(zip(self.settings.under("by"), columns_of(self.segments.keys), strict=False))
+
+    def further(self, keyword: str, argument: Any, whole: bool = False) -> dict[str, Column]:
+        if keyword != "time":
+            return {name: self._keys[name] for name in kept_columns(self.settings, argument)}
+        name, starts = self.settings.under("by")[PERIOD], self._keys[PERIOD]
+        if self.steps is None or not (unit := self.settings.calendar_unit):
+            return {name: starts}
+        times = clock_times(starts) + self.steps.astype(f"m8[{CALENDAR_UNITS[unit]}]")
+        return {name: Column(starts.name, pa.chunked_array([times]))}
+
+
+def kept_columns(settings: Settings, by: Any) -> list[str]:
+    """The state's own `by` columns, or those of them that were asked for."""
+    known = list(settings.under("by"))
+    names = settings.groups if by is None else list(by) if isinstance(by, list | tuple) else [by]
+    if not all(isinstance(name, str) and name in known for name in names):
+        kept = f"grouped by {listing(known)}" if known else "not grouped"
+        raise InputError(
+            f"This state is {kept}, and cannot be split by anything else. "
+            "Give the Accumulator that column in by."
+        )
+    return names
+
+
+class StoredEvidence(Evidence, Source):
     def __init__(self, state: State) -> None:
         if state.settings.every and not state.settings.has_targets:
             raise InputError(
@@ -68,8 +128,20 @@ class StoredEvidence(Evidence):
                 f"some of the accumulated rows. {TO_PROBABILITIES}"
             )
 
+    @lazy
+    def _key_tables(self) -> dict[Table, KeyTable]:
+        def of(number: int, table: Table) -> KeyTable:
+            is_calendar = table is self.contents.by_calendar
+            steps = numbers_in(table.segments.keys[-1]) if is_calendar else None
+            return KeyTable(self.settings, table.segments, (0, number), steps=steps)
+
+        return {t: of(number, t) for number, t in enumerate(self.contents.tables.values())}
+
+    def fold(self, of_batch: Callable[[Rows], T], join: Callable[[T, T], T], doing: str) -> T:
+        return of_batch(self._key_tables[self.contents.by_calendar or self.contents.by_group])
+
     def grouped(self, by: Any = None) -> Groups:
-        return self._grouped(by, self.contents.by_unit if self.settings.clustered else None)
+        return self._grouped(by, self.settings.clustered and bool(self.contents.by_unit))
 
     def paired(self, pairs: list[tuple[str, str]], by: Any = None) -> Groups:
         if self.contents.by_unit is None:
@@ -78,77 +150,87 @@ class StoredEvidence(Evidence):
                 "holds rows from a file of format 1, which has only each model's totals. "
                 "Accumulate those rows again."
             )
-        return self._grouped(by, self.contents.by_unit)
+        return self._grouped(by, by_unit=True)
 
-    def _grouped(self, by: Any, by_unit: ByUnit | None) -> Groups:
-        """In the state's own groups, or in those of some of its `by` columns."""
-        known, names = list(self.settings.under("by")), kept_columns(self.settings, by)
+    def _grouped(self, by: Any, by_unit: bool) -> Groups:
+        """Regrouping is a merge, of the segments that the grouping puts together."""
+        grouping, groups = by if isinstance(by, Grouping) else By(by), self.contents.by_group
+        codes = grouping.codes(self._key_tables[groups])
+        units = None
+        if grouping.names_units or by_unit:
+            table, clusters = self._units_named(grouping) if grouping.names_units else self._units
+            units = _Regrouping.of_units(table, grouping.codes(self._key_tables[table]), clusters)
+        return _StoredGroups(codes.keys, self, _Regrouping.of_groups(groups, codes), units)
 
-        def groups_of(segments: Segments) -> tuple[Array, list[pa.Array]]:
-            return ranks_of([segments.keys[known.index(name)] for name in names], len(segments))
+    @lazy
+    def _units(self) -> tuple[Table, Clusters]:
+        """The table by unit, and how its segments vary together."""
+        table, settings = self.contents.by_unit, self.settings
+        assert table
+        if table.buckets:
+            kind = ClusterBuckets if settings.clustered else RowBuckets
+            return table, kind(np.unique(table.segments.keys[-1], return_inverse=True)[1])
+        columns = columns_of(table.segments.keys[len(settings.under("by")) :])
+        return table, clusters_of(columns, settings.keywords["cluster"])
 
-        keys = dict(zip(names, groups_of(self.contents.segments)[1], strict=True))
-        return self._regrouped(keys, lambda segments: groups_of(segments)[0], by_unit)
+    def _units_named(self, grouping: Grouping) -> tuple[Table, Clusters]:
+        """The table by group has the finer bins, and serves unless the units split its periods."""
 
-    def regrouped(self, group_of: Callable[[Segments], Array], days: ByUnit | None) -> Groups:
+        def units_in(table: Table) -> tuple[Table, Clusters]:
+            return table, clusters_of([grouping.units(self._key_tables[table])], None)
+
+        groups, days = self.contents.by_group, self.contents.by_calendar
+        if days:
+            _, clusters = units_in(days)
+            starts = replace(self._key_tables[days], place=(1, 0), steps=None)
+            at_start = clusters_of([grouping.units(starts)], None)
+            if not np.array_equal(clusters.codes, at_start.codes):
+                return days, clusters
+        return units_in(groups)
+
+    def regrouped(self, group_of: Callable[[Segments], Array], days: Table | None) -> Groups:
         """`group_of` numbers the groups of some segments from 0, by their `by` columns."""
-        return self._regrouped(
-            {}, group_of, self.contents.by_unit if self.settings.clustered else days
-        )
-
-    def _regrouped(
-        self,
-        keys: dict[str, pa.Array],
-        group_of: Callable[[Segments], Array],
-        by_unit: ByUnit | None,
-    ) -> Groups:
-        contents, weighted = self.contents, self.settings.retention.weighted
-        group = group_of(contents.segments)
-        rows = np.bincount(group, contents.segments.rows)
-        design = pooled_design(rows, weighted, contents.weight_scale)
-        by_group = _Regrouping(contents.summaries, design, group)
-        units = self._units_in(group_of(by_unit.segments), by_unit) if by_unit else None
-        return _StoredGroups(keys, self, by_group, units)
-
-    def _units_in(self, group: Array, by_unit: ByUnit) -> "_Regrouping":
-        """`group` is that of each segment."""
-        segments, settings = by_unit.segments, self.settings
-        unit, keys = ranks_of(segments.keys[len(settings.under("by")) :], len(segments))
-        units = int(unit.max()) + 1
-        distinct, places = np.unique(group * units + unit, return_inverse=True)
-        rows = np.bincount(places, segments.rows)
-        buckets = ClusterBuckets if settings.clustered else RowBuckets
-        codes = distinct % units
-        design = replace(
-            pooled_design(rows, settings.retention.weighted, by_unit.weight_scale),
-            offsets=distinct.searchsorted(np.arange(group.max() + 2) * units),
-            dependence=buckets(codes) if by_unit.bucketed else plain_clusters(codes, keys),
-        )
-        return _Regrouping(by_unit.summaries, design, places)
-
-
-def kept_columns(settings: Settings, by: Any) -> list[str]:
-    """The state's own `by` columns, or those of them that were asked for."""
-    known = list(settings.under("by"))
-    names = settings.groups if by is None else list(by) if isinstance(by, list | tuple) else [by]
-    if not all(isinstance(name, str) and name in known for name in names):
-        kept = f"grouped by {listing(known)}" if known else "not grouped"
-        raise InputError(
-            f"This state is {kept}, and cannot be split by anything else. "
-            "Give the Accumulator that column in by."
-        )
-    return names
+        groups, units = self.contents.by_group, None
+        if self.settings.clustered:
+            days, clusters = self._units
+        elif days:
+            clusters = clusters_of(columns_of(days.segments.keys[-1:]), None)
+        if days:
+            units = _Regrouping.of_units(days, Codes(group_of(days.segments), {}), clusters)
+        codes = Codes(group_of(groups.segments), {})
+        return _StoredGroups({}, self, _Regrouping.of_groups(groups, codes), units)
 
 
 class _Regrouping(NamedTuple):
     """`design` has a counted row for each group or unit, and `places` is each segment's row."""
 
-    summaries: Summaries
+    table: Table
     design: Design
     places: Array
 
+    @classmethod
+    def of_groups(cls, table: Table, codes: Codes) -> "_Regrouping":
+        chosen = slice(None) if codes.chosen is None else codes.chosen
+        places = np.full(len(table.segments), LEFT_OUT)
+        places[chosen] = codes.of_row
+        rows = np.bincount(places[chosen], table.segments.rows[chosen])
+        return cls(table, table.pooled(rows), places)
+
+    @classmethod
+    def of_units(cls, table: Table, codes: Codes, clusters: Clusters) -> "_Regrouping":
+        """`clusters` has each segment's, so that they have the same ids in every grouping."""
+        chosen = np.arange(len(table.segments)) if codes.chosen is None else codes.chosen
+        group, size = codes.of_row.astype(np.int64), int(clusters.codes.max()) + 1
+        distinct, example, unit = np.unique(
+            group * size + clusters.codes[chosen], return_index=True, return_inverse=True
+        )
+        _, design, places = cls.of_groups(table, Codes(unit, {}, chosen))
+        offsets = distinct.searchsorted(np.arange(group.max() + 2) * size)
+        dependence = clusters.take(chosen[example])
+        return cls(table, replace(design, offsets=offsets, dependence=dependence), places)
+
     def summary(self, role: Role, classes: Classes) -> Mergeable[Statistic]:
-        stored = self.summaries[role]
+        stored = self.table.summaries[role]
         return stored.merge([Part(stored, self.places)], Destination(self.design, classes))
 
 
@@ -165,18 +247,18 @@ class _StoredGroups(Groups):
 
     def measures(self, wanted: list[Wanted]) -> list[Measure]:
         return [
-            Measure(each.model, kept.wanted.metric, self._summary(kept), kept.label)
-            for each in wanted
-            for kept in kept_forms(each, self.evidence.problem)
+            Measure(asked.model, kept.wanted.metric, self._summary(kept), kept.label)
+            for asked in wanted
+            for kept in kept_forms(asked, self.evidence.problem)
         ]
 
     def _summary(self, kept: Kept) -> Summary[Statistic]:
         (model, metric, reads, _), role, evidence = kept.wanted, kept.role, self.evidence
         evidence.require_inputs(model, reads)
-        if role in self.by_group.summaries and role not in self._summaries:
+        if role in self.by_group.table.summaries and role not in self._summaries:
             classes, reduce = evidence.problem.classes_in(model, reads), metric.statistic.reduce
             self._summaries[role] = self._regrouped(
-                role, reduce.classes(classes) if reduce else classes
+                role, metric, reduce.classes(classes) if reduce else classes
             )
         if role not in self._summaries or not self._summaries[role].serves([metric.statistic]):
             raise InputError(
@@ -185,8 +267,10 @@ class _StoredGroups(Groups):
             )
         return self._summaries[role]
 
-    def _regrouped(self, role: Role, classes: Classes) -> Summary[Statistic]:
-        summary = (self.by_unit or self.by_group).summary(role, classes)
+    def _regrouped(self, role: Role, metric: Definition, classes: Classes) -> Summary[Statistic]:
+        of_merged = metric.statistic.of_merged
+        summary = of_merged((self.by_unit or self.by_group).summary(role, classes))
         if self.by_unit and summary.caveats:  # or else the units have lost nothing
-            return Stretched(self.by_group.summary(role, classes), summary)
+            joined = QuantilesByUnit if metric.is_order_statistic else Stretched
+            return joined(of_merged(self.by_group.summary(role, classes)), summary)
         return summary

@@ -18,6 +18,9 @@ from fastevals.kernels.ranking.tallies import Tally
 from fastevals.summaries.base import Items, S, Summary
 
 NO_SEGMENTS = Design(np.zeros(1, np.int64), count=np.empty(0))
+LEFT_OUT = -1
+# By their names in a state file. A kind's module is loaded with the metrics that it serves.
+KINDS: dict[str, "type[Mergeable[Any]]"] = {}
 
 
 class Retention(NamedTuple):
@@ -53,12 +56,26 @@ class Stored(NamedTuple):
     arrays: dict[str, Array]
 
 
+class Limit(NamedTuple):
+    """The most `groups` that a summary can serve, and what a message says of any more.
+
+    If it `pools_periods`, a group counts once, however many periods it has.
+    """
+
+    groups: int
+    refusal: str
+    pools_periods: bool = False
+
+
 M = TypeVar("M", covariant=True)
 
 
 @dataclass(frozen=True)
 class Part(Generic[M]):
-    """A summary in a merge, the place there of each of its segments, and its weights' factor."""
+    """A summary in a merge, the place there of each of its segments, and its weights' factor.
+
+    In a merge of one part, a segment's place may be LEFT_OUT.
+    """
 
     summary: M
     places: Array
@@ -72,6 +89,21 @@ class Part(Generic[M]):
 
 class Mergeable(Summary[S]):
     kind: ClassVar[str]  # its name in a state file
+    cells_by_unit: ClassVar[int] = 4  # about the most that a unit fills, however many its rows
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "kind" in vars(cls):
+            KINDS[cls.kind] = cls
+
+    @property
+    def size(self) -> int:
+        """About how many numbers it holds."""
+        return sum(array.size for array in self.stored().arrays.values())
+
+    @property
+    def limit(self) -> Limit | None:
+        return None
 
     @classmethod
     @abstractmethod

@@ -51,7 +51,6 @@ def test_the_whole_state_decides(batches, keywords):
     ("batches", "keywords", "asked", "message"),
     [
         ([batch([0], [0.5]), batch([1], [0.7])], PREDICTED, {}, "targets are only 0 and 1"),
-        ([batch([0], [0.5]), batch([-1], [0.7])], SCORES, {}, "Pass positive="),
         ([batch(["a", "b"], [0.5, 1])], SCORES | {"positive": "c"}, {}, "not one of the classes"),
         ([batch([0], [0.5]), batch([1], [7])], SCORES, {"metrics": "brier"}, r"outside \[0, 1\]"),
         ([batch([2.5], [0.5])], PREDICTED, {"metrics": "bias"}, r"metrics=\['bias'"),
@@ -81,7 +80,7 @@ def test_verbs_that_need_the_rows():
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        (PREDICTED | {"metrics": "median_ae"}, "needs all the rows"),
+        (PREDICTED | {"metrics": "spearman"}, "needs all the rows"),
         (PREDICTED | {"metrics": fe.metrics.from_function("f", max)}, "needs all the rows"),
         (MODELS["probabilities"] | {"metrics": "roc_auc_macro"}, "per class"),
         (PREDICTED | {"metrics": "roc_auc"}, "needs scores"),
@@ -104,6 +103,7 @@ def test_settings_are_refused_at_creation(keywords, message):
         (batch([1, 0], [0.3, np.nan], g=[1, 1]), "missing values"),
         (batch([1, 0], [0.3, 0.4]), "no column 'g'"),
         (batch([1], [0.3], g=["a"]), "holds int64 in some rows and string in others"),
+        (batch([-1], [0.3], g=[1]), "Pass positive="),
         (batch([1], [2**60], g=[1]), "past 2"),
         (batch([1] * 9, [0.3] * 9, g=range(9)), "Raise max_scores"),
     ],

@@ -50,6 +50,7 @@ def test_every_number_from_bins_is_within_its_bound(data, most, shape, design, t
             assert row.lower <= truth.value <= row.upper, row.metric
 
 
+@pytest.mark.usefixtures("few_units")
 def test_many_clusters_change_no_value_and_no_order_matters():
     rows, keywords = scored(30_000, 6000), P | {"cluster": "user", "metrics": RANKED}
     total = accumulated(rows[:500], rows[500:], max_scores=30_000, **keywords)
@@ -71,6 +72,7 @@ def test_many_clusters_change_no_value_and_no_order_matters():
 
 
 @pytest.mark.parametrize("design", [{}, {"count": "w"}, {"cluster": "user"}])
+@pytest.mark.usefixtures("few_units")
 def test_buckets_pair_the_models(design):
     rows = scored(20_000, 5000)
     keywords = P | design | {"y_score": ["p", "q"], "metrics": [*RANKED, "brier"]}
@@ -98,6 +100,7 @@ def test_calibration_is_exact_between_its_edges(strategy):
         assert row["value"] == pytest.approx(np.average(y, weights=weights))
 
 
+@pytest.mark.usefixtures("few_units")
 def test_bins_too_coarse_for_a_variance_widen_the_interval():
     rows, keywords = scored(20_000, 5000), P | {"cluster": "user", "metrics": "roc_auc"}
     scores = 0.3 + rows["p"].to_numpy() * 1e-6
@@ -117,6 +120,7 @@ def test_a_users_metric_inside_a_bin_decides_nothing():
     assert report.check("hits >= 0").verdict == "inconclusive"
 
 
+@pytest.mark.usefixtures("few_units")
 def test_many_clusters_make_no_winner_of_a_model_on_another_scale():
     rows = scored(20_000, 10_000)
     rows = rows.set_column(2, "q", [0.9 + rows["p"].to_numpy() / 100])  # the same order

@@ -18,7 +18,7 @@ from pyarrow import feather
 from scipy import stats
 
 import fastevals as fe
-from fastevals.states.envelope import sealed
+from fastevals.states.file import sealed
 from tests.batch import write_many_clusters
 from tests.batch.cases import DESIGNS, MODELS, NEVER_TRUE, accumulated, table
 from tests.batch.write_version_2 import WRITTEN, written
@@ -74,7 +74,7 @@ def test_version_1_with_many_clusters_holds_its_rows(kind, merged, tmp_path):
     total.save(tmp_path / "again.arrow")
     report = fe.evaluate(tmp_path / "again.arrow")
     exact = fe.evaluate(rows, **{name: keywords[name] for name in keywords.keys() - {"max_scores"}})
-    assert "buckets of clusters" in repr(report)
+    assert "1,100 clusters" in repr(report)
     for row, truth in nonempty(zip(report, exact, strict=True)):
         if kind == "binned" and row.metric != "f1":
             assert "format 1" in row.note
@@ -82,9 +82,10 @@ def test_version_1_with_many_clusters_holds_its_rows(kind, merged, tmp_path):
             assert row.lower <= truth.value <= row.upper
         else:
             assert row.value == pytest.approx(truth.value, rel=1e-12)
-            assert row.std_error == pytest.approx(truth.std_error, rel=0.15)
+            assert row.std_error == pytest.approx(truth.std_error, rel=1e-9)
 
 
+@pytest.mark.usefixtures("few_units")
 @pytest.mark.parametrize("kind", WRITTEN)
 def test_files_of_version_2_hold_their_rows(kind):
     """Never rewrite these files either. write_version_2.py says what is in them."""
@@ -213,8 +214,8 @@ def test_foreign_and_newer_files(saved, tmp_path):
     feather.write_feather(ROWS, tmp_path / "rows.arrow")
     with pytest.raises(fe.InputError, match=r"not a fastevals state file.*name its columns"):
         fe.Accumulator.load(tmp_path / "rows.arrow")
-    (tmp_path / "new").write_bytes(saved.read_bytes().replace(b"-state/2/", b"-state/3/"))
-    with pytest.raises(fe.InputError, match=r"version 3.*Upgrade"):
+    (tmp_path / "new").write_bytes(saved.read_bytes().replace(b"-state/3/", b"-state/4/"))
+    with pytest.raises(fe.InputError, match=r"version 4.*Upgrade"):
         fe.Accumulator.load(tmp_path / "new")
 
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import fastevals as fe
 from fastevals.columns.matrix import Entry
-from fastevals.states import accumulator, buffer, tree
+from fastevals.states import accumulator, buffer, pile
 from tests.batch.cases import DESIGNS, MODELS, NEVER_TRUE, table
 from tests.batch.test_merging import without_advice
 from tests.samples import assert_same
@@ -180,9 +180,10 @@ def test_a_bad_batch_is_refused_at_once_and_changes_nothing(options, good, chang
 
 
 def test_labels_that_pass_only_apart_are_refused_together():
-    total = fed(GOOD, GOOD | {"y_true": -Y * 2 + 1})
+    total = fed(GOOD, GOOD)
     with pytest.raises(fe.InputError, match="Pass positive="):
-        total.update(y_true=-Y, y_score=P)
+        total.update(y_true=-Y * 2 + 1, y_score=P)
+    assert fe.evaluate(total)["roc_auc"].value == fe.evaluate(**GOOD)["roc_auc"].value
 
 
 def test_a_failed_first_update_settles_nothing():
@@ -207,7 +208,7 @@ def test_names_and_values_do_not_mix():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"metrics": "median_ae"}, "needs all the rows"), ({"task": "ranking"}, "task")],
+    [({"metrics": "spearman"}, "needs all the rows"), ({"task": "ranking"}, "task")],
 )
 def test_options_are_refused_before_any_values(options, message):
     with pytest.raises(fe.InputError, match=message):
@@ -310,8 +311,8 @@ def test_threads_may_update_and_read():
 
 
 @pytest.mark.parametrize("files", [1, 3, 9, 14])
-def test_a_folder_merges_as_a_tree(files, tmp_path, monkeypatch):
-    monkeypatch.setattr(tree, "_BRANCHES", 3)
+def test_a_folder_merges_in_piles(files, tmp_path, monkeypatch):
+    monkeypatch.setattr(pile, "_LEAST_SIZE_TO_MERGE", 12_000)
     rows = ROWS[: 15 * files]
     for number, batch in enumerate(rows.to_batches(15)):
         fed({"y_true": batch["y"], "y_score": batch["p"]}).save(tmp_path / f"{number}.arrow")

@@ -15,10 +15,11 @@ from fastevals.kernels.coding.codes import compact, sum_by
 from fastevals.kernels.ranking.tallies import Tally
 from fastevals.runtime.blocks import segment_of_each
 from fastevals.summaries.base import Items
-from fastevals.summaries.counts.summary import Counts
+from fastevals.summaries.counts.summary import MOST_GROUPS_TIMES_CLASSES, Counts
 from fastevals.summaries.merging import (
     NO_SEGMENTS,
     Destination,
+    Limit,
     Mergeable,
     Part,
     Retention,
@@ -50,6 +51,19 @@ class TalliedCounts(Counts, Mergeable["ClassStatistic"]):
     def design(self) -> Design:  # type: ignore[override]
         return design_of_cells(self._segments, self._segment, self._sums)
 
+    @property
+    def size(self) -> int:
+        return self._sums.size + 4 * len(self._sums)
+
+    @property
+    def limit(self) -> Limit:
+        classes = max(len(self.classes), 1)
+        refusal = (
+            f"of {classes:,} classes are past the limit of {MOST_GROUPS_TIMES_CLASSES:,} for "
+            "groups times classes. Use fewer groups at a time."
+        )
+        return Limit(MOST_GROUPS_TIMES_CLASSES // classes, refusal, pools_periods=True)
+
     @classmethod
     def empty(cls, statistics: Sequence["ClassStatistic"], retention: Retention) -> Self:
         return cls(NO_SEGMENTS, NO_CLASSES, np.empty(0, np.int64), np.empty((0, retention.powers)))
@@ -68,12 +82,15 @@ class TalliedCounts(Counts, Mergeable["ClassStatistic"]):
         for part in parts:
             true, predicted = part.summary._sides_among(classes)
             keys.append((part.places[part.summary._segment] * size + true) * size + predicted)
-        distinct, cell = compact(np.concatenate(keys), destination.design.size * size**2)
+        cells = np.concatenate(keys)
         sums = np.concatenate([part.rescaled(part.summary._sums) for part in parts])
+        if not (kept := cells >= 0).all():
+            cells, sums = cells[kept], sums[kept]
+        distinct, cell = compact(cells, destination.design.size * size**2)
         return cls(destination.design, classes, distinct, sum_by(cell, sums, len(distinct)))
 
     def _sides_among(self, classes: Classes) -> tuple[Array, Array]:
-        if classes.by_place:
+        if classes.by_place or classes.labels == self.classes.labels:
             return self._sides
         # A batch of ones lists a class 0 that no cell uses, and that the whole may lack.
         codes = np.array([classes.index.get(label, 0) for label in self.classes.labels], np.int64)

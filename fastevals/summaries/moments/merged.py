@@ -1,16 +1,19 @@
 """Moments of rows that are gone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from fastevals._errors import InputError
+from fastevals._estimates import Notes, Remark
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.design.batches import MOST_KEPT_VALUES
 from fastevals.design.design import Design
+from fastevals.design.influence import by_group
 from fastevals.kernels.coding.codes import sum_by
 from fastevals.kernels.means.moments import Product
 from fastevals.kernels.means.terms import Term
@@ -19,6 +22,7 @@ from fastevals.summaries.base import Items
 from fastevals.summaries.merging import (
     NO_SEGMENTS,
     Destination,
+    Limit,
     Mergeable,
     Part,
     Retention,
@@ -59,8 +63,9 @@ class MergedMoments(Moments, Mergeable["OfMeans"]):
     replicates: Products
     clipped: Array
     certain: Array
+    flagged: Notes = field(default_factory=dict)
 
-    kind = "sums"
+    kind, cells_by_unit = "sums", 1
 
     @lazy
     def sums(self) -> Sums:  # type: ignore[override]
@@ -106,7 +111,6 @@ class MergedMoments(Moments, Mergeable["OfMeans"]):
     def of_batch(self, items: Items, statistics: Sequence["OfMeans"], seed: int) -> Self:
         moments, retention, replicates = RowMoments(items, statistics), self.retention, {}
         if self.replicates:
-            self._require_room(items.design.groups)
             replicates = moments.poisson_sums(
                 statistics, retention.replicates, seed, retention.studentized
             )
@@ -118,41 +122,61 @@ class MergedMoments(Moments, Mergeable["OfMeans"]):
             replicates=replicates,
             clipped=moments.clipped,
             certain=moments.certain,
+            flagged=moments.flagged,
         )
 
-    def _require_room(self, segments: int) -> None:
-        numbers = segments * len(self.replicates) * self.retention.replicates
-        if numbers > MOST_KEPT_VALUES:
-            raise InputError(
-                f"The replicates of {segments:,} groups would take {numbers:,} numbers, and the "
-                f"limit is {MOST_KEPT_VALUES:,}. Use fewer of either, or the default interval."
-            )
+    @property
+    def size(self) -> int:
+        by_segment = len(self.products) + len(self.replicates) * self.retention.replicates
+        return self.design.size * by_segment + self.constants.size
+
+    @property
+    def limit(self) -> Limit | None:
+        if not (numbers := len(self.replicates) * self.retention.replicates):
+            return None
+        refusal = (
+            f"of {numbers:,} sums of replicates are past the limit of {MOST_KEPT_VALUES:,} "
+            "numbers. Use fewer of either, or the default interval."
+        )
+        return Limit(MOST_KEPT_VALUES // numbers, refusal)
+
+    def with_replicates(self, order: Array) -> Self:
+        return replace(self, replicates={p: sums[:, order] for p, sums in self.replicates.items()})
 
     @classmethod
     def merge(cls, parts: Sequence[Part[Self]], destination: Destination) -> Self:
         """Sums can be added once all those of a group are about the same centres."""
-        first, design = parts[0].summary, destination.design
-        first._require_room(design.size)
+        summaries, design = [part.summary for part in parts], destination.design
         places = np.concatenate([part.places for part in parts])
+        kept = slice(None) if places.min() >= 0 else places >= 0
+        places, features = places[kept], summaries[0].features
         groups = segment_of_each(design.offsets)[places]
-        constants = np.concatenate([part.summary.constants for part in parts])
-        products = _stacked(parts, [part.summary.products for part in parts])
+        constants = np.concatenate([summary.constants for summary in summaries])[kept]
+        products = _stacked(parts, [summary.products for summary in summaries], kept)
         centres = common_centres(constants, products[WEIGHT][:, 0] + np.finfo(float).tiny, groups)
 
         def added(stacked: Products) -> Products:
-            centred = recentred(stacked, first.features, constants, centres[groups])
+            centred = recentred(stacked, features, constants, centres[groups]) if stacked else {}
             return {product: sum_by(places, sums, design.size) for product, sums in centred.items()}
 
-        clipped = np.concatenate([part.summary.clipped for part in parts])
-        certain = np.concatenate([part.summary.certain for part in parts])
+        def counted(by_part: list[Array]) -> Array:
+            return np.bincount(groups, np.concatenate(by_part, axis=None)[kept])
+
+        def flagged(remark: Remark) -> Array:
+            by_part = [s.flagged.get(remark, np.zeros(len(s.clipped))) for s in summaries]
+            return by_group(counted(by_part))
+
         return replace(
-            first,
+            summaries[0],
             design=design,
             constants=centres,
             products=added(products),
-            replicates=added(_stacked(parts, [part.summary.replicates for part in parts])),
-            clipped=np.bincount(groups, clipped),
-            certain=np.bincount(groups, certain),
+            replicates=added(_stacked(parts, [summary.replicates for summary in summaries], kept)),
+            clipped=counted([summary.clipped for summary in summaries]),
+            certain=counted([summary.certain for summary in summaries]),
+            flagged={
+                remark: flagged(remark) for remark in {r for s in summaries for r in s.flagged}
+            },
         )
 
     def stored(self) -> Stored:
@@ -160,6 +184,7 @@ class MergedMoments(Moments, Mergeable["OfMeans"]):
             "features": [[feature.term.name, feature.parameter] for feature in self.features],
             "products": list(self.products),
             "replicates": list(self.replicates),
+            "flags": [remark.name for remark in self.flagged],
         }
         arrays = {
             "constants": self.constants,
@@ -168,42 +193,57 @@ class MergedMoments(Moments, Mergeable["OfMeans"]):
             "products": np.array(list(self.products.values())),
             "replicates": np.array(list(self.replicates.values())),
         }
-        return Stored(facts, arrays)
+        flags = {remark.name: np.asarray(rows) for remark, rows in self.flagged.items()}
+        return Stored(facts, arrays | flags)
 
     @classmethod
     def restored(cls, stored: Stored, segments: Design, retention: Retention) -> Self:
         (facts, arrays), size = stored, segments.size
 
         def sums(name: str, width: int) -> Products:
-            stacked = arrays[name].astype(float).reshape(len(facts[name]), size, width)
+            stacked = arrays[name].astype(float, copy=False).reshape(len(facts[name]), size, width)
             return dict(zip(map(tuple, facts[name]), stacked, strict=True))
 
-        features = [Feature(Term[term], float(value)) for term, value in facts["features"]]
+        features = tuple(Feature(Term[term], float(value)) for term, value in facts["features"])
         constants = arrays["constants"].astype(float).reshape(size, len(features), 3)
-        products, clipped = sums("products", 1), arrays["clipped"].reshape(size)
-        certain = arrays.get("certain", np.zeros(size)).reshape(size)  # older states lack it
-        firsts = {(entry,) for entry in range(1 + len(features))}
-        require(firsts <= products.keys() and np.isfinite([clipped, certain]).all(), "its sums")
-        replicates = sums("replicates", retention.replicates)
-        moments = cls(
-            segments, retention, features, constants, products, replicates, clipped, certain
+        products, replicates = sums("products", 1), sums("replicates", retention.replicates)
+        _require_enough_products(features, tuple(products), tuple(replicates))
+        counts = [arrays[name].reshape(size) for name in ("clipped", "certain", *facts["flags"])]
+        require(np.isfinite(counts).all(), "its sums")
+        clipped, certain, *flags = counts
+        flagged = {Remark[n]: by_group(rows) for n, rows in zip(facts["flags"], flags, strict=True)}
+        return cls(
+            segments,
+            retention,
+            features,
+            constants,
+            products,
+            replicates,
+            clipped,
+            certain,
+            flagged,
         )
-        cls.merge(
-            [Part(moments, np.arange(size))], Destination(segments)
-        )  # reads every sum it needs
-        return moments
 
 
-def _stacked(parts: Sequence[Part[MergedMoments]], each: Sequence[Products]) -> Products:
-    """A product of k entries of x holds the weight k times."""
-    ratios = [part.weight_ratio for part in parts]
+@lru_cache(maxsize=16)
+def _require_enough_products(
+    features: tuple[Feature, ...], products: tuple[Product, ...], replicates: tuple[Product, ...]
+) -> None:
+    """Recentring reads every sum that a merge needs."""
+    require({(entry,) for entry in range(1 + len(features))} <= {*products}, "its sums")
+    constants = np.zeros((1, len(features), 3))
+    for kept in (products, replicates):
+        recentred(dict.fromkeys(kept, np.ones((1, 1))), features, constants, constants)
+
+
+def _stacked(
+    parts: Sequence[Part[MergedMoments]], by_part: Sequence[Products], kept: Array | slice
+) -> Products:
+    """The products that all the parts have. One of k entries of x holds the weight k times."""
+    sizes = [len(part.places) for part in parts]
+    ratios = np.repeat([part.weight_ratio for part in parts], sizes)[kept, None]
     return {
-        product: np.concatenate(
-            [
-                sums[product] * ratio ** len(product)
-                for sums, ratio in zip(each, ratios, strict=True)
-            ]
-        )
-        for product in each[0]
-        if all(product in sums for sums in each)  # format 1 kept fewer where there were clusters
+        product: np.concatenate([sums[product] for sums in by_part])[kept] * ratios ** len(product)
+        for product in by_part[0]
+        if all(product in sums for sums in by_part)
     }

@@ -7,11 +7,7 @@ import numpy as np
 
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.kernels.ranking.score_tallies import (
-    least_scores,
-    score_keys,
-    unmirrored_least_scores,
-)
+from fastevals.kernels.ranking.score_tallies import least_scores, score_keys
 from fastevals.kernels.ranking.tallies import Tally, coarsened, shift_to_fit
 from fastevals.runtime.blocks import segment_of_each
 
@@ -21,17 +17,17 @@ _POWERS_OF_TWO = np.uint64(1) << np.arange(64, dtype=np.uint64)
 
 @dataclass(frozen=True, eq=False)
 class ScoreBins:
-    """A tally whose keys lack `shift` low bits. At 0, each cell is one exact score.
-
-    The bins of state format 1 were not mirrored, and nor is whatever merges with those.
-    """
+    """A tally whose keys lack `shift` low bits. At 0, each cell is one exact score."""
 
     tally: Tally
     shift: int = 0
-    unmirrored: bool = False
 
     def _least_of(self, keys: Array) -> Array:
-        return (unmirrored_least_scores if self.unmirrored else least_scores)(keys, self.shift)
+        return least_scores(keys, self.shift)
+
+    @property
+    def _last_key(self) -> Array:
+        return score_keys(np.array([np.inf]), self.shift)
 
     @lazy
     def least(self) -> Array:
@@ -40,9 +36,7 @@ class ScoreBins:
 
     @lazy
     def greatest(self) -> Array:
-        keys, infinity = self.tally.keys, np.array([np.inf])
-        last = score_keys(infinity, 0 if self.unmirrored else self.shift)
-        last >>= self.shift * self.unmirrored
+        keys, last = self.tally.keys, self._last_key
         below_next = np.nextafter(self._least_of(np.minimum(keys + 1, last)), -np.inf)
         return np.where(keys == last, np.inf, below_next)
 
@@ -55,25 +49,17 @@ class ScoreBins:
 
     def _keyed_as_bins(self) -> Self:
         """Exact cells with the finest keys of bins. Neighbours may share one."""
-        if self.shift or self.unmirrored:
+        if self.shift:
             return self
         return replace(self, tally=self.tally._replace(keys=score_keys(self.least, 1)), shift=1)
 
-    def as_unmirrored(self) -> Self:
-        """In the finest bins of format 1 that split no cell."""
-        if self.unmirrored or not len(self.tally.keys):
-            return replace(self, unmirrored=True)
-        lows, highs = score_keys(self.least, 0), score_keys(self.greatest, 0)
-        shift = int((lows ^ highs).view(np.uint64).max()).bit_length()
-        return type(self)(coarsened(self.tally._replace(keys=lows), shift), shift, True)
-
     def shift_for(self, most: int) -> int:
-        """The least shift that leaves at most so many cells, or past MOST_SHIFT if none does."""
+        """The least shift that leaves at most so many cells, or else the greatest."""
         if len(self.tally.keys) <= most:
             return self.shift
         bins = self._keyed_as_bins()
         more = shift_to_fit(bins.tally, most)
-        return bins.shift + more if more < 64 else MOST_SHIFT + 1
+        return min(bins.shift + more, MOST_SHIFT)
 
     def shift_for_each(self, most: int) -> int:
         """The least shift that leaves at most so many cells in each segment."""

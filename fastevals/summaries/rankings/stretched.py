@@ -9,10 +9,16 @@ from fastevals._estimates import Notes, Remark
 from fastevals._types import Array
 from fastevals.design.independent import IndependentRows
 from fastevals.design.influence import Addend, Influence, WeightedSum, by_group
+from fastevals.kernels.resampling.draws import Draws
+from fastevals.kernels.resampling.sums import resampled_sums
 from fastevals.summaries.base import Items, ReplicateBatch, Resampler, S, Summary, Values
+from fastevals.summaries.rankings.quantiles import Quantile, QuantileInfluence
+from fastevals.summaries.rankings.summary import Ranking
 from fastevals.summaries.recentred import Recentred
 
 _MOST_TRUSTED_STRETCH = 1.1
+# A bin serves a quantile while it is narrower than this much of the nearer tail, either way.
+_MOST_REACH = 0.25
 
 
 class Stretched(Recentred[S]):
@@ -92,3 +98,33 @@ class _StretchedInfluence(WeightedSum):
 
     def possible_bias(self) -> Array | None:
         return self._fine.possible_bias()
+
+
+class QuantilesByUnit(Stretched[Quantile]):
+    """The units say how the share below a value varies, and the fine summary what value that is."""
+
+    fine: Ranking
+    by_unit: Ranking
+
+    def _too_coarse(self, statistic: Quantile) -> Array:
+        reach = _MOST_REACH * min(statistic.share, 1 - statistic.share)
+        shares = statistic.share + np.array([-reach, reach]).reshape(2, 1, 1, 1)
+        low, high = self.influence(statistic).quantiles(shares)
+        return np.asarray(self.by_unit.error_bound(statistic) > high - low)
+
+    def influence(self, statistic: Quantile) -> QuantileInfluence:
+        return QuantileInfluence(statistic, self.by_unit, distribution=self.fine)
+
+    def resampler(
+        self, statistics: Sequence[Quantile], with_influence: bool
+    ) -> Resampler[ReplicateBatch[Quantile]]:
+        units, influences = self.design.units, {each: self.influence(each) for each in statistics}
+        effects = np.array([influence.values(0) for influence in influences.values()])
+        every_unit = np.arange(len(units), dtype=np.uint32)
+
+        def resample(draws: Draws) -> Values[Quantile]:
+            moved = resampled_sums(effects, every_unit, units.offsets, draws)[:, :, None]
+            shares = {each: each.share + by for each, by in zip(influences, moved, strict=True)}
+            return Values(lambda each: influences[each].quantiles(shares[each]))
+
+        return Resampler(resample, len(units), 64 * self.design.groups * len(influences))

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from fastevals._errors import InputError
 from fastevals._estimates import Notes, Remark
 from fastevals._lazy import lazy
 from fastevals._types import Array
@@ -17,12 +16,13 @@ from fastevals.design.influence import by_group
 from fastevals.kernels.coding.codes import group_rows
 from fastevals.kernels.ranking.ordering import order_descending
 from fastevals.kernels.ranking.score_tallies import tally_scores
-from fastevals.kernels.ranking.tallies import Tally, merge_tallies
+from fastevals.kernels.ranking.tallies import Tally, coarsened, merge_tallies
 from fastevals.runtime.blocks import offsets_of, segment_of_each
 from fastevals.summaries.base import Items
 from fastevals.summaries.merging import (
     NO_SEGMENTS,
     Destination,
+    Limit,
     Mergeable,
     Part,
     Retention,
@@ -43,6 +43,8 @@ _MOST_ROWS_AN_ITEM = 2
 _BINS_FOR_UNITS, _BINS_FOR_UNITS_OF_A_GROUP = 1024, 128
 # Among more cells than this, one is so narrow that single precision places its mean score.
 _MANY_CELLS = 1 << 16
+# Parts with fewer cells than this are quicker sorted together than merged two by two.
+_FEW_CELLS = 1 << 15
 
 
 @dataclass(eq=False)
@@ -60,7 +62,8 @@ class TalliedRanking(Ranking, Mergeable["RankStatistic"]):
     classes: Classes = NO_CLASSES
     unit_shift: int | None = None
 
-    kind = "scores"
+    kind, cells_by_unit = "scores", 256
+    bins_type: ClassVar[type[ScoreBins]] = ScoreBins
 
     @lazy
     def _entries(self) -> tuple[Array, Design]:
@@ -114,7 +117,7 @@ class TalliedRanking(Ranking, Mergeable["RankStatistic"]):
 
     @lazy
     def caveats(self) -> Notes:  # type: ignore[override]
-        return {Remark.BINNED: 1, Remark.OLD_BINS: self.bins.unmirrored} if self.binned else {}
+        return {Remark.BINNED: 1} if self.binned else {}
 
     def error_bound(self, statistic: "RankStatistic") -> Array | None:
         if not self.binned:
@@ -126,6 +129,18 @@ class TalliedRanking(Ranking, Mergeable["RankStatistic"]):
     def notes(self, statistic: "RankStatistic") -> Notes:
         return {**super().notes(statistic), **self.caveats}
 
+    @property
+    def size(self) -> int:
+        return self.bins.tally.keys.size + self.bins.tally.sums.size
+
+    @property
+    def limit(self) -> Limit:
+        refusal = (
+            f"do not fit in {self.most:,} cells of scores. Raise max_scores in fe.Accumulator, or "
+            "use fewer groups."
+        )
+        return Limit(self.most, refusal)
+
     @classmethod
     def empty(cls, statistics: Sequence["RankStatistic"], retention: Retention) -> Self:
         sums = np.empty((0, 2, retention.powers + 1))
@@ -134,20 +149,14 @@ class TalliedRanking(Ranking, Mergeable["RankStatistic"]):
 
     def of_batch(self, items: Items, statistics: Sequence["RankStatistic"], seed: int) -> Self:
         (is_positive, scores), design = items.inputs.columns, items.design
-        shift = 0 if self.bins.unmirrored else self.bins.shift
-        weights = design.weight, design.count
+        shift, weights = self.bins.shift, (design.weight, design.count)
         bins = ScoreBins(tally_scores(scores, is_positive, shift, design.offsets, *weights), shift)
         return replace(self, segments=design.of_groups(), bins=bins)._fitted()
 
     def _fitted(self) -> Self:
-        shift = self.bins.shift_for(self.most) if self.most else MOST_SHIFT + 1
+        shift = self.bins.shift_for(self.most) if self.most else MOST_SHIFT
         if self.unit_shift is not None:
             shift = min(shift, self.unit_shift)
-        if shift > MOST_SHIFT:
-            raise InputError(
-                f"The scores of {self.segments.size:,} groups do not fit in {self.most:,} cells. "
-                "Raise max_scores in fe.Accumulator, or use fewer groups."
-            )
         return replace(self, bins=self.bins.at_shift(shift))
 
     def fitted_for_units(self, each: Sequence[Self], bucketed: bool) -> Sequence[Self]:
@@ -163,19 +172,22 @@ class TalliedRanking(Ranking, Mergeable["RankStatistic"]):
 
     @classmethod
     def merge(cls, parts: Sequence[Part[Self]], destination: Destination) -> Self:
-        """As a tree, so that no cell is copied more often than the tree is deep."""
-        if len(parts) == 1:
-            (part,), classes = parts, destination.classes or NO_CLASSES
-            tally = _placed(_rescaled(part), part.places, destination.design.size)
-            bins = replace(part.summary.bins, tally=tally)
-            return replace(part.summary, segments=destination.design, bins=bins, classes=classes)
-        middle = len(parts) // 2
-        first, second = (cls.merge(half, destination) for half in (parts[:middle], parts[middle:]))
-        a, b = first.bins, second.bins
-        if a.unmirrored or b.unmirrored:
-            a, b = a.as_unmirrored(), b.as_unmirrored()
-        a, b = a.at_shift(b.shift), b.at_shift(a.shift)
-        return replace(first, bins=replace(a, tally=merge_tallies(a.tally, b.tally)))._fitted()
+        """Long parts merge as a tree, so that no cell is copied more often than it is deep."""
+        first, segments = parts[0].summary, destination.design
+        cells = sum(len(part.summary.bins.tally.keys) for part in parts)
+        if len(parts) > 1 and cells > _FEW_CELLS * len(parts):
+            halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+            a, b = (cls.merge(half, destination).bins for half in halves)
+            a, b = a.at_shift(b.shift), b.at_shift(a.shift)
+            bins = replace(a, tally=merge_tallies(a.tally, b.tally))
+        else:
+            shift = max(part.summary.bins.shift for part in parts)
+            tallies = [_rescaled(part, part.summary.bins.at_shift(shift).tally) for part in parts]
+            tally = _placed(tallies, [part.places for part in parts], segments.size)
+            bins = replace(first.bins, tally=tally, shift=shift)
+        classes = destination.classes or NO_CLASSES
+        merged = replace(first, segments=segments, bins=bins, classes=classes)
+        return merged._fitted() if len(parts) > 1 else merged
 
     def stored(self) -> Stored:
         bins = self.bins
@@ -183,20 +195,18 @@ class TalliedRanking(Ranking, Mergeable["RankStatistic"]):
         if self.binned and self.unit_shift is None:
             precision = np.float32 if len(bins.least) > _MANY_CELLS else float
             arrays["excess"] = (self._mean_of_cells() - bins.least.clip(0, 1)).astype(precision)
-        facts = {"shift": bins.shift, "most": self.most, "mirrored": not bins.unmirrored}
+        facts = {"shift": bins.shift, "most": self.most}
         return Stored(facts, arrays)
 
     @classmethod
     def restored(cls, stored: Stored, segments: Design, retention: Retention) -> Self:
         (facts, arrays), shift = stored, int(stored.facts["shift"])
         tally = restored_tally(arrays, segments.size, 2, retention.powers)
-        bins = ScoreBins(tally, shift, unmirrored=shift > 0 and not facts.get("mirrored"))
+        bins = cls.bins_type(tally, shift)
         require(0 <= shift <= MOST_SHIFT and not np.isnan(bins.least).any(), "its scores")
         mean = bins.least.clip(0, 1)
         if "excess" in arrays:
             mean = mean + arrays["excess"].reshape(len(mean))
-        elif bins.unmirrored:  # format 1 kept no sums of scores
-            mean = (mean + bins.greatest.clip(0, 1)) / 2
         require(np.isfinite(mean).all(), "its scores")
         sums = np.dstack([tally.sums, _weights(tally.sums) * mean[:, None]])
         bins = replace(bins, tally=tally._replace(sums=sums))
@@ -209,23 +219,25 @@ def _weights(powers: Array) -> Array:
     return powers[:, :, min(powers.shape[2] - 1, 1)]
 
 
-def _rescaled(part: Part[TalliedRanking]) -> Tally:
-    tally = part.summary.bins.tally
+def _rescaled(part: Part[TalliedRanking], tally: Tally) -> Tally:
     if part.weight_ratio == 1:
         return tally
     powers, scores = tally.sums[:, :, :-1], tally.sums[:, :, -1]
     return tally._replace(sums=np.dstack([part.rescaled(powers), scores * part.weight_ratio]))
 
 
-def _placed(tally: Tally, places: Array, segments: int) -> Tally:
-    """The tally with each segment moved to its place among so many."""
-    if (np.diff(places) > 0).all():
-        sizes = np.zeros(segments, np.int64)
-        sizes[places] = np.diff(tally.offsets)
-        return tally._replace(offsets=offsets_of(sizes))
-    cells, offsets = group_rows(places[segment_of_each(tally.offsets)], segments)
-    ordering = order_descending(tally.keys[cells], offsets)
-    cells, ends = cells[ordering.rows], np.flatnonzero(ordering.ends_tie) + 1
-    starts = np.append(0, ends[:-1])
-    sums = np.add.reduceat(tally.sums[cells], starts)
-    return Tally(starts.searchsorted(offsets), tally.keys[cells[starts]], sums)
+def _placed(tallies: list[Tally], places: list[Array], segments: int) -> Tally:
+    """The tallies as one, with each segment moved to its place among so many."""
+    place = np.concatenate(places)
+    sizes = np.concatenate([tally.offsets[1:] - tally.offsets[:-1] for tally in tallies])
+    _, keys, sums = tallies[0]
+    if len(tallies) > 1:
+        keys, sums = (np.concatenate([tally[field] for tally in tallies]) for field in (1, 2))
+    if not (kept := place >= 0).all():
+        cells = kept.repeat(sizes)
+        place, sizes, keys, sums = place[kept], sizes[kept], keys[cells], sums[cells]
+    if (np.diff(place) > 0).all():
+        return Tally(offsets_of(np.bincount(place, sizes, segments).astype(np.int64)), keys, sums)
+    cells, offsets = group_rows(place.astype(np.uint32).repeat(sizes), segments)
+    cells = cells[order_descending(keys.take(cells), offsets).rows]
+    return coarsened(Tally(offsets, keys.take(cells), sums.take(cells, axis=0)), 0)
