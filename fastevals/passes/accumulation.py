@@ -35,4 +35,5 @@ def accumulated(source: Rereadable, settings: Settings) -> Accumulator:
     scanned = source.scan(one_pass, column_names(settings.slots), "Accumulating")
     (sink,), ids = scanned.sinks, frozenset([uuid.uuid4().hex])
     draws = frozenset([scanned.checksum])  # the rows seeded them
-    return Accumulator._holding(replace(sink.state, dropped=scanned.dropped, ids=ids, draws=draws))
+    dropped = scanned.dropped + sink.state.dropped  # a merge may drop items that a model lacks
+    return Accumulator._holding(replace(sink.state, dropped=dropped, ids=ids, draws=draws))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fastevals.columns.keywords import Columns, names_columns, require_known
-from fastevals.evidence.base import Accumulated, Subject, TooLong
+from fastevals.evidence.base import Accumulated, Subject
 from fastevals.inference.options import ANALYTIC, Interval, request_of
 from fastevals.metrics._lookup import Metrics, definitions_of, further_columns
 from fastevals.metrics._metric import Definition
@@ -39,7 +39,7 @@ def open_evidence(
         from fastevals.studies._without_rows import subject_without_rows
 
         return subject_without_rows(
-            data, columns, definitions, by, request, every_score, needs_targets
+            data, columns, definitions, by, _listed(further), request, every_score, needs_targets
         )
     dataset = dataset_of(data, columns)
     return Subject(dataset, definitions, dataset.stratified(request))
@@ -76,19 +76,6 @@ def _listed(columns: Any) -> list[Any]:
     if isinstance(columns, list | tuple):
         return [column for entry in columns for column in _listed(entry)]
     return [] if columns is None else [columns]
-
-
-def subject_of(
-    data: Any,
-    columns: Columns,
-    metrics: Metrics,
-    by: Any,
-    interval: Interval = ANALYTIC,
-    level: float = 0.95,
-    too_long: TooLong = TooLong.AS_STATE,
-) -> Subject:
-    as_state = too_long is TooLong.AS_STATE
-    return open_evidence(data, columns, metrics, by, interval, level, every_score=as_state)
 
 
 def is_state(data: Any, columns: Columns) -> bool:

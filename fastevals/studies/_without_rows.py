@@ -5,6 +5,7 @@ from typing import Any
 from fastevals._errors import InputError
 from fastevals.binding.shapes import together_by
 from fastevals.columns.keywords import Columns
+from fastevals.columns.slots import column_names, named_slots
 from fastevals.evidence.base import Subject
 from fastevals.inference.options import ANALYTIC, Interval, Request, request_of
 from fastevals.metrics._lookup import as_metrics
@@ -53,6 +54,7 @@ def subject_without_rows(
     columns: Columns,
     metrics: list[Definition] | None,
     by: Any,
+    further: list[Any],
     request: Request,
     every_score: bool,
     needs_targets: bool,
@@ -60,7 +62,8 @@ def subject_without_rows(
     if isinstance(data, Rereadable):
         settings = batch_settings(columns, metrics, by, request.interval)
         if not every_score:
-            return Subject(StreamedEvidence(data, settings), metrics, request)
+            names = column_names(named_slots(columns, further))
+            return Subject(StreamedEvidence(data, settings, names), metrics, request)
         data = accumulated(data, settings)
     return stored_subject(StoredEvidence(data._state), metrics, request)
 

@@ -1,7 +1,7 @@
 """Which classes get mixed up?"""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Unpack, cast, get_args
+from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ from fastevals.studies._subject import open_evidence
 from fastevals.studies._tidy import context_of, with_groups
 from fastevals.summaries.counts.cells import FN, FP, TP
 from fastevals.summaries.counts.summary import Counts
+from fastevals.summaries.recentred import resolutions
 
 Normalize = Literal["true", "pred", "all", "row", "column", "total"]
 _ALIASES = {"row": "true", "column": "pred", "total": "all"}
@@ -50,7 +51,7 @@ def confusion(
         evidence, accuracy, _ = open_evidence(data, columns, "accuracy", by)
         evidence.problem.require_one_target("confusion")
         planned, groups = plan(evidence.problem, accuracy), evidence.grouped(by)
-        models = {m.model: cast(Counts, m.summary) for m in groups.measures(planned.wanted)}
+        models = {m.model: resolutions(m.summary)[0] for m in groups.measures(planned.wanted)}
         labels: dict[str, Sequence[Any]]
         labels = {model: counts.classes.labels for model, counts in models.items()}
         cells = _stacked([_cells(counts, over) for counts in models.values()])

@@ -14,7 +14,7 @@ from fastevals.binding.binding import bind
 from fastevals.columns.arrays import as_arrow
 from fastevals.reading import text, text_batches
 from fastevals.reading.batches import batches_of
-from fastevals.reading.length import beyond
+from fastevals.reading.sources import beyond
 
 ROWS = pa.table({"s": [i / 100 for i in range(100)], "other": ["x"] * 100, "y": [0, 1] * 50})
 NAMED = {"y_true": "y", "y_score": "s"}

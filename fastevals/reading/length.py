@@ -1,3 +1,0 @@
-from fastevals.reading.sources import beyond
-
-__all__ = ["beyond"]
