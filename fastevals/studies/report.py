@@ -12,8 +12,8 @@ from fastevals.results.page import Page
 from fastevals.states.accumulator import Accumulator
 from fastevals.studies._running import running
 from fastevals.studies._sections import Sections
-from fastevals.studies._stored import state_in
 from fastevals.studies._subject import is_state, with_further_columns
+from fastevals.studies._without_rows import state_in
 from fastevals.studies.predictions import Predictions, dataset_of
 
 
