@@ -1,5 +1,7 @@
 """Opening data whose rows are not held in memory. A job on rows in memory never imports this."""
 
+import math
+from dataclasses import replace
 from typing import Any
 
 from fastevals._errors import InputError
@@ -90,7 +92,7 @@ def batch_settings(
                 f"{metric.name!r} cannot be had exactly in passes. Evaluate the rows in memory, or "
                 "accumulate them, which gives it with a bound on its error."
             )
-    return settings
+    return replace(settings, most_units=math.inf)  # a limit on what is stored
 
 
 def needs_rows(
