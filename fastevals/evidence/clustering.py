@@ -69,7 +69,8 @@ class Coarsening(NamedTuple):
         """The stretches of units with their real keys, or with the keys of a `finer` coarsening."""
         lines = [unit.values for unit in units] if finer else self._positions(units)
         exponent = self.exponent - (finer.exponent if finer else 0)
-        return [Column("cluster", np.floor(np.ldexp(line, -exponent))) for line in lines]
+        stretches = (np.floor(np.ldexp(line, -exponent)).clip(-(2**62), 2**62) for line in lines)
+        return [Column("cluster", stretch.astype(np.int64)) for stretch in stretches]
 
     def clusters(self, keys: list[Column]) -> Clusters:
         codes = [ranked(key.encoded)[0] for key in keys]

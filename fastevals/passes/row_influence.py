@@ -159,14 +159,11 @@ class CellTotals(Sink):
             self._merge()
 
     def _merge(self) -> None:
-        while len(self._parts) > 1 or sum(map(len, self._parts)) > self._most:
-            self._parts = [merged := _merged(self._parts)]
-            release_unused()
-            if len(merged) > self._most:
-                finer = self.coarsening
-                self.coarsen(
-                    finer.halved() if finer else Coarsening.of(merged.units, self.clustering)
-                )
+        if len(self._parts) > 1:
+            self._parts = [_merged(self._parts)]
+        while sum(map(len, self._parts)) > self._most:
+            finer, units = self.coarsening, self._parts[0].units
+            self.coarsen(finer.halved() if finer else Coarsening.of(units, self.clustering))
 
     def coarsen(self, coarsening: Coarsening | None) -> None:
         """Unless the units are as coarse already. Cells that then agree are one after a merge."""
@@ -184,6 +181,7 @@ def _merged(parts: Sequence[_Cells]) -> _Cells:
     names = ["group", *(["cluster"] * (len(parts[0].segments.keys) - 1))]
     segments, places = Segments.union([part.segments for part in parts], names)
     sums = np.concatenate([part.sums for part in parts])
+    release_unused()
     return _Cells(segments, sum_by(np.concatenate(places), sums, len(segments)))
 
 
