@@ -26,6 +26,11 @@ class Items(NamedTuple):
     inputs: Inputs
     design: Design
 
+    @property
+    def unsorted(self) -> "Items":
+        """The same items as they were given, for sums, which need no group's to lie together."""
+        return self
+
 
 class Reduce(ABC):
     """A step that turns rows into items. Statistics with equal steps share its work."""
@@ -134,6 +139,8 @@ class Statistic(ABC):
     reduce: Reduce | None = None
 
     smooth: ClassVar[bool] = True
+    # Whether its summary reads `Items.unsorted`. Its reduce step then sees no groups.
+    takes_any_order: ClassVar[bool] = False
     # Whether passes over a source that can be read again give what the rows in memory would.
     exact_in_passes: ClassVar[bool] = True
     # Whether such a source's summary comes from `in_passes`, and not from merging its batches'.
@@ -168,6 +175,10 @@ class Statistic(ABC):
         That is only without groups. Each batch then has weights in its own scale, and the `outline`
         says only whether there are weights and counts.
         """
+        return None
+
+    def trials_in(self, kish_size: Callable[[Any], Array]) -> Array | None:
+        """Those behind a share, if they follow from the `kish_size` of other statistics' units."""
         return None
 
     @property
