@@ -38,74 +38,110 @@ class SortedItems(NamedTuple):
 
 
 class PlaceSums(NamedTuple):
-    """Sums by class, with m an item's mass, v its Σw², p its place in its group and q among all.
+    """Each is groups by classes, and is named for the product that it sums over the items.
 
-    A place is the weight of the other class above the item, with ties counting half. `by_unit` has
-    (m, mp, mq). `by_group` has (vp², vq²), and with weights also (v, vp, vq, rows, Σw³).
+    An item has the mass m and the sum of squared weights v. Its place, p in its group and q among
+    all the items, is the mass of the other class above it, with ties counting half. The sums
+    `everywhere` are over all the items of the class, each placed as if it were in the group.
     """
 
-    by_unit: Array
-    by_group: Array
+    m: Array
+    mp: Array
+    mq: Array
+    rows: Array
+    cubes: Array
+    v: Array
+    vp: Array
+    vq: Array
+    vpp: Array
+    vpq: Array
+    vqq: Array
+    vp_everywhere: Array
+    vpp_everywhere: Array
+    vpq_everywhere: Array
+
+
+# A group's sums for one class, of which the last five are kept only under weights.
+_ABOVE, _BY_V, _BY_V_SQUARED, _BY_VQ, _VPP, _VPQ, _VQQ, _ROWS, _CUBES, _V, _VP, _VQ = range(12)
+# Those of the items so far, whatever their group.
+_ALL_M, _ALL_V, _ALL_VQ = range(3)
 
 
 @helper
-def _add(
-    weight: float, powers: Array | None, i: Any, own: float, among_all: float, by_unit: Array,
-    unit: Any, by_group: Array, group: Any,
+def _place(
+    i: Any, weight: float, powers: Array | None, unit: Any, group: Any, by_unit: Array,
+    by_group: Array, so_far: Array,
 ) -> None:  # fmt: skip
+    one = np.uint64(1)
+    side, p = group & one, by_group[group ^ one, _ABOVE]
+    q, v = so_far[side ^ one, _ALL_M], weight if powers is None else powers[1, i]
     by_unit[unit, 0] += weight
-    by_unit[unit, 1] += weight * own
-    by_unit[unit, 2] += weight * among_all
-    square = weight if powers is None else powers[1, i]
-    by_group[group, 0] += square * own * own
-    by_group[group, 1] += square * among_all * among_all
+    by_unit[unit, 1] += weight * p
+    by_unit[unit, 2] += weight * q
+    by_group[group, _VPP] += v * p * p
+    by_group[group, _VPQ] += v * p * q
+    by_group[group, _VQQ] += v * q * q
+    so_far[side, _ALL_V] += v
+    so_far[side, _ALL_VQ] += v * q
     if powers is not None:
-        by_group[group, 2] += square
-        by_group[group, 3] += square * own
-        by_group[group, 4] += square * among_all
-        by_group[group, 5] += powers[0, i]
-        by_group[group, 6] += powers[2, i]
+        by_group[group, _ROWS] += powers[0, i]
+        by_group[group, _CUBES] += powers[2, i]
+        by_group[group, _V] += v
+        by_group[group, _VP] += v * p
+        by_group[group, _VQ] += v * q
+
+
+@helper
+def _pass(weight: float, group: Any, by_group: Array, so_far: Array) -> None:
+    """It raises the place of all items but the earlier ones, whose part is kept to be taken off."""
+    side, above = group & np.uint64(1), by_group[group, _ABOVE]
+    v, vq = so_far[side ^ np.uint64(1), _ALL_V], so_far[side ^ np.uint64(1), _ALL_VQ]
+    by_group[group, _ABOVE] = above + weight
+    by_group[group, _BY_V] += weight * v
+    by_group[group, _BY_V_SQUARED] += weight * (2 * above + weight) * v
+    by_group[group, _BY_VQ] += weight * vq
+    so_far[side, _ALL_M] += weight
 
 
 @kernel
 def _walk(
     ordering: Ordering, mass: Array | None, powers: Array | None, units: Array, group_of: Array,
-    above: Out, by_unit: Out, by_group: Out,
+    by_unit: Out, by_group: Out, so_far: Out,
 ) -> None:  # fmt: skip
     """The tables have two rows for each unit or group, the negatives' first."""
-    one, start, negatives, positives = np.uint64(1), np.uint64(0), 0.0, 0.0
+    one, start = np.uint64(1), np.uint64(0)
     for i in range(np.uint64(len(units))):
-        if i == start and ordering.ends_tie[i]:
+        if not ordering.ends_tie[i]:
+            continue
+        if i == start:
             side, weight = np.uint64(ordering.positive[i]), 1.0 if mass is None else mass[i]
-            unit = np.uint64(units[i]) << one | side
-            group = np.uint64(group_of[units[i]]) << one | side
-            among_all = negatives if side else positives
-            _add(weight, powers, i, above[group ^ one], among_all, by_unit, unit, by_group, group)
-            above[group] += weight
-            negatives, positives = negatives + weight * (side ^ one), positives + weight * side
-            start = i + one
-        elif ordering.ends_tie[i]:
-            for half in range(2):  # a tie's rows are placed once half of its weight is above
+            unit, group = units[i] << one | side, group_of[units[i]] << one | side
+            _place(i, weight, powers, unit, group, by_unit, by_group, so_far)
+            _pass(weight, group, by_group, so_far)
+        else:
+            for step in range(3):  # a tie's items are placed once half of its weight is passed
                 for j in range(start, i + one):
-                    side, weight = (
-                        np.uint64(ordering.positive[j]),
-                        0.5 if mass is None else mass[j] / 2,
-                    )
-                    above[np.uint64(group_of[units[j]]) << one | side] += weight
-                    negatives += weight * (side ^ one)
-                    positives += weight * side
-                for j in range(start, start if half else i + one):
                     side, weight = np.uint64(ordering.positive[j]), 1.0 if mass is None else mass[j]
-                    unit = np.uint64(units[j]) << one | side
-                    group = np.uint64(group_of[units[j]]) << one | side
-                    own, among_all = above[group ^ one], negatives if side else positives
-                    _add(weight, powers, j, own, among_all, by_unit, unit, by_group, group)
-            start = i + one
+                    unit, group = units[j] << one | side, group_of[units[j]] << one | side
+                    if step == 1:
+                        _place(j, weight, powers, unit, group, by_unit, by_group, so_far)
+                    else:
+                        _pass(weight / 2, group, by_group, so_far)
+        start = i + one
 
 
-def place_sums(items: SortedItems, units: Array, group_of: Array) -> PlaceSums:
-    """`units` has each sorted item's, and `group_of` each unit's group, in ascending order."""
-    groups, width = int(group_of[-1]) + 1, 2 if items.powers is None else 7
-    by_unit, by_group = np.zeros((2 * len(group_of), 3)), np.zeros((2 * groups, width))
-    _walk(*items, units, group_of.astype(np.uint32), np.zeros(2 * groups), by_unit, by_group)
-    return PlaceSums(by_unit.reshape(-1, 2, 3), by_group.reshape(-1, 2, width))
+def place_sums(items: SortedItems, units: Array, group_of: Array) -> tuple[PlaceSums, Array]:
+    """From one walk down the scores, the groups' sums, and (m, mp, mq) by units by classes.
+
+    `units` has each sorted item's, and `group_of` each unit's group, in ascending order.
+    """
+    groups, so_far = int(group_of[-1]) + 1, np.zeros((2, 3))
+    by_unit, by_group = np.zeros((2 * len(group_of), 3)), np.zeros((2 * groups, _VQ + 1))
+    _walk(*items, units, group_of.astype(np.uint32), by_unit, by_group, so_far)
+    by_unit, sums = (table.T.reshape(table.shape[1], -1, 2) for table in (by_unit, by_group))
+    m, mp, mq = np.add.reduceat(by_unit, group_of.searchsorted(np.arange(groups)), axis=1)
+    of_weights = (m, m, m, mp, mq) if items.powers is None else sums[_ROWS:]
+    other, by_v, by_v_squared, by_vq = sums[:_VPP, :, ::-1]
+    v, vq = so_far[:, _ALL_V], so_far[:, _ALL_VQ]
+    everywhere = other * v - by_v, other * other * v - by_v_squared, other * vq - by_vq
+    return PlaceSums._make([m, mp, mq, *of_weights, *sums[_VPP:_ROWS], *everywhere]), by_unit

@@ -27,10 +27,10 @@ from fastevals.summaries.rankings.rank_statistics import Area, Gini
 from fastevals.summaries.rankings.summary import Ranking
 
 _MOST_SUMS_AT_ONCE, _LEAST_GROUPS_AT_ONCE = 1 << 21, 8
-# Past this share of a class, the rest's placements are too unlike those among all the rows. Shared
-# clusters cancel much of a gap's variance, and so leave less room for error.
-_MOST_SHARE_OF_CLASS, _MOST_SHARE_IN_CLUSTERS = 0.4, 0.21
-_ROUNDING = 1e-13
+# The share of a class past which a slice's rest is measured from its rows. Its sums would lose
+# digits and, with clusters, its places would be too unlike those among all the rows.
+_MOST_SHARE_OF_CLASS, _MOST_SHARE_IN_CLUSTERS = 0.9, 0.3
+_ROUNDING_OF_PAIRS, _ROUNDING_OF_SPREAD = 1e-13, 1e-10
 
 
 class Complements(NamedTuple):
@@ -195,54 +195,49 @@ class SortedScores:
             clusters = int(dependence.codes.max()) + 1
             keys, unit = compact(*joined((unit, groups), (dependence.codes, clusters)))
             group, cluster = np.divmod(keys, clusters)
-        sums = place_sums(self._items, take(unit, self._items.ordering.rows), group)
-        own, among_all = _placements(sums, group)
-        rows = own.by_class[_ROWS].sum(axis=1)
-        design = _of_units(self._design, rows, group, cluster, own.by_unit[:, :, 0].sum(axis=1))
-        return GroupAreas(design, own, among_all)
+        sums, by_unit = place_sums(self._items, take(unit, self._items.ordering.rows), group)
+        mass = by_unit[0, :, 0] + by_unit[0, :, 1]
+        design = _of_units(self._design, sums.rows.sum(axis=1), group, cluster, mass)
+        return GroupAreas(design, sums, by_unit)
 
 
-_MASS, _PLACES, _ROWS, _SQUARE_MASS, _CUBE_MASS, _SQUARE_PLACES, _SQUARES = range(7)
+class _Places(NamedTuple):
+    """As in `PlaceSums`, for one way of placing the items."""
 
+    m: Array
+    mp: Array
+    rows: Array
+    cubes: Array
+    v: Array
+    vp: Array
+    vpp: Array
 
-class _Placements(NamedTuple):
-    """With p the weight of the other class above a row, and w the row's own.
+    @property
+    def spread(self) -> Array:
+        """Σv (p − mean)², which is 0 where all the scores tie."""
+        mean = self.mp / self.m
+        spread = np.maximum(self.vpp - mean * (2 * self.vp - mean * self.v), 0)
+        return np.asarray(spread * (spread > _ROUNDING_OF_SPREAD * self.vpp).any(1, keepdims=True))
 
-    `by_class` is (Σw, Σwp, rows, Σw², Σw³, Σw²p, Σw²p²) by groups by classes, and `by_unit` is
-    units by classes by (Σw, Σwp).
-    """
-
-    by_class: Array
-    by_unit: Array
-
-
-def _placements(sums: PlaceSums, group: Array) -> Iterator[_Placements]:
-    """Those within the groups, and then those among all the rows."""
-    starts = group.searchsorted(np.arange(len(sums.by_group)))
-    mass, *places = np.moveaxis(np.add.reduceat(sums.by_unit, starts), 2, 0)
-    own_squares, all_squares, *weighted = np.moveaxis(sums.by_group, 2, 0)
-    square_mass, *square_places, rows, cube_mass = weighted or (mass, *places, mass, mass)
-    for k, squares in enumerate((own_squares, all_squares)):
-        by_class = mass, places[k], rows, square_mass, cube_mass, square_places[k], squares
-        yield _Placements(np.array(by_class), sums.by_unit[:, :, [0, 1 + k]])
+    def centred(self, design: Design, mass: Array, places: Array) -> Array | None:
+        """The clusters' Σm (p − mean), from their Σm and Σmp. Each is units by classes."""
+        if design.dependence.rows_are_units:
+            return None
+        return np.asarray(places - (self.mp / self.m)[design.units.group] * mass)
 
 
 @dataclass(eq=False)
 class _Areas(Summary[Any]):
-    """`pairs` is the weight of those in the right and in the wrong order, as groups by 2.
-
-    Each class's `placements` are among so much weight of the `other` class. Bins may hide the
-    order of the `tied` pairs.
-    """
+    """`by_unit` has the clusters' centred places. Bins may hide the order of the `tied` pairs."""
 
     design: Design
-    pairs: Array
-    placements: _Placements
-    other: Array
+    places: _Places
+    by_unit: Array | None
     tied: Array | None = None
 
     def value(self, statistic: Area | Gini) -> Array:
-        area = by_group(self.pairs[:, 0] / self.pairs.sum(axis=1))
+        """A negative's place counts pairs in the right order, and a positive's in the wrong one."""
+        area = by_group(self.places.mp[:, 0] / self.places.mp.sum(axis=1))
         return 2 * area - 1 if isinstance(statistic, Gini) else area
 
     def influence(self, statistic: Area | Gini) -> Influence:
@@ -251,65 +246,78 @@ class _Areas(Summary[Any]):
     def error_bound(self, statistic: Area | Gini) -> Array | None:
         if self.tied is None:
             return None
-        share = by_group(np.nan_to_num(self.tied / self.pairs.sum(axis=1), posinf=0))
+        share = by_group(np.nan_to_num(self.tied / self.places.m.prod(axis=1), posinf=0))
         return share if isinstance(statistic, Gini) else share / 2
 
 
 class GroupAreas(_Areas):
-    def __init__(self, design: Design, own: _Placements, among_all: _Placements) -> None:
-        super().__init__(design, own.by_class[_PLACES], own, own.by_class[_MASS, :, ::-1])
-        self._among_all = among_all
+    def __init__(self, design: Design, sums: PlaceSums, by_unit: Array) -> None:
+        places = _Places(sums.m, sums.mp, sums.rows, sums.cubes, sums.v, sums.vp, sums.vpp)
+        super().__init__(design, places, places.centred(design, *by_unit[:2]))
+        self._sums, self._unit_sums = sums, by_unit
 
     def complements(self, tied: Array | None = None) -> Iterator[Complements]:
-        """The values are exact. DeLong's variance takes each row's placement among all the rows."""
-        by_class, by_unit = self._among_all
-        mass, places = by_class[_MASS], by_class[_PLACES]
-        totals, others = mass.sum(axis=0), of_others(by_class.swapaxes(0, 1)).swapaxes(0, 1)
-        # From the pairs whose lower row is in the rest, take those whose upper row is not.
-        pairs = others[_PLACES] - (mass * totals[::-1] - places)[:, ::-1] + self.pairs
-        pairs *= (pairs > _ROUNDING * totals.prod()) & others[_MASS].all(axis=1, keepdims=True)
-        by_rows = self.design.dependence.rows_are_units
-        most = _MOST_SHARE_OF_CLASS if by_rows else _MOST_SHARE_IN_CLUSTERS
-        is_served = (mass <= most * totals).all(axis=1)
-        cells = _Cells.of_units(
-            self.design, np.column_stack([by_unit[:, :, 0].sum(axis=1), by_unit.reshape(-1, 4)])
+        """A row's place in the rest is q − p. Only the clusters' totals of that are not exact.
+
+        They are those of q, scaled to the spread of q − p.
+        """
+        own, totals = self._sums, self._sums.m.sum(axis=0)
+        rest = PlaceSums._make(of_others(np.stack(own, axis=1)).swapaxes(0, 1))
+        among_all = _Places(rest.m, rest.mq, rest.rows, rest.cubes, rest.v, rest.vq, rest.vqq)
+        pairs = rest.mq - (own.m * totals[::-1] - own.mq)[:, ::-1] + own.mp
+        pairs *= (pairs > _ROUNDING_OF_PAIRS * totals.prod()) & rest.m.all(axis=1, keepdims=True)
+        exact = among_all._replace(
+            mp=pairs,
+            vp=rest.vq - (own.vp_everywhere - own.vp),
+            vpp=rest.vqq - 2 * (own.vpq_everywhere - own.vpq) + (own.vpp_everywhere - own.vpp),
         )
-        for chosen, rests in cells.rests() if is_served.any() else ():
-            placements = _Placements(others[:, chosen], rests.sums[:, 1:].reshape(-1, 2, 2))
-            areas = _Areas(rests.design, pairs[chosen], placements, totals[::-1], tied)
-            yield Complements(chosen, areas, is_served[chosen])
+        if self.design.dependence.rows_are_units:
+            is_served = (own.m <= _MOST_SHARE_OF_CLASS * totals).all(axis=1)
+            design = pooled_design(rest.rows.sum(axis=1), self.design.weight is not None, 1.0)
+            yield Complements(slice(None), _Areas(design, exact, None, tied), is_served)
+            return
+        is_served = (own.m <= _MOST_SHARE_IN_CLUSTERS * totals).all(axis=1)
+        scale = np.nan_to_num(np.sqrt(exact.spread / among_all.spread), posinf=0)
+        mass, _, places = self._unit_sums
+        cells = _Cells.of_units(
+            self.design, np.column_stack([mass[:, 0] + mass[:, 1], mass, places])
+        )
+        for chosen, (design, _, _, sums) in cells.rests() if is_served.any() else ():
+            of_rests, of_all = (_Places._make(a[chosen] for a in p) for p in (exact, among_all))
+            by_unit = (
+                of_all.centred(design, sums[:, 1:3], sums[:, 3:])
+                * scale[chosen][design.units.group]
+            )
+            yield Complements(chosen, _Areas(design, of_rests, by_unit, tied), is_served[chosen])
 
 
 class _AreasInfluence(Influence):
     def __init__(self, areas: _Areas, factor: int) -> None:
         super().__init__(areas.design)
-        self._sums, self._by_unit = areas.placements
-        self._means = self._sums[_PLACES] / self._sums[_MASS]
-        # Negatives gain from what is above them, and positives lose.
-        self._slopes = factor * np.array([1, -1]) / (self._sums[_MASS] * areas.other)
+        self._places, self._by_unit = areas.places, areas.by_unit
+        self._slope = factor / areas.places.m.prod(axis=1)
 
     def values(self, label: int) -> Array | None:
-        if self.design.dependence.rows_are_units:
+        if self._by_unit is None:
             return None
-        group, (mass, places) = self.design.units.group, np.moveaxis(self._by_unit, 2, 0)
-        effects = self._slopes[group] * (places - self._means[group] * mass)
-        return np.asarray(effects[:, 0] + effects[:, 1])
+        negatives, positives = self._by_unit.T
+        return np.asarray(self.design.units.at_each(self._slope) * (negatives - positives))
 
     def squares(self) -> Squares:
-        if not self.design.dependence.rows_are_units:
+        if self._by_unit is not None:
             return super().squares()
-        sums, means = self._sums, self._means
-        spreads = sums[_SQUARES] - means * (2 * sums[_SQUARE_PLACES] - means * sums[_SQUARE_MASS])
-        spreads *= spreads > _ROUNDING * sums[_SQUARES]
-        variance = (spreads * self._slopes**2 * bessel(sums[_ROWS])).sum(axis=1)
+        variance = (self._places.spread * bessel(self._places.rows)).sum(axis=1) * self._slope**2
         return Squares(by_group(variance), None, by_group(self.design.rows_per_group))
 
     def trials(self) -> list[Array]:
-        return list(by_group(np.nan_to_num(self._sums[_MASS] ** 2 / self._sums[_SQUARE_MASS]).T))
+        return list(by_group(np.nan_to_num(self._places.m**2 / self._places.v).T))
 
     def leverage(self) -> Leverage:
-        if not self.design.dependence.rows_are_units:
+        if self._by_unit is not None:
             return super().leverage()
-        by_class = by_group(self._sums[[_MASS, _SQUARE_MASS, _CUBE_MASS, _ROWS]].transpose(2, 0, 1))
+        places = self._places
+        by_class = by_group(
+            np.transpose([places.m, places.v, places.cubes, places.rows], (2, 0, 1))
+        )
         negatives, positives = (Leverage.of(WeightSums(*sums)) for sums in by_class)
         return negatives.worse(positives)

@@ -6,6 +6,12 @@ import pytest
 from scipy import stats
 
 import fastevals as fe
+from fastevals.binding.inputs import NUMBERS
+from fastevals.evidence.dataset import Dataset
+from fastevals.inference import slice_gaps
+from fastevals.inference.plan import Wanted
+from fastevals.metrics._lookup import definition_of
+from fastevals.summaries import complements
 from tests.checks import assert_close, nonempty
 from tests.shapes.cases import SHAPES
 
@@ -20,6 +26,7 @@ TABLE = pd.DataFrame(
         "weight": RNG.lognormal(0, 0.5, ROWS),
         "count": RNG.integers(1, 3, ROWS),
         "day": RNG.integers(0, 60, ROWS),
+        "shop": np.arange(ROWS) % 23,
     }
 )
 SKILL = np.where(TABLE["site"] == "c", 0, 2) * (TABLE["y"] - 0.5)
@@ -57,16 +64,77 @@ def test_a_gap_is_the_slice_less_the_rest(design):
             )
 
 
-@pytest.mark.parametrize("count", [None, "count"])
+def assert_rests_are_those_of_rows(monkeypatch, table, tolerance=1e-8, **options):
+    """Against a pass over the rows for each slice. The tolerance is a share of the interval."""
+    found = fe.slices(table, **options).to_pandas().set_index(["slice", "metric"])
+    monkeypatch.setattr(slice_gaps, "complements", lambda *_: ())
+    expected = fe.slices(table, **options).to_pandas().set_index(["slice", "metric"])
+    found, width = found.loc[expected.index], expected["gap_upper"] - expected["gap_lower"]
+    assert_close(found["gap"], expected["gap"], 1e-9, 1e-12)
+    for end in ("gap_lower", "gap_upper"):
+        assert_close(found[end] / width, expected[end] / width, 1e-9, tolerance)
+
+
+CLUSTERED = [
+    {"cluster": "day", "sample_weight": "weight"},
+    {"cluster": fe.Serial("day"), "count": "count"},
+    {"cluster": fe.Crossed("day", "shop")},
+]
+
+
+@pytest.mark.parametrize("design", DESIGNS + CLUSTERED, ids=str)
+def test_rests_from_sums_are_those_of_the_rows(design, monkeypatch):
+    monkeypatch.setattr(complements, "_MOST_SUMS_AT_ONCE", 1)
+    monkeypatch.setattr(complements, "_LEAST_GROUPS_AT_ONCE", 2)
+    metrics = ["log_loss", "observed_to_expected", "mcc", "f1_macro"]
+    metrics += [] if "cluster" in design else ["roc_auc", "gini"]
+    assert_rests_are_those_of_rows(
+        monkeypatch, TABLE, by="site", metrics=metrics, **COLUMNS, **design
+    )
+
+
+@pytest.mark.parametrize(("design", "tolerance"), [({}, 1e-8), *((d, 0.01) for d in CLUSTERED)])
+def test_a_slice_whose_scores_lie_apart_does_not_narrow_its_gap(design, tolerance, monkeypatch):
+    table = TABLE.assign(p=TABLE["p"] + 2 * (TABLE["site"] == "b"))
+    assert_rests_are_those_of_rows(monkeypatch, table, tolerance, by="site", **COLUMNS, **design)
+
+
+@pytest.mark.parametrize("design", [{}, {"cluster": "day"}], ids=str)
+def test_a_wild_error_in_a_slice_leaves_its_rest_exact(design):
+    errors = np.where(np.arange(ROWS) == np.argmax(TABLE["site"] == "c"), 1e15, TABLE["size"])
+    table = TABLE.assign(zero=0.0, error=errors)
+    options = {"y_true": "zero", "y_pred": "error", "metrics": "mae", **design}
+    groups = Dataset(table, {"y_true": "zero", "y_pred": "error", **design}).grouped("site")
+    (measure,) = groups.measures([Wanted("error", definition_of("mae"), NUMBERS)])
+    (rests,) = complements.complements(measure.summary, measure.metric.statistic)
+    expected = fe.evaluate(table[table["site"] != "c"], **options)["mae"]
+    of_rests = measure._replace(summary=rests.summary)
+    found = of_rests.value(), np.sqrt(of_rests.influence().spread().variance)
+    assert_close([column[2, 0, 0] for column in found], [expected.value, expected.std_error])
+
+
 @pytest.mark.parametrize(
-    ("metric", "tolerance"), [("roc_auc", 0.02), ("brier", 1e-9), ("mcc", 1e-9)]
+    "scores", [np.full(ROWS, 0.3), TABLE["y"] + TABLE["p"]], ids=["tied", "apart"]
 )
-def test_the_shortcuts_give_the_interval_of_the_rows(metric, tolerance, count):
-    options = COLUMNS | {"by": ["site", "kind"], "metrics": metric, "count": count}
-    by_rows = fe.slices(TABLE, sample_weight=np.ones(ROWS), **options)
-    for row, expected in zip(nonempty(fe.slices(TABLE, **options)), by_rows, strict=True):
-        widths = (each.gap_upper - each.gap_lower for each in (row, expected))
-        assert_close(*widths, tolerance)
+def test_weights_leave_an_auc_that_cannot_vary_its_interval(scores, monkeypatch):
+    table, options = TABLE.assign(p=scores), COLUMNS | {"sample_weight": "weight"}
+    row = fe.slices(table, by="site", **options).get("roc_auc", slice="site=b")
+    expected = fe.evaluate(table[table["site"] == "b"], metrics="roc_auc", **options)["roc_auc"]
+    assert_close([row.lower, row.upper], [expected.lower, expected.upper])
+    # Rounding decides which side of an equal slice faces its rest.
+    assert_rests_are_those_of_rows(monkeypatch, table, 0.01, by="site", **options)
+
+
+def test_a_slice_with_all_the_positives_has_no_gap():
+    table = TABLE.assign(y=TABLE["y"] & (TABLE["site"] == "b"))
+    row = fe.slices(table, by="site", sample_weight="weight", **COLUMNS).get(
+        "roc_auc", slice="site=b"
+    )
+    assert (row.value > 0.8, np.isnan(row.gap), row.note) == (
+        True,
+        True,
+        "the other rows have no value",
+    )
 
 
 def test_the_test_is_near_welchs():
