@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from enum import Flag, auto
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -102,13 +101,6 @@ class Evidence(ABC):
 
 class Accumulated:
     """The base of `Accumulator`, by which a verb tells one without loading the code of states."""
-
-
-class TooLong(Flag):
-    """How a verb can take data that is too long to read whole. Otherwise it is read whole."""
-
-    IN_PASSES = auto()  # files, exactly
-    AS_STATE = auto()
 
 
 class Subject(NamedTuple):

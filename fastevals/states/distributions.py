@@ -3,19 +3,24 @@
 They are kept apart from a state's summaries, since rows count here before their targets arrive.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from fastevals._errors import InputError
 from fastevals._types import Array
+from fastevals.binding.ignored import MASK
+from fastevals.binding.problem import Problem
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked_together
-from fastevals.columns.periods import Times, outer_times
+from fastevals.columns.periods import Times, last_moments, names_zone, outer_times, within
 from fastevals.columns.slots import MODEL_KEYWORDS, Slot
 from fastevals.evidence.dataset import Dataset
 from fastevals.kernels.ranking.score_tallies import least_scores, score_keys
+from fastevals.states.seen import Seen
 from fastevals.states.segments import Segments
 from fastevals.states.settings import Settings
 
@@ -27,7 +32,7 @@ NO_TIMES = Times(np.empty(0, "M8[us]"))
 class Distribution:
     """The keys of the `cells` are the `by` columns, the period and the value. `mass` is by cell.
 
-    Floats have lost `shift` low bits, as binned scores do.
+    Floats have lost `shift` low bits, as binned scores do. An ignored label has no mass.
     """
 
     cells: Segments
@@ -39,10 +44,15 @@ class Distribution:
         return self.cells.keys[-1]
 
     @classmethod
-    def of_column(cls, column: Column, keys: list[Column], dataset: Dataset) -> "Distribution":
+    def of_column(
+        cls, column: Column, keys: list[Column], dataset: Dataset, label: Any = None
+    ) -> "Distribution":
         design = dataset.grouped().design
         cell, cell_keys = ranked_together([each.encoded for each in (*keys, column)])
-        rows, mass = (np.bincount(cell, by).astype(float) for by in (design.count, design.mass))
+        masses = design.mass
+        if masked := dataset.columns.get(MASK._replace(label=label)):
+            masses = ~masked.values * (1 if masses is None else masses)
+        rows, mass = (np.bincount(cell, by).astype(float) for by in (design.count, masses))
         return cls(Segments(cell_keys, rows), mass * design.weight_scale)
 
     @classmethod
@@ -95,7 +105,7 @@ class Distributions:
         dataset.require_present()
         columns = dataset.binding.columns.items()
         by_slot = {
-            slot: Distribution.of_column(_checked(slot, column), keys, dataset)
+            slot: Distribution.of_column(_checked(slot, column), keys, dataset, slot.label)
             for slot, column in columns
             if slot.keyword in MODEL_KEYWORDS
         }
@@ -123,6 +133,37 @@ class Distributions:
     def of_all_rows(self) -> Segments:
         """The cells of a column that every row has, with a target or without."""
         return next(each.cells for slot, each in self.by_slot.items() if slot.keyword != "y_true")
+
+    def whole_periods_in(self, span: Any, every: str) -> tuple[Any, Any]:
+        """A span of the same rows that starts and ends with stored periods, and names no zone."""
+        starts = np.unique(np.asarray(self.of_all_rows.keys[-2], "M8[us]"))
+        lasts = last_moments(starts, every)
+        times = self.times or Times(np.append(starts, lasts))
+        inside = within(times, span)
+        if not self.times and names_zone(span, starts):
+            raise InputError(
+                "reference names a zone, but some rows of this state were saved with their local "
+                "clock alone. Write its ends as that clock showed them, without a zone."
+            )
+        # A period is wholly out only if all its rows lie to one side.
+        period, (start, end) = lasts.searchsorted(times.clock), span
+        late, early = (np.bincount(period, within(times, s)) for s in ((start, None), (None, end)))
+        touched = np.flatnonzero((late > 0) & (early > 0))
+        if not len(touched):
+            return lasts[-1], starts[0]  # which has none
+        if not inside[(touched[0] <= period) & (period <= touched[-1])].all():
+            raise InputError(
+                f"The reference cuts through a {every}, and this state keeps each {every} whole. "
+                "Let it start and end with whole ones."
+            )
+        return starts[touched[0]], lasts[touched[-1]]
+
+
+def problem_without_targets(slots: Iterable[Slot], is_numeric: bool, settings: Settings) -> Problem:
+    """All that follows from the columns of predictions, and whether they hold quantities."""
+    slots = [slot for slot in slots if slot.keyword in MODEL_KEYWORDS]
+    examples: dict[Slot, Any] = {s._replace(label=None): [0.5 if is_numeric else 0] for s in slots}
+    return Problem(slots, settings.keywords, Seen(examples, settings.slots), partial=True)
 
 
 def _checked(slot: Slot, column: Column) -> Column:

@@ -16,6 +16,7 @@ from fastevals.columns.column import Column
 from fastevals.columns.matrix import Matrix
 from fastevals.columns.slots import GATHERING_KEYWORDS
 from fastevals.design.design import Design
+from fastevals.evidence.base import Evidence
 from fastevals.evidence.dataset import Dataset
 from fastevals.runtime.memory import copied
 from fastevals.runtime.pool import run
@@ -49,6 +50,11 @@ class Snapshot(Generic[T]):
         """Its arrays are the snapshot's own, and are not copied again."""
         value: T = pickle.loads(self._outline, buffers=self._arrays)
         return value
+
+
+def for_later(evidence: Evidence) -> Callable[[], Evidence]:
+    """Only rows in memory need copying. A state never changes, and a pass notices any change."""
+    return Snapshot(evidence).restored if isinstance(evidence, Dataset) else lambda: evidence
 
 
 def _from_fields(instance: Any, **changes: Any) -> Recipe:
