@@ -36,7 +36,7 @@ from fastevals.kernels.coding.codes import compact, group_rows, joined
 from fastevals.metrics._catalogue import NAMED
 from fastevals.runtime.pool import run, thread_count
 from fastevals.states.distributions import NO_TIMES, Distribution, Distributions
-from fastevals.states.roles import Kept, Role, kept_forms
+from fastevals.states.roles import Kept, Role, is_composite, kept_forms
 from fastevals.states.seen import TARGETS, Seen
 from fastevals.states.segments import Segments
 from fastevals.states.settings import PERIOD, NeedsRows, Settings
@@ -73,13 +73,17 @@ def require_servable(settings: Settings) -> None:
 
 
 class Batch(NamedTuple):
-    """Bound rows by group, with the metrics that each of a state's summaries must serve."""
+    """Bound rows by group, with the metrics that each of a state's summaries must serve.
+
+    It `pairs` its summaries if a variance spans several: two models', or the parts of a composite.
+    """
 
     dataset: Dataset
     frame: Frame
     task: str
     sharing: dict[Role, list[Kept]]
     clusters: list[Column]
+    pairs: bool
 
 
 @dataclass(frozen=True)
@@ -112,14 +116,18 @@ def batch_of(dataset: Dataset, frame: Frame, settings: Settings) -> Batch:
         if isinstance(each.metric.statistic, EachClass):
             dataset.require_inputs(each.model, each.reads)
             dataset.models.probabilities[each.model].by_class()
-    return Batch(dataset, frame, task, sharing, list(dataset.binding.under("cluster").values()))
+    clusters = list(dataset.binding.under("cluster").values())
+    pairs = len(dataset.problem.models) > 1 or any(map(is_composite, wanted))
+    return Batch(dataset, frame, task, sharing, clusters, pairs)
 
 
 def state_of(data: Any, earlier: State, salt: str, is_keyed: bool) -> State:
     """Without a key, `salt` is only the batch's place, so its rows also seed its random draws."""
     try:
         batch = bound_batch(data, earlier.settings)
-        if is_keyed or not _draws_at_random(earlier.settings):
+        # Buckets of rows pair the summaries, and Poisson weights make replicates.
+        draws_at_random = not batch.clusters and (batch.pairs or earlier.settings.bootstrap)
+        if is_keyed or not draws_at_random:
             state = summarised(batch, earlier, salt)
         else:
             draw = _seed_of(f"{salt} {_fingerprint(batch.dataset)}") % 2**64
@@ -129,11 +137,6 @@ def state_of(data: Any, earlier: State, salt: str, is_keyed: bool) -> State:
     return (
         state.merge(state_of_predictions(data, earlier.settings)) if state.settings.every else state
     )
-
-
-def _draws_at_random(settings: Settings) -> bool:
-    """Buckets of rows pair the models, and Poisson weights make replicates."""
-    return not settings.clustered and (len(settings.models) > 1 or bool(settings.bootstrap))
 
 
 def _fingerprint(dataset: Dataset) -> str:
@@ -284,7 +287,7 @@ def _by_unit(batch: Batch, earlier: State, by_group: Summaries, seed: int) -> Ta
         ranks_in_time(*batch.clusters)  # refuses what has no order in time
     if batch.clusters:
         return summarise(_UnitRows.by_columns(batch.frame, batch.clusters))
-    if len(batch.dataset.problem.models) == 1:
+    if not batch.pairs:
         return None
     blocks = map(summarise, _in_random_buckets(batch.frame, seed))
     return reduce(lambda a, b: Table.of_units([a, b], by_group, settings), blocks)

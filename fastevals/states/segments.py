@@ -35,7 +35,7 @@ class Segments:
         """The segments of all, and the places there of each one's."""
         rows = np.concatenate([segments.rows for segments in parts])
         columns = [
-            _concatenated([segments.keys[number] for segments in parts], name)
+            concatenated_keys([segments.keys[number] for segments in parts], name)
             for number, name in enumerate(names)
         ]
         places, keys = ranks_of(columns, len(rows))
@@ -88,7 +88,7 @@ def _beside_padded_numbers(parts: list[pa.Array]) -> list[pa.Array]:
     ]
 
 
-def _concatenated(parts: list[pa.Array], name: str) -> pa.Array | pa.ChunkedArray:
+def concatenated_keys(parts: list[pa.Array], name: str) -> pa.Array | pa.ChunkedArray:
     if all(keys.type == parts[0].type for keys in parts):
         return pa.chunked_array(parts).combine_chunks()
     # A column of nothing but nulls has whatever type its source guessed.

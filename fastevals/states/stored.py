@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,8 +25,7 @@ from fastevals.evidence.clustering import clusters_of
 from fastevals.evidence.grouping import By, Codes, Grouping, Rows, Source, T
 from fastevals.inference.measures import Measure
 from fastevals.inference.plan import Wanted
-from fastevals.metrics._metric import Definition
-from fastevals.states.roles import Kept, Role, kept_forms
+from fastevals.states.roles import Kept, Role, is_composite, kept_forms, measures_of
 from fastevals.states.segments import Segments, columns_of
 from fastevals.states.settings import NO_STRATA, PERIOD, Settings
 from fastevals.states.state import State
@@ -34,7 +33,7 @@ from fastevals.states.table import Table
 from fastevals.summaries.base import Statistic, Summary
 from fastevals.summaries.counts.tallied import TalliedCounts
 from fastevals.summaries.merging import LEFT_OUT, Destination, Mergeable, Part
-from fastevals.summaries.rankings.stretched import QuantilesByUnit, Stretched
+from fastevals.summaries.rankings.stretched import InRowBuckets, QuantilesByUnit, Stretched
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,29 +143,29 @@ class StoredEvidence(Evidence, Source):
         return self._grouped(by, self.settings.clustered and bool(self.contents.by_unit))
 
     def paired(self, pairs: list[tuple[str, str]], by: Any = None) -> Groups:
-        if self.contents.by_unit is None:
-            raise InputError(
-                "A comparison needs to know how the models did on the same units, and this state "
-                "holds rows from a file of format 1, which has only each model's totals. "
-                "Accumulate those rows again."
-            )
         return self._grouped(by, by_unit=True)
 
     def _grouped(self, by: Any, by_unit: bool) -> Groups:
         """Regrouping is a merge, of the segments that the grouping puts together."""
         grouping, groups = by if isinstance(by, Grouping) else By(by), self.contents.by_group
-        codes = grouping.codes(self._key_tables[groups])
-        units = None
-        if grouping.names_units or by_unit:
+
+        def units() -> _Regrouping:
             table, clusters = self._units_named(grouping) if grouping.names_units else self._units
-            units = _Regrouping.of_units(table, grouping.codes(self._key_tables[table]), clusters)
-        return _StoredGroups(codes.keys, self, _Regrouping.of_groups(groups, codes), units)
+            return _Regrouping.of_units(table, grouping.codes(self._key_tables[table]), clusters)
+
+        codes, by_unit = grouping.codes(self._key_tables[groups]), by_unit or grouping.names_units
+        return _StoredGroups(codes.keys, self, _Regrouping.of_groups(groups, codes), units, by_unit)
 
     @lazy
     def _units(self) -> tuple[Table, Clusters]:
         """The table by unit, and how its segments vary together."""
         table, settings = self.contents.by_unit, self.settings
-        assert table
+        if not table:
+            raise InputError(
+                "This needs to know how the models, or the classes, did on the same units. Some of "
+                "this state's rows have only their totals, as in a file of format 1 or where the "
+                "metric was not named. Accumulate those rows again, with these metrics."
+            )
         if table.buckets:
             kind = ClusterBuckets if settings.clustered else RowBuckets
             return table, kind(np.unique(table.segments.keys[-1], return_inverse=True)[1])
@@ -198,10 +197,13 @@ class StoredEvidence(Evidence, Source):
         if days:
             units = _Regrouping.of_units(days, Codes(group_of(days.segments), {}), clusters)
         codes = Codes(group_of(groups.segments), {})
-        return _StoredGroups({}, self, _Regrouping.of_groups(groups, codes), units)
+        return _StoredGroups(
+            {}, self, _Regrouping.of_groups(groups, codes), lambda: units, bool(units)
+        )
 
 
-class _Regrouping(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Regrouping:
     """`design` has a counted row for each group or unit, and `places` is each segment's row."""
 
     table: Table
@@ -224,10 +226,10 @@ class _Regrouping(NamedTuple):
         distinct, example, unit = np.unique(
             group * size + clusters.codes[chosen], return_index=True, return_inverse=True
         )
-        _, design, places = cls.of_groups(table, Codes(unit, {}, chosen))
+        units = cls.of_groups(table, Codes(unit, {}, chosen))
         offsets = distinct.searchsorted(np.arange(group.max() + 2) * size)
         dependence = clusters.take(chosen[example])
-        return cls(table, replace(design, offsets=offsets, dependence=dependence), places)
+        return replace(units, design=replace(units.design, offsets=offsets, dependence=dependence))
 
     def summary(self, role: Role, classes: Classes) -> Mergeable[Statistic]:
         stored = self.table.summaries[role]
@@ -236,41 +238,58 @@ class _Regrouping(NamedTuple):
 
 @dataclass(eq=False)
 class _StoredGroups(Groups):
+    """Unless all its measures are `by_unit`, the `units` are made only for a composite."""
+
     keys: dict[str, pa.Array]
     evidence: StoredEvidence
-    by_group: _Regrouping
-    by_unit: _Regrouping | None = None
-    _summaries: dict[Role, Summary[Statistic]] = field(default_factory=dict)
+    groups: _Regrouping
+    units: Callable[[], _Regrouping]
+    by_unit: bool
+    _summaries: dict[tuple[Role, bool], Summary[Statistic]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.design = (self.by_unit or self.by_group).design
+        self.design = (self._units if self.by_unit else self.groups).design
+
+    @lazy
+    def _units(self) -> _Regrouping:
+        return self.units()
 
     def measures(self, wanted: list[Wanted]) -> list[Measure]:
+        return [measure for asked in wanted for measure in self._measures(asked)]
+
+    def _measures(self, wanted: Wanted) -> list[Measure]:
+        forms = kept_forms(wanted, self.evidence.problem)
+
+        def read(by_unit: bool) -> list[Measure]:
+            return measures_of(wanted, forms, [self._summary(kept, by_unit) for kept in forms])
+
+        measures = read(by_unit := self.by_unit or is_composite(wanted))
+        if not by_unit or not isinstance(self._units.design.dependence, RowBuckets):
+            return measures
         return [
-            Measure(asked.model, kept.wanted.metric, self._summary(kept), kept.label)
-            for asked in wanted
-            for kept in kept_forms(asked, self.evidence.problem)
+            measure._replace(summary=InRowBuckets(measure.summary, of_rows.summary))
+            for measure, of_rows in zip(measures, read(by_unit=False), strict=True)
         ]
 
-    def _summary(self, kept: Kept) -> Summary[Statistic]:
-        (model, metric, reads, _), role, evidence = kept.wanted, kept.role, self.evidence
-        evidence.require_inputs(model, reads)
-        if role in self.by_group.table.summaries and role not in self._summaries:
-            classes, reduce = evidence.problem.classes_in(model, reads), metric.statistic.reduce
-            self._summaries[role] = self._regrouped(
-                role, metric, reduce.classes(classes) if reduce else classes
-            )
-        if role not in self._summaries or not self._summaries[role].serves([metric.statistic]):
+    def _summary(self, kept: Kept, by_unit: bool) -> Summary[Statistic]:
+        (model, metric, reads, _), key = kept.wanted, (kept.role, by_unit)
+        self.evidence.require_inputs(model, reads)
+        if kept.role in self.groups.table.summaries and key not in self._summaries:
+            self._summaries[key] = self._regrouped(kept, by_unit)
+        if key not in self._summaries or not self._summaries[key].serves([metric.statistic]):
             raise InputError(
                 f"This state does not hold what {metric.name!r} needs. "
                 f"Give the Accumulator metrics=[{metric.name!r}, ...]."
             )
-        return self._summaries[role]
+        return self._summaries[key]
 
-    def _regrouped(self, role: Role, metric: Definition, classes: Classes) -> Summary[Statistic]:
-        of_merged = metric.statistic.of_merged
-        summary = of_merged((self.by_unit or self.by_group).summary(role, classes))
-        if self.by_unit and summary.caveats:  # or else the units have lost nothing
+    def _regrouped(self, kept: Kept, by_unit: bool) -> Summary[Statistic]:
+        model, metric, reads, _ = kept.wanted
+        classes, reduce = self.evidence.problem.classes_in(model, reads), metric.statistic.reduce
+        classes = reduce.classes(classes) if reduce else classes
+        regrouping = self._units if by_unit else self.groups
+        summary = metric.statistic.of_merged(regrouping.summary(kept.role, classes))
+        if by_unit and summary.caveats:  # or else the units have lost nothing
             joined = QuantilesByUnit if metric.is_order_statistic else Stretched
-            return joined(of_merged(self.by_group.summary(role, classes)), summary)
+            return joined(self._summary(kept, by_unit=False), summary)
         return summary

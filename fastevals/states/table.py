@@ -14,6 +14,7 @@ from fastevals._arrow import numbers_array, numbers_in
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.columns.hashing import stable_hashes
+from fastevals.design.buckets import LEAST_BUCKETS
 from fastevals.design.design import Design, pooled_design
 from fastevals.states.roles import Role
 from fastevals.states.segments import Segments, columns_of, ranks_of
@@ -23,7 +24,7 @@ from fastevals.summaries.merging import Destination, Mergeable, Part
 
 # Past either of these, clusters are hashed into buckets, and then the buckets are halved.
 MOST_UNITS, MOST_CELLS = 250_000, 2_000_000
-CLUSTER_BUCKETS, ROW_BUCKETS, LEAST_BUCKETS = 1024, 256, 64
+CLUSTER_BUCKETS, ROW_BUCKETS = 1024, 256
 
 Summaries = dict[Role, Mergeable[Statistic]]
 

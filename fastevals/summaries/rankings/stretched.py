@@ -1,4 +1,4 @@
-"""Making up for the spread that coarse bins by unit have lost."""
+"""Making up for what a state's summaries by unit have lost, to coarse bins or to buckets."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +9,7 @@ from fastevals._estimates import Notes, Remark
 from fastevals._types import Array
 from fastevals.design.independent import IndependentRows
 from fastevals.design.influence import Addend, Influence, WeightedSum, by_group
+from fastevals.design.leverage import NO_LEVERAGE, Leverage
 from fastevals.kernels.resampling.draws import Draws
 from fastevals.kernels.resampling.sums import resampled_sums
 from fastevals.summaries.base import Items, ReplicateBatch, Resampler, S, Summary, Values
@@ -98,6 +99,47 @@ class _StretchedInfluence(WeightedSum):
 
     def possible_bias(self) -> Array | None:
         return self._fine.possible_bias()
+
+
+class InRowBuckets(Recentred[S]):
+    """A bucket evens out its rows' weights, so their leverage comes from the summary `of_rows`."""
+
+    def __init__(self, of_buckets: Summary[S], of_rows: Summary[S]) -> None:
+        super().__init__(of_buckets, of_buckets)
+        self._of_rows, self.flagged = of_rows, of_rows.flagged
+
+    def influence(self, statistic: S) -> Influence | None:
+        of_buckets, of_rows = self.by_unit.influence(statistic), self._of_rows.influence(statistic)
+        if not of_buckets or not of_rows or of_buckets.is_of_quantile:
+            return of_buckets
+        return _BucketInfluence(of_buckets, of_rows)
+
+
+class _BucketInfluence(Influence):
+    def __init__(self, of_buckets: Influence, of_rows: Influence) -> None:
+        super().__init__(of_buckets.design, of_buckets.labels)
+        self._of_buckets, self._of_rows = of_buckets, of_rows
+
+    def values(self, label: int) -> Array | None:
+        return self._of_buckets.values(label)
+
+    def leverage(self) -> Leverage:
+        return NO_LEVERAGE if self.design.weight is None else self._of_rows.leverage()
+
+    def trials(self) -> Sequence[Array]:
+        return self._of_rows.trials()
+
+    def unseen_variance(self) -> Array:
+        return self._of_rows.unseen_variance()
+
+    def outcome_effects(self) -> Array | None:
+        return self._of_rows.outcome_effects()
+
+    def possible_bias(self) -> Array | None:
+        return self._of_rows.possible_bias()
+
+    def tail_skew(self) -> Array | None:
+        return self._of_rows.tail_skew()
 
 
 class QuantilesByUnit(Stretched[Quantile]):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -32,10 +32,7 @@ from fastevals.summaries.merging import (
     restored_tally,
 )
 from fastevals.summaries.rankings.score_bins import MOST_SHIFT, ScoreBins
-from fastevals.summaries.rankings.summary import Ranking
-
-if TYPE_CHECKING:
-    from fastevals.summaries.rankings.rank_statistics import RankStatistic
+from fastevals.summaries.rankings.summary import CurveStatistic, Ranking
 
 # Counted items resample about 100 times slower, so ties this small are written out.
 _MOST_ROWS_AN_ITEM = 2
@@ -48,7 +45,7 @@ _FEW_CELLS = 1 << 15
 
 
 @dataclass(eq=False)
-class TalliedRanking(Ranking, Mergeable["RankStatistic"]):
+class TalliedRanking(Ranking, Mergeable[CurveStatistic]):
     """At most `most` cells, whose keys lack the fewest low bits that lets them fit.
 
     By unit, they never lack more than `unit_shift`. More rows never need a smaller shift, so the
@@ -119,14 +116,14 @@ class TalliedRanking(Ranking, Mergeable["RankStatistic"]):
     def caveats(self) -> Notes:  # type: ignore[override]
         return {Remark.BINNED: 1} if self.binned else {}
 
-    def error_bound(self, statistic: "RankStatistic") -> Array | None:
+    def error_bound(self, statistic: CurveStatistic) -> Array | None:
         if not self.binned:
             return None
         value, (lowest, highest) = self.group_values(statistic), statistic.range_in_bins(self)
         bound = np.maximum(value - lowest, highest - value)
         return by_group(np.where(np.isnan(value), 0, bound))
 
-    def notes(self, statistic: "RankStatistic") -> Notes:
+    def notes(self, statistic: CurveStatistic) -> Notes:
         return {**super().notes(statistic), **self.caveats}
 
     @property
@@ -142,12 +139,12 @@ class TalliedRanking(Ranking, Mergeable["RankStatistic"]):
         return Limit(self.most, refusal)
 
     @classmethod
-    def empty(cls, statistics: Sequence["RankStatistic"], retention: Retention) -> Self:
+    def empty(cls, statistics: Sequence[CurveStatistic], retention: Retention) -> Self:
         sums = np.empty((0, 2, retention.powers + 1))
         tally = Tally(np.zeros(1, np.int64), np.empty(0, np.int64), sums)
         return cls(NO_SEGMENTS, ScoreBins(tally), retention.most_scores)
 
-    def of_batch(self, items: Items, statistics: Sequence["RankStatistic"], seed: int) -> Self:
+    def of_batch(self, items: Items, statistics: Sequence[CurveStatistic], seed: int) -> Self:
         (is_positive, scores), design = items.inputs.columns, items.design
         shift, weights = self.bins.shift, (design.weight, design.count)
         bins = ScoreBins(tally_scores(scores, is_positive, shift, design.offsets, *weights), shift)
