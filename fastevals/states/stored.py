@@ -12,19 +12,22 @@ from fastevals._errors import InputError, listing
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import Classes
+from fastevals.binding.ignored import MASK
 from fastevals.binding.inputs import Input, Reads
 from fastevals.binding.problem import Problem
 from fastevals.columns.column import TO_PROBABILITIES, Column
-from fastevals.columns.periods import CALENDAR_UNITS, clock_times
+from fastevals.columns.periods import CALENDAR_UNITS, clock_times, is_made_of
 from fastevals.columns.slots import Slot
 from fastevals.design.buckets import ClusterBuckets, RowBuckets
 from fastevals.design.clusters import Clusters
 from fastevals.design.design import Design
-from fastevals.evidence.base import Evidence, Groups
+from fastevals.design.influence import by_group
+from fastevals.evidence.base import Evidence, Groups, Measured
 from fastevals.evidence.clustering import clusters_of
 from fastevals.evidence.grouping import By, Codes, Grouping, Rows, Source, T
 from fastevals.inference.measures import Measure
 from fastevals.inference.plan import Wanted
+from fastevals.states.distributions import problem_without_targets
 from fastevals.states.roles import Kept, Role, is_composite, kept_forms, measures_of
 from fastevals.states.segments import Segments, columns_of
 from fastevals.states.settings import NO_STRATA, PERIOD, Settings
@@ -37,7 +40,7 @@ from fastevals.summaries.rankings.stretched import InRowBuckets, QuantilesByUnit
 
 
 @dataclass(frozen=True, eq=False)
-class KeyTable:
+class KeyTable(Source):
     """The `Rows` of a state: each of its segments is one counted row, with its keys for columns.
 
     A segment's time is the start of its period or, given `steps`, of that finer unit within it.
@@ -67,6 +70,9 @@ class KeyTable:
     def _keys(self) -> dict[str, Column]:
         return dict(zip(self.settings.under("by"), columns_of(self.segments.keys), strict=False))
 
+    def fold(self, of_batch: Callable[[Rows], T], join: Callable[[T, T], T], doing: str) -> T:
+        return of_batch(self)
+
     def further(self, keyword: str, argument: Any, whole: bool = False) -> dict[str, Column]:
         if keyword != "time":
             return {name: self._keys[name] for name in kept_columns(self.settings, argument)}
@@ -91,7 +97,15 @@ def kept_columns(settings: Settings, by: Any) -> list[str]:
 
 
 class StoredEvidence(Evidence, Source):
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, needs_targets: bool = True) -> None:
+        self.settings, self.dropped = state.settings, state.dropped
+        self._distributions = distributions = state.distributions
+        if distributions:
+            self.has_binned_predictions = any(d.shift for d in distributions.by_slot.values())
+        if distributions and not state.contents and not needs_targets:
+            is_numeric = distributions.task == "regression"
+            self.problem = problem_without_targets(distributions.by_slot, is_numeric, self.settings)
+            return
         if state.settings.every and not state.settings.has_targets:
             raise InputError(
                 "This state has no targets, so it serves only drift's .shift. Once they arrive, "
@@ -102,7 +116,7 @@ class StoredEvidence(Evidence, Source):
                 f"There are no rows to evaluate: {state.dropped:,} were dropped as missing or "
                 "ignored, and no others were accumulated. Check the batches."
             )
-        self.settings, self.contents, self.dropped = state.settings, state.contents, state.dropped
+        self.contents = state.contents
         counts = {
             role.model: summary
             for role, summary in self.contents.summaries.items()
@@ -137,7 +151,38 @@ class StoredEvidence(Evidence, Source):
         return {t: of(number, t) for number, t in enumerate(self.contents.tables.values())}
 
     def fold(self, of_batch: Callable[[Rows], T], join: Callable[[T, T], T], doing: str) -> T:
+        if not self.problem.has_targets:
+            return self.rows_with(None).fold(of_batch, join, doing)
         return of_batch(self._key_tables[self.contents.by_calendar or self.contents.by_group])
+
+    def rows_with(self, slot: Slot | None) -> Source:
+        if not (distributions := self._distributions):
+            return self
+        if slot is None:
+            return KeyTable(self.settings, distributions.of_all_rows, (2, 0))
+        column = distributions.by_slot[slot]
+        columns = {slot: columns_of([column.values])[0]}
+        columns[MASK._replace(label=slot.label)] = Column("ignore", column.mass == 0)
+        place = 3, list(distributions.by_slot).index(slot)
+        return KeyTable(self.settings, column.cells, place, columns, column.mass)
+
+    def calendar(self, time: Any, every: Any, span: Any) -> tuple[Any, Any]:
+        if not (stored := self.settings.every) or not self._distributions:
+            raise InputError(
+                "This state keeps no periods. For drift, accumulate with time= and every=, or pass "
+                "the rows themselves."
+            )
+        name = self.settings.under("by")[PERIOD]
+        if time is not None and not (isinstance(time, str) and time == name):
+            raise InputError(
+                "time cannot be set here, since the state has its periods. Leave it out."
+            )
+        if not is_made_of(every, stored):
+            raise InputError(
+                f"The state keeps each {stored}, and every={every!r} is not made of whole ones. "
+                "Ask for periods that are, or accumulate shorter ones."
+            )
+        return name, None if span is None else self._distributions.whole_periods_in(span, stored)
 
     def grouped(self, by: Any = None) -> Groups:
         return self._grouped(by, self.settings.clustered and bool(self.contents.by_unit))
@@ -145,7 +190,7 @@ class StoredEvidence(Evidence, Source):
     def paired(self, pairs: list[tuple[str, str]], by: Any = None) -> Groups:
         return self._grouped(by, by_unit=True)
 
-    def _grouped(self, by: Any, by_unit: bool) -> Groups:
+    def _grouped(self, by: Any, by_unit: bool) -> "_StoredGroups":
         """Regrouping is a merge, of the segments that the grouping puts together."""
         grouping, groups = by if isinstance(by, Grouping) else By(by), self.contents.by_group
 
@@ -200,6 +245,18 @@ class StoredEvidence(Evidence, Source):
         return _StoredGroups(
             {}, self, _Regrouping.of_groups(groups, codes), lambda: units, bool(units)
         )
+
+    def correlations(self, first: Measured, second: Measured, facing: Array) -> list[Any]:
+        """Independent rows are gone, so those in common are taken to vary as the others do."""
+        if not first.design.dependence.rows_are_units:
+            return super().correlations(first, second, facing)
+        ours, theirs = (self._grouped(side.grouping, False).groups for side in (first, second))
+        is_common = (ours.places != LEFT_OUT) & (facing[ours.places] == theirs.places)
+        common = np.bincount(
+            ours.places[is_common], ours.table.segments.rows[is_common], len(facing)
+        )
+        sizes = first.design.rows_per_group * second.design.rows_per_group[facing]
+        return [by_group(common / np.sqrt(sizes))] * len(first.measures)
 
 
 @dataclass(frozen=True, eq=False)
