@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-__all__ = ["lazy", "on_first_use"]
+__all__ = ["deferrable", "lazy", "on_first_use"]
+
+T = TypeVar("T")
 
 # Python 3.11's `cached_property` shares one lock among all instances, which would serialise
 # threads and could be inherited, held, by a forked child.
@@ -21,6 +23,32 @@ else:
             if instance is None:
                 return self
             return instance.__dict__.setdefault(self._compute.__name__, self._compute(instance))
+
+
+class deferrable(Generic[T]):
+    """A dataclass's field that may be given as a function, which is called when it is first read.
+
+    It takes the field's default, if there is one.
+    """
+
+    def __init__(self, *default: T) -> None:
+        self._default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, instance: object, value: T | Callable[[], T]) -> None:
+        instance.__dict__[self._name] = value
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        if instance is None:  # which is how a dataclass asks for the default
+            if not self._default:
+                raise AttributeError(self._name)
+            return self._default[0]
+        value: T = instance.__dict__[self._name]
+        if callable(value):
+            value = instance.__dict__[self._name] = value()
+        return value
 
 
 def on_first_use(

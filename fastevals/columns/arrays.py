@@ -20,8 +20,7 @@ from fastevals.columns.pandas_types import (
 )
 from fastevals.columns.tensors import is_tensor, untensored, without_tensors
 from fastevals.columns.time_zones import zone_for_arrow
-from fastevals.runtime.blocks import offsets_of, over_segments
-from fastevals.runtime.memory import empty
+from fastevals.kernels.coding.chunks import Chunks, concatenated, whole_of
 
 Values: TypeAlias = Any
 """A contiguous, native NumPy array of numbers or booleans, or else a `pa.ChunkedArray`.
@@ -33,6 +32,7 @@ _CONVERSION_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
 # NumPy's units of time that Arrow lacks, and what stands in for each.
 _ARROW_TIME_TYPES = {"Y": "M8[D]", "M": "M8[D]", "W": "M8[D]", "h": "M8[s]", "m": "M8[s]"}
 _USUAL_TYPES = frozenset(map(np.dtype, (bool, np.int64, np.float32, np.float64)))
+_LEAST_CHUNK_ROWS = 1 << 15  # shorter ones cost less to join than to read one by one
 _NUMBERS = (int, float, np.number, np.bool_)
 _HEX_OF_BYTE = np.frombuffer(bytes(range(256)).hex().encode(), np.uint16)
 _KINDS_OF_TIME = (datetime, date, timedelta)  # in this order, since a datetime is also a date
@@ -54,6 +54,11 @@ def is_ordered(values: Values) -> bool:
 
 
 def as_values(source: Any, name: str) -> Values:
+    return whole_of(as_stored(source, name))
+
+
+def as_stored(source: Any, name: str) -> Values | Chunks:
+    """As `as_values`, but numbers in long chunks are left where they lie."""
     try:
         return _from_anything(source, name)
     except InputError:
@@ -74,7 +79,7 @@ def select(values: Values, rows: Array) -> Values:
         return values[rows]
     if values.type == pa.string_view():
         values = values.cast(pa.large_string())  # Arrow cannot take from views
-    return _from_arrow(taken(values, rows), "")
+    return whole_of(_from_arrow(taken(values, rows), ""))
 
 
 def missing_rows(values: Values) -> Array | None:
@@ -84,20 +89,6 @@ def missing_rows(values: Values) -> Array | None:
     else:
         mask = numbers_in(values.is_null(nan_is_null=True)) if values.null_count else None
     return mask if mask is not None and mask.any() else None
-
-
-def concatenated(parts: list[Array]) -> Array:
-    """`np.concatenate` on all threads. A single part is not copied."""
-    if len(parts) == 1:
-        return parts[0]
-    offsets = offsets_of(np.array([len(part) for part in parts]))
-    whole = empty(offsets[-1], parts[0].dtype)
-
-    def copy(first: int, last: int) -> None:
-        np.concatenate(parts[first:last], out=whole[offsets[first] : offsets[last]])
-
-    over_segments(copy, offsets)
-    return whole
 
 
 def _from_anything(source: Any, name: str) -> Values:
@@ -230,7 +221,10 @@ def _from_arrow(column: pa.Array | pa.ChunkedArray, name: str) -> Values:
     numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
     if numeric and not column.null_count:
         chunks = column.chunks or [column.combine_chunks()]  # an empty one may have no chunk
-        return native(concatenated([numbers_of_chunk(chunk) for chunk in chunks]))
+        parts = [numbers_of_chunk(chunk) for chunk in chunks]
+        if 1 < len(parts) <= len(column) // _LEAST_CHUNK_ROWS:
+            return Chunks([native(part) for part in parts])
+        return native(concatenated(parts))
     return column
 
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +11,12 @@ from fastevals._arrow import (
     times_in,
 )
 from fastevals._errors import BadRows, InputError
-from fastevals._lazy import lazy
+from fastevals._lazy import deferrable, lazy
 from fastevals._types import Array
 from fastevals.columns.arrays import Values, is_ordered, is_text, missing_rows, select
 from fastevals.columns.decimals import exact_numbers, is_decimal, nearest_floats
 from fastevals.columns.encoding import Encoded, encode
+from fastevals.kernels.coding.chunks import Chunks
 from fastevals.kernels.coding.keys import Extent, extent
 
 _FIRST_DAY, _END_OF_LAST_DAY = np.datetime64("0001-01-01"), np.datetime64("10000-01-01")
@@ -30,26 +31,36 @@ class Column:
     """`name` is what messages call it. `origins` are the input's row numbers, if rows were cut.
 
     `decimals` are what the values were rounded from, and `entry` is their place in a vector.
+    `values` may be given as `Chunks`, which are joined only if something reads them whole.
     """
 
     name: str
-    values: Values
+    values: deferrable[Values] = deferrable()
     origins: Array | None = None
     decimals: pa.ChunkedArray | None = field(default=None, kw_only=True)
     entry: int | None = field(default=None, kw_only=True)
 
+    @property
+    def stored(self) -> Values | Chunks:
+        return self.__dict__["values"]
+
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self.stored)
+
+    @property
+    def dtype(self) -> np.dtype[Any] | None:
+        """None unless the values are numbers or booleans, with no null."""
+        return self.stored.dtype if isinstance(self.stored, np.ndarray | Chunks) else None
 
     @property
     def is_float(self) -> bool:
-        return isinstance(self.values, np.ndarray) and self.values.dtype.kind == "f"
+        return (dtype := self.dtype) is not None and dtype.kind == "f"
 
     def at(self, rows: Array | None) -> "Column":
         if rows is None:
             return self
         decimals = None if self.decimals is None else self.decimals.take(rows)
-        values = select(self.values, rows)
+        values = self.stored[rows] if self.dtype is not None else select(self.values, rows)
         origins = rows if self.origins is None else self.origins[rows]
         return Column(self.name, values, origins, decimals=decimals, entry=self.entry)
 
@@ -60,7 +71,7 @@ class Column:
 
     def rounded(self) -> Self:
         """With decimals as the nearest floats. As classes, they are still told apart exactly."""
-        if not is_decimal(self.values):
+        if self.dtype is not None or not is_decimal(self.values):
             return self
         return replace(self, values=nearest_floats(self.values), decimals=self.values)
 
@@ -82,6 +93,8 @@ class Column:
         return missing_rows(self.values)
 
     def require_present(self) -> None:
+        if self.dtype is not None and not self.is_float:
+            return
         if self.is_float and not (math.isnan(self.extent.low) or math.isnan(self.extent.high)):
             return  # a NaN would be at one end of the extent
         if (missing := missing_rows(self.values)) is not None:
@@ -100,7 +113,7 @@ class Column:
 
     def require_nameable(self) -> None:
         """Arrow's dates reach further than Python's, as DuckDB's 'infinity' does."""
-        kind = None if isinstance(self.values, np.ndarray) else self.values.type
+        kind = self.values.type if self.dtype is None else None
         if kind is None or not (pa.types.is_date(kind) or pa.types.is_timestamp(kind)):
             return
         times = times_in(self.values)
@@ -117,7 +130,8 @@ class Column:
     @property
     def declared_order(self) -> list[str] | None:
         """All the categories, used or not, if they are ordered."""
-        declared = self.encoded.declared if is_ordered(self.values) else None
+        has_order = self.dtype is None and is_ordered(self.values)
+        declared = self.encoded.declared if has_order else None
         return None if declared is None else list(declared.to_pylist())
 
     @lazy
@@ -133,7 +147,8 @@ class Column:
             self.refuse(below(self.numbers, least), what, fix)
 
     def require_exact_as_float(self) -> None:
-        if self.numbers.dtype == np.int64 and max(-self.extent.low, self.extent.high) > 2**53:
+        is_wide = self.numbers_in_place.dtype == np.int64
+        if is_wide and max(-self.extent.low, self.extent.high) > 2**53:
             self.refuse(
                 (self.numbers > 2**53) | (self.numbers < -(2**53)),
                 "integers past 2**53, which float64 would round,",
@@ -171,14 +186,19 @@ class Column:
             self.refuse(values >= 2**63, "integers past 2**63", "Shift or scale them down.")
         return values.astype(np.int32 if values.itemsize < 4 else np.int64)
 
+    @property
+    def numbers_in_place(self) -> Array | Chunks:
+        is_usual = self.is_float or self.dtype in (np.int32, np.int64)
+        return self.stored if is_usual else self.numbers
+
     @lazy
     def extent(self) -> Extent:
-        return extent(self.numbers)
+        return extent(self.numbers_in_place)
 
     @lazy
     def encoded(self) -> Encoded:
         if self.decimals is None or self.decimals.null_count:
-            return encode(self.values)
+            return encode(self.stored)
         encoded = encode(self.decimals)
         if (labels := exact_numbers(pa.chunked_array([encoded.values]))) is None:
             raise InputError(

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from fastevals._arrow import numbers_array, numbers_in, taken, text_array
 from fastevals._types import Array
-from fastevals.columns.arrays import Values, as_arrow, concatenated, is_text
+from fastevals.columns.arrays import Values, as_arrow, is_text
+from fastevals.kernels.coding.chunks import Chunks, concatenated, whole_of
 from fastevals.kernels.coding.codes import compact, joined, narrow_codes, shifted_codes, take
 from fastevals.kernels.coding.strings import MOST_CODES, code_strings
 from fastevals.runtime.memory import empty
@@ -37,10 +38,12 @@ class Encoded(NamedTuple):
         return take(lookup, self.codes)
 
 
-def encode(values: Values) -> Encoded:
+def encode(values: Values | Chunks) -> Encoded:
     """Null is a value like any other. Unused categories are left out."""
-    if isinstance(values, np.ndarray):
-        return _encode_booleans(values) if values.dtype == bool else _encode_numbers(values)
+    if isinstance(values, np.ndarray | Chunks):
+        return (
+            _encode_booleans(whole_of(values)) if values.dtype == bool else _encode_numbers(values)
+        )
     if pa.types.is_dictionary(values.type):
         return _encode_categories(values)
     if is_text(values.type):
@@ -56,13 +59,13 @@ def _encode_booleans(values: Array) -> Encoded:
     return Encoded(codes.view(np.uint8), used, used.astype(bool))
 
 
-def _encode_numbers(values: Array) -> Encoded:
+def _encode_numbers(values: Array | Chunks) -> Encoded:
     """Whole numbers that lie close together need no hashing."""
     coded = narrow_codes(values)
-    if coded is None and values.dtype in (np.int32, np.int64):
+    if coded is None and np.can_cast(values.dtype, np.int64):
         coded = shifted_codes(values)
     if coded is None:
-        return _encode_by_hashing(pa.chunked_array([numbers_array(values)]))
+        return _encode_by_hashing(pa.chunked_array([numbers_array(whole_of(values))]))
     codes, used, distinct = coded
     return Encoded(codes, used, distinct.astype(values.dtype))
 

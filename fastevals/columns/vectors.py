@@ -46,8 +46,8 @@ def vectors_in(source: Any, name: str) -> pa.ChunkedArray | None:
 
 
 def refuse_printed_vectors(column: Column) -> None:
-    values = column.values
-    if isinstance(values, np.ndarray) or not is_text(values.type) or not len(values):
+    values = column.stored
+    if column.dtype is not None or not is_text(values.type) or not len(values):
         return
     if (values[0].as_py() or "").startswith(("[", "{")):
         raise InputError(

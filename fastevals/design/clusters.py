@@ -1,11 +1,13 @@
 """Rows that vary together within a cluster, and independently between clusters."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from fastevals._estimates import Notes, Remark, Unit
+from fastevals._lazy import deferrable
 from fastevals._types import Array
 from fastevals.design.dependence import Dependence, Spread, bessel
 from fastevals.design.design import Design
@@ -22,25 +24,36 @@ LEAST_CHECKED_CLUSTERS, MOST_CHECKED_CLASSES = 12, 200
 
 @dataclass(frozen=True, eq=False)
 class Clusters(Dependence):
-    """`codes` has each row's cluster. A unit is one cluster's rows in one group."""
+    """`codes` has each row's cluster. A unit is one cluster's rows in one group.
 
-    codes: Array
+    `size` is the number of codes, if that is known without a look at them.
+    """
+
+    codes: deferrable[Array] = deferrable()
+    size: int | None = field(default=None, kw_only=True)
 
     unit = Unit.CLUSTER
     from_squares = True
 
     @property
     def clusters(self) -> int:
-        return int(self.codes.max()) + 1
+        return self._size
+
+    @property
+    def _size(self) -> int:
+        return self.size or int(self.codes.max()) + 1
 
     def take(self, rows: Array) -> Self:
-        return type(self)(take(self.codes, rows))
+        return replace(self, codes=take(self.codes, rows), size=None)
+
+    def reordered(self, later: Callable[[Array], Callable[[], Array]]) -> Self:
+        return replace(self, codes=later(self.codes), size=self._size)
 
     def copied(self, copy: Array) -> "Clusters":
         return type(self)(combinations_of(self.codes, copy))
 
     def units_of(self, design: Design) -> Units:
-        clusters = int(self.codes.max()) + 1
+        clusters = self._size
         keys = joined((design.group_of_row, design.groups), (self.codes, clusters))
         distinct, members = compact(*keys)
         offsets = distinct.searchsorted(np.arange(design.groups + 1) * clusters)

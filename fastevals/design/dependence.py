@@ -1,6 +1,7 @@
 """How rows vary together. A dependence alone makes variances, degrees of freedom and draws."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from types import MappingProxyType
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
@@ -15,10 +16,6 @@ from fastevals.design.units import Units
 if TYPE_CHECKING:
     from fastevals.design.design import Design
     from fastevals.design.influence import Influence
-
-# Poisson weights vary a resample's size by 1/√n, which no longer matters past this many units.
-_MANY_UNITS = 5000
-_MOST_TABLE_UNITS = 2_000_000
 
 
 class Spread(NamedTuple):
@@ -76,6 +73,10 @@ class Dependence(ABC):
     @abstractmethod
     def take(self, rows: Array) -> Self: ...
 
+    def reordered(self, later: Callable[[Array], Callable[[], Array]]) -> Self:
+        """For the same rows in another order, in which `later` puts a column when it is needed."""
+        return self
+
     @abstractmethod
     def units_of(self, design: "Design") -> Units: ...
 
@@ -132,10 +133,7 @@ class Dependence(ABC):
         self, design: "Design", replicates: int, seed: int, scheme: str, strata: Array | None
     ) -> Sampler:
         """The bootstrap's draws. `scheme` is as in `Bootstrap`, and `strata` has a code per row."""
-        units = design.units
-        many = bool(units.per_group.min() >= _MANY_UNITS) or len(units) > _MOST_TABLE_UNITS
-        poisson = scheme == "poisson" or (scheme == "auto" and strata is None and many)
-        return Sampler(design, replicates, seed, poisson, strata)
+        return Sampler.of_scheme(design, replicates, seed, scheme, strata)
 
 
 def bessel(units: Array) -> Array:

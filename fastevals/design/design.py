@@ -1,19 +1,21 @@
 """What the rows stand for: their groups, weights, counts and dependence."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 
-from fastevals._lazy import lazy
+from fastevals._lazy import deferrable, lazy
 from fastevals._types import Array
 from fastevals.design.dependence import Dependence
 from fastevals.design.independent import IndependentRows, PooledRows
 from fastevals.design.leverage import Leverage, WeightSums
 from fastevals.design.units import Units
-from fastevals.kernels.classes.confusion import weight_powers
-from fastevals.kernels.coding.codes import take
+from fastevals.kernels.coding.codes import group_rows, joined, take
 from fastevals.kernels.means.moments import power_sums
-from fastevals.runtime.blocks import segment_of_each
+from fastevals.kernels.means.scattering import Layout, tally, totals_by
+from fastevals.runtime.blocks import offsets_of, segment_of_each
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,15 +25,22 @@ class Design:
     `weight` is the user's divided by `weight_scale`, and `count` says how many rows each stands
     for. Where those had unequal weights, `weight` is their mean, and `unevenness` is rows by
     (mean w² / weight², mean w³ / weight³). `origins` are the rows' numbers before any `take`.
+
+    Groups are made without moving a row: such a design sorts a column when that is first read.
+    Sums need no order, and read its `unsorted` form, where `codes` has each row's group.
     """
 
     offsets: Array
-    weight: Array | None = None
-    count: Array | None = None
+    weight: deferrable[Array | None] = deferrable(None)
+    count: deferrable[Array | None] = deferrable(None)
     weight_scale: float = 1.0
     dependence: Dependence = field(default=IndependentRows())
-    unevenness: Array | None = None
-    origins: Array | None = None
+    unevenness: deferrable[Array | None] = deferrable(None)
+    origins: deferrable[Array | None] = deferrable(None)
+    codes: Array | None = None
+
+    # No field, so that a design with other fields does not inherit it.
+    unsorted: ClassVar["Design | None"] = None
 
     @property
     def size(self) -> int:
@@ -44,16 +53,45 @@ class Design:
     @property
     def group_of_row(self) -> Array | None:
         """None where all rows are of one group."""
-        return None if self.groups == 1 else segment_of_each(self.offsets)
+        if self.groups == 1:
+            return None
+        return segment_of_each(self.offsets) if self.codes is None else self.codes
+
+    @lazy
+    def layout(self) -> Layout:
+        """Of the rows in their groups."""
+        if self.codes is None or self.groups == 1:
+            return Layout.of_offsets(self.offsets)
+        return Layout.of_codes(self.codes, self.groups)
+
+    @property
+    def cells(self) -> Layout:
+        """Of the rows in their units or, where rows are the units, in their groups."""
+        if self.dependence.rows_are_units:
+            return self.layout
+        return Layout.of_codes(self.units.of_row, len(self.units))
 
     @lazy
     def units(self) -> Units:
-        return self.dependence.units_of(self)
+        if (unsorted := self.unsorted) is None:
+            return self.dependence.units_of(self)
+        units, later = unsorted.units, unsorted._later
+        return replace(
+            units,
+            row_weight=later(units.row_weight),
+            count=later(units.count),
+            members=later(units.members),
+            ids=unsorted._sorted_origins if units.members is None else units.ids,
+        )
+
+    @property
+    def weighted(self) -> bool:
+        return (self.unsorted or self).weight is not None
 
     @property
     def plain(self) -> bool:
         """Whether rows are independent and of equal weight, though perhaps counted."""
-        return self.weight is None and self.dependence.rows_are_units
+        return not self.weighted and self.dependence.rows_are_units
 
     @lazy
     def mass(self) -> Array | None:
@@ -64,20 +102,26 @@ class Design:
 
     @lazy
     def rows_per_group(self) -> Array:
+        if self.unsorted:
+            return self.unsorted.rows_per_group
         return np.rint(self.group_totals(self.count))
 
     @lazy
     def unit_weight_sums(self) -> Array:
         """(Σw, Σw², Σw³) by groups, over the units' whole weights."""
-        units = self.units
-        if units.members is not None:
-            weights = weight_powers(units.members, len(units), self.mass, None, 1)[:, 0]
-            return power_sums(weights, units.offsets, None)
+        if self.unsorted:
+            return self.unsorted.unit_weight_sums
+        if not self.dependence.rows_are_units:
+            return power_sums(tally(self.cells, self.mass)[:, 0], self.units.offsets, None)
         if self.weight is None:
             return np.array([self.rows_per_group] * 3)
-        if self.unevenness is None:
+        if self.unevenness is not None:
+            return np.array(
+                [self.group_totals(self.mean_weight(p) * self.count) for p in (1, 2, 3)]
+            )
+        if self.codes is None:
             return power_sums(self.weight, self.offsets, self.count)
-        return np.array([self.group_totals(self.mean_weight(p) * self.count) for p in (1, 2, 3)])
+        return tally(self.layout, self.weight, self.count, powers=True)[:, 1:].T
 
     @property
     def leverage(self) -> Leverage:
@@ -99,11 +143,45 @@ class Design:
             dependence=self.dependence.take(rows),
             unevenness=unevenness,
             origins=rows if self.origins is None else take(self.origins, rows),
+            codes=None,
         )
+
+    def in_groups(self, codes: Array, groups: int) -> "Design":
+        """All the rows, in the stable order of their `codes`, every one of which occurs."""
+        codes, _ = joined((codes, groups))  # in the one type that the kernels are compiled for
+        unsorted = replace(self, offsets=offsets_of(totals_by(codes, groups)), codes=codes)
+        later = unsorted._later
+        design = Design(
+            unsorted.offsets,
+            later(self.weight),
+            later(self.count),
+            self.weight_scale,
+            self.dependence.reordered(later),
+            later(self.unevenness),
+            unsorted._sorted_origins,
+        )
+        object.__setattr__(design, "unsorted", unsorted)
+        return design
+
+    @lazy
+    def order(self) -> Array:
+        """The rows of an unsorted design, group after group."""
+        assert self.codes is not None
+        return group_rows(self.codes, self.groups)[0]
+
+    def sorted(self, column: Array) -> Array:
+        """A column of these rows, group after group."""
+        return column if self.codes is None else take(column, self.order)
+
+    def _later(self, column: Array | None) -> Any:
+        return None if column is None else partial(self.sorted, column)
+
+    def _sorted_origins(self) -> Array:
+        return self.order if self.origins is None else self.sorted(self.origins)
 
     def of_groups(self) -> "Design":
         """One counted row for each group, for when only their sums are kept."""
-        return pooled_design(self.rows_per_group, self.weight is not None, self.weight_scale)
+        return pooled_design(self.rows_per_group, self.weighted, self.weight_scale)
 
     def arranged(self, column: Array) -> Array:
         """A column of the original rows, in this design's order."""
@@ -113,6 +191,8 @@ class Design:
         """The sum of `column` by group, where None stands for ones."""
         if column is None:
             return (self.offsets[1:] - self.offsets[:-1]).astype(float)
+        if self.codes is not None:
+            return totals_by(self.codes, self.groups, column)
         return np.add.reduceat(column, self.offsets[:-1], dtype=float)
 
     def rows_in(self, chosen: Array) -> Array:
@@ -134,14 +214,16 @@ class Design:
 
     def weight_sums(self, codes: Array, size: int, power: int) -> Array:
         """By code, the sum of this power of the rows' weights. Power 0 counts the rows."""
-        weight = self.weight if power else None
-        return weight_powers(codes, size, weight, self.count_for(power), max(power, 1))[:, -1]
+        if self.weight is None or not power:
+            return totals_by(codes, size, self.count)
+        layout, count = Layout.of_codes(codes, size), self.count_for(power)
+        return tally(layout, self.weight, count, powers=True)[:, power]
 
     def weight_powers(self, codes: Array, size: int) -> Array:
         """Codes by (Σw, Σw², Σw³), in one pass. Without weights, one column serves for all."""
         if self.unevenness is not None:
             return np.column_stack([self.weight_sums(codes, size, power) for power in (1, 2, 3)])
-        return weight_powers(codes, size, self.weight, self.count, 1 if self.weight is None else 3)
+        return tally(Layout.of_codes(codes, size), self.weight, self.count, powers=True)[:, -3:]
 
 
 def pooled_design(rows: Array, weighted: bool, weight_scale: float) -> Design:

@@ -46,7 +46,7 @@ class IndependentRows(Dependence):
 
     def spread(self, influence: "Influence") -> Spread:
         squares, skew, rows = influence.squares()
-        if influence.design.weight is None:
+        if not influence.design.weighted:
             return Spread(squares, skew, rows, self.degrees(rows), np.array(np.inf))
         leverage = influence.leverage()
         degrees = self.effective_degrees(rows, leverage)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastevals._lazy import lazy
+from fastevals._lazy import deferrable, lazy
 from fastevals._types import Array
+from fastevals.kernels.means.scattering import totals_by
 from fastevals.runtime.blocks import segment_of_each
 
 
@@ -20,10 +21,10 @@ class Units:
 
     offsets: Array
     per_group: Array
-    row_weight: Array | None
-    count: Array | None = None
-    members: Array | None = None
-    ids: Array | None = None
+    row_weight: deferrable[Array | None] = deferrable()
+    count: deferrable[Array | None] = deferrable(None)
+    members: deferrable[Array | None] = deferrable(None)
+    ids: deferrable[Array | None] = deferrable(None)
 
     def __len__(self) -> int:
         return int(self.offsets[-1])
@@ -42,5 +43,6 @@ class Units:
 
     def totals(self, by_row: Array) -> Array:
         """The rows' values times their weights, summed by unit."""
-        weighted = by_row if self.row_weight is None else by_row * self.row_weight
-        return weighted if self.members is None else np.bincount(self.members, weighted, len(self))
+        if self.members is not None:
+            return totals_by(self.members, len(self), by_row, self.row_weight)
+        return by_row if self.row_weight is None else by_row * self.row_weight

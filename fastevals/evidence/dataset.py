@@ -111,6 +111,10 @@ class Dataset(Evidence, Source):
 
         return clusters_of(list(clusters), self._keywords.get("cluster"))
 
+    def expect_groups(self) -> None:
+        """Spare the search for the classes from also counting them over all the rows."""
+        self.models.facts.in_groups = True
+
     def grouped(self, by: Any = None) -> Frame:
         """Groupings by column name are remembered, with their summaries."""
         if by is None:

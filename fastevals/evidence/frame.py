@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from fastevals._types import Array
@@ -14,8 +15,30 @@ from fastevals.evidence.base import Groups
 from fastevals.evidence.grouping import Codes
 from fastevals.inference.measures import Measure
 from fastevals.inference.plan import Wanted
-from fastevals.kernels.coding.codes import group_rows
 from fastevals.summaries.base import Items, Statistic, Summary
+
+
+class _SortedLater(Items):
+    """Items in groups, whose columns are gathered only if they are read."""
+
+    _unsorted: Items
+
+    @classmethod
+    def of(cls, inputs: Inputs, design: Design) -> Items:
+        """`inputs` are in the order of the design's unsorted form."""
+        rows = design.unsorted
+        assert rows
+        flags = {remark: rows.sorted(marked) for remark, marked in inputs.flags.items()}
+        later = replace(
+            inputs, make=lambda: tuple(map(rows.sorted, inputs.columns)), crossed=None, flags=flags
+        )
+        items = cls(later, design)
+        items._unsorted = Items(inputs, rows)
+        return items
+
+    @property
+    def unsorted(self) -> Items:
+        return self._unsorted
 
 
 @dataclass(eq=False)
@@ -27,6 +50,7 @@ class Frame(Groups):
     keys: dict[str, pa.Array] = field(default_factory=dict)
     whole: "Frame | None" = None  # the rows as given, if these were taken from them
     further: Callable[[Any], Array] | None = None  # gives another of the user's columns
+    ungrouped: "Frame | None" = None  # the same rows, if these are its groups
     _inputs: dict[tuple[str, Reads], Inputs] = field(default_factory=dict, init=False)
     _summaries: dict[Hashable, Summary[Statistic]] = field(default_factory=dict, init=False)
 
@@ -36,8 +60,11 @@ class Frame(Groups):
         return self._inputs[model, reads]
 
     def items(self, wanted: Wanted) -> Items:
-        statistic, rows = wanted.metric.statistic, self.design.origins
-        if self.whole and rows is not None and statistic.reduce and statistic.reduce.in_given_order:
+        statistic, is_of_rows = wanted.metric.statistic, wanted.label is None
+        if self.ungrouped and self.design.unsorted and statistic.takes_any_order and is_of_rows:
+            return _SortedLater.of(self.ungrouped.items(wanted).inputs, self.design)
+        in_given_order = statistic.reduce and statistic.reduce.in_given_order
+        if self.whole and in_given_order and (rows := self.design.origins) is not None:
             return Items(self.whole.items(wanted).inputs.take(rows), self._design_for(wanted))
         inputs = self.inputs(wanted.model, wanted.reads)
         if wanted.label is not None:
@@ -88,6 +115,13 @@ class Frame(Groups):
         return self.in_groups(Codes.of_columns(by))
 
     def in_groups(self, codes: Codes) -> "Frame":
-        rows, offsets = group_rows(codes.of_row, codes.groups)
-        frame = self.take(rows if codes.chosen is None else codes.chosen[rows], offsets)
-        return replace(frame, keys=codes.keys)
+        """No row is moved until something asks for them in order."""
+        chosen = codes.chosen
+        frame = self if chosen is None else self.take(chosen, np.array([0, len(chosen)]))
+        design = frame.design.in_groups(codes.of_row, codes.groups)
+
+        def sorted_inputs(model: str, reads: Reads) -> Inputs:
+            assert design.unsorted
+            return frame.inputs(model, reads).take(design.unsorted.order)
+
+        return Frame(design, sorted_inputs, codes.keys, self.whole or self, ungrouped=frame)

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastevals.columns.encoding import encode
-from fastevals.kernels.classes.confusion import cross_integers, tally, tally_plain
+from fastevals.kernels.classes.confusion import count_cells, cross_integers
 from fastevals.kernels.coding.codes import compact, group_rows, joined, narrow_codes, sum_by, take
+from fastevals.kernels.means.scattering import Layout
 from fastevals.runtime.pool import using_threads
 from tests.checks import assert_equal
 
@@ -55,11 +56,14 @@ def test_tallies_match_a_counter(classes, groups):
     true, predicted = rng.integers(0, classes, (2, 280_000)).astype(np.uint32)
     group = np.sort(rng.integers(0, groups, len(true)))
     expected = sorted(Counter(((group * classes + true) * classes + predicted).tolist()).items())
-    keys, counts = tally_plain(true, predicted, classes, group.searchsorted(np.arange(groups + 1)))
+    in_order = Layout.of_offsets(group.searchsorted(np.arange(groups + 1)))
+    keys, counts = count_cells(in_order, true, predicted, classes, None, None)
     assert list(zip(keys, counts[:, 0], strict=True)) == expected
     twos, threes = np.full((2, len(true)), [[2.0], [3.0]])
-    _, powers = tally(true, predicted, classes, group, groups, twos, threes, 3)
-    assert_equal(powers, counts * [6, 12, 24])
+    rows = rng.permutation(len(true))
+    mixed = Layout.of_codes(group[rows].astype(np.uint32), groups)
+    _, powers = count_cells(mixed, true[rows], predicted[rows], classes, twos, threes)
+    assert_equal(powers, counts * [3, 6, 12, 24])
 
 
 @pytest.mark.parametrize(("late", "fits"), [(5, True), (-9, True), (200, False), (-(2**63), False)])

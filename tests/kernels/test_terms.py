@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from fastevals.kernels.means.deviances import log_errors, unit_deviances
-from fastevals.kernels.means.moments import TermColumns, term_totals
+from fastevals.kernels.means.moments import TermColumns, row_vectors
+from fastevals.kernels.means.scattering import Layout
 from fastevals.kernels.means.terms import EPSILON, Term
 from tests.checks import assert_close
 
@@ -12,12 +13,10 @@ def test_the_logarithm_is_within_two_ulp():
     p = np.concatenate(
         [rng.random(50_000), 2 ** -rng.uniform(0, 52, 50_000), 1 - 2 ** -rng.uniform(1, 52, 9999)]
     )
-    columns = TermColumns(
-        np.ones(len(p), np.uint8), p, np.array([Term.LOG_LOSS]), np.zeros((1, 1, 3))
-    )
-    losses = np.zeros((1, len(p)))
-    term_totals(columns, np.array([0, len(p)]), None, None, losses)
-    np.testing.assert_array_max_ulp(losses[0], -np.log(p.clip(EPSILON, 1 - EPSILON)), 2)
+    hits, rows = np.ones(len(p), np.uint8), Layout.of_offsets(np.array([0, len(p)]))
+    columns = TermColumns(hits, p, np.array([Term.LOG_LOSS]), np.zeros((1, 1, 3)), rows)
+    _, losses = row_vectors(columns, None, slice(0, len(p)))
+    np.testing.assert_array_max_ulp(losses, -np.log(p.clip(EPSILON, 1 - EPSILON)), 2)
 
 
 @pytest.mark.parametrize("power", [-1.5, 1.0, 1.3, 1.5, 2.0, 3.0])

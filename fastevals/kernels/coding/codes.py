@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.coding.keys import extent
+from fastevals.kernels.coding.chunks import Chunks, over_spans
 from fastevals.runtime.blocks import BLOCK_ROWS, LEAST_TASK_ROWS, offsets_of, over_rows
 from fastevals.runtime.intrinsics import prefetch
 from fastevals.runtime.jit import Out, kernel
@@ -19,6 +19,7 @@ _NARROW_SPAN = 64
 _HUGE = 1 << 62
 _CACHED_BYTES = 1 << 22
 _ROWS_AHEAD = 32
+_FIRST_ROWS = 1 << 14
 
 
 @kernel
@@ -34,7 +35,7 @@ def _narrow(values: Array, codes: Out, facts: Out) -> None:
     facts[0], facts[1], facts[2], facts[3] = low, high, seen, whole
 
 
-def narrow_codes(values: Array) -> tuple[Array, Array, Array] | None:
+def narrow_codes(values: Array | Chunks) -> tuple[Array, Array, Array] | None:
     """Byte codes, the codes used and their values, for whole numbers in a span of under 64."""
     if len(values) > 4096 and narrow_codes(values[:1024]) is None:  # give up early
         return None
@@ -45,7 +46,7 @@ def narrow_codes(values: Array) -> tuple[Array, Array, Array] | None:
         _narrow(values[rows], codes[rows], facts)
         return facts.tolist()
 
-    lows, highs, masks, wholes = zip(*over_rows(scan, len(values)), strict=True)
+    lows, highs, masks, wholes = zip(*over_spans(scan, values), strict=True)
     low, high = min(lows), max(highs)
     if high - low >= _NARROW_SPAN or not all(wholes):
         return None
@@ -55,20 +56,38 @@ def narrow_codes(values: Array) -> tuple[Array, Array, Array] | None:
 
 
 @kernel
-def _shift(values: Array, low: int, span: int, codes: Out) -> None:
+def _shift(values: Array, low: int, codes: Out, ends: Out) -> None:
+    least = greatest = np.int64(low)
     for i in range(len(values)):
-        codes[i] = min(np.uint64(values[i] - low), np.uint64(span))  # even if `values` change
+        value = np.int64(values[i])
+        least, greatest, codes[i] = min(least, value), max(greatest, value), value - low
+    ends[0], ends[1] = least, greatest
 
 
-def shifted_codes(values: Array) -> tuple[Array, Array, Array] | None:
-    """As `narrow_codes`, for signed integers whose span is not much more than their number."""
-    _, _, low, high = extent(values)
-    if high - low > min(2 * len(values) + 1024, 2**32 - 1):
-        return None
-    codes = empty(len(values), np.uint32)
-    over_rows(lambda rows: _shift(values[rows], low, high - low, codes[rows]), len(values))
-    used = np.flatnonzero(_seen(codes, high - low + 1))
-    return codes, used, used + low
+def shifted_codes(values: Array | Chunks) -> tuple[Array, Array, Array] | None:
+    """As `narrow_codes`, for integers whose span is not much more than their number.
+
+    The least is guessed from the first rows, and the rows are coded again if one was less.
+    """
+    first, codes = values[:_FIRST_ROWS], empty(len(values), np.uint32)
+    low, high = int(first.min()), int(first.max())
+
+    def shift(rows: slice) -> Any:
+        _shift(values[rows], low, codes[rows], ends := np.empty(2, np.int64))
+        return ends.tolist()
+
+    def is_narrow() -> bool:
+        return high - low <= min(2 * len(values) + 1024, 2**32 - 1)
+
+    for _attempt in range(2):  # more would be needed only if the values changed meanwhile
+        if not is_narrow():
+            return None
+        lows, highs = zip(*over_spans(shift, values), strict=True)
+        guess, low, high = low, min(lows), max(highs)
+        if low == guess and is_narrow():
+            used = np.flatnonzero(_seen(codes, high - low + 1))
+            return codes, used, used + low
+    return None
 
 
 @kernel
@@ -129,7 +148,7 @@ def _seen(codes: Array, size: int) -> Array:
     if len(codes) < LEAST_TASK_ROWS:
         seen[codes] = True
         return seen
-    first, later = np.split(codes, [len(codes) // 8])
+    first, later = np.split(codes, [len(codes) // 32])
     over_rows(lambda rows: _mark(first[rows], seen), len(first))
     if not seen.all():  # in a long column, the first rows often have every code
         over_rows(lambda rows: _mark(later[rows], seen), len(later))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.runtime.blocks import over_rows
+from fastevals.kernels.coding.chunks import Chunks, over_spans
 from fastevals.runtime.jit import Out, helper, kernel
 
 _MAGNITUDE = (1 << 63) - 1
@@ -54,14 +54,14 @@ def _key_range(bits: Array, magnitude: int, ends: Out) -> None:
     ends[0], ends[1] = low, high
 
 
-def extent(values: Array) -> Extent:
-    bits, magnitude = key_bits(values)
+def extent(values: Array | Chunks) -> Extent:
+    bits, magnitude = key_bits(values[:1])
 
     def key_range(rows: slice) -> Any:
-        _key_range(bits[rows], magnitude, ends := np.empty(2, np.int64))
+        _key_range(values[rows].view(bits.dtype), magnitude, ends := np.empty(2, np.int64))
         return ends.tolist()
 
-    lows, highs = zip(*over_rows(key_range, len(values)), strict=True)
+    lows, highs = zip(*over_spans(key_range, values), strict=True)
     keys = min(lows), max(highs)
     ends = [-key | ~magnitude if key < 0 and magnitude else key for key in keys]
     low, high = np.array(ends, bits.dtype).view(values.dtype).tolist()

@@ -1,7 +1,8 @@
 """Sums of per-row terms and of their products, in one pass over the columns.
 
 Row i stands for the vector x = w (1, z1, z2, ...): its weight times its terms, each less a pivot
-near its centre. Terms are computed a tile at a time, and summed while the tile is in the L1 cache.
+near its group's centre. Terms are computed a tile at a time, and added to their cells while the
+tile is in the L1 cache: by vector sums if it has one cell, and otherwise row by row.
 """
 
 from functools import partial
@@ -10,197 +11,280 @@ from typing import NamedTuple
 import numpy as np
 
 from fastevals._types import Array
+from fastevals.kernels.coding.chunks import GRAIN_ROWS, Chunks
+from fastevals.kernels.means.scattering import (
+    MIXED,
+    NO_CODES,
+    Layout,
+    add_row,
+    next_tile,
+    summed_in_parts,
+)
 from fastevals.kernels.means.terms import USUAL_TERMS, fill_term, usual_terms
-from fastevals.runtime.blocks import Blocks, over_rows, summed_over_rows
+from fastevals.runtime.blocks import Blocks, over_rows
+from fastevals.runtime.intrinsics import flattened, multiply, row_of
 from fastevals.runtime.jit import Out, helper, kernel, summing_helper
 from fastevals.runtime.memory import aligned, empty
 
 TILE_ROWS = 512
-_SUMS_PER_TERM = 6  # for the term's entry x and the weight w: Σx, Σx², Σx³, Σwx, Σw²x and Σwx²
+_NO_NUMBERS = np.empty(0)
 
 Product = tuple[int, ...]
 """Entries of x, by index, that are multiplied and summed over units."""
 
 
 class TermColumns(NamedTuple):
-    """Terms of two columns. `constants` is groups by terms by (a, b, pivot)."""
+    """Terms of two columns, with the rows in `groups`.
 
-    truth: Array
-    prediction: Array
+    `constants` is groups by terms by (a, b, pivot).
+    """
+
+    truth: Array | Chunks
+    prediction: Array | Chunks
     terms: Array
     constants: Array
+    groups: Layout
+
+    def within(self, rows: slice) -> "TermColumns":
+        y, p, terms, constants, groups = self
+        return TermColumns(y[rows], p[rows], terms, constants, groups.within(rows))
 
 
-def _or_empty(column: Array | None, dtype: type = np.float64) -> Array:
+def _part_of(column: Array | None, rows: slice) -> Array:
     """With None instead, these long kernels would be compiled again for each mix of columns."""
-    return np.empty(0, dtype) if column is None else column
-
-
-@summing_helper
-def _add_powers(x: Array, count: Array, start: int, out: Array) -> None:
-    """Add Σx, Σx² and Σx³ to `out`. `start` is the row of x[0] in `count`."""
-    first = second = third = 0.0
-    for i in range(len(x)):
-        counted = x[i] * count[np.uint64(start + i)] if len(count) else x[i]
-        first += counted
-        second += counted * x[i]
-        third += counted * x[i] * x[i]
-    out[0] += first
-    out[1] += second
-    out[2] += third
-
-
-@summing_helper
-def _add_weighted_powers(x: Array, w: Array, count: Array, start: int, out: Array) -> None:
-    wx = wwx = wxx = 0.0
-    for i in range(len(x)):
-        counted = x[i] * w[i] * count[np.uint64(start + i)] if len(count) else x[i] * w[i]
-        wx += counted
-        wwx += counted * w[i]
-        wxx += counted * x[i]
-    out[3] += wx
-    out[4] += wwx
-    out[5] += wxx
-
-
-@summing_helper
-def _dot(x: Array, z: Array, count: Array, start: int) -> float:
-    total = 0.0
-    for i in range(len(x)):
-        total += x[i] * z[i] * count[np.uint64(start + i)] if len(count) else x[i] * z[i]
-    return total
+    return _NO_NUMBERS if column is None else column[rows]
 
 
 @helper
 def _multiply(x: Array, factor: Array) -> None:
-    for i in range(len(x)):
-        x[i] *= factor[i]
+    if len(factor):
+        for i in range(len(x)):
+            x[i] *= factor[i]
+
+
+@helper
+def _fill_entry(of: TermColumns, term: int, rows: slice, group: int, out: Array) -> None:
+    """Before the weight."""
+    y, p, codes = of.truth[rows], of.prediction[rows], of.groups.codes[rows]
+    fill_term(of.terms[term], y, p, of.constants[:, term], group, codes, out)
+
+
+@summing_helper
+def _add_powers(u: Array, v: Array, count: Array, cell: int, codes: Array, sums: Array) -> None:
+    """Add Σu, Σuv and Σuv² to `sums`, which is cells by those three or by the first alone."""
+    has_powers = sums.shape[1] > 1
+    if cell == MIXED:
+        for i in range(len(u)):
+            counted = u[i] * count[i] if len(count) else u[i]
+            sums[codes[i], 0] += counted
+            if has_powers:
+                sums[codes[i], 1] += counted * v[i]
+                sums[codes[i], 2] += counted * v[i] * v[i]
+        return
+    first = second = third = 0.0
+    for i in range(len(u)):
+        counted = u[i] * count[i] if len(count) else u[i]
+        first += counted
+        second += counted * v[i]
+        third += counted * v[i] * v[i]
+    sums[cell, 0] += first
+    if has_powers:
+        sums[cell, 1] += second
+        sums[cell, 2] += third
+
+
+@helper
+def _next_cells(
+    of: TermColumns, cells: Layout, start: int, stop: int, group: int
+) -> tuple[int, int, int]:
+    """The end, the group and the cell of a tile."""
+    stop, group = next_tile(of.groups, start, min(stop, len(of.truth)), group)
+    return stop, group, next_tile(cells, start, stop, 0)[1] if len(cells.codes) else group
 
 
 @kernel
 def _sum_products(
-    y: Array, p: Array, terms: Array, constants: Array, weight: Array, count: Array,
-    pairs: Array, tile: Out, bounds: Array, groups: Array, out: Out,
+    columns: TermColumns, cells: Layout, weight: Array, count: Array, pairs: Array, tile: Out,
+    table: Out,
 ) -> None:  # fmt: skip
-    """`tile` is terms by rows. A block's row of `out` has each term's sums, then each pair's."""
-    for block in range(len(groups)):
-        sums, group = out[block], groups[block]
-        for start in range(bounds[block], bounds[block + 1], TILE_ROWS):
-            stop = min(start + TILE_ROWS, bounds[block + 1])
-            for t in range(len(terms)):
-                x, term_sums = tile[t, : stop - start], sums[_SUMS_PER_TERM * t :]
-                fill_term(terms[t], y[start:stop], p[start:stop], constants[group, t], x)
-                if len(weight):
-                    _multiply(x, weight[start:stop])
-                    _add_weighted_powers(x, weight[start:stop], count, start, term_sums)
-                _add_powers(x, count, start, term_sums)
-            for k in range(len(pairs)):  # entry 0 of x is the weight, so entry t is tile[t - 1]
-                left, right = tile[pairs[k, 0] - 1, : stop - start], tile[pairs[k, 1] - 1]
-                sums[_SUMS_PER_TERM * len(terms) + k] += _dot(left, right, count, start)
+    """`tile` is entries of x by rows, and `table` is `pairs` of them by cells by sums."""
+    start = group = 0
+    while start < len(columns.truth):
+        stop, group, cell = _next_cells(columns, cells, start, start + TILE_ROWS, group)
+        rows, size = slice(start, stop), stop - start
+        if len(weight):
+            for i in range(size):
+                tile[0, i] = weight[np.uint64(start + i)]
+        for t in range(len(columns.terms)):
+            _fill_entry(columns, t, rows, group, tile[1 + t, :size])
+            _multiply(tile[1 + t, :size], weight[rows])
+        for k in range(len(pairs)):
+            u, v = tile[pairs[k, 0], :size], tile[pairs[k, 1]]
+            _add_powers(u, v, count[rows], cell, cells.codes[rows], table[k])
+        start = stop
 
 
+# What the fused loop sums, in rows of four: the first powers, the others, and those with weights.
 _USUAL_PAIRS = [(1, 3), (1, 4), (3, 4)]
+_USUAL_PRODUCTS: list[Product] = [
+    *((t,) for t in (1, 2, 3, 4, 0)),
+    *_USUAL_PAIRS,
+    *((t,) * power for power in (2, 3) for t in (1, 2, 3, 4)),
+    *((0,) * i + (t,) * j for i, j in [(1, 1), (2, 1), (1, 2)] for t in (1, 2, 3, 4)),
+    (0, 0),
+    (0, 0, 0),
+]
+_FIRST_WIDTH, _UNWEIGHTED_WIDTH, _WEIGHTED_WIDTH = 8, 16, 32
 
 
 @summing_helper
-def _usual_sums(
-    y: Array, p: Array, constants: Array, w: Array | None, start: int, out: Array
+def _add_usual_to_one(
+    y: Array, p: Array, constants: Array, weight: Array | None, start: int, out: Array
 ) -> None:
-    """a to d are the four terms, a2 is Σa², and ac is Σac. `out` is as in `_sum_products`."""
+    """a to d are the four terms, a2 is Σa², and ac is Σac."""
     a1 = a2 = a3 = b1 = b2 = b3 = c1 = c2 = c3 = d1 = d2 = d3 = ac = ad = cd = 0.0
-    wa = wwa = waa = wb = wwb = wbb = wc = wwc = wcc = wd = wwd = wdd = 0.0
+    wa = wwa = waa = wb = wwb = wbb = wc = wwc = wcc = wd = wwd = wdd = w2 = w3 = 0.0
+    w1 = float(len(y)) if weight is None else 0.0
     for i in range(len(y)):
         a, b, c, d = usual_terms(y[i], p[i], constants)
-        if w is not None:
-            v = w[np.uint64(start + i)]
-            a, b, c, d = a * v, b * v, c * v, d * v
-            wa, wwa, waa = wa + v * a, wwa + v * v * a, waa + a * a * v
-            wb, wwb, wbb = wb + v * b, wwb + v * v * b, wbb + b * b * v
-            wc, wwc, wcc = wc + v * c, wwc + v * v * c, wcc + c * c * v
-            wd, wwd, wdd = wd + v * d, wwd + v * v * d, wdd + d * d * v
+        if weight is not None:
+            w = weight[np.uint64(start + i)]
+            a, b, c, d = a * w, b * w, c * w, d * w
+            w1, w2, w3 = w1 + w, w2 + w * w, w3 + w * w * w
+            wa, wwa, waa = wa + w * a, wwa + w * w * a, waa + a * a * w
+            wb, wwb, wbb = wb + w * b, wwb + w * w * b, wbb + b * b * w
+            wc, wwc, wcc = wc + w * c, wwc + w * w * c, wcc + c * c * w
+            wd, wwd, wdd = wd + w * d, wwd + w * w * d, wdd + d * d * w
         a1, a2, a3 = a1 + a, a2 + a * a, a3 + a * a * a
         b1, b2, b3 = b1 + b, b2 + b * b, b3 + b * b * b
         c1, c2, c3 = c1 + c, c2 + c * c, c3 + c * c * c
         d1, d2, d3 = d1 + d, d2 + d * d, d3 + d * d * d
         ac, ad, cd = ac + a * c, ad + a * d, cd + c * d
-    out[0], out[1], out[2], out[3], out[4], out[5] = a1, a2, a3, wa, wwa, waa
-    out[6], out[7], out[8], out[9], out[10], out[11] = b1, b2, b3, wb, wwb, wbb
-    out[12], out[13], out[14], out[15], out[16], out[17] = c1, c2, c3, wc, wwc, wcc
-    out[18], out[19], out[20], out[21], out[22], out[23] = d1, d2, d3, wd, wwd, wdd
-    out[24], out[25], out[26] = ac, ad, cd
+    sums = (
+        a1, b1, c1, d1, w1, ac, ad, cd, a2, b2, c2, d2, a3, b3, c3, d3,
+        wa, wb, wc, wd, wwa, wwb, wwc, wwd, waa, wbb, wcc, wdd, w2, w3, 0.0, 0.0,
+    )  # fmt: skip
+    for k in range(len(out)):
+        out[k] += sums[k]
+
+
+@helper
+def _add_usual_to_each(
+    of: TermColumns, rows: slice, group: int, cells: Array, weight: Array | None, table: Array
+) -> None:
+    """The same sums, with the four terms side by side in a vector."""
+    sums, width = flattened(table), table.shape[1]
+    for i in range(np.uint64(rows.start), np.uint64(rows.stop)):
+        constants = of.constants[of.groups.codes[i] if group == MIXED else np.uint32(group)]
+        a, b, c, d = usual_terms(of.truth[i], of.prediction[i], constants)
+        w, place = 1.0 if weight is None else weight[i], np.int64(cells[i]) * width
+        weights, ww = row_of(w, w, w, w), w * w
+        x = multiply(row_of(a, b, c, d), weights)
+        add_row(sums, place, x)
+        add_row(sums, place + 4, row_of(w, ww * a * c, ww * a * d, ww * c * d))
+        if width > _FIRST_WIDTH:
+            squares = multiply(x, x)
+            add_row(sums, place + 8, squares)
+            add_row(sums, place + 12, multiply(squares, x))
+            if weight is not None:
+                add_row(sums, place + 16, multiply(x, weights))
+                add_row(sums, place + 20, multiply(multiply(x, weights), weights))
+                add_row(sums, place + 24, multiply(squares, weights))
+                add_row(sums, place + 28, row_of(ww, ww * w, 0.0, 0.0))
 
 
 @kernel
 def _sum_usual_products(
-    y: Array, p: Array, constants: Array, weight: Array | None, bounds: Array, groups: Array,
-    out: Out,
-) -> None:  # fmt: skip
-    """`_sum_products` for the default metrics, fused so that it runs at the speed of memory."""
-    for block in range(len(groups)):
-        rows = slice(bounds[block], bounds[block + 1])
-        _usual_sums(y[rows], p[rows], constants[groups[block]], weight, bounds[block], out[block])
+    columns: TermColumns, cells: Layout, weight: Array | None, table: Out
+) -> None:
+    """For the default metrics, fused so that it runs at the speed of memory."""
+    y, p, start, group = columns.truth, columns.prediction, 0, 0
+    tile_rows = TILE_ROWS if len(cells.codes) else GRAIN_ROWS
+    while start < len(y):
+        stop, group, cell = _next_cells(columns, cells, start, start + tile_rows, group)
+        rows = slice(start, stop)
+        if cell == MIXED:
+            _add_usual_to_each(columns, rows, group, cells.codes, weight, table)
+        else:
+            constants = columns.constants[group]
+            _add_usual_to_one(y[rows], p[rows], constants, weight, start, table[cell])
+        start = stop
+
+
+def _usual_sums(columns: TermColumns, cells: Layout, weight: Array | None, width: int) -> Array:
+    def add(rows: slice, table: Array) -> None:
+        weights = None if weight is None else weight[rows]
+        _sum_usual_products(columns.within(rows), cells.within(rows), weights, table)
+
+    return summed_in_parts(add, cells.rows, cells.size, (cells.size, width), *columns[:2]).T
+
+
+def _sums_of_pairs(
+    columns: TermColumns, cells: Layout, weight: Array | None, count: Array | None,
+    pairs: list[Product], powers: int,
+) -> Array:  # fmt: skip
+    """Pairs (u, v) of entries of x, by cells, by the first `powers` of Σu, Σuv and Σuv²."""
+    pair_table = np.array(pairs)
+
+    def add(rows: slice, table: Array) -> None:
+        tile = aligned((1 + len(columns.terms), TILE_ROWS))
+        tile[0] = 1
+        optional = _part_of(weight, rows), _part_of(count, rows)
+        _sum_products(columns.within(rows), cells.within(rows), *optional, pair_table, tile, table)
+
+    shape = len(pairs), cells.size, powers
+    return summed_in_parts(add, cells.rows, cells.size, shape, *columns[:2])
 
 
 def sum_products(
-    columns: TermColumns, offsets: Array, weight: Array | None, count: Array | None,
-    pairs: list[Product],
-) -> dict[Product, Array]:  # fmt: skip
-    """By group: each term's products with itself and the weight up to degree 3, and `pairs`."""
-    terms = len(columns.terms)
-    pair_table = np.array(pairs, np.int64).reshape(-1, 2)
-    usual = columns.terms.tolist() == USUAL_TERMS and pairs == _USUAL_PAIRS
+    columns: TermColumns, weight: Array | None, count: Array | None, pairs: list[Product]
+) -> dict[Product, Array]:
+    """By group: each term's products with itself and any weight up to degree 3, and `pairs`."""
+    entries = range(1, 1 + len(columns.terms))
+    if count is None and pairs == _USUAL_PAIRS and columns.terms.tolist() == USUAL_TERMS:
+        width = _UNWEIGHTED_WIDTH if weight is None else _WEIGHTED_WIDTH
+        usual = _usual_sums(columns, columns.groups, weight, width)
+        sums = dict(zip(_USUAL_PRODUCTS, usual, strict=False))
+    else:
+        pairs = [*pairs, *((t, t) for t in entries)]
+        if weight is not None:
+            pairs += [(0, 0), *((0, t) for t in entries), *((t, 0) for t in entries)]
+        table, sums = _sums_of_pairs(columns, columns.groups, weight, count, pairs, 3), {}
+        for (u, v), (first, second, third) in zip(pairs, table.transpose(0, 2, 1), strict=True):
+            sums[u,], sums[min(u, v), max(u, v)] = first, second
+            if u == v or not u * v:
+                sums[*sorted((u, v, v))] = third
+    for t in entries if weight is None else ():
+        sums[0, t], sums[0, 0, t], sums[0, t, t] = sums[t,], sums[t,], sums[t, t]
+    return sums
 
-    def task(*blocks: Array) -> None:
-        if usual and count is None:
-            y, p, _, constants = columns
-            _sum_usual_products(y, p, constants, weight, *blocks)
-        else:
-            tile = aligned((terms, TILE_ROWS))
-            _sum_products(*columns, _or_empty(weight), _or_empty(count), pair_table, tile, *blocks)
 
-    sums = Blocks(offsets).reduce(task, _SUMS_PER_TERM * terms + len(pairs)).T
-    by_product = dict(zip(pairs, sums[_SUMS_PER_TERM * terms :], strict=True))
-    # Without weights, Σwx and Σw²x are Σx, and Σwx² is Σx².
-    slots = np.array([0, 1, 2, 0, 0, 1] if weight is None else range(_SUMS_PER_TERM))
-    for t in range(1, terms + 1):
-        products = [(t,), (t, t), (t, t, t), (0, t), (0, 0, t), (0, t, t)]
-        by_product.update(zip(products, sums[_SUMS_PER_TERM * (t - 1) + slots], strict=True))
-    return by_product
+def cell_totals(columns: TermColumns, cells: Layout, weight: Array | None) -> Array:
+    """Entries of x by cells, each of which lies in one group."""
+    if columns.terms.tolist() == USUAL_TERMS:
+        return _usual_sums(columns, cells, weight, _FIRST_WIDTH)[[4, 0, 1, 2, 3]]
+    pairs: list[Product] = [(entry, entry) for entry in range(1 + len(columns.terms))]
+    return _sums_of_pairs(columns, cells, weight, None, pairs, 1)[:, :, 0]
 
 
 @kernel
-def _term_totals(
-    y: Array, p: Array, terms: Array, constants: Array, weight: Array, units: Array,
-    offsets: Array, tile: Out, out: Out,
-) -> None:  # fmt: skip
-    for group in range(len(offsets) - 1):
-        for start in range(offsets[group], offsets[group + 1], TILE_ROWS):
-            stop = min(start + TILE_ROWS, offsets[group + 1])
-            for t in range(len(terms)):
-                x = tile[0, : stop - start] if len(units) else out[t, start:stop]
-                fill_term(terms[t], y[start:stop], p[start:stop], constants[group, t], x)
-                if len(weight):
-                    _multiply(x, weight[start:stop])
-                if len(units):
-                    totals, unit = out[t], units[start:stop]
-                    for i in range(len(x)):
-                        totals[unit[i]] += x[i]
+def _write_terms(columns: TermColumns, weight: Array, out: Out) -> None:
+    start = group = 0
+    while start < len(columns.truth):
+        end = min(start + TILE_ROWS, len(columns.truth))
+        stop, group = next_tile(columns.groups, start, end, group)
+        for t in range(len(columns.terms)):
+            _fill_entry(columns, t, slice(start, stop), group, out[t, start:stop])
+            _multiply(out[t, start:stop], weight[start:stop])
+        start = stop
 
 
-def term_totals(
-    columns: TermColumns, offsets: Array, weight: Array | None, units: Array | None, out: Array
-) -> None:
-    """Fill `out`, terms by units, with weighted terms. No `units` means one per row."""
-
-    def add(rows: slice, table: Array) -> None:
-        offsets_in_rows = offsets.clip(rows.start, rows.stop)
-        optional = _or_empty(weight), _or_empty(units, np.uint32)
-        _term_totals(*columns, *optional, offsets_in_rows, aligned((1, TILE_ROWS)), table)
-
-    if units is None:
-        over_rows(lambda rows: add(rows, out), len(columns.truth))
-    else:
-        out[:] = summed_over_rows(add, len(units), out.shape)
+def row_vectors(columns: TermColumns, weight: Array | None, rows: slice) -> Array:
+    """Entries of x by these rows."""
+    x = empty((1 + len(columns.terms), rows.stop - rows.start))
+    x[0] = 1 if weight is None else weight[rows]
+    _write_terms(columns.within(rows), _part_of(weight, rows), x[1:])
+    return x
 
 
 class Combination(NamedTuple):
@@ -209,88 +293,88 @@ class Combination(NamedTuple):
     columns: TermColumns
     factors: Array
 
+    def within(self, rows: slice) -> "Combination":
+        return Combination(self.columns.within(rows), self.factors)
+
 
 @helper
-def _combine(of: Combination, group: int, rows: slice, tile: Array, total: Array) -> None:
+def _combine(of: Combination, rows: slice, group: int, tile: Array, total: Array) -> None:
     """Before the weight."""
-    (y, p, terms, constants), factors = of.columns, of.factors[group]
-    weight_factor = factors[0]
+    codes, factors = of.columns.groups.codes[rows], of.factors
+    factor = factors[max(group, 0), 0]
     for i in range(len(total)):
-        total[i] = weight_factor
-    for t in range(len(terms)):
-        fill_term(terms[t], y[rows], p[rows], constants[group, t], tile)
-        factor = factors[t + 1]
+        total[i] = factors[codes[i], 0] if group == MIXED else factor
+    for t in range(len(of.columns.terms)):
+        _fill_entry(of.columns, t, rows, group, tile)
+        factor = factors[max(group, 0), 1 + t]
         for i in range(len(total)):
-            total[i] += factor * tile[i]
+            total[i] += tile[i] * (factors[codes[i], 1 + t] if group == MIXED else factor)
 
 
 @kernel
-def _combine_terms(
-    combination: Combination, weight: Array, tile: Out, out: Out, bounds: Array,
-    groups: Array,
-) -> None:  # fmt: skip
-    for block in range(len(groups)):
-        for start in range(bounds[block], bounds[block + 1], TILE_ROWS):
-            rows = slice(start, min(start + TILE_ROWS, bounds[block + 1]))
-            _combine(combination, groups[block], rows, tile, out[rows])
-            if len(weight):
-                _multiply(out[rows], weight[rows])
+def _combine_terms(combination: Combination, weight: Array, tile: Out, out: Out) -> None:
+    start = group = 0
+    while start < len(out):
+        end = min(start + TILE_ROWS, len(out))
+        stop, group = next_tile(combination.columns.groups, start, end, group)
+        _combine(combination, slice(start, stop), group, tile, out[start:stop])
+        _multiply(out[start:stop], weight[start:stop])
+        start = stop
 
 
-def combined_terms(
-    columns: TermColumns, offsets: Array, weight: Array | None, factors: Array
-) -> Array:
-    """Each row's `Combination`."""
-    combination, out = Combination(columns, factors), empty(len(columns.truth))
+def combined_terms(combination: Combination, weight: Array | None) -> Array:
+    """For each row."""
+    out = empty(combination.columns.groups.rows)
 
-    def task(*blocks: Array) -> None:
-        _combine_terms(combination, _or_empty(weight), aligned((TILE_ROWS,)), out, *blocks)
+    def fill(rows: slice) -> None:
+        tile = aligned((TILE_ROWS,))
+        _combine_terms(combination.within(rows), _part_of(weight, rows), tile, out[rows])
 
-    Blocks(offsets).run(task)
+    over_rows(fill, len(out))
     return out
 
 
 @kernel
 def _sum_gap_powers(
-    model: Combination, baseline: Combination, weight: Array, count: Array,
-    tiles: Out, bounds: Array, groups: Array, out: Out,
-) -> None:  # fmt: skip
-    for block in range(len(groups)):
-        for start in range(bounds[block], bounds[block + 1], TILE_ROWS):
-            size = min(TILE_ROWS, bounds[block + 1] - start)
-            rows, gap, of_baseline = slice(start, start + size), tiles[1, :size], tiles[2, :size]
-            _combine(model, groups[block], rows, tiles[0], gap)
-            _combine(baseline, groups[block], rows, tiles[0], of_baseline)
-            for i in range(size):
-                gap[i] -= of_baseline[i]
-            if len(weight):
-                _multiply(gap, weight[rows])
-            _add_powers(gap, count, start, out[block])
+    model: Combination, baseline: Combination, weight: Array, count: Array, tiles: Out, table: Out
+) -> None:
+    groups, size, start, group = model.columns.groups, len(model.columns.truth), 0, 0
+    while start < size:
+        stop, group = next_tile(groups, start, min(start + TILE_ROWS, size), group)
+        rows, gap, other = slice(start, stop), tiles[1, : stop - start], tiles[2, : stop - start]
+        _combine(model, rows, group, tiles[0], gap)
+        _combine(baseline, rows, group, tiles[0], other)
+        for i in range(len(gap)):
+            gap[i] -= other[i]
+        _multiply(gap, weight[rows])
+        _add_powers(gap, gap, count[rows], group, groups.codes[rows], table)
+        start = stop
 
 
 def gap_power_sums(
-    model: Combination, baseline: Combination, offsets: Array, weight: Array | None,
-    count: Array | None,
-) -> Array:  # fmt: skip
+    model: Combination, baseline: Combination, weight: Array | None, count: Array | None
+) -> Array:
     """As `power_sums`, for one combination less another. Neither is written out."""
 
-    def task(*blocks: Array) -> None:
-        tiles = aligned((3, TILE_ROWS))
-        _sum_gap_powers(model, baseline, _or_empty(weight), _or_empty(count), tiles, *blocks)
+    def add(rows: slice, table: Array) -> None:
+        sides, tiles = (model.within(rows), baseline.within(rows)), aligned((3, TILE_ROWS))
+        _sum_gap_powers(*sides, _part_of(weight, rows), _part_of(count, rows), tiles, table)
 
-    return Blocks(offsets).reduce(task, 3).T
+    groups, columns = model.columns.groups, model.columns[:2] + baseline.columns[:2]
+    return summed_in_parts(add, groups.rows, groups.size, (groups.size, 3), *columns).T
 
 
 @kernel
-def _power_sums(x: Array, count: Array, bounds: Array, _: Array, out: Out) -> None:
+def _power_sums(x: Array, count: Array, codes: Array, bounds: Array, _: Array, out: Out) -> None:
     for block in range(len(out)):
-        start, stop = bounds[block], bounds[block + 1]
-        _add_powers(x[start:stop], count, start, out[block])
+        rows = slice(bounds[block], bounds[block + 1])
+        _add_powers(x[rows], x[rows], count[rows], block, codes, out)
 
 
 def power_sums(values: Array, offsets: Array, count: Array | None) -> Array:
     """The sums of the first three powers of `values`: powers by segments."""
-    return Blocks(offsets).reduce(partial(_power_sums, values, _or_empty(count)), 3).T
+    task = partial(_power_sums, values, _part_of(count, slice(None)), NO_CODES)
+    return Blocks(offsets).reduce(task, 3).T
 
 
 @kernel

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastevals._types import Array
+from fastevals.kernels.means.scattering import MIXED
 from fastevals.runtime.jit import helper
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -30,6 +31,15 @@ class Term(IntEnum):
     PLAIN_TRUTH = 13  # y, whose a is always 0
     PLAIN_PREDICTION = 14
 
+
+# A term's constants: its parameter or the centre of its column, the predictions' centre, and the
+# pivot that is taken off its values.
+FIRST_CENTRE, PREDICTION_CENTRE, PIVOT = range(3)
+# These are centred before they are multiplied, and need no pivot after.
+ON_PREDICTION = (Term.PREDICTION, Term.SQUARED_PREDICTION)
+ON_ERROR = (Term.RESIDUAL, Term.SQUARED_RESIDUAL)
+CENTRED = (Term.TRUTH, Term.SQUARED_TRUTH, Term.PRODUCT, *ON_PREDICTION, *ON_ERROR)
+_SQUARES = (Term.SQUARED_TRUTH, Term.SQUARED_PREDICTION, Term.SQUARED_RESIDUAL)
 
 _SQRT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
 _LOG_2 = float(np.log(2))
@@ -59,54 +69,67 @@ USUAL_TERMS = [Term.SQUARED_ERROR, Term.ABSOLUTE_ERROR, Term.TRUTH, Term.SQUARED
 @helper
 def usual_terms(y: Any, p: Any, constants: Array) -> tuple[Any, Any, Any, Any]:
     """One row's USUAL_TERMS, each less its pivot. `constants` is terms by (a, b, pivot)."""
-    error, truth = np.float64(p) - np.float64(y), y - constants[2, 0]
-    return (
-        error * error - constants[0, 2],
-        abs(error) - constants[1, 2],
-        truth - constants[2, 2],
-        truth * truth - constants[3, 2],
-    )
+    error, truth = np.float64(p) - np.float64(y), y - constants[2, FIRST_CENTRE]
+    square, size = error * error - constants[0, PIVOT], abs(error) - constants[1, PIVOT]
+    return square, size, truth, truth * truth
 
 
 @helper
-def _fill_centred(values: Array, centre: float, squared: bool, pivot: float, out: Array) -> None:
-    for i in range(len(values)):
-        centred = values[i] - centre
-        out[i] = (centred * centred if squared else centred) - pivot
-
-
-@helper
-def fill_term(term: int, y: Array, p: Array, constants: Array, out: Array) -> None:
-    """Write the term less its pivot. Each term has a separate loop, so that each vectorises."""
-    a, b, pivot, double = constants[0], constants[1], constants[2], np.float64
-    if term == Term.ERROR or term == Term.RESIDUAL:
+def _fill_uncentred(term: int, y: Array, p: Array, a: float, centre: float, out: Array) -> None:
+    """Before any product. Each term has a separate loop, so that each vectorises."""
+    double = np.float64
+    if term == Term.ERROR or term == Term.RESIDUAL or term == Term.SQUARED_RESIDUAL:
         for i in range(len(y)):
-            out[i] = double(p[i]) - double(y[i]) - a - pivot
-    elif term == Term.SQUARED_ERROR or term == Term.SQUARED_RESIDUAL:
+            out[i] = double(p[i]) - double(y[i]) - centre
+    elif term == Term.SQUARED_ERROR:
         for i in range(len(y)):
-            error = double(p[i]) - double(y[i]) - a
-            out[i] = error * error - pivot
+            error = double(p[i]) - double(y[i])
+            out[i] = error * error - centre
     elif term == Term.ABSOLUTE_ERROR:
         for i in range(len(y)):
-            out[i] = abs(double(p[i]) - double(y[i])) - pivot
+            out[i] = abs(double(p[i]) - double(y[i])) - centre
     elif term == Term.RELATIVE_ERROR:
         for i in range(len(y)):
             size = max(abs(double(y[i])), a)
-            out[i] = abs(double(p[i]) - double(y[i])) / size - pivot if size else np.nan
+            out[i] = abs(double(p[i]) - double(y[i])) / size - centre if size else np.nan
     elif term == Term.PINBALL:
         for i in range(len(y)):
             error = double(p[i]) - double(y[i])
-            out[i] = error * (1 - a if error > 0 else -a) - pivot
+            out[i] = error * (1 - a if error > 0 else -a) - centre
     elif term == Term.LOG_LOSS:
         for i in range(len(y)):
             chance = double(p[i]) if y[i] else 1 - double(p[i])
-            out[i] = -logarithm(min(max(chance, EPSILON), 1 - EPSILON)) - pivot
-    elif term == Term.TRUTH or term == Term.SQUARED_TRUTH or term == Term.PLAIN_TRUTH:
-        _fill_centred(y, a, term == Term.SQUARED_TRUTH, pivot, out)
-    elif term == Term.PREDICTION or term == Term.SQUARED_PREDICTION:
-        _fill_centred(p, b, term == Term.SQUARED_PREDICTION, pivot, out)
-    elif term == Term.PLAIN_PREDICTION:
-        _fill_centred(p, a, False, pivot, out)
+            out[i] = -logarithm(min(max(chance, EPSILON), 1 - EPSILON)) - centre
+    elif term in ON_PREDICTION or term == Term.PLAIN_PREDICTION:
+        for i in range(len(y)):
+            out[i] = p[i] - centre
     else:
         for i in range(len(y)):
-            out[i] = (y[i] - a) * (p[i] - b) - pivot
+            out[i] = y[i] - centre
+
+
+@helper
+def fill_term(
+    term: int, y: Array, p: Array, constants: Array, group: int, codes: Array, out: Array
+) -> None:
+    """Write the centred term of rows of one `group` or, if that is MIXED, of those in `codes`.
+
+    `constants` is groups by (a, b, pivot).
+    """
+    which = PREDICTION_CENTRE if term in ON_PREDICTION else FIRST_CENTRE
+    which = which if term in CENTRED else PIVOT
+    centre = 0.0 if group == MIXED else constants[group, which]
+    _fill_uncentred(term, y, p, constants[0, FIRST_CENTRE], centre, out)
+    if group == MIXED:
+        for i in range(len(y)):
+            out[i] -= constants[codes[i], which]
+    if term in _SQUARES:
+        for i in range(len(y)):
+            out[i] *= out[i]
+    elif term == Term.PRODUCT and group == MIXED:
+        for i in range(len(y)):
+            out[i] *= p[i] - constants[codes[i], PREDICTION_CENTRE]
+    elif term == Term.PRODUCT:
+        centre = constants[group, PREDICTION_CENTRE]
+        for i in range(len(y)):
+            out[i] *= p[i] - centre

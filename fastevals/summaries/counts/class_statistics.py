@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -41,6 +41,8 @@ class ClassStatistic(Statistic):
 
     reads: Reads = CLASSES
     is_mean: bool = False
+
+    takes_any_order: ClassVar[bool] = True
 
     def summarise(self, items: Items, statistics: Sequence[Self]) -> Counts:
         return Counts(items)

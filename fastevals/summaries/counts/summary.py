@@ -15,7 +15,7 @@ from fastevals.design.dependence import bessel
 from fastevals.design.design import Design
 from fastevals.design.influence import Influence
 from fastevals.design.sampler import combinations_of
-from fastevals.kernels.classes.confusion import Counted, tally, tally_plain
+from fastevals.kernels.classes.confusion import Counted, cells_of, count_cells
 from fastevals.kernels.coding.codes import compact, group_rows, joined, sum_by, take
 from fastevals.kernels.resampling.draws import Draws, weights_of
 from fastevals.kernels.resampling.sums import resampled_sums
@@ -39,38 +39,56 @@ class JointCells(NamedTuple):
 
 
 class Counts(Summary["ClassStatistic"]):
+    """The counts read the `unsorted` items. Only what is wanted row by row puts them in order."""
+
+    def __init__(self, items: Items) -> None:
+        super().__init__(items)
+        self.unsorted = items.unsorted
+
+    @lazy
+    def unsorted(self) -> Items:
+        """Where the items are the cells, they are in order."""
+        return Items(self.inputs, self.design)
+
+    @lazy
+    def sums(self) -> Counted:
+        """The occupied cells of each group or, unless rows are the units, of each unit.
+
+        Their `powers` are the rows and, with weights, Σw, Σw² and Σw³.
+        """
+        (inputs, design), size = self.unsorted, len(self.classes)
+        cells = design.cells
+        if (crossed := inputs.crossed) and design.mass is None and cells.size == 1:
+            keys = crossed.true * size + crossed.predicted
+            order = keys.argsort()
+            return Counted(keys[order], crossed.rows[order, None].astype(float))
+        if design.unevenness is None:
+            return count_cells(cells, *inputs.columns, size, design.weight, design.count)
+        keys, cell_of_item = cells_of(cells, *inputs.columns, size)
+        by_power = [design.weight_sums(cell_of_item, len(keys), power) for power in range(4)]
+        return Counted(keys, np.column_stack(by_power))
+
     @lazy
     def counted(self) -> Counted:
-        """The occupied cells of each group or, unless rows are the units, of each unit."""
-        design, size, units = self.design, len(self.classes), self.design.units
-        if not design.dependence.rows_are_units:
-            keys, cell_of_item = self._cells_of_items(units.of_row, len(units))
-            return Counted(keys, design.weight_powers(cell_of_item, len(keys)))
-        if design.mass is None and (crossed := self.inputs.crossed):
-            return tally(crossed.true, crossed.predicted, size, None, 1, None, crossed.rows, 1)
-        if design.mass is None:
-            return tally_plain(*self._sides, size, design.offsets)
-        keys, cell_of_item = self._cells_of_items(design.group_of_row, design.groups)
-        return Counted(keys, design.weight_powers(cell_of_item, len(keys)))
+        """With Σw, Σw² and Σw³ or, without weights, one column that serves for all."""
+        keys, powers = self.sums
+        return Counted(keys, powers[:, -3:])
+
+    @lazy
+    def _cell_of_unsorted(self) -> Array:
+        inputs, design = self.unsorted
+        keys, cell_of_item = cells_of(design.layout, *inputs.columns, len(self.classes))
+        if design.dependence.rows_are_units and not np.array_equal(keys, self.counted.keys):
+            raise InputError(CHANGED)
+        return cell_of_item
+
+    @lazy
+    def cell_of_item(self) -> Array:
+        return self.unsorted.design.sorted(self._cell_of_unsorted)
 
     @property
     def _sides(self) -> tuple[Array, Array]:
         return self.inputs.truth, self.inputs.prediction
-
-    def _cells_of_items(self, segment: Array | None, segments: int) -> tuple[Array, Array]:
-        if segments * len(self.classes) ** 2 >= 2**63:
-            raise InputError(
-                "There are too many clusters for this many classes. Use fewer of either."
-            )
-        sides = ((codes, len(self.classes)) for codes in self._sides)
-        return compact(*joined((segment, segments), *sides))
-
-    @lazy
-    def cell_of_item(self) -> Array:
-        keys, cell_of_item = self._cells_of_items(self.design.group_of_row, self.design.groups)
-        if not np.array_equal(keys, self.counted.keys):
-            raise InputError(CHANGED)
-        return cell_of_item
 
     @lazy
     def confusion(self) -> Confusion:
@@ -86,7 +104,7 @@ class Counts(Summary["ClassStatistic"]):
             mass, squares, cubes = np.broadcast_to(powers, (len(keys), 3)).T[:, :, None]
             cells = Cells(keys, classes, design.groups)
             copies = Copies(squares, cubes, rows)
-            return Confusion(cells, mass, rows, copies, None if design.weight is None else copies)
+            return Confusion(cells, mass, rows, copies, copies if design.weighted else None)
         units, matrix_size = design.units, len(classes) ** 2
         unit, within_matrix = np.divmod(keys, matrix_size)
         group_keys = units.group[unit] * matrix_size + within_matrix
@@ -95,7 +113,7 @@ class Counts(Summary["ClassStatistic"]):
         once = np.ones((len(units), 1))
         mass = np.bincount(cell, powers[:, 0])[:, None]
         row_copies = None
-        if design.weight is not None:
+        if design.weighted:
             squares, cubes = sum_by(cell, powers[:, 1:], len(keys)).T[:, :, None]
             row_copies = Copies(squares, cubes, rows)
         return Confusion(
@@ -124,10 +142,13 @@ class Counts(Summary["ClassStatistic"]):
 
     def crossed_with(self, baseline: "Counts") -> JointCells:
         if baseline not in self._joint_cells:
-            size = len(baseline.counted.keys)
-            both = (self.cell_of_item, len(self.counted.keys)), (baseline.cell_of_item, size)
-            keys, joint_cell = compact(*joined(*both))
-            powers = self.design.weight_powers(joint_cell, len(keys))
+            size, design = len(baseline.counted.keys), self.unsorted.design
+            if design.codes is baseline.unsorted.design.codes:
+                own, other = self._cell_of_unsorted, baseline._cell_of_unsorted
+            else:
+                design, own, other = self.design, self.cell_of_item, baseline.cell_of_item
+            keys, joint_cell = compact(*joined((own, len(self.counted.keys)), (other, size)))
+            powers = design.weight_powers(joint_cell, len(keys))
             self._joint_cells[baseline] = JointCells(keys // size, keys % size, powers)
         return self._joint_cells[baseline]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -30,6 +30,8 @@ class OfMeans(Statistic):
     is_share: bool = field(default=False, kw_only=True)
     is_proportion: bool = field(default=False, kw_only=True)
     reads: Reads = field(default=NUMBERS, kw_only=True)
+
+    takes_any_order: ClassVar[bool] = True
 
     def summarise(self, items: Items, statistics: Sequence[Self]) -> RowMoments:
         return RowMoments(items, statistics)

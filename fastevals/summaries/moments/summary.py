@@ -10,12 +10,11 @@ import numpy as np
 
 from fastevals._estimates import Notes, Remark
 from fastevals._types import Array
-from fastevals.binding.inputs import Inputs
 from fastevals.design.dependence import bessel
 from fastevals.design.influence import Influence, by_group
 from fastevals.design.units import Units
 from fastevals.kernels.means.moments import Combination, Product, TermColumns, combined_terms
-from fastevals.kernels.means.terms import EPSILON, Term
+from fastevals.kernels.means.terms import EPSILON, PIVOT, Term
 from fastevals.kernels.resampling.draws import Draws
 from fastevals.kernels.resampling.sums import resampled_unit_sums
 from fastevals.runtime.memory import empty
@@ -35,9 +34,6 @@ if TYPE_CHECKING:
     from fastevals.summaries.moments.means import OfMeans
 
 
-# A feature's constants: its parameter or the centre of its column, the predictions' centre, and
-# the pivot that is taken off its values.
-FIRST_CENTRE, PREDICTION_CENTRE, PIVOT = range(3)
 _UNSEEN_MISTAKES = 3  # rows that have none rule out a rate above about 3 / n
 
 
@@ -57,15 +53,13 @@ class InfluenceByTerms(RowInfluence):
     constants: Array
     factors: Array
 
-    def on(self, inputs: Inputs, groups: Array) -> Combination:
+    def on(self, items: Items, groups: Array) -> Combination:
         constants, factors = self.constants.take(groups, 0), self.factors.take(groups, 0)
-        return Combination(
-            TermColumns(inputs.truth, inputs.prediction, self.terms, constants), factors
-        )
+        y, p = items.inputs.columns[:2]
+        return Combination(TermColumns(y, p, self.terms, constants, items.design.layout), factors)
 
     def of(self, items: Items, groups: Array) -> Iterator[Array]:
-        columns, factors = self.on(items.inputs, groups)
-        yield combined_terms(columns, items.design.offsets, items.design.weight, factors)
+        yield combined_terms(self.on(items, groups), items.design.weight)
 
 
 class Moments(Summary["OfMeans"]):

@@ -14,7 +14,7 @@ from fastevals.design.design import Design
 from fastevals.design.influence import Influence, Squares
 from fastevals.design.leverage import Leverage, WeightSums
 from fastevals.kernels.means.moments import Product
-from fastevals.kernels.means.terms import Term
+from fastevals.kernels.means.terms import CENTRED, Term
 from fastevals.summaries.derivatives import slopes_of
 
 if TYPE_CHECKING:
@@ -22,11 +22,6 @@ if TYPE_CHECKING:
 
 UNITS: Product = ()
 WEIGHT: Product = (0,)
-# These are centred before they are multiplied, and need no pivot after.
-_ON_TRUTH = (Term.TRUTH, Term.SQUARED_TRUTH, Term.PRODUCT)
-_ON_PREDICTION = (Term.PREDICTION, Term.SQUARED_PREDICTION)
-ON_ERROR = (Term.RESIDUAL, Term.SQUARED_RESIDUAL)
-CENTRED = _ON_TRUTH + _ON_PREDICTION + ON_ERROR
 
 Gradient = dict[int, Array]
 """The change in a value per unit of each entry of x."""

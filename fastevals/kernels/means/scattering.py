@@ -1,0 +1,176 @@
+"""Adding rows into a table of cells, in whatever order they lie.
+
+The rows are cut into parts, each with a table of its own. The parts depend on the data alone and
+are added in order, so a sum has the same bits on any number of threads.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastevals._types import Array
+from fastevals.kernels.coding.chunks import Chunks, spans
+from fastevals.runtime.blocks import LEAST_TASK_ROWS
+from fastevals.runtime.intrinsics import ROW_WIDTH, add, flattened, load_row, row_of, store_row
+from fastevals.runtime.jit import Out, helper, kernel
+from fastevals.runtime.memory import empty
+from fastevals.runtime.pool import run
+
+MIXED = -1  # in place of the cell of a tile that has several
+NO_CODES = np.empty(0, np.uint32)
+PROBES = 5
+_PROBED_SHARES = (np.arange(PROBES) + 0.5) / PROBES
+_SAMPLED_ROWS_A_CELL, _GOLDEN_RATIO = 32, (5**0.5 - 1) / 2
+_MOST_PARTS, _ROWS_A_CELL = 32, 32
+# Neighbouring rows go to separate copies of a small table, so that no add has to wait.
+_SMALL_TABLE, _COPY_BITS = 1 << 8, 2
+
+
+class Layout(NamedTuple):
+    """Each row's cell among `size`: its entry in `codes` or, without those, its segment."""
+
+    offsets: Array
+    codes: Array
+    size: int
+
+    @classmethod
+    def of_offsets(cls, offsets: Array) -> "Layout":
+        return cls(offsets, NO_CODES, len(offsets) - 1)
+
+    @classmethod
+    def of_codes(cls, codes: Array, size: int) -> "Layout":
+        return cls(np.array([0, len(codes)]), codes, int(size))
+
+    @property
+    def rows(self) -> int:
+        return int(self.offsets[-1])
+
+    def within(self, rows: slice) -> "Layout":
+        """For columns that have been cut down to these rows."""
+        offsets = self.offsets - rows.start if rows.start else self.offsets
+        return Layout(offsets, self.codes[rows], self.size)
+
+
+@helper
+def next_tile(layout: Layout, start: int, stop: int, earlier_cell: int) -> tuple[int, int]:
+    """Where a tile from `start` ends, by `stop` at the latest, and its one cell or MIXED."""
+    if not len(layout.codes):
+        cell = earlier_cell
+        while layout.offsets[cell + 1] <= start:
+            cell += 1
+        return min(stop, layout.offsets[cell + 1]), cell
+    codes, differences = layout.codes[start:stop], 0
+    if codes[0] != codes[len(codes) - 1]:
+        return stop, MIXED
+    for i in range(len(codes)):
+        differences |= codes[i] ^ codes[0]
+    return stop, MIXED if differences else np.int64(codes[0])
+
+
+@helper
+def add_row(sums: Array, place: int, row: Any) -> None:
+    store_row(sums, place, add(load_row(sums, place), row))
+
+
+def summed_in_parts(
+    add_rows: Callable[[slice, Array], object], rows: int, cells: int, shape: tuple[int, ...],
+    *columns: Array | Chunks, dtype: Any = np.float64,
+) -> Array:  # fmt: skip
+    """The table that `add_rows(span, table)` fills. The spans suit the chunks of the `columns`."""
+    if rows < LEAST_TASK_ROWS:
+        add_rows(slice(0, rows), table := np.zeros(shape, dtype))
+        return table
+    most = min(rows // max(LEAST_TASK_ROWS, _ROWS_A_CELL * cells), _MOST_PARTS)
+    parts = 1 << max(most, 1 + (rows > 4 * max(LEAST_TASK_ROWS, cells))).bit_length() - 1
+    tables = empty((parts, *shape), dtype)
+
+    def fill(part: int) -> None:
+        tables[part] = 0
+        for span in spans(slice(rows * part // parts, rows * (part + 1) // parts), *columns):
+            add_rows(span, tables[part])
+
+    run(fill, range(parts))
+    return np.asarray(tables[0] if parts == 1 else tables.sum(axis=0, dtype=dtype))
+
+
+@kernel
+def _find_rows(codes: Array, step: int, visits: int, found: Out, rows: Out) -> None:
+    """Fill up each cell's `rows` from those that are a `step` apart, going round and round."""
+    row = 0
+    for _ in range(visits):
+        cell = codes[row]
+        if found[cell] < PROBES:
+            rows[cell, found[cell]] = row
+            found[cell] += 1
+        row += step if row + step < len(codes) else step - len(codes)
+
+
+def probe_rows(layout: Layout) -> Array:
+    """Cells by PROBES: a few rows of each, from all over. No cell may be empty."""
+    if not len(layout.codes):
+        starts, ends = layout.offsets[:-1, None], layout.offsets[1:, None]
+        return np.asarray(starts + ((ends - starts) * _PROBED_SHARES).astype(np.int64))
+    found, rows = np.zeros(layout.size, np.uint8), np.zeros((layout.size, PROBES), np.int64)
+    if (visits := _SAMPLED_ROWS_A_CELL * layout.size) < layout.rows // 8:
+        _find_rows(layout.codes, int(layout.rows * _GOLDEN_RATIO) | 1, visits, found, rows)
+    if (lacking := found < PROBES).any():  # small cells take their first rows
+        found[lacking] = 0
+        _find_rows(layout.codes, 1, layout.rows, found, rows)
+    return np.take_along_axis(rows, (found[:, None] * _PROBED_SHARES).astype(np.int64), axis=1)
+
+
+@kernel
+def _tally(
+    layout: Layout, true: Array | None, predicted: Array, classes: int, values: Array | None,
+    times: Array | None, copy_bits: int, start: int, stop: int, table: Out,
+) -> None:  # fmt: skip
+    sums, codes, cell = flattened(table), layout.codes, 0
+    copy_mask, has_powers = np.uint64((1 << copy_bits) - 1), table.shape[2] > 1
+    while start < stop:
+        end, cell = (stop, MIXED) if len(codes) else next_tile(layout, start, stop, cell)
+        for row in range(np.uint64(start), np.uint64(end)):
+            key = np.int64(codes[row]) if cell == MIXED else cell
+            if true is not None:
+                key = (key * classes + true[row]) * classes + predicted[row]
+            place = np.uint64(key << copy_bits) + (row & copy_mask)
+            count = 1 if times is None else times[row]
+            if values is None:
+                sums[place] += count
+            elif has_powers:
+                first = count * values[row]
+                second = first * values[row]
+                powers = row_of(count, first, second, second * values[row])
+                add_row(sums, ROW_WIDTH * np.int64(place), powers)
+            else:
+                sums[place] += count * values[row]
+        start = end
+
+
+def tally(
+    layout: Layout, values: Array | None = None, times: Array | None = None, powers: bool = False,
+    sides: tuple[Array, Array] | None = None, classes: int = 1,
+) -> Array:  # fmt: skip
+    """Cells by 1: the sums of the `values`, each so many `times`. None stands for ones.
+
+    With `powers` there are four columns, for the values' powers from 0. With `sides`, two columns
+    of codes of `classes`, each cell is a confusion matrix of further cells.
+    """
+    size, (true, predicted) = layout.size * classes**2, sides or (None, NO_CODES)
+    copy_bits = _COPY_BITS if size <= _SMALL_TABLE and layout.rows >= LEAST_TASK_ROWS else 0
+
+    def add_rows(rows: slice, table: Array) -> None:
+        given = layout, true, predicted, classes, values, times
+        _tally(*given, copy_bits, rows.start, rows.stop, table)
+
+    shape = size, 1 << copy_bits, ROW_WIDTH if powers and values is not None else 1
+    dtype = np.uint32 if values is None and times is None else np.float64
+    table = summed_in_parts(add_rows, layout.rows, size, shape, dtype=dtype)
+    return np.asarray(table.sum(axis=1) if copy_bits else table[:, 0], float)
+
+
+def totals_by(
+    cells: Array, size: int, values: Array | None = None, times: Array | None = None
+) -> Array:
+    """By the rows' `cells`, the sum of `values`, each so many `times`. None stands for ones."""
+    return tally(Layout.of_codes(cells, size), values, times)[:, 0]
