@@ -29,7 +29,9 @@ from fastevals.evidence.grouping import Grouping, Rows, Source, T
 class Dataset(Evidence, Source):
     """Checks that would cost a pass over the predictions wait for the kernel that reads them."""
 
-    place = (0, 0)  # a pass numbers its batches
+    # A pass numbers its batches, and says where shuffled rows stood.
+    place = (0, 0)
+    shuffled_from: Array | None = None
 
     def __init__(self, data: Any, keywords: Columns, partial: bool = False) -> None:
         require_known(keywords)
@@ -53,9 +55,15 @@ class Dataset(Evidence, Source):
     def arrival(self) -> Array:
         (partition, rows_before), gathered = self.place, self.binding.gathered
         first = (partition << 32) + rows_before
-        if gathered:  # items lie in the order of their ids
-            return np.asarray(first + gathered.gathering.first_rows[gathered.items].astype(int))
-        return np.arange(first, first + self.binding.size)
+        if not gathered:
+            return np.arange(first, first + self.binding.size)
+        rows = (
+            first + np.arange(gathered.rows) if self.shuffled_from is None else self.shuffled_from
+        )
+        rows = rows if gathered.complete is None else rows[gathered.complete]
+        earliest = rows[gathered.gathering.first_rows]
+        np.minimum.at(earliest, gathered.gathering.item_of_row, rows)
+        return np.asarray(earliest[gathered.items])
 
     @property
     def columns(self) -> dict[Slot, Column]:
@@ -75,7 +83,8 @@ class Dataset(Evidence, Source):
 
     @lazy
     def _without_targets(self) -> "Dataset":
-        dataset = Dataset(self.binding.without_targets(), self._keywords)
+        dataset = Dataset(self.binding.without_targets(), self._keywords, self._partial)
+        dataset.place, dataset.shuffled_from = self.place, self.shuffled_from
         dataset.require_present()
         return dataset
 
