@@ -73,8 +73,9 @@ def opened(
 
 
 def _listed(columns: Any) -> list[Any]:
-    if isinstance(columns, list | tuple):
-        return [column for entry in columns for column in _listed(entry)]
+    if isinstance(columns, list | tuple | dict):
+        entries = columns.values() if isinstance(columns, dict) else columns
+        return [column for entry in entries for column in _listed(entry)]
     return [] if columns is None else [columns]
 
 

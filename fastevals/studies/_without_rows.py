@@ -16,7 +16,7 @@ from fastevals.passes.accumulation import accumulated
 from fastevals.passes.dask_source import DaskSource
 from fastevals.passes.evidence import StreamedEvidence
 from fastevals.passes.file_source import FileSource, SpilledSource, tables_of
-from fastevals.passes.source import Rereadable
+from fastevals.passes.source import ARRIVAL, Rereadable
 from fastevals.passes.spark_source import SparkSource
 from fastevals.reading.paths import paths_of
 from fastevals.reading.sources import engine_of
@@ -63,11 +63,15 @@ def subject_without_rows(
 ) -> Subject:
     if isinstance(data, Rereadable):
         settings = batch_settings(columns, metrics, by, request.interval)
+        if needs_targets and not settings.has_targets:
+            raise InputError("y_true is needed: the name of the column of targets.")
         if not every_score:
             names = column_names(named_slots(columns, further))
+            if together_by(columns):
+                names.append(ARRIVAL)
             return Subject(StreamedEvidence(data, settings, names), metrics, request)
         data = accumulated(data, settings)
-    return stored_subject(StoredEvidence(data._state), metrics, request)
+    return stored_subject(StoredEvidence(data._state, needs_targets), metrics, request)
 
 
 def stored_subject(
@@ -85,7 +89,8 @@ def batch_settings(
     """Those that answer the call a batch at a time. Raises NeedsRows if none can."""
     most_scores = MOST_SCORES * (1 if by is None else _ROOM_FOR_GROUPS)
     settings = settings_of(columns, as_metrics(metrics), by, interval, most_scores)
-    require_servable(settings)
+    if settings.has_targets:
+        require_servable(settings)
     for metric in metrics or []:
         if not metric.statistic.exact_in_passes:
             raise NeedsRows(
