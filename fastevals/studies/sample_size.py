@@ -72,8 +72,8 @@ def sample_size(
         require_per_row(planned, "sample_size")
         names = [] if baseline is None else model_pairs(evidence.problem.models, baseline, False)
         groups = evidence.paired(names, by) if names else evidence.grouped(by)
-        groups.design.dependence.require_one_size("sample_size")
         measures = groups.measures(planned.wanted)
+        groups.design.dependence.require_one_size("sample_size")
         z = normal_quantile(level)
         if baseline is None:
             rows = EstimateRows(measures, estimate(measures, request))
