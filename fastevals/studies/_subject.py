@@ -42,6 +42,8 @@ def open_evidence(
             data, columns, definitions, by, _listed(further), request, every_score, needs_targets
         )
     dataset = dataset_of(data, columns)
+    if by is not None:
+        dataset.expect_groups()
     return Subject(dataset, definitions, dataset.stratified(request))
 
 
