@@ -87,7 +87,7 @@ def _context_by(
         tuple(by),
         None if classes is None or classes.positive is None else classes.labels[classes.positive],
         problem.threshold_for(thresholded[0]) if thresholded else None,
-        design.weight is not None,
+        design.weighted,
         design.dependence.clusters,
         evidence.binned and len(of_classes) < len(plan.wanted),
         bucketed=design.dependence.bucketed,
