@@ -1,146 +1,163 @@
-"""What paths hold now: lake tables in the place of their files, and no file left uncommitted."""
+"""What paths hold now: lake tables in the place of their files, and no file left uncommitted.
 
+A job of Spark that failed leaves its files behind, and its retry writes the same rows again.
+"""
+
+import json
 import os
 import re
 from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import PurePath
+from typing import NamedTuple
+from urllib.parse import unquote
 
-from fastevals._errors import InputError
-from fastevals._lazy import lazy
-from fastevals.reading.formats import TEXT_SUFFIXES
+from fastevals._errors import InputError, explained
 from fastevals.reading.lakes import ICEBERG_METADATA, LakeTable, kind_of_table
-from fastevals.reading.locations import Location, files_under, is_hidden
 from fastevals.reading.paths import (
-    STANDARD_INPUT,
     URI,
-    each_once,
-    matches_of,
+    Location,
+    contents_of,
+    is_hidden,
+    location_of,
     opening,
-    require_files,
+    walk,
+    without_repeats,
 )
-from fastevals.reading.spark_commits import STREAM_LOG, disowned_by_markers, logged_by_stream
 
 _NO_ACCESS = re.compile(r"denied|forbidden|permission|not authorized|\b403\b", re.IGNORECASE)
+_STREAM_LOG = "_spark_metadata"
+_BATCH = re.compile(r"(?P<number>\d+)(?P<compact>\.compact)?")
+_JOB_OF_PART = re.compile(r"-tid-(\d+)-")
 
 
-class _Folder:
-    """`root` is that of the lake table or Spark's stream that it lies in, if any."""
+class _Root(NamedTuple):
+    """The folder of a lake table or, with no `table`, of Spark's streaming file sink."""
 
-    def __init__(self, location: Location, known: "dict[str, _Folder]") -> None:
-        self.location = location
-        self.root: _Folder | None = None
-        self.table: type[LakeTable] | None = None
+    folder: Location
+    table: type[LakeTable] | None
+
+    def path_to(self, entry: Location) -> str:
+        path = _real(entry).path if entry.is_folder else _real(entry.parent).path
+        inner = PurePath(path).relative_to(self.folder.path)
+        return (inner if entry.is_folder else inner / entry.base_name).as_posix()
+
+
+class _Roots:
+    def __init__(self) -> None:
+        self._by_folder: dict[Hashable, _Root | None] = {}
+
+    def around(self, entry: Location) -> _Root | None:
+        folder = entry if entry.is_folder else entry.parent
+        if (identity := folder.identity()) not in self._by_folder:
+            self._by_folder[identity] = self._at_or_above(_real(folder))
+        return self._by_folder[identity]
+
+    def _at_or_above(self, folder: Location) -> _Root | None:
         try:
-            self.table = kind_of_table(location)
-            if self.table or location.child(STREAM_LOG).is_folder():
-                self.root = self
+            if (table := kind_of_table(folder)) or folder.has_folder(_STREAM_LOG):
+                return _Root(folder, table)
         except OSError as error:  # access to a folder does not imply access to those above it
             if not _NO_ACCESS.search(str(error)):
                 raise
         # A hidden folder, such as _change_data, is reached only by a user who names it.
-        is_top = location.parent.path in (location.path, ".") or is_hidden(location.base_name)
-        if not self.root and not is_top:
-            self.root = _Folder.at(location.parent, known).root
-
-    @staticmethod
-    def at(folder: Location, known: "dict[str, _Folder]") -> "_Folder":
-        if folder.is_local:
-            path = PurePath(os.path.realpath(folder.path)).as_posix()
-            folder = folder._replace(name=path, path=path)
-        if folder.name not in known:
-            known[folder.name] = _Folder(folder, known)
-        return known[folder.name]
-
-    def path_in_root(self, base_name: str = "") -> str:
-        assert self.root
-        inner = PurePath(self.location.path).relative_to(self.root.location.path)
-        return (inner / base_name).as_posix()
-
-    @lazy
-    def logged(self) -> dict[str, str]:
-        return logged_by_stream(self.location)
-
-    @lazy
-    def _disowned(self) -> set[str]:
-        return disowned_by_markers(self.location)
-
-    def has_committed(self, base_name: str) -> bool:
-        if self.root and not self.root.table and base_name.startswith("part-"):
-            return base_name in self.root.logged
-        return "-tid-" not in base_name or base_name not in self._disowned
+        if folder.parent.path in (folder.path, ".") or is_hidden(folder.base_name):
+            return None
+        above = replace(folder, name=folder.path).parent if folder.is_local else folder.parent
+        return self.around(above)
 
 
 def current_contents(paths: list[str]) -> tuple[list[Location], list[LakeTable]]:
     """The plain files, and the tables. One file that is named alone is read as it is."""
-    known: dict[str, _Folder] = {}
-    chosen: dict[_Folder, set[str]] = defaultdict(set)
-    files: list[Location] = []
+    roots, files = _Roots(), []
+    chosen: dict[_Root, dict[str, Location]] = defaultdict(dict)
     for path in paths:
+        entries = contents_of(path, stays_whole=roots.around)
+        is_alone = len(paths) == len(entries) == 1 and entries[0] == location_of(path)
+        if is_alone and not ICEBERG_METADATA.fullmatch(entries[0].base_name):
+            return entries, []
         with opening(path):
-            matches, uri = matches_of(path), URI.fullmatch(path)
-            name = STANDARD_INPUT if path == "-" else uri["address"] if uri else path
-            if len(paths) == 1 and any(file.name == name and _is_plain(file) for file in matches):
-                return require_files(path, matches), []
-            plain, in_tables = _divided(matches, known)
-            for root, inner_path in in_tables:
-                if uri and uri["options"]:
+            for entry in entries:
+                if not (root := roots.around(entry)):
+                    files.append(entry)
+                elif root.table and (uri := URI.fullmatch(path)) and uri["options"]:
                     raise InputError(
-                        f"{root.location.name} is a lake table, whose library takes no options in "
+                        f"{root.folder.name} is a lake table, whose library takes no options in "
                         "a URI. Set them in its environment, or pass its scan as the data."
                     )
-                chosen[root].add(inner_path)
-            for file in require_files(path, plain) if plain or not in_tables else ():
-                if _Folder.at(file.parent, known).has_committed(file.base_name):
-                    files.append(file)
-    if not files and not chosen:
+                else:
+                    chosen[root][root.path_to(entry)] = entry
+    with opening(", ".join(paths)):
+        folders = {file.parent for file in files if _JOB_OF_PART.search(file.base_name)}
+        disowned = {file for folder in folders for file in _disowned_by_markers(folder)}
+        files = [file for file in files if file.path not in disowned]
+        for stream in (root for root in chosen if not root.table):
+            files += _committed_by_stream(stream.folder, chosen[stream])
+        tables = [root.table(root.folder, set(chosen[root])) for root in chosen if root.table]
+    if not files and not tables:
         raise InputError(
             f"Spark has removed, or never committed, the files of {paths[0]}. Run its job again, "
             "or copy them to another folder."
         )
-    tables = [root.table(root.location, chosen[root]) for root in chosen if root.table]
-    return list(each_once(files)), tables
+    return list(without_repeats(files)), tables
 
 
-def _is_plain(match: Location) -> bool:
-    return not match.is_folder() and not ICEBERG_METADATA.fullmatch(match.base_name)
+def _real(folder: Location) -> Location:
+    path = PurePath(os.path.realpath(folder.path)).as_posix() if folder.is_local else folder.path
+    return replace(folder, name=folder.name or ".", path=path)
 
 
-def _divided(
-    matches: list[Location], known: dict[str, _Folder]
-) -> tuple[list[Location], list[tuple[_Folder, str]]]:
-    """The files outside lake tables, and for the rest each table's root and a path from there."""
-    files: list[Location] = []
-    in_tables = []
-
-    def is_in_table(folder: Location, base_name: str = "") -> bool:
-        place = _Folder.at(folder, known)
-        if place.root and place.root.table:
-            in_tables.append((place.root, place.path_in_root(base_name)))
-        return bool(place.root and place.root.table)
-
-    for match in matches:
-        if match.is_folder():
-            files += (inside := files_under(match, skips=is_in_table))
-            _require_all_logged(_Folder.at(match, known), inside, known)
-        elif _is_text(match) or not is_in_table(match.parent, match.base_name):
-            files.append(match)
-    # Text that only happens to be kept in a table's folder is read if the table is not.
-    roots = {root for root, _ in in_tables}
-    return [file for file in files if _Folder.at(file.parent, known).root not in roots], in_tables
+def _committed_by_stream(root: Location, chosen: dict[str, Location]) -> Iterator[Location]:
+    """The files at or under these paths from the root. A folder must have all that is logged."""
+    logged = _logged_by_stream(root)
+    for inner, entry in chosen.items():
+        files = {file.base_name: file for file in walk(entry) if file.base_name in logged}
+        for name in sorted(logged.keys() - files.keys()) if entry.is_folder else ():
+            if inner == "." or f"/{inner}/" in logged[name]:
+                raise InputError(f"{root.name} lacks its file {name}. Copy it all again.")
+        yield from files.values()
 
 
-def _is_text(file: Location) -> bool:
-    return _is_plain(file) and not set(TEXT_SUFFIXES).isdisjoint(PurePath(file.path).suffixes)
+def _logged_by_stream(root: Location) -> dict[str, str]:
+    """Where a file sink wrote each file, by its base name: the folder may since have moved."""
+    batches, first = {}, 0
+    for file in root.child(_STREAM_LOG).children():
+        if name := _BATCH.fullmatch(file.base_name):
+            batches[int(name["number"])] = file
+            if name["compact"]:  # which stands for all before it
+                first = max(first, int(name["number"]))
+    actions = {}
+    for number in range(first, max(batches, default=-1) + 1):
+        if number not in batches:
+            raise InputError(f"{root.name} lacks batch {number} of its log. Copy it all again.")
+        with _parsing(batches[number]):
+            lines = batches[number].open().read().removeprefix(b"v1").strip().splitlines()
+            for entry in map(json.loads, lines):
+                actions[unquote(entry["path"])] = entry["action"]
+    return {PurePath(path).name: path for path, action in actions.items() if action == "add"}
 
 
-def _require_all_logged(folder: _Folder, files: list[Location], known: dict[str, _Folder]) -> None:
-    """A folder must have all that the log of any stream in it, or round it, puts there."""
-    present = {file.base_name for file in files}
-    for root in {folder.root, *(_Folder.at(file.parent, known).root for file in files)}:
-        if root and not root.table:
-            inner = folder.path_in_root() if root is folder.root else "."
-            for name, path in root.logged.items():
-                if name not in present and (inner == "." or f"/{inner}/" in path):
-                    raise InputError(
-                        f"{root.location.name} lacks its file {name}. Copy it all again."
-                    )
+def _disowned_by_markers(folder: Location) -> set[str]:
+    """The paths that a job of Databricks removed, or wrote and did not add. Old markers lapse."""
+    files = {file.base_name: file for file in folder.children()}
+    added, removed = set(), set()
+    for name in (name for name in files if name.startswith("_committed_")):
+        with _parsing(files[name]):
+            changes = json.load(files[name].open())
+            added.update(changes["added"])
+            removed.update(changes["removed"])
+    marked = {
+        name
+        for name in files
+        if (job := _JOB_OF_PART.search(name))
+        and (f"_started_{job[1]}" in files or f"_committed_{job[1]}" in files)
+    }
+    return {folder.child(name).path for name in removed | (marked - added)}
+
+
+def _parsing(log: Location) -> AbstractContextManager[None]:
+    problem = f"{log.name} is a log that cannot be read"
+    fix = "Wait until its job has ended, or read the folder with Spark and pass the frame."
+    return explained(problem, fix, ValueError, KeyError, TypeError)

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,81 +10,78 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from fastevals._errors import require_choice
 from fastevals._types import Array
-from fastevals.reading.dialect import BACKSLASH, HEAD_BYTES, QUOTE, TextFormat
-from fastevals.reading.formats import Piece
-from fastevals.reading.header import SEPARATORS
+from fastevals.reading.formats import HEAD_BYTES, Piece, TextFile, whole_lines
+from fastevals.reading.header import SEPARATORS, Header
+from fastevals.reading.paths import Location
 from fastevals.reading.swallowed_rows import NAME_THE_ESCAPE, require_no_swallowed_rows
 from fastevals.reading.text import may_contain
 
 _BLOCK_BYTES = 2**21  # which is also the longest row that is sure to be read
 _QUOTE_MARK = "\x01"
+_BACKSLASH, _QUOTE = "\\", '"'
 
 
-@dataclass
-class Delimited(TextFormat):
-    """Its fillers are left out: rows that are blank, or repeat the header as joined files do."""
+class Delimited(TextFile):
+    """Its fillers are left out: rows that are blank, or repeat the header as joined files do.
 
-    names: list[str]
-    separator: str
-    quotes_names: bool
-    _has_lost_no_rows: bool = field(default=False, init=False)
+    `escape` stands before a quote in a quoted cell. It is None if the user has not said.
+    """
 
-    def schema(self, file: pa.NativeFile) -> pa.Schema:
-        return pa.schema((name, pa.string()) for name in self.names)
+    def __init__(
+        self, location: Location, encoding: str, start: int, header: Header, escape: str | None
+    ) -> None:
+        stored = pa.schema((name, pa.string()) for name in header.names)
+        super().__init__(location, stored, encoding, start)
+        self._header, self._escape = header, escape
+        self._trusts_quotes = escape == _QUOTE
+        if escape is not None:
+            require_choice("escape", escape, (_BACKSLASH, _QUOTE))
+        else:
+            require_no_swallowed_rows([header.text.encode()], header, unpadded=())
 
-    def pieces(self, file: pa.NativeFile, names: list[str], rows: int | None) -> Iterator[Piece]:
-        if not self._stream(file).read(1):  # Arrow refuses a header alone
+    def _stored_pieces(self, names: list[str], rows: int | None) -> Iterator[Piece]:
+        if not self._stream().read(1):  # Arrow refuses a header alone
             return
-        positions, end = [self.names.index(name) for name in names], 0
-        bare_na_is_missing = cache(partial(self._bare_na_is_missing, file))
-        filler_rows = cache(partial(self._filler_rows, file))
-        for batch in self._batches(self._stream(file), positions):
+        positions, end = [self._header.names.index(name) for name in names], 0
+        bare_na_is_missing, filler_rows = cache(self._bare_na_is_missing), cache(self._filler_rows)
+        unpadded = set(positions)
+        for batch in self._batches(self._stream(), positions):
             batch.validate(full=True)  # as UTF-8
-            columns = [
-                cells.fill_null("NA") if cells.null_count and not bare_na_is_missing(at) else cells
-                for at, cells in zip(positions, batch.columns, strict=True)
-            ]
-            if self.dialect.escape is None:
-                _require_no_backslashed_quotes(columns)
+            columns = []
+            for position, cells in zip(positions, batch.columns, strict=True):
+                if may_contain(cells, " ") and pc.any(pc.starts_with(cells, " ")).as_py():
+                    unpadded.discard(position)
+                if self._escape is None:
+                    _require_no_backslashed_quotes(cells)
+                is_label = cells.null_count and not bare_na_is_missing(position)
+                columns.append(cells.fill_null("NA") if is_label else cells)
             piece, start, end = pa.record_batch(columns, names), end, end + len(batch)
             if _is_filler(batch).any():
                 piece = piece.filter(~np.isin(np.arange(start, end), filler_rows()))
             yield piece
-        if self.dialect.escape != QUOTE and not self._has_lost_no_rows:
-            if end < self._lines(file):
-                blocks = () if self.dialect.escape else self._blocks(file)
-                require_no_swallowed_rows(self._whole_rows(file), blocks, self.separator, positions)
-            self._has_lost_no_rows = True
+        if not self._trusts_quotes:
+            blocks = whole_lines(self._stream(), HEAD_BYTES)
+            require_no_swallowed_rows(blocks, self._header, unpadded)
+            self._trusts_quotes = True
 
-    def _blocks(self, file: pa.NativeFile) -> Iterator[bytes]:
-        return iter(partial(self._stream(file).read, HEAD_BYTES), b"")
+    def _stream(self) -> pa.NativeFile:
+        stream = super()._stream()
+        return _with_quotes_doubled(stream) if self._escape == _BACKSLASH else stream
 
-    def _lines(self, file: pa.NativeFile) -> int:
-        """Those that are not empty. If there are as many rows, then no quote has joined any."""
-        lines, last_byte = 0, b"\n"
-        for block in self._blocks(file):
-            codes, last_byte = np.frombuffer(last_byte + block, np.uint8), block[-1:]
-            is_break = (codes == ord("\n")) | (codes == ord("\r"))
-            lines += int(np.count_nonzero(is_break[:-1] > is_break[1:]))
-        return lines
-
-    def _whole_rows(self, file: pa.NativeFile) -> Iterator[pa.RecordBatch]:
-        return self._batches(self._stream(file), range(len(self.names)))
-
-    def _filler_rows(self, file: pa.NativeFile) -> Array:
+    def _filler_rows(self) -> Array:
         """Only a pass over every column tells a filler from a row with missing values."""
-        return np.flatnonzero(np.concatenate(list(map(_is_filler, self._whole_rows(file)))))
+        batches = self._batches(self._stream(), range(len(self.stored)))
+        return np.flatnonzero(np.concatenate(list(map(_is_filler, batches))))
 
-    def _bare_na_is_missing(self, file: pa.NativeFile, position: int) -> bool:
+    def _bare_na_is_missing(self, position: int) -> bool:
         """Whether the first rows show a writer, such as R, that would put the label NA in quotes.
 
         One that quotes only where it must, as for a comma, leaves that label bare.
         """
-        head = self._stream(file).read(HEAD_BYTES)
-        if len(head) == HEAD_BYTES:
-            head = head[: head.rfind(b"\n") + 1 or None]
-        quoted_cell = rf'"(?<![^{self.separator}\r\n]")([^"]*(?:""[^"]*)*"?)'
+        head, separator = next(whole_lines(self._stream(), HEAD_BYTES)), self._header.separator
+        quoted_cell = rf'"(?<![^{separator}\r\n]")([^"]*(?:""[^"]*)*"?)'
         marked = re.sub(quoted_cell.encode(), rf'"{_QUOTE_MARK}\1'.encode(), head)
         batches = self._batches(pa.BufferReader(marked), [position], skips_misfits=True)
         cells = pa.chunked_array([batch[0] for batch in batches], pa.string())
@@ -94,7 +90,8 @@ class Delimited(TextFormat):
             return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
 
         has_bare_values = any_is(rf"^\s*[^\s{_QUOTE_MARK}]")
-        quotes_freely = self.quotes_names or any_is(rf'^{_QUOTE_MARK}[^{self.separator}"\s]+$')
+        quotes_names = all(f'"{name}"' in self._header.text for name in self._header.names if name)
+        quotes_freely = quotes_names or any_is(rf'^{_QUOTE_MARK}[^{separator}"\s]+$')
         return any_is(f"^{_QUOTE_MARK}NA$") or (quotes_freely and not has_bare_values)
 
     def _batches(
@@ -110,18 +107,14 @@ class Delimited(TextFormat):
             return "error"
 
         # A header may repeat a name, so Arrow knows the columns by position.
-        ids = [str(position) for position in range(len(self.names))]
+        ids, separator = list(map(str, range(len(self.stored)))), self._header.separator
         types = {ids[position]: pa.string() for position in positions}
-        has_backslashes = self.dialect.escape == BACKSLASH
         try:
             for batch in csv.open_csv(
-                _with_lone_backslashes_doubled(stream) if has_backslashes else stream,
+                stream,
                 csv.ReadOptions(column_names=ids, use_threads=False, block_size=_BLOCK_BYTES),
                 csv.ParseOptions(
-                    delimiter=self.separator,
-                    escape_char=has_backslashes and BACKSLASH,
-                    newlines_in_values=True,
-                    invalid_row_handler=on_misfit,
+                    delimiter=separator, newlines_in_values=True, invalid_row_handler=on_misfit
                 ),
                 csv.ConvertOptions(
                     check_utf8=False,
@@ -132,7 +125,7 @@ class Delimited(TextFormat):
                     quoted_strings_can_be_null=False,
                 ),
             ):
-                names = [self.names[position] for position in positions]
+                names = [self._header.names[position] for position in positions]
                 yield pa.record_batch(list(map(_unquoted, batch.columns)), names)
         except pa.ArrowInvalid as error:
             cause = (
@@ -142,12 +135,12 @@ class Delimited(TextFormat):
                 else f"A row is malformed, or past the limit of 2 MB ({error}). Look for a quote "
                 "that is never closed, or save the data as Parquet."
             )
-            may_be_spark = not has_backslashes and (not misfits or '\\"' in misfits[0].text)
+            may_be_spark = self._escape != _BACKSLASH and all('\\"' in row.text for row in misfits)
             raise pa.ArrowInvalid(f"{cause} {NAME_THE_ESCAPE * may_be_spark}".strip()) from error
 
 
-def _with_lone_backslashes_doubled(stream: pa.NativeFile) -> pa.NativeFile:
-    """Arrow drops a backslash before any character, but Spark escapes only a quote and itself."""
+def _with_quotes_doubled(stream: pa.NativeFile) -> pa.NativeFile:
+    """Spark escapes only a quote and a backslash. Arrow would drop a backslash before anything."""
     waiting = b""
 
     def doubled(more: pa.Buffer) -> bytes:
@@ -155,24 +148,25 @@ def _with_lone_backslashes_doubled(stream: pa.NativeFile) -> pa.NativeFile:
         text = waiting + more.to_pybytes()
         end = len(text.rstrip(b"\\")) if len(more) else len(text)
         waiting = text[end:]
-        return re.sub(rb'(\\[\\"])|(\\)', rb"\1\2\2", text[:end])
+        return re.sub(rb'\\(\\)|\\(")', rb"\1\2\2", text[:end])
 
     return pa.TransformInputStream(stream, doubled)
 
 
-def _require_no_backslashed_quotes(columns: list[pa.Array]) -> None:
+def _require_no_backslashed_quotes(cells: pa.Array) -> None:
     """Read by the standard, a cell with Spark's escapes keeps a backslash and its closing quote."""
-    for cells in (cells for cells in columns if may_contain(cells, QUOTE)):
-        if len(doubtful := cells.filter(pc.match_substring_regex(cells, r'(?s)\\.*"$'))):
-            raise pa.ArrowInvalid(
-                f"The cell {doubtful[0].as_py()[:200]!r} has a backslash that may escape a quote. "
-                f"{NAME_THE_ESCAPE}"
-            )
+    if not may_contain(cells, _QUOTE):
+        return
+    if len(doubtful := cells.filter(pc.match_substring_regex(cells, r'(?s)\\.*"$'))):
+        raise pa.ArrowInvalid(
+            f"The cell {doubtful[0].as_py()[:200]!r} has a backslash that may escape a quote. "
+            f"{NAME_THE_ESCAPE}"
+        )
 
 
 def _unquoted(cells: pa.Array) -> pa.Array:
     """After a space, Arrow takes a quote for part of the value."""
-    if not may_contain(cells, QUOTE):
+    if not may_contain(cells, _QUOTE):
         return cells
     return pc.replace_substring_regex(cells, r'^ +"(.*)" *$', r"\1")
 

@@ -1,43 +1,102 @@
-"""How each typed format of file gives its schema, its length and its named columns.
+"""What every format of file gives: its schema, its length and its named columns.
 
-These use Arrow's plain readers: importing `pyarrow.dataset` imports pandas, which takes 0.26 s.
+Typed formats use Arrow's plain readers: `pyarrow.dataset` imports pandas, which takes 0.26 s.
 """
 
+import codecs
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, Protocol, TypeAlias
+from pathlib import PurePath
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
+from fastevals._errors import InputError
+from fastevals.columns.pandas_types import with_pandas_type
+from fastevals.reading.header import columns_called, require_columns
+from fastevals.reading.paths import Location
 from fastevals.runtime.pool import thread_count
 
 Piece: TypeAlias = pa.Table | pa.RecordBatch
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".txt", ".jsonl", ".ndjson", ".json")
+HEAD_BYTES = 2**20
 _BUFFER_BYTES = 2**20
-_PARQUET_START = b"PAR1"
 _IPC_FILE_START = b"ARROW1"
 _IPC_STREAM_START = b"\xff\xff\xff\xff"
 _IPC_STREAM_END = b"\xff\xff\xff\xff\0\0\0\0"
 
 
-class Format(Protocol):
-    def schema(self, file: pa.NativeFile) -> pa.Schema: ...
+class File(ABC):
+    """The columns that a file or a lake table has `stored`, and those `added` by where it lies.
 
-    def length(self, file: pa.NativeFile, enough: int) -> int:
+    A point in a name leads into a nested field. If `untyped`, the columns are text until their use
+    gives them a type.
+    """
+
+    untyped = False
+
+    def __init__(self, location: Location, stored: pa.Schema) -> None:
+        self.location, self.stored = location, stored
+        place = {"@file": uncompressed(location).stem, "@folder": location.parent.base_name}
+        added = (place | location.partitions).items()
+        self.added: dict[str, Any] = {key: text for key, text in added if key not in stored.names}
+        own = {*stored.names, *self.added}
+        nested = [name for field in stored for name in _names_inside(field) if name not in own]
+        self.names: list[str] = [*stored.names, *nested, *reversed(self.added)]
+
+    @abstractmethod
+    def length(self, enough: int) -> int:
         """The number of rows, counted cheaply. Counting may stop once it passes `enough`."""
 
-    def pieces(self, file: pa.NativeFile, names: list[str], rows: int | None) -> Iterator[Piece]:
+    @abstractmethod
+    def _stored_pieces(self, names: list[str], rows: int | None) -> Iterator[Piece]:
         """The columns in pieces: where the format leaves the choice, of `rows` rows or of all."""
 
+    def schema(self, names: list[str]) -> pa.Schema:
+        require_columns(names, self.names, self.location.name, self.untyped)
+        return self._table(pa.Table.from_batches([], self.stored), self._spellings(names)).schema
 
-class Parquet:
-    def schema(self, file: pa.NativeFile) -> pa.Schema:
-        return self._reader(file).schema_arrow
+    def pieces(self, names: list[str], rows: int | None) -> Iterator[pa.Table]:
+        spellings = self._spellings(names)
+        stored = [name for name in dict.fromkeys(spellings.values()) if name not in self.added]
+        # If only added columns are wanted, any other tells how many rows they have.
+        for piece in self._stored_pieces(stored or self.names[:1], rows):
+            yield self._table(piece, spellings)
 
-    def length(self, file: pa.NativeFile, enough: int) -> int:
-        return int(self._reader(file).metadata.num_rows)
+    def _spellings(self, names: list[str]) -> dict[str, str]:
+        """The file's spelling of each name, which in a text file may differ in letter case."""
+        return {name: columns_called(name, self.names, self.untyped)[0] for name in names}
 
-    def pieces(self, file: pa.NativeFile, names: list[str], rows: int | None) -> Iterator[Piece]:
+    def _outer(self, names: list[str]) -> list[str]:
+        """The columns that have these names, or that hold the nested fields which do."""
+        starts = {name.rsplit(".", k)[0] for name in names for k in range(name.count(".") + 1)}
+        return [name for name in self.stored.names if name in starts]
+
+    def _table(self, piece: Piece, spellings: dict[str, str]) -> pa.Table:
+        columns = [self._column(piece, name) for name in spellings.values()]
+        return pa.Table.from_arrays(columns, list(spellings))
+
+    def _column(self, piece: Piece, name: str) -> pa.Array | pa.ChunkedArray:
+        if name in self.added:
+            return pa.repeat(self.added[name], len(piece))
+        for _depth in range(name.count(".")):
+            piece = piece if name in piece.schema.names else pa.table(piece).flatten()
+        return with_pandas_type(piece[name], piece.schema.field(name))
+
+
+class Parquet(File):
+    starts = (b"PAR1",)
+
+    def __init__(self, location: Location) -> None:
+        super().__init__(location, self._reader(location.open()).schema_arrow)
+
+    def length(self, enough: int) -> int:
+        return int(self._reader(self.location.open()).metadata.num_rows)
+
+    def _stored_pieces(self, names: list[str], rows: int | None) -> Iterator[Piece]:
+        # It closes with its last reference: Arrow's threads may still be reading ahead.
+        file = self.location.open()
         if rows is None:
             yield self._reader(file).read(names, use_threads=_uses_threads(file))
         else:
@@ -59,14 +118,16 @@ class Parquet:
         )
 
 
-class Ipc:
+class Ipc(File):
     """Arrow's file format, which is Feather, and its stream format, told apart by content."""
 
-    def schema(self, file: pa.NativeFile) -> pa.Schema:
-        return self._reader(file).schema
+    starts = (_IPC_FILE_START, _IPC_STREAM_START)
 
-    def length(self, file: pa.NativeFile, enough: int) -> int:
-        reader, rows = self._reader(file, fields=[0]), 0
+    def __init__(self, location: Location) -> None:
+        super().__init__(location, self._reader(location.open()).schema)
+
+    def length(self, enough: int) -> int:
+        reader, rows = self._reader(file := self.location.open(), fields=[0]), 0
         if isinstance(reader, pa.ipc.RecordBatchFileReader):
             from pyarrow.dataset import IpcFileFormat  # which counts without reading a column
 
@@ -76,10 +137,9 @@ class Ipc:
                 break
         return rows
 
-    def pieces(self, file: pa.NativeFile, names: list[str], rows: int | None) -> Iterator[Piece]:
-        outer = outer_names(names, schema := self.schema(file))
-        fields = [place for place, name in enumerate(schema.names) if name in outer]
-        batches = reader = self._reader(file, fields)
+    def _stored_pieces(self, names: list[str], rows: int | None) -> Iterator[Piece]:
+        fields = list(map(self.stored.names.index, self._outer(names)))
+        batches = reader = self._reader(self.location.open(), fields)
         if isinstance(reader, pa.ipc.RecordBatchFileReader):
             batches = map(reader.get_batch, range(reader.num_record_batches))
         for batch in batches:
@@ -98,25 +158,62 @@ class Ipc:
         return pa.ipc.open_stream(file, options=options)
 
 
-def outer_names(names: list[str], schema: pa.Schema) -> list[str]:
-    """The columns that have these names, or that hold the nested fields which do."""
-    starts = {name[:end] for name in names for end, mark in enumerate(f"{name}.") if mark == "."}
-    return [name for name in schema.names if name in starts]
+class TextFile(File):
+    """`start` is the byte of its UTF-8 at which the rows begin."""
+
+    untyped = True
+
+    def __init__(self, location: Location, stored: pa.Schema, encoding: str, start: int) -> None:
+        super().__init__(location, stored)
+        self._encoding, self._start = encoding, start
+
+    def length(self, enough: int) -> int:
+        """An estimate from the first block or, where the size does not tell, from them all."""
+        stream, rows = self._stream(), 0
+        while rows <= enough and (block := stream.read(HEAD_BYTES)):
+            rows += self._rows_in(block)
+            if not self.location.compression:
+                return int(rows * (self.location.open().size() - self._start) // len(block))
+        return rows
+
+    def _stream(self) -> pa.NativeFile:
+        return utf8_stream(self.location, self._encoding, self._start)
+
+    def _rows_in(self, block: bytes) -> int:
+        return block.count(b"\n") or block.count(b"\r")
+
+
+def utf8_stream(location: Location, encoding: str = "utf-8", start: int = 0) -> pa.NativeFile:
+    try:
+        "".encode(encoding)  # unlike a lookup, this refuses codecs that are not for text
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{encoding=} is not known. Use one such as 'cp1252'.") from error
+    plain = pa.input_stream(location.open(), location.compression)
+    stream = pa.transcoding_input_stream(plain, codecs.lookup(encoding).name, "utf-8")
+    stream.read(start)
+    return stream
+
+
+def whole_lines(stream: pa.NativeFile, size: int) -> Iterator[bytes]:
+    """In blocks of about this size."""
+    unfinished = b""
+    while block := unfinished + (more := stream.read(size)):
+        end = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1 if more else len(block)
+        lines, unfinished = block[:end], block[end:]
+        if lines.strip(b"\r\n"):
+            yield lines
+
+
+def uncompressed(location: Location) -> PurePath:
+    path = PurePath(location.path)
+    return path.with_suffix("") if location.compression else path
+
+
+def _names_inside(field: pa.Field) -> Iterator[str]:
+    for member in field.flatten() if pa.types.is_struct(field.type) else ():
+        yield member.name
+        yield from _names_inside(member)
 
 
 def _uses_threads(file: pa.NativeFile) -> bool:
     return file.size() > _BUFFER_BYTES and thread_count() > 1
-
-
-TYPED_FORMATS: dict[str, Format] = {
-    **dict.fromkeys((".parquet", ".pq"), Parquet()),
-    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), Ipc()),
-}
-
-
-def format_by_content(file: pa.NativeFile) -> Format | None:
-    start = file.read_at(min(len(_IPC_FILE_START), file.size()), 0)
-    file.seek(0)
-    if start.startswith(_PARQUET_START):
-        return Parquet()
-    return Ipc() if start.startswith((_IPC_FILE_START, _IPC_STREAM_START)) else None

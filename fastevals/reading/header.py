@@ -48,10 +48,11 @@ def require_columns(
 
 
 class Header(NamedTuple):
-    """`end` is the number of characters before the first row of data."""
+    """`text` is as it is written, and `end` counts the characters before the first row of data."""
 
     names: list[str]
     separator: str
+    text: str
     end: int
 
 
@@ -70,7 +71,7 @@ def find_header(text: str, wanted: list[str]) -> Header:
             return matches, line.separator != " ", -line.end, cells
         return 0, min(cells, 2), -line.end  # the earliest that is not a title, which has one cell
 
-    header = max(lines, key=merit, default=Header([], ",", 0))
+    header = max(lines, key=merit, default=Header([], ",", "", 0))
     return header._replace(names=_names_of_cells(text, header))
 
 
@@ -91,7 +92,7 @@ def _names_of_cells(text: str, header: Header) -> list[str]:
     if widths != {len(names) + 1}:
         return names
     starts_differ = len({row[0] for row in rows}) == len(rows)
-    is_quoted_as_by_r = text[: header.end].rstrip().endswith('"') and body.startswith('"')
+    is_quoted_as_by_r = header.text.rstrip().endswith('"') and body.startswith('"')
     if not any(row[-1] for row in rows):
         return names if starts_differ and is_quoted_as_by_r else [*names, ""]
     has_row_names = starts_differ and (header.separator != "," or is_quoted_as_by_r)
@@ -100,8 +101,9 @@ def _names_of_cells(text: str, header: Header) -> list[str]:
 
 def _lines(text: str, separator: str) -> Iterator[Header]:
     """Each of the first lines, as the header that it would be."""
-    stream = io.StringIO(text, newline="")
+    stream, end = io.StringIO(text, newline=""), 0
     rows = csv.reader(iter(stream.readline, ""), delimiter=separator, skipinitialspace=True)
     with suppress(csv.Error):  # under the wrong separator, a quote may never close
         for cells in islice(rows, MOST_TITLE_LINES + 1):
-            yield Header([cell.strip() for cell in cells], separator, stream.tell())
+            start, end = end, stream.tell()
+            yield Header([cell.strip() for cell in cells], separator, text[start:end], end)

@@ -7,9 +7,8 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,13 +17,11 @@ from pyarrow.json import ParseOptions, ReadOptions, read_json
 
 from fastevals._errors import InputError
 from fastevals._types import Array
-from fastevals.reading.dialect import HEAD_BYTES, Dialect, TextFormat
-from fastevals.reading.formats import Piece
+from fastevals.reading.formats import HEAD_BYTES, Piece, TextFile, utf8_stream, whole_lines
 from fastevals.reading.header import JSON_KEY_LINES
+from fastevals.reading.paths import Location
 
 _BLOCK_BYTES = 2**23
-# Arrow parses no number as infinite, so the second largest float stands in for infinity.
-_INFINITY = float(np.nextafter(np.finfo(float).max, 0))
 _CONSTANTS = {"NaN": None, "Infinity": np.inf, "-Infinity": -np.inf}
 
 
@@ -35,13 +32,9 @@ class Field(NamedTuple):
     kind: pa.DataType
 
 
-@dataclass
-class JsonLines(TextFormat):
-    fields: dict[str, Field]
-
-    @classmethod
-    def of(cls, file: pa.NativeFile, dialect: Dialect, start: int) -> Self:
-        blocks = cls._blocks(dialect.stream(file, start), HEAD_BYTES)
+class JsonLines(TextFile):
+    def __init__(self, location: Location, encoding: str, start: int) -> None:
+        blocks = self._blocks(utf8_stream(location, encoding, start), HEAD_BYTES)
         values: dict[tuple[str, ...], list[Any]] = defaultdict(list)
         lines = filter(bytes.strip, chain.from_iterable(map(bytes.splitlines, blocks)))
         try:
@@ -50,38 +43,30 @@ class JsonLines(TextFormat):
         except pa.ArrowInvalid:
             if not values:  # a later bad line is reported when it is read
                 raise
-        fields: dict[str, Field] = {}
+        self._fields: dict[str, Field] = {}
         for keys in sorted(values, key=len):  # a key with a point in it comes before a nested one
             if (name := ".".join(keys)).isprintable():
-                fields.setdefault(name, Field(keys, _type_of(values[keys])))
-        return cls(dialect, start, fields)
-
-    def schema(self, file: pa.NativeFile) -> pa.Schema:
-        return pa.schema(
+                self._fields.setdefault(name, Field(keys, _type_of(values[keys])))
+        stored = pa.schema(
             (name, kind if pa.types.is_list(kind) else pa.string())
-            for name, (_, kind) in self.fields.items()
+            for name, (_, kind) in self._fields.items()
         )
+        super().__init__(location, stored, encoding, start)
 
-    def pieces(self, file: pa.NativeFile, names: list[str], rows: int | None) -> Iterator[Piece]:
-        fields = [self.fields[name] for name in names]
-        for block in self._blocks(self._stream(file), _BLOCK_BYTES):
+    def _stored_pieces(self, names: list[str], rows: int | None) -> Iterator[Piece]:
+        fields = [self._fields[name] for name in names]
+        for block in self._blocks(self._stream(), _BLOCK_BYTES):
             try:
-                columns = _typed_columns(_as_standard(block), fields)
-            except pa.ArrowException:  # for a field whose type changes
+                columns = _typed_columns(_with_null_for_nan(block), fields)
+            except pa.ArrowException:  # for a field whose type changes, or Infinity
                 parsed = _rows(block.splitlines())
                 mixed = [_mixed_column(parsed, field) for field in fields]
                 columns, fields = [column for column, _ in mixed], [field for _, field in mixed]
             yield pa.table(columns, names)
 
-    @staticmethod
-    def _blocks(stream: pa.NativeFile, size: int) -> Iterator[bytes]:
+    def _blocks(self, stream: pa.NativeFile, size: int) -> Iterator[bytes]:
         """Whole lines, with a row on each."""
-        unfinished = b""
-        while block := unfinished + (more := stream.read(size)):
-            end = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1 if more else len(block)
-            lines, unfinished = block[:end], block[end:]
-            if lines and not lines.isspace():
-                yield lines
+        return (lines for lines in whole_lines(stream, size) if not lines.isspace())
 
 
 class JsonArray(JsonLines):
@@ -90,8 +75,7 @@ class JsonArray(JsonLines):
     def _rows_in(self, block: bytes) -> int:
         return block.count(b"{")
 
-    @staticmethod
-    def _blocks(stream: pa.NativeFile, size: int) -> Iterator[bytes]:
+    def _blocks(self, stream: pa.NativeFile, size: int) -> Iterator[bytes]:
         unfinished = b""
         while more := stream.read(size):
             block = unfinished + more
@@ -122,7 +106,7 @@ def _typed_columns(block: bytes, fields: list[Field]) -> list[Any]:
     )
     table.validate(full=True)  # the parser lets bytes through that are not UTF-8
     columns = (pc.struct_field(table.to_struct_array(), pc.field(*keys)) for keys, _ in fields)
-    return [_as_written(_with_infinities(column.combine_chunks())) for column in columns]
+    return [_as_written(column.combine_chunks()) for column in columns]
 
 
 def _nested(fields: list[Field]) -> dict[str, pa.DataType]:
@@ -174,7 +158,10 @@ def _rows(lines: Iterable[bytes]) -> list[dict[str, Any]]:
         rows = json.loads((b"[%b]" % b",\n".join(written)).decode(), parse_constant=_CONSTANTS.get)
     except json.JSONDecodeError as error:
         line = written[error.lineno - 1].decode()[:200]
-        raise pa.ArrowInvalid(f"The line {line!r} is not one whole object of JSON.") from error
+        raise pa.ArrowInvalid(
+            f"The line {line!r} is not one whole object of JSON. Write an array of rows or a row "
+            "on each line, with no comment or Markdown fence."
+        ) from error
     if set(map(type, rows)) - {dict}:
         raise pa.ArrowInvalid("It has a row that is not a JSON object.")
     return list(rows)
@@ -202,22 +189,13 @@ def _type_of(values: Iterable[Any]) -> pa.DataType:
     return pa.float64() if float in types else pa.string()
 
 
-def _as_standard(text: bytes) -> bytes:
-    """Python writes NaN and Infinity, which are not JSON. They become null and the stand-in."""
-    if b"NaN" not in text and b"Infinity" not in text:
+def _with_null_for_nan(text: bytes) -> bytes:
+    """Python writes NaN, which is not JSON."""
+    if b"NaN" not in text:
         return text
     codes = np.frombuffer(text, np.uint8).copy()
-    codes[_outside_strings(text, b"NI")] = 0  # a byte that no string may hold marks the words
-    return codes.tobytes().replace(b"\0a\0", b"null").replace(b"\0nfinity", b"%r" % _INFINITY)
-
-
-def _with_infinities(values: pa.Array) -> pa.Array:
-    if pa.types.is_list(values.type):
-        entries = _with_infinities(values.values)
-        return pa.ListArray.from_arrays(values.offsets, entries, mask=values.is_null())
-    if values.type != pa.float64():
-        return values
-    return pc.if_else(pc.equal(pc.abs(values), _INFINITY), pc.multiply(values, np.inf), values)
+    codes[_outside_strings(text, b"N")] = 0  # a byte that no string may hold marks the word
+    return codes.tobytes().replace(b"\0a\0", b"null")
 
 
 def _outside_strings(text: bytes, characters: bytes) -> Array:

@@ -5,10 +5,10 @@ Their folders also hold rows that were replaced, deleted or never committed.
 
 import os
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from importlib.util import find_spec
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -16,9 +16,9 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from fastevals._errors import InputError
-from fastevals.reading.formats import Piece, outer_names
-from fastevals.reading.locations import Location
+from fastevals._errors import InputError, explained
+from fastevals.reading.formats import File, Piece
+from fastevals.reading.paths import Location
 
 ICEBERG_METADATA = re.compile(r"(v(?P<version>\d+)|\d+-[\w-]+)(\.gz)?\.metadata\.json(\.gz)?")
 _BYTES_A_ROW = 16  # a guess, for files whose writer did not count their rows
@@ -32,13 +32,11 @@ class Part(NamedTuple):
     handle: Any
 
 
-class LakeTable(ABC):
+class LakeTable(File):
     """`chosen` are the paths of the folders and files in it to read, with "." for all of it."""
 
-    untyped = False
     kind: str
     package: str
-    schema: pa.Schema
 
     def __init__(self, location: Location, chosen: set[str]) -> None:
         self.location, self._title = location, f"the {self.kind} table {location.name}"
@@ -51,6 +49,7 @@ class LakeTable(ABC):
             )
         with self._explained():
             parts = sorted(self._load(), key=lambda part: part.paths)
+        super().__init__(location, self.stored)
         self._parts = [part for part in parts if self._is_whole or self._is_among(part, chosen)]
         if not self._parts and not self._is_whole:
             raise InputError(
@@ -60,7 +59,7 @@ class LakeTable(ABC):
 
     @abstractmethod
     def _load(self) -> Iterator[Part]:
-        """Those of the current version. It also sets `schema`."""
+        """Those of the current version. It also sets `stored`."""
 
     @abstractmethod
     def _batches(self, columns: list[str]) -> Iterator[Piece]: ...
@@ -68,9 +67,9 @@ class LakeTable(ABC):
     def length(self, enough: int) -> int:
         return sum(part.rows for part in self._parts)
 
-    def pieces(self, names: list[str], rows: int | None) -> Iterator[Piece]:
+    def _stored_pieces(self, names: list[str], rows: int | None) -> Iterator[Piece]:
         with self._explained():
-            yield from self._batches(outer_names(names, self.schema))
+            yield from self._batches(self._outer(names))
 
     def _is_among(self, part: Part, chosen: set[str]) -> bool:
         paths = map(PurePosixPath, part.paths)
@@ -82,14 +81,9 @@ class LakeTable(ABC):
             )
         return any(found)
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (InputError, MemoryError):
-            raise
-        except Exception as error:  # the libraries' own errors have no other base in common
-            raise InputError(f"{self.package} cannot read {self._title}: {error}") from error
+    def _explained(self) -> AbstractContextManager[None]:
+        """The libraries' own errors have no other base in common."""
+        return explained(f"{self.package} cannot read {self._title}", "", Exception)
 
 
 class Delta(LakeTable):
@@ -98,9 +92,9 @@ class Delta(LakeTable):
     def _load(self) -> Iterator[Part]:
         from deltalake import DeltaTable
 
-        self._table = DeltaTable(self._uri)
-        self.schema = pa.schema(self._table.schema().to_arrow())
-        actions = pa.table(self._table.get_add_actions())
+        self._lake = DeltaTable(self._uri)
+        self.stored = pa.schema(self._lake.schema().to_arrow())
+        actions = pa.table(self._lake.get_add_actions())
         used = {"path", "num_records", "size_bytes", "partition"}.intersection(actions.schema.names)
         partitions = defaultdict(list)
         for file in actions.select(list(used)).to_pylist():
@@ -113,7 +107,7 @@ class Delta(LakeTable):
     def _batches(self, columns: list[str]) -> Iterator[Piece]:
         in_one_order = {"datafusion.execution.target_partitions": "1"}  # on every reading
         for predicate in [None] if self._is_whole else [part.handle for part in self._parts]:
-            scan = self._table.scan(columns, predicate, session_config=in_one_order)
+            scan = self._lake.scan(columns, predicate, session_config=in_one_order)
             yield from pa.RecordBatchReader.from_stream(scan)
 
 
@@ -138,14 +132,14 @@ class Iceberg(LakeTable):
     def _load(self) -> Iterator[Part]:
         from pyiceberg.table import StaticTable
 
-        self._table = StaticTable.from_metadata(self._current_metadata())
-        self.schema, home = self._table.schema().as_arrow(), self._table.location().rstrip("/")
+        self._lake = StaticTable.from_metadata(self._current_metadata())
+        self.stored, home = self._lake.schema().as_arrow(), self._lake.location().rstrip("/")
         path = re.sub(r"^\w+:(//)?", "", home)
         if self.location.is_local and os.path.realpath(path) != self.location.path:
             raise InputError(
                 f"The metadata of {self._title} lead to the files in {home}. Read it there."
             )
-        for task in self._table.scan().plan_files():
+        for task in self._lake.scan().plan_files():
             yield Part([task.file.file_path.removeprefix(f"{home}/")], task.file.record_count, task)
 
     def _current_metadata(self) -> str:
@@ -158,7 +152,7 @@ class Iceberg(LakeTable):
         }
         if len(numbered) == len(names) or len(names) == 1:
             return f"{self._uri}/metadata/{numbered[max(numbered)] if numbered else names[0]}"
-        if self.location.child("metadata").child("version-hint.text").exists():
+        if self.location.child("metadata").child("version-hint.text").found():
             return self._uri
         raise InputError(
             f"Only its catalog knows the current version of {self._title}, since a commit that "
@@ -170,14 +164,14 @@ class Iceberg(LakeTable):
         from pyiceberg.expressions import AlwaysTrue
         from pyiceberg.io.pyarrow import ArrowScan
 
-        table = self._table
+        table = self._lake
         scan = ArrowScan(table.metadata, table.io, table.schema().select(*columns), AlwaysTrue())
         for part in self._parts:  # given all the files, it would read them all ahead
             yield from scan.to_record_batches([part.handle])
 
 
 def iceberg_metadata(root: Location) -> list[Location]:
-    files = folder.listing().files if (folder := root.child("metadata")).is_folder() else []
+    files = root.child("metadata").children() if root.has_folder("metadata") else []
     return [file for file in files if ICEBERG_METADATA.fullmatch(file.base_name)]
 
 
@@ -187,11 +181,11 @@ class Hudi(LakeTable):
     def _load(self) -> Iterator[Part]:
         from hudi import HudiTable
 
-        self._table = HudiTable(self._uri)
-        self.schema = self._table.get_schema_with_meta_fields()
+        self._lake = HudiTable(self._uri)
+        self.stored = self._lake.get_schema_with_meta_fields()
         # A pattern could miss a slice that has only logs, which are hidden, so none is read alone.
         partitions = defaultdict(list)
-        for group in sorted(self._table.get_file_slices(), key=lambda group: group.file_id):
+        for group in sorted(self._lake.get_file_slices(), key=lambda group: group.file_id):
             partitions[group.partition_path].append(group)
         for groups in partitions.values():
             paths = [g.base_file_relative_path() or g.log_files_relative_paths()[0] for g in groups]
@@ -202,15 +196,15 @@ class Hudi(LakeTable):
         from hudi import HudiReadOptions
 
         options = HudiReadOptions(projection=columns)
-        reader = self._table.create_file_group_reader_with_options(options)
+        reader = self._lake.create_file_group_reader_with_options(options)
         for group in (group for part in self._parts for group in part.handle):
             yield from reader.read_file_slice_stream(group, options)
 
 
 def kind_of_table(folder: Location) -> type[LakeTable] | None:
     """That of the table whose root this is."""
-    if folder.child("_delta_log").is_folder():
+    if folder.has_folder("_delta_log"):
         return Delta
-    if folder.child(".hoodie").is_folder():
+    if folder.has_folder(".hoodie"):
         return Hudi
     return Iceberg if iceberg_metadata(folder) else None

@@ -1,35 +1,117 @@
-"""Finding the files that paths, globs, folders and URIs stand for."""
+"""Finding the files that paths, globs, folders and URIs stand for, on any of Arrow's systems."""
 
 import os
 import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from functools import lru_cache
-from itertools import chain
 from mmap import ACCESS_READ, mmap
+from operator import attrgetter
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO
-from urllib.parse import quote
+from urllib.parse import quote, unquote, urlsplit
 
 import pyarrow as pa
 
-from fastevals._errors import InputError
-from fastevals.reading.locations import (
-    Location,
-    files_under,
-    is_hidden,
-    listings_under,
-    partitions_in,
-)
+from fastevals._errors import InputError, explained
 
 STANDARD_INPUT = "standard input"
 # A question mark is a wildcard unless option=value follows it.
 URI = re.compile(r"(?P<address>[A-Za-z][A-Za-z0-9+.-]+://.*?)(?P<options>\?\w+=.*)?")
 _WILDCARD = re.compile(r"[*?[]")
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_BY_PATH = attrgetter("path")
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(frozen=True)
+class Location:
+    """A file or a folder. `name` is as the user would write it, and `path` as `filesystem` does."""
+
+    name: str
+    filesystem: Any = field(compare=False)
+    path: str
+    is_folder: bool = False
+
+    @property
+    def base_name(self) -> str:
+        return PurePath(self.path).name
+
+    @property
+    def suffix(self) -> str:
+        return PurePath(self.path).suffix.lower()
+
+    @property
+    def compression(self) -> str | None:
+        return _COMPRESSIONS.get(self.suffix)
+
+    @property
+    def parent(self) -> "Location":
+        name, path = os.path.dirname(self.name.rstrip("/")), PurePath(self.path).parent.as_posix()
+        return Location(name, self.filesystem, path, is_folder=True)
+
+    @property
+    def is_local(self) -> bool:
+        return bool(self.filesystem.type_name == "local")
+
+    @property
+    def partitions(self) -> dict[str, str | None]:
+        """The text of its key=value folders. Arrow's discovery would merge 01 with 1."""
+        folder = self if self.is_folder else self.parent
+        spelled = folder.path if URI.match(folder.name) else os.path.normpath(folder.name)
+        pairs = (part.partition("=") for part in PurePath(spelled).parts)
+        return {
+            unquote(key): None if value == _HIVE_NULL else unquote(value)
+            for key, equals, value in pairs
+            if key and equals
+        }
+
+    def open(self) -> pa.NativeFile:
+        return self.filesystem.open_input_file(self.path)
+
+    def stamp(self) -> tuple[int | None, int | None]:
+        """Its size and time of change, which are None once it is gone."""
+        info = self.filesystem.get_file_info(self.path)
+        return info.size, info.mtime_ns
+
+    def found(self) -> "Location | None":
+        """It, if it is there. A link to nothing is, so that reading it is an error."""
+        if self.is_local:
+            exists, is_folder = os.path.lexists(self.path), os.path.isdir(self.path)
+        else:
+            kind = self.filesystem.get_file_info(self.path).type.name
+            exists, is_folder = kind != "NotFound", kind == "Directory"
+        return replace(self, is_folder=is_folder) if exists else None
+
+    def identity(self) -> Hashable:
+        """What is the same for every spelling of it, and every link to it."""
+        if not self.is_local:
+            return urlsplit(self.name).scheme, urlsplit(self.name).netloc, self.path
+        if self.is_folder or not (status := os.stat(self.path)).st_ino:  # as on some mounts
+            return os.path.realpath(self.path)
+        return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+    def child(self, base_name: str, is_folder: bool = False) -> "Location":
+        name = f"{self.name.rstrip('/')}/{base_name}" if self.name else base_name
+        return Location(name, self.filesystem, f"{self.path.rstrip('/')}/{base_name}", is_folder)
+
+    def has_folder(self, base_name: str) -> bool:
+        return bool((child := self.child(base_name).found()) and child.is_folder)
+
+    def children(self) -> list["Location"]:
+        from pyarrow.fs import FileSelector
+
+        if self.is_local:  # Arrow would leave out a link to nothing
+            entries = [(entry.name, entry.is_dir()) for entry in os.scandir(self.path)]
+        else:
+            listed = self.filesystem.get_file_info(FileSelector(self.path))
+            entries = [(entry.base_name, not entry.is_file) for entry in listed]
+        return [self.child(*entry) for entry in sorted(entries)]
 
 
 @lru_cache(1)
@@ -63,119 +145,99 @@ def paths_of(data: Any) -> list[str]:
 
 def locate(paths: list[str]) -> list[Location]:
     """The files of all the paths, each once."""
-    files = []
-    for path in paths:
-        with opening(path):
-            found = (files_under(each) if each.is_folder() else [each] for each in matches_of(path))
-            files += require_files(path, list(chain.from_iterable(found)))
-    return list(each_once(files))
+    return list(without_repeats(file for path in paths for file in contents_of(path)))
 
 
-@contextmanager
-def opening(path: str) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"Cannot open {path}: {error}. Check the path and your access.") from error
-
-
-def matches_of(path: str) -> list[Location]:
-    """The file or the folder of that name or, failing that, those that fit it as a pattern."""
-    if not path:  # as an unset shell variable gives, which must not mean the current folder
-        raise InputError("The path is empty. Name a file, a folder or a pattern.")
-    if path == "-":
-        return [Location(STANDARD_INPUT, _Spool(sys.stdin.buffer), path, {})]
-    named = _location(path)
-    return [named] if named.exists() else sorted(_matches(named), key=lambda match: match.path)
-
-
-def require_files(path: str, files: list[Location]) -> list[Location]:
-    if not files:
+def contents_of(
+    path: str, stays_whole: Callable[[Location], object] = lambda _: False
+) -> list[Location]:
+    """Its files at any depth, in order. A folder that `stays_whole` stands for its own."""
+    with opening(path):
+        matches = sorted(_matches(location_of(path), is_whole_pattern=True), key=_BY_PATH)
+        found = [
+            _followed(entry)
+            for match in matches
+            if match.is_folder or not path.endswith("/")
+            for entry in sorted(walk(match, stays_whole), key=_BY_PATH)
+            if not entry.is_folder or stays_whole(entry)
+        ]
+    if not found:
         raise InputError(
             f"There is no file {path}, nor a folder of that name with data in it. Check the path."
         )
-    for file in files:
-        if file.is_local and not os.path.exists(file.path):
-            raise InputError(
-                f"{file.name} is a link to a file that is not there. Fetch it, or remove the link."
-            )
-    return files
+    return found
 
 
-def _location(path: str) -> Location:
+def opening(path: str) -> AbstractContextManager[None]:
+    fix = "Check the path and your access."
+    return explained(f"Cannot open {path}", fix, pa.ArrowException, OSError)
+
+
+def location_of(path: str) -> Location:
     from pyarrow import fs
 
+    if not path:  # as an unset shell variable gives, which must not mean the current folder
+        raise InputError("The path is empty. Name a file, a folder or a pattern.")
+    if path == "-":
+        return Location(STANDARD_INPUT, _Spool(sys.stdin.buffer), path)
     if uri := URI.fullmatch(path):
-        name = uri["address"]
-        escaped = re.sub(r"[][?]", lambda wildcard: quote(wildcard[0]), name)
-        filesystem, full_path = fs.FileSystem.from_uri(escaped + (uri["options"] or ""))
-        location, spelled = Location(name, filesystem, full_path, {}), full_path
-    else:
-        location = Location(path, fs.LocalFileSystem(), Path(path).absolute().as_posix(), {})
-        spelled = path
-    folders = spelled if location.is_folder() else os.path.dirname(spelled)
-    return location._replace(partitions=partitions_in(folders))
+        escaped = re.sub(r"[][?]", lambda wildcard: quote(wildcard[0]), uri["address"])
+        return Location(uri["address"], *fs.FileSystem.from_uri(escaped + (uri["options"] or "")))
+    return Location(str(Path(path)), fs.LocalFileSystem(), Path(path).absolute().as_posix())
 
 
-def _matches(pattern: Location) -> list[Location]:
-    """Listing starts at the last folder above the first wildcard."""
-    is_uri = bool(URI.match(pattern.name))
-    parts = PurePath(pattern.path if is_uri else pattern.name).parts
-    first = next((depth for depth, part in enumerate(parts) if _WILDCARD.search(part)), None)
-    if first is None:
-        return []
-    above, wild_parts = os.path.join("", *parts[:first]), parts[first:]
-    name = pattern.name.rstrip("/").rsplit("/", len(wild_parts))[0] if is_uri else above
-    path = PurePath(pattern.path).parents[len(wild_parts) - 1].as_posix()
-    start = Location(name, pattern.filesystem, path, partitions_in(above))
-    if not start.is_folder():
-        return []
-    wants_folders = pattern.name.endswith("/")
-    return [each for each in _expand(start, wild_parts) if not wants_folders or each.is_folder()]
+def _matches(pattern: Location, is_whole_pattern: bool = False) -> list[Location]:
+    """The file or the folder of that name or, failing that, those that fit it as a pattern."""
+    if (named := pattern.found()) or not _WILDCARD.search(pattern.name):
+        return [named] if named else []
+    folders = [above for above in map(_followed, _matches(pattern.parent)) if above.is_folder]
+    if (part := pattern.base_name) == "**":
+        inside = (entry for folder in folders for entry in walk(folder) if entry.is_folder)
+        return folders if is_whole_pattern else list(inside)
+    if not _WILDCARD.search(part):
+        return [child for folder in folders if (child := folder.child(part).found())]
+    return [child for folder in folders for child in folder.children() if _fits(child, part)]
 
 
-def _expand(folder: Location, parts: tuple[str, ...]) -> Iterator[Location]:
-    if not parts:
-        yield folder
-        return
-    part, rest = parts[0], parts[1:]
-    if part == "**":
-        folders = [listing.folder for listing in listings_under(folder)] if rest else [folder]
-    elif _WILDCARD.search(part):
-        listing = folder.listing()
-        folders = [child for child in listing.folders if _fits(child.base_name, part, True)]
-        for file in listing.files:
-            # A link to nothing may have been one to a folder, and is reported.
-            is_candidate = not rest or (file.is_local and not os.path.exists(file.path))
-            if is_candidate and _fits(file.base_name, part, bool(rest)):
-                yield file
-    elif (child := folder.child(part, is_folder=True)).is_folder():
-        folders = [child]
-    else:
-        folders = []
-        if not rest and child.exists():
-            yield folder.child(part)
-    for child in folders:
-        yield from _expand(child, rest)
-
-
-def _fits(base_name: str, pattern: str, is_folder: bool) -> bool:
+def _fits(entry: Location, pattern: str) -> bool:
     """What is hidden fits only a pattern that spells out its mark, or is a file such as _a.csv."""
-    has_suffix = not is_folder and base_name.startswith("_") and "." in base_name
-    is_visible = not is_hidden(base_name) or is_hidden(pattern) or has_suffix
-    return is_visible and fnmatch(base_name, pattern)
+    name = entry.base_name
+    has_suffix = not entry.is_folder and name.startswith("_") and "." in name
+    return (not is_hidden(name) or is_hidden(pattern) or has_suffix) and fnmatch(name, pattern)
 
 
-def each_once(files: list[Location]) -> Iterator[Location]:
+def _followed(entry: Location) -> Location:
+    if entry.is_local and not os.path.exists(entry.path):
+        raise InputError(
+            f"{entry.name} is a link to a file that is not there. Fetch it, or remove the link."
+        )
+    return entry
+
+
+def is_hidden(base_name: str) -> bool:
+    """Spark's rule for markers, checksums and unfinished work. A folder _key=value has data."""
+    is_marked = base_name.startswith("_") and "=" not in base_name
+    return is_marked or base_name.startswith(".") or base_name.endswith("._COPYING_")
+
+
+def walk(
+    top: Location,
+    stays_whole: Callable[[Location], object] = lambda _: False,
+    above: tuple[Hashable, ...] = (),
+) -> Iterator[Location]:
+    """It and all that is in it, but for what is hidden and links that lead back up."""
+    yield top
+    if top.is_folder and not stays_whole(top) and (identity := top.identity()) not in above:
+        for child in top.children():
+            if not is_hidden(child.base_name):
+                yield from walk(child, stays_whole, (*above, identity))
+
+
+def without_repeats(files: Iterable[Location]) -> Iterator[Location]:
     """Links to one file under different values of a key give different rows, so each counts."""
-    spellings: dict[Hashable, list[Location]] = {}
+    seen: dict[Hashable, list[dict[str, str | None]]] = {}
     for file in files:
-        earlier = spellings.setdefault(file.identity(), [])
-        if all(_differ_in_a_key(file, spelling) for spelling in earlier):
-            earlier.append(file)
+        keys, earlier = file.partitions, seen.setdefault(file.identity(), [])
+        if all(any(other.get(k, keys[k]) != keys[k] for k in keys) for other in earlier):
+            earlier.append(keys)
             yield file
-
-
-def _differ_in_a_key(first: Location, second: Location) -> bool:
-    shared = first.partitions.keys() & second.partitions.keys()
-    return any(first.partitions[key] != second.partitions[key] for key in shared)

@@ -4,6 +4,7 @@ Arrow's inference would merge the labels 01 and 1, turn a class called NA into n
 integers become decimals late in a file. So text files are read as text, and typed here.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -19,12 +20,12 @@ from fastevals.columns.slots import NUMBER_OR_LABEL_KEYWORDS, NUMERIC_KEYWORDS, 
 
 Text: TypeAlias = pa.Array | pa.ChunkedArray
 
-_NUMBER_TYPES = (pa.int64(), pa.float64())
 # Text that is only trimmed. In `pa.string()`, 1.0 is also the label 1.
 _AS_WRITTEN = pa.large_string()
 # More distinct numbers than this are a measure, whose zeros at the end are only padding.
 _MOST_VERSIONS = 12
-_BLOCK_ROWS = 4096
+# In batches, whether outcomes are mostly fractions is judged by this many distinct values of each.
+_MOST_OUTCOMES = 100_000
 _MISSING_WORDS = ("na", "n/a", "nan", "null", "none", "#n/a")
 _NUMBER = r"(?i)^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)$"
 _BOOLEAN = r"(?i)^(true|false)$"
@@ -44,10 +45,31 @@ _SURELY_DECIMAL = {
 def typed_by_use(columns: dict[Slot, Column]) -> dict[Slot, Column]:
     """Those that are text. JSON's lists come with a type."""
     texts = {slot: column for slot, column in columns.items() if is_string(column.values)}
-    return {slot: as_type(texts[slot], kind) for slot, kind in types_by_use(texts).items()}
+    return {slot: as_type(texts[slot], kind) for slot, kind in _types_by_use(texts).items()}
 
 
-def types_by_use(columns: dict[Slot, Column]) -> dict[Slot, pa.DataType]:
+def types_of_batches(batches: Iterable[pa.Table], names: dict[Slot, str]) -> dict[str, pa.DataType]:
+    """Those of the whole columns. One of several uses is an outcome, or else a number."""
+    # Keys have no limit, since any two of them might become the same number.
+    limits = dict.fromkeys(NUMERIC_KEYWORDS, 0)
+    limits |= dict.fromkeys(NUMBER_OR_LABEL_KEYWORDS, _MOST_OUTCOMES)
+    samples = dict.fromkeys(names, pa.chunked_array([], pa.string()))
+    for batch in batches:
+        for slot, name in names.items():
+            samples[slot] = _extended(samples[slot], batch[name], limits.get(slot.keyword))
+    columns = {slot: Column(f"The column {names[slot]!r}", samples[slot]) for slot in names}
+    return {names[slot]: kind for slot, kind in reversed(_types_by_use(columns).items())}
+
+
+def typed_batch(batch: pa.Table, types: dict[str, pa.DataType]) -> pa.Table:
+    columns = dict(zip(batch.column_names, batch.columns, strict=True))
+    for name in (name for name in columns if name in types):
+        typed = as_type(Column(f"The column {name!r}", columns[name]), types[name])
+        columns[name] = as_arrow(typed.values)
+    return pa.table(columns)
+
+
+def _types_by_use(columns: dict[Slot, Column]) -> dict[Slot, pa.DataType]:
     outcomes = {
         slot: columns[slot].values for slot in columns if slot.keyword in NUMBER_OR_LABEL_KEYWORDS
     }
@@ -63,8 +85,6 @@ def types_by_use(columns: dict[Slot, Column]) -> dict[Slot, pa.DataType]:
 
 def as_type(column: Column, kind: pa.DataType) -> Column:
     """Some or all of a column's rows, in the type that was chosen for them all."""
-    if pa.types.is_list(kind):
-        return column
     if kind == _AS_WRITTEN:
         return replace(column, values=_trimmed(column.values).cast(kind))
     if kind == pa.string():
@@ -75,7 +95,7 @@ def as_type(column: Column, kind: pa.DataType) -> Column:
         return replace(column, values=as_values(text.cast(kind), column.name))
     except pa.ArrowInvalid:
         column.refuse(
-            ~is_number(text).fill_null(True).to_numpy(),
+            ~pc.match_substring_regex(text, _NUMBER).fill_null(True).to_numpy(),
             "text that is not a number",
             "Write numbers like 1234.5, without units or a separator for thousands, and leave "
             "missing ones empty.",
@@ -131,8 +151,14 @@ def _number_type(text: Text) -> pa.DataType:
     words = _distinct(text) if _may_have_booleans(text) else []
     if len(words) and _count_matches(words, _BOOLEAN) == len(words):
         return pa.bool_()
-    text = _castable(text)
-    return next((kind for kind in _NUMBER_TYPES if not _failing_block(text, kind)), pa.float64())
+    are_whole = all(pc.all(_is_whole(part), min_count=0).as_py() for part in (text[:100], text))
+    return pa.int64() if are_whole else pa.float64()
+
+
+def _is_whole(text: Text) -> Text:
+    """Which values surely fit in 64 bits. To try a cast would be slow in each row that fails."""
+    digits = pc.ascii_ltrim(_castable(text), "-")
+    return pc.and_(pc.ascii_is_decimal(digits), pc.less(pc.binary_length(digits), 19))
 
 
 def _require_clear_marks(columns: list[Column]) -> None:
@@ -160,17 +186,26 @@ def _require_clear_marks(columns: list[Column]) -> None:
                 )
 
 
-def deciding_values(text: Text) -> pa.Array:
+def _extended(sample: Text, more: Text, limit: int | None) -> Text:
+    """The distinct values of both or, past the first `limit`, only those that decide the type."""
+    values = pa.chunked_array([*sample.chunks, *more.chunks], pa.string())
+    if limit is None or len(sample) < limit:
+        values = pa.chunked_array([pc.unique(values)])
+    if limit is None or len(values) <= limit:
+        return values
+    return pa.chunked_array([values[:limit].combine_chunks(), _deciding_values(values[limit:])])
+
+
+def _deciding_values(text: Text) -> pa.Array:
     """A few of the values, which pass and fail the same tests of type as all of them do."""
     patterns = [_NUMBER, _BOOLEAN, _FRACTION, _IDENTIFIER, _TOO_LONG_FOR_FLOAT]
     for mark in ".,":
         if may_contain(text, mark):
             patterns += [_MAYBE_THOUSANDS[mark], _SURELY_DECIMAL[mark]]
     trimmed = _trimmed(text, _MISSING_WORDS)
-    matches = (pc.match_substring_regex(trimmed, pattern) for pattern in patterns)
+    matches = [pc.match_substring_regex(trimmed, pattern) for pattern in patterns]
+    matches += [_is_whole(text), _is_whole(_as_labels(text))]
     rows = {pc.index(matched, answer).as_py() for matched in matches for answer in (True, False)}
-    for spelling in (_castable(text), _castable(_as_labels(text))):
-        rows.update(*(_failing_block(spelling, kind) for kind in _NUMBER_TYPES))
     return text.take(pa.array(sorted(rows - {-1}), pa.int64())).combine_chunks()  # -1 is no row
 
 
@@ -224,10 +259,6 @@ def _all_numeric(text: Text) -> bool:
     return numbers == len(text) or _count_matches(text, _BOOLEAN) == len(text)
 
 
-def is_number(text: Text) -> Text:
-    return pc.match_substring_regex(text, _NUMBER)
-
-
 def may_contain(text: Text, character: str) -> bool:
     """A glance at the bytes, without which typing is up to 5x slower. It may see beyond a slice."""
     return any(ord(character) in buffer for buffer in _bytes(text))
@@ -240,14 +271,3 @@ def _bytes(text: Text) -> list[Array]:
 
 def _count_matches(text: Text, pattern: str) -> int:
     return int(pc.sum(pc.match_substring_regex(text, pattern), min_count=0).as_py())
-
-
-def _failing_block(text: Text, kind: pa.DataType) -> range:
-    """The first block of rows that does not cast, if any. Arrow is slow in each row that fails."""
-    for start in range(0, len(text), _BLOCK_ROWS):
-        block = text[start : start + _BLOCK_ROWS]
-        try:
-            block.cast(kind)
-        except pa.ArrowInvalid:
-            return range(start, start + len(block))
-    return range(0)

@@ -12,7 +12,7 @@ from pyarrow import csv, feather
 import fastevals as fe
 from fastevals.binding.binding import bind
 from fastevals.columns.arrays import as_arrow
-from fastevals.reading import text, text_batches
+from fastevals.reading import text
 from fastevals.reading.batches import batches_of
 from fastevals.reading.sources import beyond
 
@@ -117,8 +117,7 @@ TEXTS = [
 
 @pytest.mark.parametrize("most", [1, 100])
 def test_text_is_typed_as_the_whole_file_is(most, monkeypatch):
-    monkeypatch.setattr(text_batches, "_MOST_OUTCOMES", most)
-    monkeypatch.setattr(text, "_BLOCK_ROWS", most)
+    monkeypatch.setattr(text, "_MOST_OUTCOMES", most)
     named = {"y_true": "y", "y_pred": "p", "y_score": "s", "cluster": "c"}
     for first, second in product(TEXTS, TEXTS[1:5:3] + TEXTS[7:8]):
         table = pa.table({"y": first, "p": second, "s": TEXTS[1], "c": first})

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from decimal import Decimal
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import pandas as pd
@@ -21,7 +22,6 @@ import fastevals as fe
 from fastevals.columns.arrays import as_values
 from fastevals.reading import paths
 from fastevals.reading.files import Files
-from fastevals.reading.locations import Location
 from tests.samples import assert_same
 
 
@@ -68,7 +68,8 @@ def test_patterns_on_a_filesystem_that_is_not_local(monkeypatch):
     put("bucket/t/k=1/a.parquet", 1), put("bucket/t/_temporary/a.parquet", 2)
     put("bucket/d/a.parquet", 4)
     store = fs.SubTreeFileSystem(os.getcwd(), fs.LocalFileSystem())
-    monkeypatch.setattr(paths, "_location", lambda name: Location(name, store, name[7:], {}))
+    stand_in = SimpleNamespace(from_uri=lambda uri: (store, uri.removeprefix("test://")))
+    monkeypatch.setattr(fs, "FileSystem", stand_in)
     assert read(["test://bucket/t/*/*.parquet", "test://bucket/t"], "k") == [1]
     assert read("test://bucket/*") == [4, 1]
 
@@ -282,7 +283,7 @@ def test_a_lake_table_is_refused_without_its_library(marker, package, path, monk
     with pytest.raises(fe.InputError, match=f"pip install {package}"):
         read(path)
     assert read("lake/t/k=1/a.parquet") == [1]
-    assert read("lake/t/*.csv") == ["2"]
+    assert read("lake/t/notes.csv") == ["2"]
 
 
 def test_a_page_that_fails_its_checksum_is_refused():
@@ -306,9 +307,9 @@ def test_decimals_beside_a_file_of_floats_are_rounded_once(floats):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('# run 3\n{"y": 1}\n', "'# run 3' above its JSON"),
-        ('```json\n[\n  {\n    "y": 1\n  }\n]\n```\n', "'```json' above its JSON"),
-        ('// run 3\r\n[{"y": 1}]', "'// run 3' above its JSON"),
+        ('# run 3\n{"y": 1}\n', "'# run 3' is not one whole object"),
+        ('```json\n[\n  {\n    "y": 1\n  }\n]\n```\n', "'```json' is not one whole object"),
+        ('// run 3\r\n[{"y": 1}]', "'// run 3' is not one whole object"),
         ('{"y": 1},\n{"y": 0}\n', "is not one whole object"),
         ('request\tlabel\n{"text": 1}\t1\n', "no column 'y'"),
     ],

@@ -19,7 +19,7 @@ import pytest
 import fastevals as fe
 from fastevals.cli import main
 from fastevals.passes.file_source import FileSource
-from fastevals.reading.file_batches import FileBatches
+from fastevals.reading.batches import FileBatches
 from tests.checks import assert_close
 from tests.columns.test_folders import put, read, uri
 
@@ -161,6 +161,35 @@ def test_a_deletion_vector_takes_its_rows_away():
     commit += [{"add": added | {"deletionVector": vector}}]
     put(f"t/_delta_log/{1:020}.json", "\n".join(map(json.dumps, commit)).encode())
     assert read("t") == [0, 2, 4]
+
+
+def with_delete_file(content, deletes):
+    """As Spark commits a delete under merge-on-read. pyiceberg would write the file again."""
+    table, manifest = iceberg_table(), library("pyiceberg.manifest")
+    (data,) = (task.file for task in table.scan("y = 3").plan_files())
+    pq.write_table(pa.table(deletes(data.file_path)), path := Path("lake/t/deletes.parquet"))
+    file = manifest.DataFile.from_args(
+        content=manifest.DataFileContent[content],
+        file_path=path.absolute().as_uri(),
+        file_format=manifest.FileFormat.PARQUET,
+        partition=data.partition,
+        record_count=1,
+        file_size_in_bytes=path.stat().st_size,
+    )
+    file.spec_id = data.spec_id
+    with table.transaction() as commit, commit.update_snapshot().fast_append() as snapshot:
+        snapshot.append_data_file(file)
+    return table.metadata_location
+
+
+def test_an_iceberg_delete_file_takes_its_rows_away():
+    path = with_delete_file("POSITION_DELETES", lambda file: {"file_path": [file], "pos": [1]})
+    assert pairs(path, "y", "doc.p") == [(3, 0.75), (4, 1), (7, 1.75)]
+
+
+def test_iceberg_deletes_by_value_are_refused_and_not_ignored():
+    with pytest.raises(fe.InputError, match=r"pyiceberg cannot read .*equality deletes"):
+        read(with_delete_file("EQUALITY_DELETES", lambda _: {"y": [5]}))
 
 
 def test_passes_keep_to_one_version():

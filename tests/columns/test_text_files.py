@@ -326,6 +326,26 @@ def test_a_stray_quote_among_cells_of_several_lines_swallows_no_row(
         counts(saved(f'{start}a,b,"so\n{later}'))
 
 
+@pytest.mark.parametrize("note_at", [0, 1, 2])
+@pytest.mark.parametrize("padding", ["", " "])
+def test_stray_quotes_that_pair_by_chance_swallow_no_row(saved, note_at, padding):
+    def line(y, p, note):
+        cells = [y, padding + p]
+        return ",".join([*cells[:note_at], note, *cells[note_at:]]) + "\n"
+
+    prose = '"well,\nno"' if padding else '"well, yes,\nno, thank, you"'
+    start = line("y", "p", "note") + line("a", "a", prose) * 9
+    assert counts(saved(start)) == {("a", "a"): 9}
+    for opening in ('"so', '"so, so'):
+        with pytest.raises(fe.InputError, match="quote in the line"):
+            counts(saved(start + line("b", "c", opening) + line("d", "e", '5"')))
+
+
+def test_a_file_that_ends_inside_a_quote_is_refused(saved):
+    with pytest.raises(fe.InputError, match=r"quote in the line .*cut sh"):
+        counts(saved('y,p\na,a\na,"cut sh'))
+
+
 def test_a_stray_quote_in_the_header_swallows_no_rows(saved):
     with pytest.raises(fe.InputError, match="quote"):
         counts(saved('y,p,"note\n1,1,a\n0,1,b"\n1,1,c\n'))
@@ -336,7 +356,7 @@ def test_a_stray_quote_in_the_header_swallows_no_rows(saved):
     "notes",
     [
         ['"two\nlines"', '"well,\nyes, you, there\n\nand, so, on"', '"say ""hi""\r\nnow"'],
-        ['5" nail', '"Good" she said', '"never closed, but last'],
+        ['5" nail', '"Good" she said', 'a "" b'],
         [r'"C:\dir\"', r'"a \""b\"", c"', "plain"],
     ],
 )
