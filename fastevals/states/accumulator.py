@@ -232,6 +232,7 @@ class Accumulator(Accumulated):
         with np.errstate(all="ignore"):
             parts = [accumulator._shared() for accumulator in (self, *others)]
             merged = State.merge(*(state for state, _ in parts))
+            merged.require_plain_classes()
             return self._holding(merged, Lineage.of_merge(parts))
 
     def save(self, path: str | os.PathLike[str]) -> None:

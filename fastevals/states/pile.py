@@ -52,7 +52,8 @@ class Pile:
         rows = self.first.rows + self.rows + state.rows
         if self.first.is_like(state) and state.segments <= self.room and rows < MOST_COUNTED_ROWS:
             return self.adding(state)
-        return Pile(self.first.merge(*self.later, state))
+        (merged := self.first.merge(*self.later, state)).require_plain_classes()
+        return Pile(merged)
 
     @property
     def room(self) -> float:

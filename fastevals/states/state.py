@@ -10,8 +10,10 @@ import numpy as np
 from fastevals._arrow import numbers_array
 from fastevals._errors import InputError, listing
 from fastevals._lazy import lazy
+from fastevals.binding.codings import require_no_padding, require_one_spelling
 from fastevals.binding.problem import Problem
 from fastevals.binding.weights import MOST_COUNTED_ROWS
+from fastevals.columns.slots import TARGETS
 from fastevals.inference.plan import plan
 from fastevals.states.distributions import Distributions
 from fastevals.states.roles import Role
@@ -196,6 +198,16 @@ class State:
             return not added.contents
         labels = Seen.union([self.contents.seen, added.contents.seen]).labels()
         return added.contents.task == self.contents.task and labels == self.contents.seen.labels()
+
+    def require_plain_classes(self) -> None:
+        """Refuse now what every verb would, since `labels` and `ignore` cannot be given later."""
+        settings, contents = self.settings, self.contents
+        if not contents or contents.task != "classification" or contents.seen.outputs:
+            return
+        if settings.options["labels"] is None and all(s.label is None for s in settings.slots):
+            labels = contents.seen.labels()
+            require_no_padding(contents.seen.name(TARGETS), labels[TARGETS])
+            require_one_spelling(sorted(set().union(*labels.values())))
 
     def of_models(self, models: list[str]) -> "State":
         """For reading alone, since the other models' summaries are still there."""
