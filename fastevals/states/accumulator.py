@@ -200,6 +200,8 @@ class Accumulator(Accumulated):
 
     def _buffer_for(self, columns: dict[Slot, Any]) -> Buffer | None:
         """Each row that waits may be the first of its group or unit."""
+        if self._settings.clustering == "Serial":
+            return None  # any text may turn out not to be a date
         if not (precedent := precedent_of(columns, self._pile.first)):
             return None
         rows = min(precedent.most_rows - self._pile.rows, self._pile.room)

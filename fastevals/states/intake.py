@@ -31,8 +31,9 @@ from fastevals.columns.slots import NO_BATCHES_OF
 from fastevals.design.independent import ONLY_POISSON
 from fastevals.evidence.dataset import Dataset
 from fastevals.evidence.frame import Frame
+from fastevals.evidence.grouping import NUMBER, Codes
 from fastevals.inference.plan import Wanted, plan
-from fastevals.kernels.coding.codes import compact, group_rows, joined
+from fastevals.kernels.coding.codes import compact, joined
 from fastevals.metrics._catalogue import NAMED
 from fastevals.runtime.pool import run, thread_count
 from fastevals.states.distributions import NO_TIMES, Distribution, Distributions
@@ -101,6 +102,8 @@ def bound_batch(data: Any, settings: Settings) -> Batch:
     dataset = Dataset(data, settings.keywords, partial=True)
     if not settings.has_targets:
         raise NoRows("The rows have no targets.", dataset.dropped)
+    if settings.under("by"):
+        dataset.expect_groups()
     return batch_of(dataset, _by_group(dataset, settings), settings)
 
 
@@ -195,7 +198,7 @@ def summarised(batch: Batch, earlier: State, salt: str, by_unit: bool = True) ->
 
 def _templates(batch: Batch, retention: Retention) -> Summaries:
     """An empty summary for each role."""
-    retention = retention._replace(weighted=batch.frame.design.weight is not None)
+    retention = retention._replace(weighted=batch.frame.design.weighted)
 
     def empty(sharing: list[Kept]) -> Mergeable[Statistic]:
         # A model's classes share its allowance.
@@ -224,7 +227,7 @@ def _table(
     roles, design = list(batch.sharing), frame.design
     summaries = run(summarise, roles, in_parallel=len(roles) >= thread_count())
     by_role = dict(zip(roles, summaries, strict=True))
-    return Table(segments, by_role, design.weight is not None, design.weight_scale)
+    return Table(segments, by_role, design.weighted, design.weight_scale)
 
 
 class _UnitRows(NamedTuple):
@@ -239,7 +242,13 @@ class _UnitRows(NamedTuple):
     @classmethod
     def by_columns(cls, frame: Frame, columns: list[Column]) -> "_UnitRows":
         unit, keys = ranked_together([column.encoded for column in columns])
-        return cls(frame, frame.design.group_of_row, frame.design.arranged(unit), keys)
+        rows, group = _as_given(frame)
+        return cls(rows, group, rows.design.arranged(unit), keys)
+
+
+def _as_given(frame: Frame) -> tuple[Frame, Array | None]:
+    """Its rows before they were grouped, which spares gathering them, and the group of each."""
+    return frame.ungrouped or frame, (frame.design.unsorted or frame.design).group_of_row
 
 
 def _of_units(
@@ -264,7 +273,9 @@ def _of_units(
         role: by_group[role].fitted_for_units([empty], buckets > 0)[0]
         for role, empty in _templates(batch, settings.unit_retention).items()
     }
-    by_segment = rows.frame.take(*group_rows(segment, len(segments)))
+    by_segment = rows.frame.in_groups(
+        Codes(segment, {NUMBER: numbers_array(np.arange(len(segments)))})
+    )
     return replace(_table(batch, by_segment, segments, templates), buckets=buckets)
 
 
@@ -295,8 +306,8 @@ def _by_unit(batch: Batch, earlier: State, by_group: Summaries, seed: int) -> Ta
 
 def _in_random_buckets(frame: Frame, seed: int) -> Iterator[_UnitRows]:
     """Each row in a bucket of its own drawing, and so each of the rows that a count stands for."""
-    generator, design = np.random.default_rng(seed), frame.design
-    group, keys = design.group_of_row, [numbers_array(np.arange(ROW_BUCKETS))]
+    (frame, group), generator = _as_given(frame), np.random.default_rng(seed)
+    design, keys = frame.design, [numbers_array(np.arange(ROW_BUCKETS))]
     if design.count is None:
         buckets = generator.integers(ROW_BUCKETS, size=design.size, dtype=np.uint32)
         yield _UnitRows(frame, group, buckets, keys, ROW_BUCKETS)

@@ -55,7 +55,8 @@ def test_related_clusters_may_be_passed_as_values():
         total.update(**columns, cluster=fe.Crossed(batch["date"], batch["shop"]))
     with pytest.raises(fe.InputError, match=r"Only some updates have cluster=fe\.Crossed"):
         total.update(**columns, cluster={"first": batch["date"], "second": batch["shop"]})
-    expected = fe.evaluate(ROWS, **values, metrics="brier", cluster=RELATED["crossed"])
+    named = {"y_true": "y", "y_score": {"model": "p"}, "cluster": RELATED["crossed"]}
+    expected = fe.evaluate(ROWS, **named, metrics="brier")
     assert_same(fe.evaluate(fe.Accumulator(metrics="brier").merge(total)), expected)
 
 
@@ -98,7 +99,7 @@ def test_the_update_or_merge_that_passes_the_limit_on_units_is_refused(keyed, mo
     assert_same(fe.evaluate(total), fe.evaluate(kept, **keywords))
 
 
-@pytest.mark.parametrize(("most_units", "buckets"), [(1100, 256), (100, 64)])
+@pytest.mark.parametrize(("most_units", "buckets"), [(500, 128), (100, 64)])
 def test_past_the_budget_buckets_are_halved_alike_in_any_order(most_units, buckets, monkeypatch):
     monkeypatch.setattr(table, "MOST_UNITS", most_units)
     keywords = SCORES | {"cluster": "text", "by": "site"}

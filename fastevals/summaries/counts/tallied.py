@@ -70,10 +70,7 @@ class TalliedCounts(Counts, Mergeable["ClassStatistic"]):
 
     def of_batch(self, items: Items, statistics: Sequence["ClassStatistic"], seed: int) -> Self:
         counts, design = Counts(items), items.design
-        keys, sums = counts.counted
-        if design.weight is not None:
-            sums = np.column_stack([design.weight_sums(counts.cell_of_item, len(keys), 0), sums])
-        return type(self)(design.of_groups(), counts.classes, keys, sums)
+        return type(self)(design.of_groups(), counts.classes, *counts.sums)
 
     @classmethod
     def merge(cls, parts: Sequence[Part[Self]], destination: Destination) -> Self:

@@ -124,7 +124,7 @@ class _BucketInfluence(Influence):
         return self._of_buckets.values(label)
 
     def leverage(self) -> Leverage:
-        return NO_LEVERAGE if self.design.weight is None else self._of_rows.leverage()
+        return self._of_rows.leverage() if self.design.weighted else NO_LEVERAGE
 
     def trials(self) -> Sequence[Array]:
         return self._of_rows.trials()
