@@ -17,7 +17,7 @@ from fastevals._errors import InputError
 from fastevals.binding.weights import MOST_COUNTED_ROWS
 from fastevals.columns.periods import Times
 from fastevals.columns.slots import Slot
-from fastevals.reading.locations import Location
+from fastevals.reading.paths import Location
 from fastevals.states.distributions import Distribution, Distributions
 from fastevals.states.intake import require_servable
 from fastevals.states.migrations import MIGRATIONS, Arrays
