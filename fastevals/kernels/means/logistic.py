@@ -9,6 +9,7 @@ from fastevals.kernels.means.deviances import exponential
 from fastevals.runtime.blocks import Blocks
 from fastevals.runtime.jit import Out, kernel
 
+LINE_SUMS = 5
 _MOST_STEPS = 60
 _CONVERGED = 1e-8  # the step after one so small would be lost in rounding
 
@@ -70,20 +71,26 @@ def fitted_line(x: Array, y: Array, weights: Array, offsets: Array) -> Line:
     classes_overlap = (ranges[0, 0] > -ranges[1, 1]) & (ranges[1, 0] > -ranges[0, 1])
     line = Line(*np.zeros((4, *shape)))
     for _ in range(_MOST_STEPS):
-        line, is_settled = _stepped(line, x, y, weights, blocks)
+        line, is_settled = stepped(line, line_sums(line, x, y, weights, blocks), _CONVERGED)
         if (is_settled | ~classes_overlap | np.isnan(line.slope)).all():
             break
     return line._replace(slope=np.where(is_settled & classes_overlap, line.slope, np.nan))
 
 
-def _stepped(line: Line, x: Array, y: Array, weights: Array, blocks: Blocks) -> tuple[Line, Array]:
-    sums = np.zeros((5, *line.slope.shape))
+def line_sums(line: Line, x: Array, y: Array, weights: Array, blocks: Blocks) -> Array:
+    """The gradient and the curvature at the line, which add up over any parts of the rows."""
+    sums = np.zeros((LINE_SUMS, *line.slope.shape))
     blocks.run_in_order(
         lambda *block: _add_sums(x, y, weights, line, sums, *block), 8 * weights.shape[1]
     )
+    return sums
+
+
+def stepped(line: Line, sums: Array, tolerance: float) -> tuple[Line, Array]:
+    """After one step of Newton's, and whether that was within the tolerance."""
     lift, tilt, variance, first, second = sums
     shift = first / variance
     centre, information = line.centre + shift, second - first * shift
     step, rise = (tilt - lift * shift) / information, lift / variance
-    stepped = Line(line.intercept + rise - step * centre, line.slope + step, centre, information)
-    return stepped, np.abs(step) + np.abs(rise) <= _CONVERGED * (1 + np.abs(stepped.slope))
+    moved = Line(line.intercept + rise - step * centre, line.slope + step, centre, information)
+    return moved, np.abs(step) + np.abs(rise) <= tolerance * (1 + np.abs(moved.slope))
