@@ -12,7 +12,7 @@ from fastevals._types import Array
 from fastevals.binding.inputs import to_average
 from fastevals.design.dependence import Spread
 from fastevals.design.gaps import AllGaps, GapInfluence
-from fastevals.design.influence import Influence, by_group
+from fastevals.design.influence import Influence
 from fastevals.inference.formulas import range_of_constant
 from fastevals.inference.measures import Measure
 from fastevals.inference.replicates import Resampled
@@ -231,10 +231,6 @@ class Pairs:
         values, _ = self.sides(self.contest.values)
         if_flat = high - low if math.isfinite(high - low) else range_of_constant(values)
         return np.where(implied <= self.rounding, if_flat, np.minimum(implied, high - low))
-
-    @property
-    def rows(self) -> Array:
-        return by_group(self.contest.measures[0].design.rows_per_group)
 
 
 def bounds_of_difference(metric: Definition) -> tuple[float, float]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastevals._errors import InputError
-from fastevals._estimates import BOOTSTRAP_METHODS, Estimates, Likeness, Method, Remark, Unit
+from fastevals._estimates import BOOTSTRAP_METHODS, Estimates, Likeness, Method, Remark
 from fastevals._types import Array
 from fastevals.design.dependence import Spread
 from fastevals.design.influence import Influence, by_group
@@ -180,10 +180,8 @@ def _paired_t(
         spread
     )
     errors = np.sqrt([variance, variance])
-    are_rows = influence.design.dependence.unit is Unit.ROW  # though perhaps kept in buckets
-    true_units = pairs.rows if are_rows else spread.units
     if method is Method.HALL and spread.skew is not None:
-        heavy = tails.heavy_sides(spread.skew, true_units) & ~flat
+        heavy = tails.heavy_sides(spread.skew, spread.units) & ~flat
         reach = tails.quantiles(level, degrees, heavy)
         if (unequal := spread.leverage.is_very_unequal & ~flat).any():
             skewed = tails.on_the_long_side(spread.skew, spread.effective_units, reach)
@@ -197,7 +195,7 @@ def _paired_t(
     estimates.note(Remark.NO_VARIATION, flat)
     # The supposed rows must not make the test bolder than that of the signs.
     by_signs = replace(contrast, errors=np.zeros(errors.shape)).p_value()
-    units = _fewest_units(influence, spread._replace(units=true_units * spread.leverage.share))
+    units = _fewest_units(influence, spread._replace(units=spread.effective_units))
     agreeing = _ends_of_agreement(pairs, units, level)
     return np.where(variance == 0, agreeing, ends), np.where(
         flat, np.fmax(p_value, by_signs), p_value

@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Generic, NamedTuple, Self
 
 import numpy as np
@@ -10,15 +12,22 @@ import pyarrow as pa
 
 from fastevals._errors import InputError
 from fastevals._types import Array
-from fastevals.binding.binding import Binding, NoRows
+from fastevals.binding.binding import Binding, NoRows, bind, bind_predictions
+from fastevals.binding.problem import Problem
+from fastevals.binding.shapes import together_by
 from fastevals.columns.column import Column
 from fastevals.columns.hashing import stable_hashes
+from fastevals.columns.keywords import Columns
+from fastevals.columns.slots import Slot
+from fastevals.design.design import Design
 from fastevals.evidence.dataset import Dataset
 from fastevals.evidence.frame import Frame
 from fastevals.evidence.grouping import Grouping, Rows, T
 from fastevals.inference.plan import Wanted
-from fastevals.passes.source import Scan
+from fastevals.passes.source import ARRIVAL, Rereadable, Scan
+from fastevals.runtime.memory import release_unused
 from fastevals.runtime.progress import reporting_to
+from fastevals.states.seen import TARGETS
 from fastevals.states.segments import Segments
 from fastevals.states.settings import Settings
 from fastevals.summaries.base import Fold, Items
@@ -28,15 +37,26 @@ SOURCE_CHANGED = (
     "its writer to finish, or cache or save a frame that has random or live values."
 )
 _CHECKSUM_MODULUS = 2**64
+_DROPPING_NOTHING = Columns(
+    missing="error", sample_weight=None, count=None, cluster=None, ignore=None
+)
 
 
 @dataclass(frozen=True, eq=False)
 class KnownGroups:
-    """The groups of a `grouping`, and the scale of their weights, once a pass has found them."""
+    """A `grouping`, and once a pass has found its groups, their keys and a counted row for each.
+
+    `clustering` is the keyword `cluster` or a stand-in for it, unless the rows are the units.
+    """
 
     grouping: Grouping | None = None
-    keys: dict[str, pa.Array] | None = None
-    weight_scale: float | None = None
+    keys: dict[str, pa.Array] = field(default_factory=dict)
+    design: Design | None = None
+    clustering: Any = None
+
+    @property
+    def names_units(self) -> bool:
+        return bool(self.grouping and self.grouping.names_units)
 
     def numbers_of(self, frame: Frame) -> Array:
         """Of a batch's groups, among all."""
@@ -55,13 +75,12 @@ class RowsInGroups(NamedTuple):
 
     frame: Frame
     groups: Array
-    weight_scale: float | None
+    weight_scale: float
 
     def items(self, wanted: Wanted) -> Items:
         """With weights in the scale of the whole, whatever scale this batch chose."""
         (inputs, design), scale = self.frame.items(wanted), self.weight_scale
-        if design.weight is not None and scale not in (None, design.weight_scale):
-            assert scale
+        if design.weight is not None and scale != design.weight_scale:
             weight = design.weight * (design.weight_scale / scale)
             design = replace(design, weight=weight, weight_scale=scale)
         return Items(inputs, design)
@@ -86,7 +105,8 @@ class BoundRows:
             if not len((codes := known.grouping.codes(self.dataset)).of_row):
                 return None
             frame = frame.in_groups(codes)
-        return RowsInGroups(frame, known.numbers_of(frame), known.weight_scale)
+        scale = (known.design or frame.design).weight_scale
+        return RowsInGroups(frame, known.numbers_of(frame), scale)
 
     def clusters(self, known: KnownGroups) -> list[Column]:
         """The columns that name each row's unit, on all the rows."""
@@ -106,6 +126,9 @@ class Sink(ABC):
 
     def add_unbound(self, data: Any) -> None:  # noqa: B027
         """Take the batch as it came, with the rows that binding will drop."""
+
+    def add_unused(self, bind: Callable[[Slot | None], Dataset]) -> None:  # noqa: B027
+        """Take a batch that has no row to evaluate. `bind` gives its rows with a column."""
 
     def close(self) -> None:  # noqa: B027
         """Finish the partition, and let go of what need not travel."""
@@ -150,8 +173,16 @@ class JoinedSink(Sink, Generic[T]):
             self.result = later if self.result is None else self._join(self.result, later)
 
 
-def of_dataset(of_batch: Callable[[Rows], T], batch: BoundRows) -> T:
-    return of_batch(batch.dataset)
+class RowsSink(JoinedSink[T]):
+    """A fold over the rows that have a column, as `Evidence.rows_with` gives them."""
+
+    def __init__(self, slot: Slot | None, of_rows: Callable[[Rows], T], join: Callable[[T, T], T]):
+        super().__init__(lambda batch: of_rows(batch.dataset.rows_with(slot)), join)
+        self._slot = slot
+
+    def add_unused(self, bind: Callable[[Slot | None], Dataset]) -> None:
+        with suppress(NoRows):
+            self.add(BoundRows(bind(self._slot), salt=""))
 
 
 @dataclass
@@ -162,10 +193,6 @@ class Scanned:
     rows: int = 0
     dropped: int = 0
     checksum: int = 0
-
-    def require_same_rows(self, earlier: "Scanned") -> None:
-        if replace(self, sinks=[]) != replace(earlier, sinks=[]):
-            raise InputError(SOURCE_CHANGED)
 
 
 @dataclass(frozen=True)
@@ -196,11 +223,12 @@ class Pass(Scan[Scanned]):
         for sink in scanned.sinks:
             sink.add_unbound(data)
         try:
-            dataset = Dataset(data, self.settings.keywords, partial=True)
+            dataset = self._bound(data, place, TARGETS)
         except NoRows as nothing:
             scanned.dropped += nothing.dropped
+            for sink in scanned.sinks:
+                sink.add_unused(partial(self._bound, data, place))
             return
-        dataset.place = place
         checksum = self._checksum(dataset.binding) if self.checks_rows else 0
         # So random draws repeat for the same rows, and differ in another job's partition.
         batch = BoundRows(dataset, f"{salt}/{checksum}")
@@ -208,8 +236,21 @@ class Pass(Scan[Scanned]):
             sink.add(batch)
         _count(scanned, Scanned([], dataset.design.size, dataset.dropped, checksum))
 
+    def _bound(self, data: Any, place: tuple[int, int], slot: Slot | None) -> Dataset:
+        """The rows that have a column or, with none, all of them."""
+        keywords = self.settings.keywords
+        if slot is None and not together_by(keywords):
+            keywords = keywords | _DROPPING_NOTHING
+        binding = (bind if slot == TARGETS else bind_predictions)(data, keywords)
+        dataset = Dataset(binding, keywords, partial=True)
+        dataset.place = place
+        if ARRIVAL in self.further:
+            dataset.shuffled_from = np.asarray(data[ARRIVAL])
+        return dataset
+
     def _checksum(self, binding: Binding) -> int:
         names = dict.fromkeys([*self.settings.under("by").values(), *self.further])
+        names.pop(ARRIVAL, None)
         further = binding.further("by", list(names) or None)
         hashes = stable_hashes([*binding.columns.values(), *further.values()])
         return int(hashes.view(np.uint64).sum())
@@ -230,3 +271,35 @@ def _count(total: Scanned, added: Scanned) -> None:
     total.rows += added.rows
     total.dropped += added.dropped
     total.checksum = (total.checksum + added.checksum) % _CHECKSUM_MODULUS
+
+
+class Reader:
+    """Makes passes over a source, and refuses any that finds other rows than the first did."""
+
+    def __init__(self, source: Rereadable, settings: Settings, further: Sequence[str]) -> None:
+        self.source, self.settings, self._further = source, settings, further
+        self._first: Scanned | None = None
+        self._models = 0
+
+    @property
+    def dropped(self) -> int:
+        return self._first.dropped if self._first else 0
+
+    def settle(self, problem: Problem, task: str) -> None:
+        """From now on, every batch has the task, the classes and the models of all the rows."""
+        options = self.settings.options | problem.settled_options(task)
+        self.settings, self._models = replace(self.settings, options=options), len(problem.models)
+
+    def scan(self, new_sinks: Sequence[Callable[[], Sink]], doing: str) -> list[Any]:
+        """The sinks, filled. Without any, there is no pass."""
+        if not new_sinks:
+            return []
+        release_unused()
+        names = list(dict.fromkeys([*self.settings.slots.values(), *self._further]))
+        checks_rows = not self.source.notices_changes
+        one_pass = Pass(self.settings, new_sinks, self._further, checks_rows, self._models)
+        scanned = self.source.scan(one_pass, names, doing)
+        self._first = self._first or replace(scanned, sinks=[])
+        if replace(scanned, sinks=[]) != self._first:
+            raise InputError(SOURCE_CHANGED)
+        return scanned.sinks

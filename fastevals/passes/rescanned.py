@@ -1,6 +1,6 @@
 """Measures of groups, with the influence that a further pass found for their units."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,28 +11,23 @@ from fastevals.design.gaps import AllGaps, GapInfluence, HasGaps
 from fastevals.design.influence import Influence, Squares, Supposition, by_group
 from fastevals.design.leverage import Leverage
 from fastevals.inference.measures import Measure
-from fastevals.summaries.base import ReplicateBatch, S, Summary
+from fastevals.summaries.base import S, Summary
 from fastevals.summaries.recentred import Recentred
 
 
-def with_influence(measure: Measure, influence: Influence, design: Design) -> Measure:
-    return measure._replace(summary=_Rescanned(measure.summary, influence, design))
+def with_influence(measure: Measure, influence: Influence) -> Measure:
+    return measure._replace(summary=_Rescanned(measure.summary, influence))
 
 
 class _Rescanned(Recentred[S]):
     """Serves one statistic, whose `influence` it is given."""
 
-    def __init__(self, summary: Summary[S], influence: Influence, design: Design) -> None:
+    def __init__(self, summary: Summary[S], influence: Influence) -> None:
         super().__init__(summary, summary)
-        self._influence, self.design, self.flagged = influence, design, summary.flagged
+        self._influence, self.design, self.flagged = influence, influence.design, summary.flagged
 
     def influence(self, statistic: S) -> Influence:
         return self._influence
-
-    def kept_replicates(
-        self, replicates: int, seed: int, with_influence: bool
-    ) -> ReplicateBatch[S] | None:
-        return self.fine.kept_replicates(replicates, seed, with_influence)
 
 
 class _FromGroups(Influence):
@@ -74,13 +69,13 @@ class ClusterInfluence(_FromGroups):
         of_groups: Influence,
         design: Design,
         totals: Array,
-        trials: Callable[[], Sequence[Array] | None],
+        trials: Callable[[], Array | None],
     ) -> None:
         super().__init__(of_groups, design)
         self._totals, self._trials = totals, trials
 
     def trials(self) -> Sequence[Array]:
-        return self._trials() or super().trials()
+        return super().trials() if (trials := self._trials()) is None else [trials]
 
     def values(self, label: int) -> Array:
         return np.ascontiguousarray(self._totals[label])
@@ -89,17 +84,27 @@ class ClusterInfluence(_FromGroups):
         return None if self._of_groups.tail_skew() is None else self.squares().skew
 
 
-class _OfIndependentRows(_FromGroups):
-    """Only sums over the rows are left."""
+class SummedInfluence(_FromGroups, HasGaps):
+    """That of independent rows, of which only sums are left.
 
-    def __init__(self, of_groups: Influence) -> None:
+    `powers` is (Σu², Σu³, Σu⁴) by groups by labels by 1, unless the groups' summary knows them.
+    `places` has this model's place in each of the sums of gaps between models that it is in.
+    """
+
+    def __init__(
+        self, of_groups: Influence, powers: Array | None = None, places: Mapping[AllGaps, int] = {}
+    ) -> None:
         super().__init__(of_groups, of_groups.design)
+        self._powers, self._places = powers, places
 
     def values(self, label: int) -> None:
         return None
 
     def squares(self) -> Squares:
-        return self._of_groups.squares()
+        if self._powers is None:
+            return self._of_groups.squares()
+        squares, cubes, _ = self._powers
+        return Squares.of_powers(squares, cubes, by_group(self.design.rows_per_group))
 
     def leverage(self) -> Leverage:
         return self._of_groups.leverage()
@@ -107,32 +112,12 @@ class _OfIndependentRows(_FromGroups):
     def tail_skew(self) -> Array | None:
         return self._of_groups.tail_skew()
 
-
-class SummedInfluence(_OfIndependentRows):
-    """`powers` is (Σu², Σu³, Σu⁴) by groups by labels by 1."""
-
-    def __init__(self, of_groups: Influence, powers: Array) -> None:
-        super().__init__(of_groups)
-        self._powers = powers
-
-    def squares(self) -> Squares:
-        squares, cubes, _ = self._powers
-        return Squares.of_powers(squares, cubes, by_group(self.design.rows_per_group))
-
-
-class PairedInfluence(_OfIndependentRows, HasGaps):
-    """A model's, with the sums of its `gaps` from others. In each, it is the model at a place."""
-
-    def __init__(self, of_groups: Influence) -> None:
-        super().__init__(of_groups)
-        self.places: dict[AllGaps, int] = {}
-
     def gaps(self) -> AllGaps:
-        (of_all_models,) = self.places
+        (of_all_models,) = self._places
         return of_all_models
 
     def minus(self, baseline: Influence) -> Influence:
-        assert isinstance(baseline, PairedInfluence)
-        (gaps,) = self.places.keys() & baseline.places.keys()
-        later, earlier = np.array([[self.places[gaps]], [baseline.places[gaps]]])
+        assert isinstance(baseline, SummedInfluence)
+        (gaps,) = self._places.keys() & baseline._places.keys()
+        later, earlier = np.array([[self._places[gaps]], [baseline._places[gaps]]])
         return GapInfluence(gaps, later, earlier, like=self)

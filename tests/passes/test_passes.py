@@ -16,7 +16,7 @@ from fastevals.evidence.dataset import Dataset
 from fastevals.evidence.grouping import Codes, Grouping
 from fastevals.inference.plan import plan
 from fastevals.metrics._lookup import definitions_of
-from fastevals.passes import row_influence
+from fastevals.passes import cell_totals
 from fastevals.passes.evidence import StreamedEvidence
 from fastevals.passes.source import Rereadable
 from fastevals.studies import _subject, _without_rows
@@ -225,7 +225,7 @@ def test_a_thinned_curve_leaves_values_exact_and_errors_close(design, verb, monk
 
 
 def test_clusters_past_the_room_for_them_are_joined_at_random(monkeypatch):
-    monkeypatch.setattr(row_influence, "MOST_UNIT_BYTES", 1)
+    monkeypatch.setattr(cell_totals, "MOST_UNIT_BYTES", 1)
     rows, keywords = predictions(60_000), MODELS["scores"] | DESIGNS["clusters"]
     streamed, in_memory = (fe.evaluate(data, **keywords) for data in (Partitions(rows), rows))
     assert streamed._context.clusters <= 1024

@@ -1,0 +1,101 @@
+"""Running in step the summaries that ask for passes of their own, so that they share each."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastevals.binding.inputs import NO_CLASSES
+from fastevals.binding.problem import Problem
+from fastevals.design.design import pooled_design
+from fastevals.inference.plan import Wanted, plan
+from fastevals.passes.passes import ItemSink, KnownGroups, Reader, Sink
+from fastevals.states.roles import Kept, kept_forms
+from fastevals.states.seen import Seen
+from fastevals.summaries.base import Fold, FurtherPass, Outline, Passes, Summary
+
+FirstFolds = dict[Hashable, Fold]
+"""By the key of their summary."""
+
+
+def _sharing(forms: Iterable[Kept]) -> dict[Hashable, list[Wanted]]:
+    """Those that share each summary that makes passes."""
+    sharing: dict[Hashable, list[Wanted]] = {}
+    for kept in forms:
+        if kept.wanted.metric.statistic.makes_passes:
+            sharing.setdefault(kept.wanted.summary_key, []).append(kept.wanted)
+    return sharing
+
+
+def first_sinks(reader: Reader) -> dict[Hashable, Callable[[], Sink]]:
+    """What summaries can gather in the first pass, where it has no groups or models to find."""
+    settings, known = reader.settings, KnownGroups()
+    if settings.under("by") or settings.under("model"):
+        return {}
+    problem = Problem(settings.slots, settings.keywords, Seen.assumed(settings), partial=True)
+    expected = plan(problem, settings.metrics).wanted
+    sharing = _sharing(kept for wanted in expected for kept in kept_forms(wanted, problem))
+    design, jobs = pooled_design(np.zeros(1), settings.retention.weighted, 1.0), len(sharing) or 1
+    counted, most_bytes = bool(settings.under("count")), reader.source.most_bytes // jobs
+    outline = Outline(design, NO_CLASSES, counted, most_bytes, others=jobs - 1)
+    return {
+        key: partial(ItemSink, known, wanted, new_fold)
+        for key, (wanted, *_) in sharing.items()
+        if (new_fold := wanted.metric.statistic.first_fold(outline))
+    }
+
+
+class _Job:
+    """One summary in one grouping. It has an `ask` until it has its `summary`."""
+
+    summary: Summary[Any]
+
+    def __init__(self, known: KnownGroups, wanted: Wanted, passes: Passes) -> None:
+        self._known, self._wanted, self._passes = known, wanted, passes
+        self.resume(None)
+
+    def resume(self, fold: Fold | None) -> None:
+        self.ask: FurtherPass | None = None  # first, since it may hold millions of scores
+        try:
+            self.ask = self._passes.send(fold)
+        except StopIteration as finished:
+            self.summary = finished.value
+
+    def new_sink(self) -> Callable[[], Sink]:
+        assert self.ask
+        return partial(ItemSink, self._known, self._wanted, self.ask.new_fold)
+
+
+def summaries_from_passes(
+    reader: Reader,
+    problem: Problem,
+    forms: Iterable[Kept],
+    groupings: Sequence[tuple[KnownGroups, FirstFolds]],
+    resampled: bool,
+) -> list[dict[Hashable, Summary[Any]]]:
+    """For each grouping, by their keys. This uses up the first folds."""
+    sharing, counted = _sharing(forms), bool(reader.settings.under("count"))
+    total = len(sharing) * len(groupings)
+
+    def job(known: KnownGroups, alike: list[Wanted], first: Fold | None) -> _Job:
+        assert known.design
+        classes = problem.classes_in(alike[0].model, alike[0].reads)
+        most_bytes, draws_items = (
+            reader.source.most_bytes // total,
+            resampled and not known.clustering,
+        )
+        outline = Outline(known.design, classes, counted, most_bytes, total - 1, draws_items, first)
+        statistics = [wanted.metric.statistic for wanted in alike]
+        return _Job(known, alike[0], statistics[0].in_passes(statistics, outline))
+
+    jobs = [
+        {key: job(known, alike, firsts.pop(key, None)) for key, alike in sharing.items()}
+        for known, firsts in groupings
+    ]
+    while asking := [job for of_grouping in jobs for job in of_grouping.values() if job.ask]:
+        assert asking[0].ask
+        sinks = reader.scan([job.new_sink() for job in asking], asking[0].ask.doing)
+        while asking:
+            asking.pop().resume(sinks.pop().fold)
+    return [{key: job.summary for key, job in of_grouping.items()} for of_grouping in jobs]
