@@ -18,7 +18,6 @@ from fastevals.design.leverage import Leverage
 from fastevals.design.sampler import Sampler, combinations_of
 from fastevals.design.units import Units
 from fastevals.design.widening import Widening
-from fastevals.kernels.coding.codes import take
 from fastevals.kernels.resampling.draws import NO_IDS, Draws, weights_of
 from fastevals.runtime.memory import aligned
 
@@ -95,9 +94,6 @@ class CrossedClusters(Clusters):
     @property
     def crossed(self) -> tuple[int, ...]:
         return tuple(int(values.max()) + 1 for values in self.values_of_pair)
-
-    def take(self, rows: Array) -> Self:
-        return replace(self, codes=take(self.codes, rows))
 
     def require_one_size(self, verb: str) -> None:
         raise InputError(
@@ -201,9 +197,6 @@ class PairedClusters(Clusters):
     """Pairs of values. They count as independent, except where sharing one proves to matter."""
 
     values_of_pair: Array
-
-    def take(self, rows: Array) -> Self:
-        return replace(self, codes=take(self.codes, rows))
 
     def copied(self, copy: Array) -> Clusters:
         return Clusters(self.codes).copied(copy)

@@ -15,6 +15,7 @@ from fastevals.columns.hashing import stable_hashes
 from fastevals.design.design import Design, pooled_design
 from fastevals.evidence.clustering import Coarsening, clusters_of
 from fastevals.kernels.coding.codes import group_rows, sum_by
+from fastevals.kernels.means.scattering import totals_by
 from fastevals.kernels.ranking.ordering import order_descending
 from fastevals.passes.passes import BoundRows, KnownGroups, RowsInGroups, Sink
 from fastevals.passes.row_influence import RowFormula, of_each_label
@@ -61,8 +62,8 @@ def _keys(units: list[Column]) -> list[pa.Array]:
 def _matched(hashes: Array) -> tuple[Array, Array]:
     """An example of each distinct hash, and each one's place among those."""
     order, _, ends_tie, _ = order_descending(hashes, np.array([0, len(hashes)]))
-    place = np.empty(len(hashes), np.int64)
-    place[order] = np.cumsum(ends_tie, dtype=np.int64) - ends_tie
+    place = np.empty(len(hashes), np.uint32)
+    place[order] = np.cumsum(ends_tie, dtype=np.uint32) - ends_tie
     return order[ends_tie.view(bool)], place
 
 
@@ -108,12 +109,10 @@ class CellTotals(Sink):
         hashes = _hashes(group, design.arranged(stable_hashes(units)))
         examples, cell = _matched(hashes)
         weight = design.mean_weight(1) * (design.weight_scale / rows.weight_scale)
-        terms = chain([np.ones(design.size), weight], of_each_label(self._formulas, rows))
+        terms = chain([None, weight], of_each_label(self._formulas, rows))
         sums = empty((len(examples), self._width))
         for column, values in enumerate(terms):
-            sums[:, column] = np.bincount(
-                cell, values if design.count is None else values * design.count
-            )
+            sums[:, column] = totals_by(cell, len(examples), values, design.count)
         origins = examples if design.origins is None else design.origins[examples]
         keys = _keys([column.at(origins) for column in units])
         return _Cells(hashes[examples], group[examples], keys, sums)
@@ -178,7 +177,7 @@ def by_unit(
         groups = known.design
         assert groups
         order, offsets = group_rows(cells.group, groups.groups)
-        sums, weighted = cells.sums[order], groups.weight is not None
+        sums, weighted = cells.sums[order], groups.weighted
         rows = np.ascontiguousarray(sums[:, _ROWS])
         design = replace(
             pooled_design(rows, weighted, groups.weight_scale),

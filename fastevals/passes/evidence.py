@@ -110,9 +110,8 @@ class StreamedEvidence(Evidence, Source):
         )
         return super().correlations(first, second, facing)
 
-    def states(self, groupings: Sequence[Grouping]) -> list[StoredEvidence]:
-        """Each grouping's whole state, with its units, from one pass."""
-        return self._states(self._in_groups(groupings))
+    def in_detail(self, groupings: Sequence[Grouping]) -> list[Groups]:
+        return [state.grouped() for state in self._states(self._in_groups(groupings))]
 
     def measured(
         self, groupings: Sequence[_Summed], wanted: list[Wanted], pairs: Pairs | None = None

@@ -80,7 +80,7 @@ class RowsInGroups(NamedTuple):
     def items(self, wanted: Wanted) -> Items:
         """With weights in the scale of the whole, whatever scale this batch chose."""
         (inputs, design), scale = self.frame.items(wanted), self.weight_scale
-        if design.weight is not None and scale != design.weight_scale:
+        if scale != design.weight_scale and design.weight is not None:
             weight = design.weight * (design.weight_scale / scale)
             design = replace(design, weight=weight, weight_scale=scale)
         return Items(inputs, design)
