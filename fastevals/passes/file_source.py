@@ -18,8 +18,7 @@ from fastevals.columns.keywords import Columns
 from fastevals.columns.slots import named_slots
 from fastevals.kernels.coding.codes import group_rows
 from fastevals.passes.source import ARRIVAL, Rereadable, Result, Scan
-from fastevals.reading.file_batches import FileBatches
-from fastevals.reading.one_pass import Batches, Place, read_ahead, regrouped
+from fastevals.reading.batches import Batches, FileBatches, Place, read_ahead, regrouped
 from fastevals.runtime.progress import start_job
 
 _ROWS_PER_BATCH = 2**20

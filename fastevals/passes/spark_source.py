@@ -22,8 +22,8 @@ from fastevals.passes.tasks import (
     not_a_frame,
     unpacked,
 )
+from fastevals.reading.batches import regrouped
 from fastevals.reading.header import require_columns
-from fastevals.reading.one_pass import regrouped
 from fastevals.results.optional import optional_import
 from fastevals.runtime.progress import start_job
 

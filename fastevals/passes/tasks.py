@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastevals.passes.source import Result, Scan
-from fastevals.reading.one_pass import Batches, Place
+from fastevals.reading.batches import Batches, Place
 from fastevals.runtime.pool import using_threads
 from fastevals.runtime.progress import reporting_to
 

@@ -15,7 +15,7 @@ from fastevals.evidence.dataset import Dataset
 from fastevals.passes import file_source
 from fastevals.passes.file_source import FileSource
 from fastevals.passes.source import Scan
-from fastevals.reading import text_batches
+from fastevals.reading import text
 from fastevals.runtime.progress import reporting_to
 
 pytestmark = pytest.mark.slow
@@ -85,7 +85,7 @@ def test_files_are_listed_and_typed_once(monkeypatch):
     source = FileSource(written(ROWS, "csv"), NAMED, None)
     first = source.scan(Collect(), ["y", "p"], "")
     csv.write_csv(ROWS, "e.csv")
-    monkeypatch.setattr(text_batches, "choose_schema", lambda *_: pytest.fail("typed again"))
+    monkeypatch.setattr(text, "types_of_batches", lambda *_: pytest.fail("typed again"))
     assert source.scan(Collect(), ["y", "p"], "") == first
 
 
