@@ -15,6 +15,7 @@ from fastevals.inference.estimation import is_resampled, is_resampled_in_pairs
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
 from fastevals.inference.plan import Wanted
+from fastevals.metrics._metric import Definition
 from fastevals.passes.accumulation import GroupSink, UnitSink
 from fastevals.passes.groups import Findings, correlations_of_rows, paired, totalled
 from fastevals.passes.own_passes import FirstFolds, first_sinks, summaries_from_passes
@@ -119,32 +120,34 @@ class StreamedEvidence(Evidence, Source):
         """All share each pass. With `pairs`, if only an empty list, the models are paired."""
         self._find([summed for summed in groupings if tuple(wanted) not in summed.findings], wanted)
         findings = [summed.findings[tuple(wanted)] for summed in groupings]
-        drawn = [
-            [self._is_drawn_by_unit(found, m, pairs) for m in found.exact] for found in findings
+        needs = [
+            [self._needs_units(found, m.metric, pairs) for m in found.exact] for found in findings
         ]
-        self._states([summed for summed, marks in zip(groupings, drawn, strict=True) if any(marks)])
+        self._states([summed for summed, marks in zip(groupings, needs, strict=True) if any(marks)])
         results = []
-        for summed, found, is_drawn in zip(groupings, findings, drawn, strict=True):
+        for summed, found, from_state in zip(groupings, findings, needs, strict=True):
             if pairs is not None and not found.known.clustering:
                 found = paired(
-                    self._reader, found, [p for p in found.smooth if not is_drawn[p]], pairs
+                    self._reader, found, [p for p in found.smooth if not from_state[p]], pairs
                 )
             measures = found.measures
-            if summed.state and any(is_drawn):
+            if summed.state and any(from_state):
                 by_unit = summed.state.grouped() if pairs is None else summed.state.paired([])
                 for place, kept in enumerate(by_unit.measures(wanted)):
-                    if is_drawn[place]:
+                    if from_state[place]:
                         summary = Recentred(found.exact[place].summary, kept.summary)
                         measures[place] = kept._replace(summary=summary)
             results.append((found, measures))
         return results
 
-    def _is_drawn_by_unit(self, found: Findings, measure: Measure, pairs: Pairs | None) -> bool:
-        """Whether replicates are wanted that no summary of the groups can give."""
+    def _needs_units(self, found: Findings, metric: Definition, pairs: Pairs | None) -> bool:
+        """Whether the interval takes more of the units than their influence, so needs a state."""
         if pairs is not None:
-            return is_resampled_in_pairs(measure.metric, self._request)
-        needs_units = found.known.clustering or isinstance(measure.metric.statistic, Composite)
-        return bool(needs_units) and is_resampled(measure.metric, self._request)
+            return is_resampled_in_pairs(metric, self._request)
+        if found.known.clustering and metric.rises_with_noise:
+            return self._request.interval is not None
+        by_unit = found.known.clustering or isinstance(metric.statistic, Composite)
+        return bool(by_unit) and is_resampled(metric, self._request)
 
     def _find(self, groupings: Sequence[_Summed], wanted: list[Wanted]) -> None:
         for model, _, reads, _ in wanted:
