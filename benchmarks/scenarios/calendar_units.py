@@ -55,6 +55,7 @@ def without_false_alarms_in_blocks(trials):
 
 MONTHS = partial(steady, days=181, rows_a_day=20, start=NEW_YEAR)
 WEEKS = partial(steady, days=84, rows_a_day=40, start=MONDAY)
+DAYS = partial(steady, days=30, rows_a_day=100, start=MONDAY)
 HOURS = partial(steady, days=144, rows_a_day=20, start=NEW_YEAR, step=HOUR)
 SCENARIOS = [
     Scenario("6 months of real days: a month's interval", partial(judged, MONTHS, "month")),
@@ -73,6 +74,11 @@ SCENARIOS = [
     Scenario(
         "12 weeks, monitored: no false alarm",
         partial(without_false_alarms, WEEKS, "week", monitor=True),
+    ),
+    Scenario("30 days, dates only: no false alarm", partial(without_false_alarms, DAYS, "day")),
+    Scenario(
+        "30 days, dates only, monitored: no false alarm",
+        partial(without_false_alarms, DAYS, "day", monitor=True),
     ),
     Scenario("Blocks of 400 rows: no false alarm", without_false_alarms_in_blocks),
     Scenario(

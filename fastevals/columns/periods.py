@@ -3,14 +3,13 @@
 import datetime as dt
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from fastevals._errors import InputError, require_choice, require_whole
+from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.columns.arrays import as_values, is_ordered, is_text
 from fastevals.columns.column import Column
@@ -26,14 +25,6 @@ _NO_ZONE = np.timedelta64("NaT", "m")
 _ZONE = r"(:\d\d(?:\.\d+)?) ?(Z|UTC|[-+]\d\d(:?\d\d)?)$"
 _OFFSET = r"(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d*)$"
 _ISO = r"^\d{4}-\d\d(-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?)?)?$"
-
-
-@dataclass(frozen=True)
-class Periods:
-    """Each row's period, or -1 where its time is missing, and each period's start."""
-
-    codes: Array
-    starts: pa.Array
 
 
 class Times(NamedTuple):
@@ -148,28 +139,15 @@ def _written_offsets(texts: pa.Array) -> Array:
     return np.asarray(np.where(is_behind, -1, 1) * (60 * hours + minutes), "m8[m]")
 
 
-def periods_of(times: Array | None, every: Any, size: int, arrival: Array | None = None) -> Periods:
-    """`every` is a unit of the calendar, or a number of rows to take in order of time.
-
-    Rows that time does not tell apart are taken as they stand, or in order of `arrival`.
-    """
-    present = np.ones(size, bool) if times is None else ~np.isnan(times)
-    require_dated(int(present.sum()))
-    if isinstance(every, Integral):
-        rows = np.flatnonzero(present)
-        rows = rows if arrival is None else rows[np.argsort(arrival[rows])]
-        in_order = rows if times is None else rows[np.argsort(times[rows], kind="stable")]
-        codes = np.full(size, -1)
-        codes[in_order] = np.arange(len(rows)) // require_whole("every", every, 1)
-        return Periods(codes, pa.array(every_code(codes.max())))
-    require_choice("every", every, CALENDAR_UNITS)
-    if times is None or not _is_datetime(times):
+def calendar_starts(extent: Array, every: str) -> pa.Array:
+    """Those of all the periods from the first of two times to the second."""
+    if not _is_datetime(extent):
         raise InputError(
             f"every={every!r} needs time= to hold dates. For blocks of rows, give every a number."
         )
-    first = times[present].min()
-    codes = calendar_codes(times, every, first)
-    return Periods(codes, _starts(_later(_floors(first, every), every_code(codes.max())), every))
+    first, last = extent
+    periods = every_code(int(calendar_codes(last, every, first)))
+    return _starts(_later(_floors(first, every), periods), every)
 
 
 def _starts(floors: Array, every: str) -> pa.Array:
@@ -236,11 +214,6 @@ def is_made_of(every: Any, shorter: str) -> bool:
     """Whether each period of `every` is so many whole `shorter` ones. Months are not of weeks."""
     units = list(CALENDAR_UNITS)
     return every in ([shorter] if shorter == "week" else units[units.index(shorter) :])
-
-
-def require_dated(rows: int) -> None:
-    if not rows:
-        raise InputError("time is missing in every row. Check the column.")
 
 
 def calendar_codes(times: Array, every: str, first: Any) -> Array:

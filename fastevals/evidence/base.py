@@ -38,20 +38,20 @@ class Measured(NamedTuple):
     measures: list[Measure]
 
 
-class Evidence(ABC):
-    """`dropped` counts the rows left out for a missing value."""
+class Evidence(Source):
+    """Its folds are of the rows in use, and `dropped` counts those left out for a missing value."""
 
     problem: Problem
     dropped: int
     binned: bool = False
     has_binned_predictions: bool = False
 
+    @abstractmethod
     def rows_with(self, slot: Slot | None) -> Source:
         """Those that have this column. A prediction counts even if its target has not arrived.
 
         With no column, they are all the rows as given, and a batch may have none in use.
         """
-        raise NotImplementedError
 
     def calendar(self, time: Any, every: Any, span: Any) -> tuple[Any, Any]:
         """The user's column of times and span of them, as they apply to these rows."""

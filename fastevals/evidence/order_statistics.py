@@ -56,7 +56,7 @@ class _Search(NamedTuple):
     found: _Histogram | None = None
     ranks: Array = np.empty(0, np.int64)
 
-    def count(self, batch: Rows) -> _Histogram:
+    def counted_in(self, batch: Rows) -> _Histogram:
         keys, rows = self.keys_of(batch)
         if self.found:
             chosen = np.isin(keys >> self.found.lost_bits, self.found.bins)
@@ -103,7 +103,7 @@ def order_statistics(
 
 
 def _count(searches: list[_Search], batch: Rows) -> list[_Histogram]:
-    return [search.count(batch) for search in searches]
+    return [search.counted_in(batch) for search in searches]
 
 
 def _join(searches: list[_Search], *both: list[_Histogram]) -> list[_Histogram]:

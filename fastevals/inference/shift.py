@@ -18,27 +18,21 @@ _NUDGE = 1e-7
 
 
 class Sample(NamedTuple):
-    """Each row's group, weight and value. `rows` counts each group's rows."""
+    """Each entry's group, value and weight."""
 
     groups: Array
-    mass: Array | None
-    rows: Array
     values: Array
+    mass: Array
+
+    def at(self, entries: Array) -> "Sample":
+        return Sample._make(column[entries] for column in self)
 
 
-def shares(sample: Sample, size: int) -> Array:
-    """Each code's share of its group, as groups by codes, for values that are codes."""
-    keys = sample.groups * size + sample.values
-    totals = np.bincount(keys, sample.mass, len(sample.rows) * size).reshape(-1, size)
-    return np.asarray(totals / totals.sum(axis=1, keepdims=True))
-
-
-def stability_index(periods: Sample, reference: Sample, reference_of: Array, size: int) -> Array:
-    """PSI over codes. Rare ones are pooled with those about as rare."""
-    actual, expected = shares(periods, size), shares(reference, size)[reference_of]
+def stability_index(actual: Array, expected: Array, rows: Array, reference_rows: Array) -> Array:
+    """PSI of shares, as groups by classes. Rare classes are pooled with those about as rare."""
     order = np.argsort(-expected, axis=1, kind="stable")
     actual, expected = (np.take_along_axis(side, order, axis=1) for side in (actual, expected))
-    return _index_of_shares(actual, expected, periods.rows, reference.rows[reference_of])
+    return _index_of_shares(actual, expected, rows, reference_rows)
 
 
 def _index_of_shares(actual: Array, expected: Array, rows: Array, reference_rows: Array) -> Array:
@@ -118,8 +112,10 @@ class NumericShift:
 
     def add(self, periods: Sample, reference: Sample) -> None:
         pooled = np.concatenate([periods.values, reference.values])
-        distinct, ranks = np.unique(pooled, return_inverse=True)
-        (ranks, reference_ranks), size = np.split(ranks, [len(periods.values)]), len(distinct)
+        order = np.argsort(pooled, kind="stable")  # which merges the two sides, if each ascends
+        ascending, ranks = pooled[order], np.empty(len(pooled), np.int64)
+        ranks[order] = np.append(0, ascending[1:] > ascending[:-1]).cumsum()
+        (ranks, reference_ranks), size = np.split(ranks, [len(periods.values)]), len(pooled)
         actual = _Steps(periods, ranks, size, self._mass, self._actual.sum(axis=1))
         earlier = self._expected.sum(axis=1)
         expected = _Steps(reference, reference_ranks, size, self._reference_mass, earlier)

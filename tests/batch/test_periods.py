@@ -56,6 +56,32 @@ def test_states_give_what_the_rows_do(kind, design, tmp_path):
         assert np.isfinite(numbers(periods.shift, ["value"])).mean() > 0.9
 
 
+@pytest.mark.parametrize(
+    ("keywords", "tolerance"),
+    [
+        ({"metrics": "brier"}, 0.05),
+        ({"metrics": "brier", "by": "site", "count": "count"}, 0.05),
+        ({"metrics": ["roc_auc", "f1"], "cluster": "day"}, 1e-6),
+    ],
+)
+def test_a_reference_may_have_some_days_of_a_month(keywords, tolerance, tmp_path):
+    keywords = {"y_true": "y", "y_score": "p", **keywords}
+    question = {"every": "month", "reference": ("2024-01-25", "2024-02-20")}
+    stored_days = fe.drift(stored(tmp_path, **keywords), **question)
+    rows = fe.drift(ROWS, time="date", missing="drop", **keywords, **question)
+    widths = [np.diff(numbers(drift, UNTESTED[:2])) for drift in (stored_days, rows)]
+    assert_close(*widths, tolerance)
+
+
+def test_a_reference_may_be_other_rows(tmp_path):
+    reference = fe.Predictions(ROWS[:600], y_true="amount", y_pred="estimate")
+    question = {"every": "month", "reference": reference}
+    periods = fe.drift(stored(tmp_path, ROWS[600:], **MODELS["numbers"]), **question)
+    expected = fe.drift(ROWS[600:], time="date", **MODELS["numbers"], **question)
+    assert_same(periods, expected, 1e-6)
+    assert_same(periods.shift, expected.shift)
+
+
 def test_other_verbs_pool_the_periods(tmp_path):
     states, dated = stored(tmp_path, **MODELS["scores"]), ROWS.dropna(subset="date")
     expected = fe.evaluate(dated, missing="drop", **MODELS["scores"])
@@ -88,7 +114,6 @@ def test_binned_predictions_say_so_and_stay_close(tmp_path):
         ("week", {"every": "month"}, "not made of whole ones"),
         ("day", {"every": "hour"}, "not made of whole ones"),
         ("day", {"every": 100}, "not made of whole ones"),
-        ("day", {"every": "month", "reference": ("2024-02-01", "2024-02-10")}, "cuts through"),
         ("month", {"every": "month", "reference": ("2024-02-01", "2024-02-10")}, "cuts through"),
         ("day", {"every": "day", "reference": ("2020-02-01", "2020-02-10")}, "no usable rows"),
         ("day", {"every": "day", "time": "other"}, "time cannot be set"),

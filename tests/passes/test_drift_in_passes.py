@@ -12,8 +12,7 @@ import fastevals as fe
 from fastevals.cli import main
 from fastevals.passes import file_source
 from fastevals.studies import _subject
-from fastevals.studies.drift import file_shift
-from fastevals.studies.drift import verb as drift_module
+from fastevals.studies.drift import shift
 from tests.checks import assert_close
 from tests.passes.test_passes import DESIGNS, MODELS, predictions
 
@@ -47,7 +46,7 @@ def path(tmp_path, monkeypatch):
     monkeypatch.setattr(_subject, "MOST_ROWS_READ_WHOLE", 10)
     monkeypatch.setattr(file_source, "_ROWS_PER_BATCH", 800)
     monkeypatch.setattr(file_source.FileSource, "most_bytes", 100_000)
-    monkeypatch.setattr(file_shift, "_ENTRIES_AT_ONCE", 400)
+    monkeypatch.setattr(shift, "_ENTRIES_AT_ONCE", 400)
     pq.write_table(ROWS, tmp_path / "rows.parquet")
     return str(tmp_path / "rows.parquet")
 
@@ -67,7 +66,7 @@ def assert_same_table(streamed, in_memory):
 def assert_as_in_memory(path, **keywords):
     in_memory = fe.drift(ROWS, **keywords)
     with pytest.MonkeyPatch.context() as patch:
-        patch.delattr(drift_module, "_from_rows")
+        patch.delattr(_subject, "dataset_of")
         streamed = fe.drift(path, **keywords)
     assert np.isfinite(in_memory.to_arrow()["p_value"]).any() or "y_true" not in keywords
     assert_same_table(streamed, in_memory)
@@ -140,7 +139,7 @@ def test_the_command_reads_in_passes(path, monkeypatch, capsys, shown):
         return capsys.readouterr().out
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.delattr(drift_module, "_from_rows")
+        patch.delattr(_subject, "dataset_of")
         streamed = printed()
     monkeypatch.setattr(_subject, "MOST_ROWS_READ_WHOLE", SIZE)
     assert "2013-04-01" in streamed
@@ -150,3 +149,29 @@ def test_the_command_reads_in_passes(path, monkeypatch, capsys, shown):
 def test_monitoring_a_long_file_with_groups_and_undated_rows(path):
     keywords = {"y_true": "y", "y_score": "new", "metrics": "brier", "missing": "drop"}
     assert_as_in_memory(path, **keywords, time="patchy", every="month", by="late", monitor=True)
+
+
+@pytest.mark.parametrize("every", [700, "month"])
+def test_batches_with_no_row_to_use_still_have_their_place(path, every):
+    """The first has no targets, and the last has no predictions and the latest month."""
+    in_order, batch = ROWS.sort_by("when"), np.arange(SIZE) // 800
+    targets = pa.array(in_order["y"].to_numpy(), mask=batch == 0)
+    scores = pa.array(in_order["new"].to_numpy(), mask=batch == 2)
+    pq.write_table(rows := pa.table({"y": targets, "p": scores, "day": in_order["day"]}), path)
+    keywords = {"y_true": "y", "y_score": "p", "metrics": "brier", "missing": "drop"}
+    streamed, in_memory = (
+        fe.drift(data, **keywords, time="day", every=every) for data in (path, rows)
+    )
+    assert [row.n for row in in_memory][-1] == 0
+    assert_same_table(streamed, in_memory)
+    assert_same_table(streamed.shift, in_memory.shift)
+
+
+@pytest.mark.parametrize("time", [None, "day"])
+def test_blocks_take_shuffled_items_as_they_came(path, time):
+    random = np.random.default_rng(0)
+    item = random.permutation(SIZE) // 3
+    rows = pa.table({"item": item, "day": item % 5, "loss": random.normal(size=SIZE)})
+    pq.write_table(rows, path)
+    keywords = {"outcome": "loss", "direction": "lower", "item": "item", "time": time, "every": 90}
+    assert_same_table(fe.drift(path, **keywords), fe.drift(rows, **keywords))

@@ -184,3 +184,31 @@ def test_the_page_takes_weeks_once_there_are_two(tmp_path):
     assert "No period is clearly better or worse." in page
     assert "2024-01-08" in page
     assert "2024-01-09" not in page
+
+
+def dated_days(days, effect, streams=60):
+    """Rows that have only a date, in several steady streams."""
+    rows = stream(days * streams, effect, seed=days)
+    place = np.arange(len(rows)) // 20
+    return rows.assign(when=np.datetime64(MONDAY) + place % days, trial=place // days)
+
+
+@pytest.mark.parametrize("monitor", [False, True])
+def test_the_weather_of_single_days_is_told_from_the_steps_between_them(monitor):
+    rows = dated_days(30, effect=1)
+    options = {**LOSSES, "time": "when", "every": "day", "by": "trial", "monitor": monitor}
+    steady = fe.drift(rows, **options).to_pandas().dropna(subset="p_value")
+    assert 0.01 < (steady["p_value"] < 0.05).mean() < 0.08
+    rows["loss"] += 10 * (rows["when"] > "2024-01-20")
+    shifted = fe.drift(rows, **options).to_pandas()
+    assert (shifted["p_value"][shifted["period"].astype(str) > "2024-01-20"] < 0.01).mean() > 0.95
+
+
+def test_a_few_single_days_are_judged_by_their_rows_unless_more_are_to_come():
+    rows = dated_days(3, effect=0, streams=1)
+    rows.loc[40:, "loss"] += 4
+    options = {**LOSSES, "time": "when", "every": "day"}
+    *_, last = fe.drift(rows, **options, interval="wald")
+    welch = stats.ttest_ind(rows["loss"][40:], rows["loss"][:20], equal_var=False)
+    assert last.p_value == pytest.approx(welch.pvalue)
+    assert list(fe.drift(rows, **options, monitor=True))[-1].verdict == "unclear"

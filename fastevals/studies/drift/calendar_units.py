@@ -15,20 +15,25 @@ from fastevals.design.influence import by_group
 from fastevals.inference.contrast import Uncertain
 from fastevals.inference.measures import Measure
 from fastevals.inference.sides import uncertain
+from fastevals.studies.drift.timeline import Layout
 
 LEAST_DAYS = 4
 # Generous, since overlooking the days' effects costs far more than allowing for absent ones.
 _LEVEL_OF_TEST = 0.2
 _ROUNDING = 1e-9
+_LEAST_STEPS = 4
+_DEGREES_A_STEP = 0.35  # by simulation
+_MEAN_ROOT_OF_NORMAL = 0.822
 
 
 class Estimated(NamedTuple):
     measure: Measure
     estimates: Estimates
+    units: Array
 
-    @property
-    def units(self) -> Array:
-        return by_group(self.measure.design.units.per_group)
+    @classmethod
+    def of(cls, measure: Measure, estimates: Estimates) -> "Estimated":
+        return cls(measure, estimates, by_group(measure.design.units.per_group))
 
     @property
     def rows_are_units(self) -> bool:
@@ -50,6 +55,39 @@ def excess_of_days(by_row: Estimated, by_day: Estimated) -> Array:
     is_usable = by_day.shows_spread & (of_rows > 0) & has_days
     terms = [np.ones(of_rows.shape), of_days / of_rows, by_day.units * (of_days - of_rows)]
     return np.where(is_usable, (by_day.units - 1) * np.array(terms), 0)
+
+
+def excess_of_neighbours(days: Uncertain, layout: Layout, monitor: bool) -> Array:
+    """As `excess_of_days`, for periods that are single days, from the steps between them.
+
+    The greatest step is left out, since it may be the change. The others are averaged by their
+    square roots, as in the variogram of Cressie and Hawkins (1980), so that outages count little.
+    """
+    from scipy.special import ndtri
+
+    variances = days.errors.mean(axis=0) ** 2
+    step = np.abs(days.value - np.roll(days.value, 1, axis=0))
+    in_errors = step / np.sqrt(variances + np.roll(variances, 1, axis=0))
+    is_step = np.isfinite(in_errors) & by_group(np.diff(layout.groups, prepend=-1) == 0)
+    steps = layout.pooled(is_step.astype(float), monitor)
+    are_enough = steps >= _LEAST_STEPS
+    counted = steps - are_enough
+    greatest_normal = ndtri((1 + (steps - 0.375) / (steps + 0.25)) / 2)  # Blom's approximation
+    expected = steps * _MEAN_ROOT_OF_NORMAL - are_enough * np.sqrt(greatest_normal)
+
+    def mean_square(sizes: Array) -> Array:
+        roots = np.where(is_step, np.sqrt(sizes), 0)
+        total = layout.pooled(roots, monitor) - are_enough * layout.pooled(
+            roots, monitor, np.maximum
+        )
+        return np.asarray((total / expected) ** 4 / (1 + 1 / counted))
+
+    design_effect = mean_square(in_errors)
+    variance = mean_square(step) / 2 * (1 - 1 / design_effect)
+    # A stream that is monitored has more days to come, so a doubt can wait for them.
+    is_usable = (are_enough | monitor) & (design_effect > 0)
+    terms = np.array([np.ones(steps.shape), design_effect, variance])
+    return np.where(is_usable, _DEGREES_A_STEP * counted * terms, 0)
 
 
 class DayEffects(NamedTuple):

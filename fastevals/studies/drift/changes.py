@@ -1,7 +1,6 @@
 """Each period's metrics, set against those of its reference."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,58 +11,44 @@ from fastevals._errors import InputError
 from fastevals._estimates import Estimates, Remark, Unit, Verdict
 from fastevals._types import Array
 from fastevals.design.influence import by_group
-from fastevals.evidence.base import Evidence, Groups
+from fastevals.evidence.base import Evidence, Measured
 from fastevals.inference.absent_classes import leeway_against_reference
 from fastevals.inference.contrast import Contrast, Uncertain
 from fastevals.inference.estimation import estimate
 from fastevals.inference.formulas import SIDES
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
-from fastevals.inference.plan import Plan, Wanted, plan
+from fastevals.inference.plan import Wanted, plan
 from fastevals.inference.sides import undefined_labels
 from fastevals.inference.verdicts import holm_in_sequence, holm_within, verdicts
 from fastevals.results.joint import Uncertainty
 from fastevals.studies._tidy import EstimateRows
-from fastevals.studies.drift.calendar_units import LEAST_DAYS, DayEffects, Estimated, excess_of_days
-
-Correlations = Callable[[list[Measure], list[Measure]], list[Any]]
-"""Of each measure with the reference's: groups by labels by 1, or one number for all."""
-
-
-def uncorrelated(measures: list[Measure], references: list[Measure]) -> list[Any]:
-    return [0.0] * len(measures)
-
-
-class Layout(NamedTuple):
-    """Groups that are the occupied `slots` of a timeline, and groups that are their references.
-
-    `reference_of` is each period's place among the latter, where `has_reference`. A slot past the
-    timeline's last is not reported. `by_day` gives the same groups with the calendar's finer units
-    as clusters, if the rows' times have any.
-    """
-
-    periods: Groups
-    slots: Array
-    reference: Groups
-    reference_of: Array
-    has_reference: Array
-    is_reference: Array
-    correlations: Correlations
-    by_day: "Callable[[], Layout | None]" = lambda: None
-
-
-def in_every_slot(size: int, slots: Array, values: Array, blank: Any) -> Array:
-    """Values of the occupied `slots`, on all `size` of them."""
-    whole = np.full((size + 1, *values.shape[1:]), blank, values.dtype)
-    whole[slots] = values
-    return whole[:size]
+from fastevals.studies.drift.calendar_units import (
+    LEAST_DAYS,
+    DayEffects,
+    Estimated,
+    excess_of_days,
+    excess_of_neighbours,
+)
+from fastevals.studies.drift.timeline import OTHER_KIND, Layout
 
 
 class Changes(NamedTuple):
+    """The table's `columns` on every slot, and the occupied ones as they were measured."""
+
+    periods: Measured
     rows: EstimateRows
     columns: dict[str, Any]
     uncertainty: Uncertainty
     is_reference: Array
+
+
+class _Sides(NamedTuple):
+    """One measure in the periods and in their references, with one kind of unit."""
+
+    periods: Estimated
+    reference: Estimated
+    correlation: Any
 
 
 class _Change(NamedTuple):
@@ -79,57 +64,148 @@ class _Change(NamedTuple):
     p_value: Array
 
 
-def changes_along(
-    layout: Layout,
-    size: int,
-    periods: int,
-    monitor: bool,
-    evidence: Evidence,
-    outside: Evidence | None,
-    planned: Plan,
-    request: Request,
-    tolerance: float,
-) -> Changes:
-    """On `size` slots. The reference is part of the `evidence`, unless it is an `outside` one.
+@dataclass(frozen=True)
+class DriftTest:
+    """Of the periods in a `layout` of the `evidence`."""
 
-    Each group has so many `periods`.
-    """
-    pooled = partial(_pooled, slots=layout.slots, size=size, periods=periods, so_far=monitor)
-    changes = list(_changes(evidence, outside, layout, planned, request, tolerance, pooled))
-    if not monitor:
-        families = [(change.measure.model, change.measure.metric.name) for change in changes]
-        adjusted = holm_within(families, [change.p_value for change in changes])
-    else:
-        adjusted = [_monitored(c.p_value, layout.slots, size, periods) for c in changes]
-    judged = [
-        verdicts(
-            each.measure.metric.direction, each.estimates.value, each.reference, p, request.level
+    evidence: Evidence
+    layout: Layout
+    request: Request
+    tolerance: float
+    monitor: bool
+
+    def changes(self, wanted: list[Wanted]) -> Changes:
+        periods, reference, *by_day = self._measured(wanted)
+        request, outside = self.request, self.layout.outside
+        of_reference = outside.dataset.stratified(request) if outside else request
+        as_given = self._sides(periods, reference, request, of_reference)
+        if by_day:
+            request = request._replace(strata=None)  # a day has rows of every stratum
+            of_days = self._sides(by_day[0], by_day[1], request, request)
+        else:
+            of_days = [_as_one_day(sides) for sides in as_given]
+        return self._laid_out(periods, list(map(self._change, as_given, of_days)))
+
+    @property
+    def _most_days(self) -> int:
+        """Of a period. There are none to allow for if the user named the units."""
+        is_clustered = self.evidence.problem.keywords.get("cluster") is not None
+        return 0 if is_clustered or self.request.interval is None else self.layout.most_days
+
+    def _measured(self, wanted: list[Wanted]) -> list[Measured]:
+        """The periods and their references, and then both by day, if either may have enough."""
+        layout, outside = self.layout, self.layout.outside and self.layout.outside.dataset
+        groupings = [layout.timeline, layout.reference]
+        is_against_first = not outside and layout.timeline.span is None
+        if self._most_days >= (LEAST_DAYS if is_against_first else 1):
+            groupings += layout.by_day()
+        if not outside:
+            return list(self.evidence.measures(wanted, groupings))
+        periods = self.evidence.measures(wanted, groupings[::2])
+        counterparts = _counterparts(wanted, self.evidence, outside)
+        references = outside.measures(counterparts, groupings[1::2])
+        return [side for pair in zip(periods, references, strict=True) for side in pair]
+
+    def _sides(self, periods: Measured, reference: Measured, *requests: Request) -> list[_Sides]:
+        of_periods, of_reference = (
+            map(Estimated.of, side.measures, estimate(side.measures, request))
+            for side, request in zip((periods, reference), requests, strict=True)
         )
-        for each, p in zip(changes, adjusted, strict=True)
-    ]
+        correlations: list[Any] = [0.0] * len(periods.measures)
+        share_units = self.layout.is_cut or not periods.design.dependence.rows_are_units
+        if share_units and not self.layout.outside and self.request.interval is not None:
+            correlations = self.evidence.correlations(periods, reference, self.layout.reference_of)
+        if self.request.bootstrap_method:
+            correlations = [
+                0.0 if measure.metric.is_order_statistic else correlation
+                for measure, correlation in zip(periods.measures, correlations, strict=True)
+            ]
+        return list(map(_Sides, of_periods, of_reference, correlations))
 
-    def in_every_period(values: Array, blank: Any = np.nan) -> Array:
-        return in_every_slot(size, layout.slots, values, blank)
+    def _change(self, as_given: _Sides, by_day: _Sides) -> _Change:
+        (periods, reference, _), (days, reference_days, _) = as_given, by_day
+        layout, level, measure = self.layout, self.request.level, periods.measure
+        facing = partial(_facing, reference.measure, measure, layout)
+        own = periods.uncertain(level)
+        other = Uncertain._make(map(facing, reference.uncertain(level)))
+        in_reference = np.nan_to_num(facing(excess_of_days(reference, reference_days)))
+        effects = self._day_effects(own, excess_of_days(periods, days), in_reference)
+        estimates, takes_days = effects.wider(periods, days)
+        correlation = as_given.correlation
+        if effects.present.any():
+            own = effects.allowed_for(own, days.uncertain(level), days.units, days.shows_spread)
+            other = effects.allowed_for(
+                other,
+                Uncertain._make(map(facing, reference_days.uncertain(level))),
+                reference_days.units[layout.reference_of],
+                facing(reference_days.shows_spread) == 1,
+            )
+            is_by_day = effects.present & days.shows_spread
+            correlation = np.where(is_by_day, by_day.correlation, correlation)
+        contrast = Contrast.between(own, other, correlation)
+        is_reference = by_group(layout.is_reference)
+        estimates.note(Remark.IS_REFERENCE, is_reference)
+        estimates.note(Remark.NO_REFERENCE, np.isnan(other.value) & ~np.isnan(estimates.value))
+        lacking = undefined_labels(reference.measure, reference.estimates).max(1, keepdims=True)
+        is_unlike = undefined_labels(measure, estimates) != lacking[layout.reference_of]
+        estimates.note(Remark.OTHER_LABELS, is_unlike & ~np.isnan(contrast.value))
+        leeway = leeway_against_reference(measure, reference.measure, layout.reference_of)
+        ends = contrast.interval(level) + SIDES * leeway
+        lower, upper = np.where(is_reference | is_unlike, np.nan, ends)
+        p_value = contrast.p_value(self.tolerance + leeway)
+        p_value = np.where(np.isnan(lower + upper), np.nan, p_value)
+        return _Change(
+            measure, estimates, takes_days, other.value, contrast.value, lower, upper, p_value
+        )
 
-    design = layout.periods.design
-    sizes = in_every_period(by_group(design.rows_per_group), 0)
-    estimates = [change.estimates.rearranged(in_every_period) for change in changes]
-    for each in estimates:
-        each.note(Remark.EMPTY_PERIOD, sizes == 0)
-    rows = EstimateRows([change.measure for change in changes], estimates)
-    columns = rows.keys() | rows.columns(request.shown_level, sizes)
-    takes_days = rows.flat([in_every_period(change.takes_days, False) for change in changes])
-    if takes_days.any():
-        columns |= _worded_as_clusters(rows, columns, takes_days, sizes)
-    for name in ("change", "change_lower", "change_upper", "p_value"):
-        columns[name] = rows.flat([in_every_period(getattr(change, name)) for change in changes])
-    columns["p_adjusted"] = rows.flat(list(map(in_every_period, adjusted)))
-    verdict = rows.flat([in_every_period(each, Verdict.UNCLEAR.value) for each in judged])
-    columns["verdict"] = pa.array(verdict, pa.string())
-    units = in_every_period(by_group(design.units.per_group))
-    deviations = rows.flat([each.std_error * np.sqrt(units) for each in estimates])
-    is_reference = rows.flat([in_every_period(by_group(layout.is_reference), False)] * len(changes))
-    return Changes(rows, columns, rows.uncertainty_with(deviations), is_reference)
+    def _day_effects(
+        self, periods: Uncertain, in_periods: Array, in_reference: Array
+    ) -> DayEffects:
+        layout, pooled = self.layout, partial(self.layout.pooled, so_far=self.monitor)
+        excess = in_reference + list(map(pooled, in_periods * ~by_group(layout.is_reference)))
+        if layout.timeline.every == "day" and self._most_days == 1:
+            of_steps = excess_of_neighbours(periods, layout, self.monitor)
+            excess = np.where(excess[0] > 0, excess, of_steps)
+        return DayEffects.of(excess)
+
+    def _adjusted(self, changes: list[_Change]) -> list[Array]:
+        if self.monitor:
+            return [_monitored(change.p_value, self.layout) for change in changes]
+        families = [(change.measure.model, change.measure.metric.name) for change in changes]
+        return holm_within(families, [change.p_value for change in changes])
+
+    def _laid_out(self, periods: Measured, changes: list[_Change]) -> Changes:
+        in_every_slot, adjusted = self.layout.in_every_slot, self._adjusted(changes)
+        level = self.request.level
+        judged = [
+            verdicts(c.measure.metric.direction, c.estimates.value, c.reference, p, level)
+            for c, p in zip(changes, adjusted, strict=True)
+        ]
+        sizes = in_every_slot(by_group(periods.design.rows_per_group), 0)
+        estimates = [change.estimates.rearranged(in_every_slot) for change in changes]
+        for of_measure in estimates:
+            of_measure.note(Remark.EMPTY_PERIOD, sizes == 0)
+        rows = EstimateRows(periods.measures, estimates)
+
+        def column(by_measure: list[Array], blank: Any = np.nan) -> Array:
+            return rows.flat([in_every_slot(values, blank) for values in by_measure])
+
+        columns = rows.keys() | rows.columns(self.request.shown_level, sizes)
+        if (takes_days := column([change.takes_days for change in changes], False)).any():
+            columns |= _worded_as_clusters(rows, columns, takes_days, sizes)
+        for name in ("change", "change_lower", "change_upper", "p_value"):
+            columns[name] = column([getattr(change, name) for change in changes])
+        columns["p_adjusted"] = column(adjusted)
+        columns["verdict"] = pa.array(column(judged, Verdict.UNCLEAR.value), pa.string())
+        units = by_group(periods.design.units.per_group)
+        deviations = column([change.estimates.std_error * np.sqrt(units) for change in changes])
+        is_reference = column([by_group(self.layout.is_reference)] * len(changes), False)
+        return Changes(periods, rows, columns, rows.uncertainty_with(deviations), is_reference)
+
+
+def _as_one_day(sides: _Sides) -> _Sides:
+    periods, reference = (side._replace(units=np.ones_like(side.units)) for side in sides[:2])
+    return _Sides(periods, reference, sides.correlation)
 
 
 def _worded_as_clusters(
@@ -140,148 +216,29 @@ def _worded_as_clusters(
 
     estimates = [
         replace(
-            each,
+            by_row,
             unit=Unit.CLUSTER,
-            resampling=each.resampling and each.resampling._replace(stratified=False),
+            resampling=by_row.resampling and by_row.resampling._replace(stratified=False),
         )
-        for each in rows.estimates
+        for by_row in rows.estimates
     ]
     words = EstimateRows(rows.measures, estimates).columns(np.nan, sizes)
     return {name: pc.if_else(where, words[name], columns[name]) for name in ("method", "note")}
 
 
-def _pooled(values: Array, slots: Array, size: int, periods: int, so_far: bool) -> Array:
-    """Totals over each group's periods, or only those `so_far`, which no later one can change."""
-    by_period = in_every_slot(size, slots, values, 0).reshape(size // periods, periods, -1)
-    totals = by_period.cumsum(axis=1)
-    totals = totals if so_far else totals[:, -1:].repeat(periods, axis=1)
-    return np.asarray(totals.reshape(size, *values.shape[1:]).take(slots, axis=0, mode="clip"))
-
-
-def _monitored(p_value: Array, slots: Array, size: int, periods: int) -> Array:
+def _monitored(p_value: Array, layout: Layout) -> Array:
     """Each period is a look, whose tests are those of all its groups and labels."""
-    by_period = in_every_slot(size, slots, p_value, np.nan).reshape(size // periods, periods, -1)
-    looks = by_period.swapaxes(0, 1)  # periods by groups by labels
-    adjusted = holm_in_sequence(looks.reshape(periods, -1)).reshape(looks.shape)
-    by_slot = adjusted.swapaxes(0, 1).reshape(size, *p_value.shape[1:])
-    return by_slot.take(slots, axis=0, mode="clip")  # a slot past the last is not reported
+    looks = layout.by_period(p_value, np.nan).swapaxes(0, 1)
+    adjusted = holm_in_sequence(looks.reshape(len(looks), -1)).reshape(looks.shape)
+    return layout.by_slot(adjusted.swapaxes(0, 1))
 
 
-class _Sides(NamedTuple):
-    """One measure in the periods and in their references, with one kind of unit."""
-
-    periods: Estimated
-    reference: Estimated
-    correlation: Any
-
-
-def _changes(
-    evidence: Evidence,
-    outside: Evidence | None,
-    layout: Layout,
-    planned: Plan,
-    request: Request,
-    tolerance: float,
-    pooled: Callable[[Array], Array],
-) -> Iterator[_Change]:
-    level, wanted = (
-        request.level,
-        (planned.wanted, _counterparts(planned.wanted, evidence, outside)),
-    )
-    requests = evidence.stratified(request), (outside or evidence).stratified(request)
-    as_given = _sides(layout, wanted, requests)
-    by_day: Sequence[_Sides | None] = [None] * len(as_given)
-    if request.interval is not None and (days := _layout_by_day(layout)):
-        by_day = _sides(days, wanted, (request, request))  # a day has rows of every stratum
-    for sides, of_days in zip(as_given, by_day, strict=True):
-        (measure, _), (reference, of_reference), _ = sides
-        estimates, takes_days, contrast, facing = _contrast(sides, of_days, layout, level, pooled)
-        is_reference = by_group(layout.is_reference)
-        estimates.note(Remark.IS_REFERENCE, is_reference)
-        estimates.note(Remark.NO_REFERENCE, np.isnan(facing) & ~np.isnan(estimates.value))
-        lacking = undefined_labels(reference, of_reference).max(axis=1, keepdims=True)
-        is_unlike = undefined_labels(measure, estimates) != lacking[layout.reference_of]
-        estimates.note(Remark.OTHER_LABELS, is_unlike & ~np.isnan(contrast.value))
-        leeway = leeway_against_reference(measure, reference, layout.reference_of)
-        ends = contrast.interval(level) + SIDES * leeway
-        lower, upper = np.where(is_reference | is_unlike, np.nan, ends)
-        p_value = np.where(np.isnan(lower + upper), np.nan, contrast.p_value(tolerance + leeway))
-        yield _Change(measure, estimates, takes_days, facing, contrast.value, lower, upper, p_value)
-
-
-def _layout_by_day(layout: Layout) -> Layout | None:
-    """None if the user named the units, or if no period or reference has days enough."""
-    if not layout.periods.design.dependence.rows_are_units or not (days := layout.by_day()):
-        return None
-    most = max(side.design.units.per_group.max() for side in (days.periods, days.reference))
-    return days if most >= LEAST_DAYS else None
-
-
-def _sides(
-    layout: Layout, wanted: tuple[list[Wanted], list[Wanted]], requests: tuple[Request, Request]
-) -> list[_Sides]:
-    """`wanted` and `requests` are those of the periods, and then of the references."""
-    measures, references = layout.periods.measures(wanted[0]), layout.reference.measures(wanted[1])
-    of_periods = map(Estimated, measures, estimate(measures, requests[0]))
-    of_references = map(Estimated, references, estimate(references, requests[1]))
-    correlations = [
-        0.0 if measure.metric.is_order_statistic and requests[0].bootstrap_method else correlation
-        for measure, correlation in zip(
-            measures, layout.correlations(measures, references), strict=True
-        )
-    ]
-    return list(map(_Sides, of_periods, of_references, correlations))
-
-
-class _Contrasted(NamedTuple):
-    estimates: Estimates
-    takes_days: Array
-    contrast: Contrast
-    reference: Array
-
-
-def _contrast(
-    as_given: _Sides,
-    by_day: _Sides | None,
-    layout: Layout,
-    level: float,
-    pooled: Callable[[Array], Array],
-) -> _Contrasted:
-    periods, reference, correlation = as_given
-    facing = partial(_facing, reference.measure, periods.measure, layout)
-    estimates, takes_days = periods.estimates, np.zeros(periods.estimates.value.shape, bool)
-    own, other = periods.uncertain(level), Uncertain._make(map(facing, reference.uncertain(level)))
-    if by_day:
-        days, reference_days, _ = by_day
-        in_tested = excess_of_days(periods, days) * ~by_group(layout.is_reference)
-        in_reference = np.nan_to_num(facing(excess_of_days(reference, reference_days)))
-        effects = DayEffects.of(in_reference + list(map(pooled, in_tested)))
-        estimates, takes_days = effects.wider(periods, days)
-        own = effects.allowed_for(own, days.uncertain(level), days.units, days.shows_spread)
-        other = effects.allowed_for(
-            other,
-            Uncertain._make(map(facing, reference_days.uncertain(level))),
-            reference_days.units[layout.reference_of],
-            facing(reference_days.shows_spread) == 1,
-        )
-        correlation = np.where(effects.present & days.shows_spread, by_day.correlation, correlation)
-    return _Contrasted(
-        estimates, takes_days, Contrast.between(own, other, correlation), other.value
-    )
-
-
-def _counterparts(
-    wanted: list[Wanted], evidence: Evidence, outside: Evidence | None
-) -> list[Wanted]:
-    if outside is None:
-        return wanted
-    problem, metrics = evidence.problem, {each.metric.name: each.metric for each in wanted}
+def _counterparts(wanted: list[Wanted], evidence: Evidence, outside: Evidence) -> list[Wanted]:
+    problem, metrics = evidence.problem, {w.metric.name: w.metric for w in wanted}
     wanted = [w._replace(model=problem.counterpart(w.model, outside.problem)) for w in wanted]
     offered = plan(outside.problem, list(metrics.values())).wanted
     if not {(w.model, w.reads) for w in wanted} <= {(w.model, w.reads) for w in offered}:
-        raise InputError(
-            "The reference's predictions are of another kind. Bind the same keywords in both."
-        )
+        raise InputError(OTHER_KIND)
     return wanted
 
 

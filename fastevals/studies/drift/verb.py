@@ -1,39 +1,33 @@
 """Does the earlier assessment still hold?"""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import Any, Literal, NamedTuple, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import pyarrow as pa
 
 from fastevals._errors import require_between
 from fastevals._types import Array
-from fastevals.columns.keywords import Columns, require_known
-from fastevals.evidence.base import Evidence, Groups
-from fastevals.inference.options import ANALYTIC, Interval, Request, request_of
-from fastevals.inference.plan import Plan, plan, require_per_row
+from fastevals.columns.keywords import Columns
+from fastevals.evidence.base import Evidence
+from fastevals.inference.options import ANALYTIC, Interval
+from fastevals.inference.plan import plan, require_per_row
 from fastevals.inference.verdicts import require_directions
-from fastevals.metrics._lookup import Metrics, definitions_of
-from fastevals.metrics._metric import Definition
+from fastevals.metrics._lookup import Metrics
 from fastevals.results.context import Context
 from fastevals.results.drift import COLUMNS, Drift, Shift
 from fastevals.results.joint import Uncertainty
 from fastevals.results.report import no_replicates
-from fastevals.states.state import State
-from fastevals.states.stored import StoredEvidence
-from fastevals.studies import _subject
 from fastevals.studies._running import running
-from fastevals.studies._snapshot import Snapshot
-from fastevals.studies._stored import state_in, stored_subject
+from fastevals.studies._snapshot import Snapshot, for_later
+from fastevals.studies._subject import open_evidence
 from fastevals.studies._tidy import context_of, with_keys
-from fastevals.studies.drift.changes import Changes, Layout, changes_along
-from fastevals.studies.drift.shift import Distributions, RowDistributions, shift_columns
-from fastevals.studies.drift.state_timeline import StateDistributions, StateTimeline
-from fastevals.studies.drift.timeline import RowTimeline, Timeline
-from fastevals.studies.predictions import dataset_of
+from fastevals.studies.drift.changes import DriftTest
+from fastevals.studies.drift.shift import shift_columns
+from fastevals.studies.drift.timeline import Layout, Timeline
+from fastevals.studies.predictions import Predictions
 
 
 def drift(
@@ -72,147 +66,67 @@ def drift(
     >>> [(row.period, row.change, row.verdict) for row in changes]
     [(0, 0.0, 'unclear'), (1, -0.5, 'worse')]
     """
-    request, definitions = request_of(interval, level), definitions_of(metrics)
     tolerance = 0.0 if tolerance == 0 else require_between("tolerance", tolerance, 0, math.inf)
+    is_outside = isinstance(reference, Predictions)
     with running(threads, progress):
-        question = _Question(time, every, reference, by, definitions, request, tolerance, monitor)
-        require_known(columns)
-        columns = _subject.with_further_columns(data, columns, definitions)
-        if isinstance(labels := columns.get("labels"), Iterator):
-            columns["labels"] = list(labels)  # every batch reads them
-        if _subject.is_state(data, columns):
-            answer = _from_state(state_in(data, columns)._state, question)
+        evidence, definitions, request = open_evidence(
+            data, columns, metrics, None, interval, level, further=[by, time], needs_targets=False
+        )
+        problem = evidence.problem
+        time, span = evidence.calendar(time, every, None if is_outside else reference)
+        timeline = Timeline(time, every, span, by, problem.keywords.get("missing") == "drop")
+        timeline = timeline.prepare(evidence.rows_with(None))
+        outside = timeline.outside(reference._dataset) if is_outside else None
+        layout = Layout(timeline, evidence, outside)
+        replicates: Callable[[int], Array | None] = no_replicates
+        if problem.has_targets:
+            require_per_row(planned := plan(problem, definitions), "drift")
+            require_directions(planned)
+            test = DriftTest(evidence, layout, request, tolerance, monitor)
+            periods, rows, named, uncertainty, is_reference = test.changes(planned.wanted)
+            table, replicates = _table_of(timeline, rows.index(0).ravel(), named), rows.replicates()
+            context = context_of(evidence, periods, planned, table)
         else:
-            answer = _from_rows(data, columns, question)
-    timeline, table, changes, context, undated, distributions, is_binned = answer
-    context = replace(context, rows=context.rows - undated, dropped=context.dropped + undated)
-    has_targets = changes is not None
+            no_rows = dict(zip(COLUMNS.names, COLUMNS.empty_table(), strict=True))
+            table = _table_of(timeline, np.empty(0, np.int64), no_rows)
+            uncertainty, is_reference = Uncertainty(*np.empty((4, 0))), np.empty(0, bool)
+            context = _context_without_targets(evidence, layout)
+        by_names = tuple(table.column_names[: len(timeline.survey.names)])
+        context = replace(context, by=by_names, dropped=context.dropped + layout.undated)
+        rows_later, outside_later = for_later(evidence), Snapshot(outside).restored
 
     def shift() -> Shift:
         with running(threads):
-            named = shift_columns(timeline, distributions, context.task, has_targets)
-            return Shift(_table_of(timeline, *named), context, is_binned)
+            evidence = rows_later()
+            named = shift_columns(timeline, evidence, outside_later(), context.task)
+            return Shift(_table_of(timeline, *named), context, evidence.has_binned_predictions)
 
-    details: Any = Uncertainty(*np.empty((4, 0))), no_replicates
-    if changes:
-        details = changes.uncertainty, changes.rows.replicates()
     return Drift(
         table,
         context,
-        *details,
-        is_reference=changes.is_reference if changes else np.empty(0, bool),
+        uncertainty,
+        replicates,
+        is_reference=is_reference,
         shift=shift,
         tolerance=tolerance,
         monitor=monitor,
     )
 
 
-class _Question(NamedTuple):
-    time: Any
-    every: Any
-    reference: Any
-    by: Any
-    metrics: list[Definition] | None
-    request: Request
-    tolerance: float
-    monitor: bool
-
-    def plan(self, evidence: Evidence) -> Plan:
-        require_per_row(planned := plan(evidence.problem, self.metrics), "drift")
-        require_directions(planned)
-        return planned
-
-    def changes(
-        self, timeline: Timeline, layout: Layout, evidence: Evidence, planned: Plan
-    ) -> Changes:
-        return changes_along(
-            layout,
-            timeline.size,
-            timeline.period_count,
-            self.monitor,
-            evidence,
-            timeline.outside,
-            planned,
-            self.request,
-            self.tolerance,
-        )
-
-
-class _Answer(NamedTuple):
-    """Without targets there are no `changes`. The `context` still counts `undated` rows as used."""
-
-    timeline: Timeline
-    table: pa.Table
-    changes: Changes | None
-    context: Context
-    undated: int
-    distributions: Callable[[bool], Distributions]
-    has_binned_distributions: bool = False
-
-
-def _from_rows(data: Any, columns: Columns, question: _Question) -> _Answer:
-    dataset = dataset_of(data, columns)
-    timeline = RowTimeline(dataset, question.time, question.every, question.reference, question.by)
-    planned, changes = Plan(dataset.problem.task_without_targets(), []), None
-    if dataset.problem.has_targets:
-        planned = question.plan(dataset)
-        layout = timeline.lay_out(dataset, timeline.outside)
-        changes = question.changes(timeline, layout, dataset, planned)
-    table = _table_of_changes(timeline, changes)
-    context = _context(timeline, dataset, dataset.grouped(), planned, table)
-    kept = Snapshot((timeline, dataset))
-
-    def distributions(with_targets: bool) -> Distributions:
-        return RowDistributions(*kept.restored(), with_targets)
-
-    return _Answer(timeline, table, changes, context, timeline.undated(dataset), distributions)
-
-
-def _from_state(state: State, question: _Question) -> _Answer:
-    timeline = StateTimeline(state, question.time, question.every, question.reference, question.by)
-    assert state.distributions is not None
-    changes = None
-    if state.contents:
-        evidence = StoredEvidence(state)
-        _, metrics, request = stored_subject(evidence, question.metrics, question.request)
-        question = question._replace(metrics=metrics, request=request)
-        table, changes, context = _tested(timeline, timeline.lay_out(evidence), evidence, question)
-    else:
-        table = _table_of_changes(timeline, None)
-        context = Context(
-            state.distributions.task, state.rows, state.dropped, _by_names(timeline, table)
-        )
-    is_binned = any(each.shift for each in state.distributions.by_slot.values())
-    distributions = partial(StateDistributions, timeline, state)
-    return _Answer(timeline, table, changes, context, 0, distributions, is_binned)
-
-
-def _tested(
-    timeline: Timeline, layout: Layout, evidence: Evidence, question: _Question
-) -> tuple[pa.Table, Changes, Context]:
-    planned = question.plan(evidence)
-    changes = question.changes(timeline, layout, evidence, planned)
-    table = _table_of_changes(timeline, changes)
-    return table, changes, _context(timeline, evidence, layout.periods, planned, table)
-
-
-def _context(
-    timeline: Timeline, evidence: Evidence, groups: Groups, planned: Plan, table: pa.Table
-) -> Context:
-    return replace(context_of(evidence, groups, planned, table), by=_by_names(timeline, table))
-
-
-def _by_names(timeline: Timeline, table: pa.Table) -> tuple[str, ...]:
-    return tuple(table.column_names[: len(timeline.keys)])
-
-
-def _table_of_changes(timeline: Timeline, changes: Changes | None) -> pa.Table:
-    if changes:
-        return _table_of(timeline, changes.rows.index(0).ravel(), changes.columns)
-    no_rows = dict(zip(COLUMNS.names, COLUMNS.empty_table(), strict=True))
-    return _table_of(timeline, np.empty(0, np.int64), no_rows)
+def _context_without_targets(evidence: Evidence, layout: Layout) -> Context:
+    problem = evidence.problem
+    return Context(
+        problem.task_without_targets(),
+        int(layout.rows.sum()),
+        evidence.dropped,
+        weighted=problem.keywords.get("sample_weight") is not None,
+        noun=problem.noun,
+    )
 
 
 def _table_of(timeline: Timeline, slots: Array, named: dict[str, Any]) -> pa.Table:
-    named = {"period": timeline.starts.take(slots), **named}
-    return with_keys(timeline.keys, slots, named, COLUMNS.names)
+    groups, periods = np.divmod(slots, len(timeline.starts))
+    keys = dict(zip(timeline.survey.names, timeline.survey.groups.keys, strict=True))
+    return with_keys(
+        keys, groups, {"period": timeline.starts.take(periods), **named}, COLUMNS.names
+    )
