@@ -71,6 +71,10 @@ class Evidence(Source):
             measures = groups.measures(wanted)
             yield Measured(grouping, groups.keys, groups.design, measures)
 
+    def in_detail(self, groupings: Sequence[Grouping]) -> list[Groups]:
+        """Groups whose summaries keep their units' cells and scores, if `measures` do not."""
+        return []
+
     def correlations(self, first: Measured, second: Measured, facing: Array) -> list[Any]:
         """Of each measure's estimates in two groupings, from the units that those share.
 
