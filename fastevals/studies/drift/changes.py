@@ -154,9 +154,11 @@ class DriftTest:
         lower, upper = np.where(is_reference | is_unlike, np.nan, ends)
         p_value = contrast.p_value(self.tolerance + leeway)
         p_value = np.where(np.isnan(lower + upper), np.nan, p_value)
-        return _Change(
-            measure, estimates, takes_days, other.value, contrast.value, lower, upper, p_value
-        )
+        # The same rows, added up twice, may differ by rounding.
+        reference_rows = reference.measure.design.rows_per_group[layout.reference_of]
+        is_same = is_reference & by_group(layout.rows == reference_rows)
+        change = np.where(is_same & ~np.isnan(contrast.value), 0, contrast.value)
+        return _Change(measure, estimates, takes_days, other.value, change, lower, upper, p_value)
 
     def _day_effects(
         self, periods: Uncertain, in_periods: Array, in_reference: Array
