@@ -25,14 +25,16 @@ class _Side(NamedTuple):
     value: Array
     errors: Array
     degrees: Array
+    rows: Array
     units: Array
     undefined_labels: Array
 
     @classmethod
     def of(cls, measure: Measure, estimates: Estimates, level: float) -> "_Side":
-        units = by_group(measure.design.units.per_group) + np.zeros(estimates.value.shape)
+        design, zeros = measure.design, np.zeros(estimates.value.shape)
+        sizes = by_group(design.rows_per_group) + zeros, by_group(design.units.per_group) + zeros
         return cls(
-            *uncertain(measure, estimates, level), units, undefined_labels(measure, estimates)
+            *uncertain(measure, estimates, level), *sizes, undefined_labels(measure, estimates)
         )
 
 
@@ -71,6 +73,7 @@ class AgainstRests:
     """The `estimates` of a measure's groups, whose rests are filled in as they become known."""
 
     def __init__(self, measure: Measure, estimates: Estimates, request: Request) -> None:
+        self.model, self.metric = measure.model, measure.metric
         self._estimates, self._level = estimates, request.level
         # A rest is large, so its closed form serves even where the slices are resampled.
         self._request = request._replace(interval=request.interval and "analytic")
@@ -78,10 +81,7 @@ class AgainstRests:
         self._rests = _Side._make(np.full(array.shape, np.nan) for array in self._inside)
         self._rests.undefined_labels[:] = 0
         self._correlation = np.zeros(estimates.value.shape)
-        self._rows, self._leeway = (
-            by_group(measure.design.rows_per_group),
-            leeway_against_rest(measure),
-        )
+        self._leeway = leeway_against_rest(measure)
         self.lacks_rest = np.full(measure.design.groups, measure.design.groups > 1)
 
     def fill_from_groups(self, measure: Measure) -> None:
@@ -90,9 +90,8 @@ class AgainstRests:
         if len(groups) == 2:
             self._fill(groups[::-1], measure, measure, facing=groups[::-1])
         elif len(groups) > 2 and not is_resampled(measure.metric, self._request):
-            for chosen, summary, is_served in complements(
-                measure.summary, measure.metric.statistic
-            ):
+            statistic = measure.metric.statistic
+            for chosen, summary, is_served in complements(measure.summary, statistic):
                 rests, facing = measure._replace(summary=summary), groups[chosen]
                 self._fill(np.where(is_served, facing, -1), rests, measure, facing)
 
@@ -109,10 +108,20 @@ class AgainstRests:
         groups, side = groups[taken], _Side.of(rests, estimates, self._level)
         for known, found in zip(self._rests, side, strict=True):
             known[..., groups, :, :] = found[..., taken, :, :]
+        if rests.design.dependence.bucketed:
+            self._count_units_by_rows(groups)
         if not rests.design.dependence.rows_are_units:
             (correlation,) = correlations(facing, [rests], [slices])
             self._correlation[groups] = np.broadcast_to(correlation, side.value.shape)[taken]
         self.lacks_rest[groups] = False
+
+    def _count_units_by_rows(self, groups: Array) -> None:
+        """Buckets hide how many clusters a rest has. They are taken to be like a small slice's."""
+        inside, rests = self._inside, self._rests
+        by_rows = np.where(
+            2 * inside.units < rests.units, inside.units * rests.rows / inside.rows, 0
+        )
+        rests.units[groups] = np.maximum(rests.units, by_rows)[groups]
 
     def gaps(self) -> SliceGaps:
         """A small slice may lack the rare, large errors, and so seem both better and more certain.
@@ -136,7 +145,7 @@ class AgainstRests:
         p_value = np.where(np.isnan(ends.sum(axis=0)), np.nan, contrast.p_value(leeway))
         alone = Uncertain(np.where(is_unlike, np.nan, inside.value), inside.errors, inside.degrees)
         return SliceGaps(
-            estimates, alone, self._rows, inside.units, rests.value, ends, p_value, leeway
+            estimates, alone, inside.rows[:, :1], inside.units, rests.value, ends, p_value, leeway
         )
 
 

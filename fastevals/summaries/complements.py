@@ -18,13 +18,17 @@ from fastevals.kernels.classes.confusion import Counted
 from fastevals.kernels.coding.codes import compact, joined, sum_by, take
 from fastevals.kernels.complements import PlaceSums, SortedItems, of_others, place_sums
 from fastevals.kernels.means.moments import Product
+from fastevals.runtime.blocks import segment_of_each
 from fastevals.runtime.memory import empty
 from fastevals.summaries.base import Items, Statistic, Summary
+from fastevals.summaries.counts.class_statistics import ClassStatistic
 from fastevals.summaries.counts.summary import Counts
+from fastevals.summaries.moments.means import OfMeans
 from fastevals.summaries.moments.recentring import recentred
 from fastevals.summaries.moments.summary import Moments
 from fastevals.summaries.rankings.rank_statistics import Area, Gini
 from fastevals.summaries.rankings.summary import Ranking
+from fastevals.summaries.recentred import resolutions
 
 _MOST_SUMS_AT_ONCE, _LEAST_GROUPS_AT_ONCE = 1 << 21, 8
 # The share of a class past which a slice's rest is measured from its rows. Its sums would lose
@@ -41,32 +45,39 @@ class Complements(NamedTuple):
     is_served: Array | bool = True
 
 
+def is_area(statistic: Statistic) -> bool:
+    return isinstance(statistic, Area | Gini) and statistic.reduce is None
+
+
+def has_complements(statistic: Statistic) -> bool:
+    """Whether a state's summary gives them."""
+    return isinstance(statistic, ClassStatistic | OfMeans) or is_area(statistic)
+
+
 def complements(summary: Summary[Any], statistic: Statistic) -> Iterator[Complements]:
-    """Some groups at a time, of two or more. There are none if only the rows can give them."""
+    """Some groups at a time, of two or more. There are none if this summary cannot give them."""
+    fine, by_unit = resolutions(summary)
     if isinstance(summary, Counts):
         yield from _of_counts(summary)
     elif isinstance(summary, Moments):
         yield from _of_moments(summary)
     elif isinstance(summary, GroupAreas):
-        yield from summary.complements()
-    elif isinstance(summary, Ranking) and is_area(statistic):
-        design, every_item = summary.design, np.arange(summary.design.size, dtype=np.uint32)
-        whole = Ranking(Items(summary.inputs, design.take(every_item, np.array([0, design.size]))))
-        assert design.group_of_row is not None
-        areas = SortedScores(whole).in_groups(design.group_of_row, design.groups)
-        yield from areas.complements(_tied_pairs(whole) if summary.binned else None)
+        yield from summary.complements(summary)
+    elif is_area(statistic) and isinstance(fine, Ranking) and isinstance(by_unit, Ranking):
+        areas = GroupAreas.of(fine)
+        yield from areas.complements(areas if by_unit is fine else GroupAreas.of(by_unit))
 
 
 def _of_units(like: Design, rows: Array, group: Array, clusters: Array, mass: Array) -> Design:
     """Groups of so many `rows`, with a counted row for each unit, which has that `group`."""
-    design = pooled_design(rows, like.weight is not None, like.weight_scale)
+    design = pooled_design(rows, like.weighted, like.weight_scale)
     if not isinstance(like.dependence, Clusters):
         return design
     offsets = group.searchsorted(np.arange(len(rows) + 1))
     # Under weights nothing reads how a group's rows are shared among its units.
-    count = mass if like.weight is None else (rows / np.diff(offsets))[group]
-    weight = None if like.weight is None else mass / count
-    dependence = replace(like.dependence, codes=clusters.astype(np.uint32))
+    count = (rows / np.diff(offsets))[group] if like.weighted else mass
+    weight = mass / count if like.weighted else None
+    dependence = replace(like.dependence, codes=clusters.astype(np.uint32), size=None)
     return replace(design, offsets=offsets, weight=weight, count=count, dependence=dependence)
 
 
@@ -165,15 +176,6 @@ class _OfSums(Moments):
         return np.array([self.products[entry,] for entry in range(1 + len(self.features))])
 
 
-def is_area(statistic: Statistic) -> bool:
-    return isinstance(statistic, Area | Gini) and statistic.reduce is None
-
-
-def _tied_pairs(whole: Ranking) -> Array:
-    lowest, highest = Area().range_in_bins(whole)
-    return np.asarray((highest - lowest) * whole.class_weights.prod())
-
-
 class SortedScores:
     """The ranking of one group, whose order serves any way of splitting it."""
 
@@ -219,11 +221,12 @@ class _Places(NamedTuple):
         spread = np.maximum(self.vpp - mean * (2 * self.vp - mean * self.v), 0)
         return np.asarray(spread * (spread > _ROUNDING_OF_SPREAD * self.vpp).any(1, keepdims=True))
 
-    def centred(self, design: Design, mass: Array, places: Array) -> Array | None:
+    def at(self, groups: slice) -> "_Places":
+        return _Places._make(sums[groups] for sums in self)
+
+    def centred(self, design: Design, mass: Array, places: Array) -> Array:
         """The clusters' Σm (p − mean), from their Σm and Σmp. Each is units by classes."""
-        if design.dependence.rows_are_units:
-            return None
-        return np.asarray(places - (self.mp / self.m)[design.units.group] * mass)
+        return np.asarray(places - (self.mp / self.m).take(design.units.group, axis=0) * mass)
 
 
 @dataclass(eq=False)
@@ -253,42 +256,60 @@ class _Areas(Summary[Any]):
 class GroupAreas(_Areas):
     def __init__(self, design: Design, sums: PlaceSums, by_unit: Array) -> None:
         places = _Places(sums.m, sums.mp, sums.rows, sums.cubes, sums.v, sums.vp, sums.vpp)
-        super().__init__(design, places, places.centred(design, *by_unit[:2]))
+        are_clusters = not design.dependence.rows_are_units
+        super().__init__(
+            design, places, places.centred(design, *by_unit[:2]) if are_clusters else None
+        )
         self._sums, self._unit_sums = sums, by_unit
 
-    def complements(self, tied: Array | None = None) -> Iterator[Complements]:
-        """A row's place in the rest is q − p. Only the clusters' totals of that are not exact.
+    @classmethod
+    def of(cls, groups: Ranking) -> "GroupAreas":
+        design, every_item = groups.design, np.arange(groups.design.size, dtype=np.uint32)
+        whole = Ranking(Items(groups.inputs, design.take(every_item, np.array([0, design.size]))))
+        areas = SortedScores(whole).in_groups(segment_of_each(design.offsets), design.groups)
+        if groups.binned:
+            lowest, highest = Area().range_in_bins(whole)
+            areas.tied = (highest - lowest) * whole.class_weights.prod()
+        return areas
 
-        They are those of q, scaled to the spread of q − p.
-        """
-        own, totals = self._sums, self._sums.m.sum(axis=0)
-        rest = PlaceSums._make(of_others(np.stack(own, axis=1)).swapaxes(0, 1))
-        among_all = _Places(rest.m, rest.mq, rest.rows, rest.cubes, rest.v, rest.vq, rest.vqq)
-        pairs = rest.mq - (own.m * totals[::-1] - own.mq)[:, ::-1] + own.mp
-        pairs *= (pairs > _ROUNDING_OF_PAIRS * totals.prod()) & rest.m.all(axis=1, keepdims=True)
-        exact = among_all._replace(
+    @lazy
+    def _rests_among_all(self) -> _Places:
+        own = self._sums
+        sums = np.stack([own.m, own.mq, own.rows, own.cubes, own.v, own.vq, own.vqq], axis=1)
+        return _Places._make(of_others(sums).swapaxes(0, 1))
+
+    def _rests(self) -> _Places:
+        """A row's place in the rest of a group is q − p."""
+        own, rests, totals = self._sums, self._rests_among_all, self._sums.m.sum(axis=0)
+        pairs = rests.mp - (own.m * totals[::-1] - own.mq)[:, ::-1] + own.mp
+        pairs *= (pairs > _ROUNDING_OF_PAIRS * totals.prod()) & rests.m.all(axis=1, keepdims=True)
+        return rests._replace(
             mp=pairs,
-            vp=rest.vq - (own.vp_everywhere - own.vp),
-            vpp=rest.vqq - 2 * (own.vpq_everywhere - own.vpq) + (own.vpp_everywhere - own.vpp),
+            vp=rests.vp - (own.vp_everywhere - own.vp),
+            vpp=rests.vpp - 2 * (own.vpq_everywhere - own.vpq) + (own.vpp_everywhere - own.vpp),
         )
-        if self.design.dependence.rows_are_units:
-            is_served = (own.m <= _MOST_SHARE_OF_CLASS * totals).all(axis=1)
-            design = pooled_design(rest.rows.sum(axis=1), self.design.weight is not None, 1.0)
-            yield Complements(slice(None), _Areas(design, exact, None, tied), is_served)
+
+    def complements(self, by_unit: "GroupAreas") -> Iterator[Complements]:
+        """`by_unit` are these groups with their units, perhaps in coarser bins.
+
+        All is exact but the clusters' totals of q − p. Those are of q, scaled to the right spread.
+        """
+        rests, shares = self._rests(), (self._sums.m / self._sums.m.sum(axis=0)).max(axis=1)
+        if by_unit.design.dependence.rows_are_units:
+            design = pooled_design(rests.rows.sum(axis=1), self.design.weighted, 1.0)
+            areas = _Areas(design, rests, None, self.tied)
+            yield Complements(slice(None), areas, ~(shares > _MOST_SHARE_OF_CLASS))
             return
-        is_served = (own.m <= _MOST_SHARE_IN_CLUSTERS * totals).all(axis=1)
-        scale = np.nan_to_num(np.sqrt(exact.spread / among_all.spread), posinf=0)
-        mass, _, places = self._unit_sums
-        cells = _Cells.of_units(
-            self.design, np.column_stack([mass[:, 0] + mass[:, 1], mass, places])
-        )
+        among_all, is_served = by_unit._rests_among_all, ~(shares > _MOST_SHARE_IN_CLUSTERS)
+        scale = np.nan_to_num(np.sqrt(rests.spread / among_all.spread), posinf=0)
+        mass, _, places = by_unit._unit_sums
+        sums = np.column_stack([mass[:, 0] + mass[:, 1], mass, places])
+        cells = _Cells.of_units(by_unit.design, sums)
         for chosen, (design, _, _, sums) in cells.rests() if is_served.any() else ():
-            of_rests, of_all = (_Places._make(a[chosen] for a in p) for p in (exact, among_all))
-            by_unit = (
-                of_all.centred(design, sums[:, 1:3], sums[:, 3:])
-                * scale[chosen][design.units.group]
-            )
-            yield Complements(chosen, _Areas(design, of_rests, by_unit, tied), is_served[chosen])
+            totals = among_all.at(chosen).centred(design, sums[:, 1:3], sums[:, 3:])
+            totals *= scale[chosen].take(design.units.group, axis=0)
+            areas = _Areas(design, rests.at(chosen), totals, self.tied)
+            yield Complements(chosen, areas, is_served[chosen])
 
 
 class _AreasInfluence(Influence):

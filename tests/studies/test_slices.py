@@ -11,6 +11,8 @@ from fastevals.evidence.dataset import Dataset
 from fastevals.inference import slice_gaps
 from fastevals.inference.plan import Wanted
 from fastevals.metrics._lookup import definition_of
+from fastevals.states import table as state_table
+from fastevals.studies import _subject
 from fastevals.summaries import complements
 from tests.checks import assert_close, nonempty
 from tests.shapes.cases import SHAPES
@@ -64,15 +66,23 @@ def test_a_gap_is_the_slice_less_the_rest(design):
             )
 
 
-def assert_rests_are_those_of_rows(monkeypatch, table, tolerance=1e-8, **options):
-    """Against a pass over the rows for each slice. The tolerance is a share of the interval."""
-    found = fe.slices(table, **options).to_pandas().set_index(["slice", "metric"])
-    monkeypatch.setattr(slice_gaps, "complements", lambda *_: ())
-    expected = fe.slices(table, **options).to_pandas().set_index(["slice", "metric"])
+def assert_same_gaps(found, expected, tolerance):
+    """The tolerance is a share of the interval."""
+    found, expected = (
+        gaps.to_pandas().set_index(["slice", "metric"]) for gaps in (found, expected)
+    )
+    assert sorted(found.index) == sorted(expected.index)
     found, width = found.loc[expected.index], expected["gap_upper"] - expected["gap_lower"]
-    assert_close(found["gap"], expected["gap"], 1e-9, 1e-12)
-    for end in ("gap_lower", "gap_upper"):
-        assert_close(found[end] / width, expected[end] / width, 1e-9, tolerance)
+    assert found["n"].equals(expected["n"])
+    for column in ("gap", "gap_lower", "gap_upper"):
+        assert_close(found[column] / width, expected[column] / width, 1e-9, tolerance)
+
+
+def assert_rests_are_those_of_rows(monkeypatch, table, tolerance=1e-8, **options):
+    """Against a pass over the rows for each slice."""
+    found = fe.slices(table, **options)
+    monkeypatch.setattr(slice_gaps, "complements", lambda *_: ())
+    assert_same_gaps(found, fe.slices(table, **options), tolerance)
 
 
 CLUSTERED = [
@@ -135,6 +145,64 @@ def test_a_slice_with_all_the_positives_has_no_gap():
         True,
         "the other rows have no value",
     )
+
+
+@pytest.fixture
+def as_long_files(tmp_path, monkeypatch):
+    """The later file has a further site."""
+
+    def written(table):
+        first = (table["site"] != "d") & (table.index < ROWS // 2)
+        table[first].to_parquet(tmp_path / "0.parquet")
+        table[~first].to_parquet(tmp_path / "1.parquet")
+        monkeypatch.setattr(_subject, "MOST_ROWS_READ_WHOLE", 0)
+        return tmp_path
+
+    return written
+
+
+@pytest.mark.parametrize("design", [{"count": "count"}, CLUSTERED[0]], ids=str)
+def test_long_files_are_cut_and_measured_as_memory_is(design, as_long_files):
+    table = TABLE.assign(
+        size=TABLE["size"].mask(TABLE["shop"] == 0),
+        age=TABLE["day"].astype("Int64").mask(TABLE["new"]),
+    )
+    options = COLUMNS | design | {"by": ["site", "size", "age"], "metrics": ["roc_auc", "f1"]}
+    expected = fe.slices(table, **options)
+    assert_same_gaps(fe.slices(as_long_files(table), **options), expected, 1e-8)
+
+
+@pytest.mark.parametrize("design", [{}, {"cluster": "day"}], ids=str)
+def test_a_state_in_bins_has_gaps_that_hold_those_of_the_rows(design):
+    table = TABLE.assign(p=TABLE["p"] + TABLE["size"] / 1000)
+    options = COLUMNS | design | {"by": "site", "metrics": "roc_auc"}
+    state = fe.Accumulator(max_scores=1500, **options)
+    state.update(table)
+    found, expected = fe.slices(state, by="site"), fe.slices(table, **options)
+    assert_same_gaps(found, expected, 0.15)
+    for row in nonempty(expected):
+        binned = found.get("roc_auc", slice=row.slice)
+        assert binned.gap != row.gap
+        assert binned.gap_lower < row.gap_lower < row.gap_upper < binned.gap_upper
+
+
+def test_buckets_do_not_make_a_small_slice_surer(monkeypatch):
+    """Its 40 users lack the rare, large losses that one user in fifty has."""
+    random, user = np.random.default_rng(1), np.arange(8000)
+    loss = random.exponential(size=8000) + 60 * (user % 50 == 49)
+    table = {"loss": loss, "user": user, "site": np.where(user < 40, 0, 1 + user % 2)}
+    options = {"outcome": "loss", "direction": "lower", "cluster": "user", "by": "site"}
+    monkeypatch.setattr(state_table, "MOST_UNITS", 2000)
+    state = fe.Accumulator(**options)
+    state.update(table)
+    assert_same_gaps(fe.slices(state, by="site"), fe.slices(table, **options), 0.1)
+
+
+def test_a_state_is_sliced_only_by_its_own_columns():
+    state = fe.Accumulator(by="site", **COLUMNS)
+    state.update(TABLE)
+    with pytest.raises(fe.InputError, match="Give the Accumulator that column in by"):
+        fe.slices(state, by="kind")
 
 
 def test_the_test_is_near_welchs():

@@ -223,7 +223,7 @@ class Partition(Grouping):
 class SliceAndRest(Grouping):
     """Two groups: the one of the `slices` that has this `number`, and then all the others."""
 
-    slices: Grouping
+    slices: Partition
     number: int
 
     def codes(self, rows: Rows) -> Codes:

@@ -1,6 +1,6 @@
 """Where does the model do worse?"""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence, Set
 from itertools import compress
 from typing import Any, NamedTuple, Unpack
 
@@ -29,7 +29,7 @@ from fastevals.studies._running import running
 from fastevals.studies._subject import open_evidence
 from fastevals.studies._tidy import EstimateRows, ReplicatesByRow, context_of
 from fastevals.studies.slices.slicing import Partition, SliceAndRest, partitions_of
-from fastevals.summaries.complements import SortedScores, is_area
+from fastevals.summaries.complements import SortedScores, has_complements, is_area
 from fastevals.summaries.rankings.summary import Ranking
 
 
@@ -83,7 +83,7 @@ def slices(
                 f"None of the {too_small:,} slices has {min_rows:,} rows. Name columns with "
                 "fewer values in by, or lower min_rows."
             )
-        last, gaps = _gaps(evidence, planned.wanted, partitions, request)
+        last, gaps = _Surveyor(evidence, planned.wanted, request).gaps(partitions)
         context = context_of(evidence, last, planned, pa.table({}))
         return _result(last.measures, _Survey(partitions, too_small, gaps), request, context)
 
@@ -100,51 +100,72 @@ class _Survey(NamedTuple):
         return [name for partition in self.partitions for name in partition.names]
 
 
-def _gaps(
-    evidence: Evidence, wanted: list[Wanted], partitions: list[Partition], request: Request
-) -> tuple[Measured, list[SliceGaps]]:
-    """The last partition as it was measured, and each measure's gaps."""
-    measurer, slices = _Measurer(evidence, request), []
-    for last in measurer.measures(wanted, partitions):
-        estimates = estimate(last.measures, request)
-        slices.append(
-            [AgainstRests(*both, request) for both in zip(last.measures, estimates, strict=True)]
-        )
-        for against, measure in zip(slices[-1], last.measures, strict=True):
-            against.fill_from_groups(measure)
-    # Any other rest is measured from its rows, once for all the metrics that need that.
-    names = [(measure.model, measure.metric.name) for measure in last.measures]
-    pairs: dict[frozenset[tuple[str, str]], list[tuple[SliceAndRest, list[AgainstRests]]]] = {}
-    for partition, by_measure in zip(partitions, slices, strict=True):
-        lacking = np.array([against.lacks_rest[: len(partition.names)] for against in by_measure])
-        for number in np.flatnonzero(lacking.any(axis=0)).tolist():
-            needed = frozenset(compress(names, lacking[:, number]))
-            to_fill = list(compress(by_measure, (name in needed for name in names)))
-            pairs.setdefault(needed, []).append((SliceAndRest(partition, number), to_fill))
-    for needed, alike in pairs.items():
-        its_wanted = [one for one in wanted if (one.model, one.metric.name) in needed]
-        measured = measurer.measures(its_wanted, [pair for pair, _ in alike])
-        for (pair, to_fill), both_sides in zip(alike, measured, strict=True):
-            for against, measure in zip(to_fill, both_sides.measures, strict=True):
-                against.fill_from_pair(pair.number, measure)
-    sizes = [len(partition.names) for partition in partitions]
-    by_measure_ = zip(*slices, strict=True)
-    return last, [SliceGaps.joined([part.gaps() for part in parts], sizes) for parts in by_measure_]
+_Name = tuple[str, str]
 
 
-class _Measurer:
-    """As the evidence, but in memory all the groupings' areas under the curve share one sort."""
+def _name(measured: Wanted | Measure | AgainstRests) -> _Name:
+    return measured.model, measured.metric.name
 
-    def __init__(self, evidence: Evidence, request: Request) -> None:
-        self._evidence, self._request = evidence, request
+
+class _Surveyor:
+    """Takes each rest from the cheapest thing that can give it."""
+
+    def __init__(self, evidence: Evidence, wanted: list[Wanted], request: Request) -> None:
+        self._evidence, self._wanted, self._request = evidence, wanted, request
         self._sorted: dict[Hashable, SortedScores] = {}
+        self._slices: dict[Partition, list[AgainstRests]] = {}
 
-    def measures(self, wanted: list[Wanted], groupings: Sequence[Grouping]) -> Iterator[Measured]:
+    def gaps(self, partitions: list[Partition]) -> tuple[Measured, list[SliceGaps]]:
+        """The last partition as it was measured, and each measure's gaps."""
+        for partition, last in zip(
+            partitions, self._measures(self._wanted, partitions), strict=True
+        ):
+            estimated = zip(last.measures, estimate(last.measures, self._request), strict=True)
+            self._slices[partition] = [AgainstRests(*both, self._request) for both in estimated]
+            for against, measure in zip(self._slices[partition], last.measures, strict=True):
+                against.fill_from_groups(measure)
+        self._fill_from_detail()
+        self._fill_from_rows()
+        sizes = [len(partition.names) for partition in partitions]
+        by_measure = zip(*self._slices.values(), strict=True)
+        return last, [SliceGaps.joined([a.gaps() for a in parts], sizes) for parts in by_measure]
+
+    def _fill_from_detail(self) -> None:
+        """Passes keep too little to give rests, so one more makes a state of each partition."""
+        names = {_name(one) for one in self._wanted if has_complements(one.metric.statistic)}
+        lacking = [p for p in self._slices if any(a.lacks_rest.any() for a in self._of(p, names))]
+        for partition, groups in zip(lacking, self._evidence.in_detail(lacking), strict=False):
+            measures = groups.measures(self._asking_for(names))
+            for against, measure in zip(self._of(partition, names), measures, strict=True):
+                against.fill_from_groups(measure)
+
+    def _fill_from_rows(self) -> None:
+        """Each slice that is left is measured with its rest, for all the metrics that lack that."""
+        left: dict[frozenset[_Name], list[SliceAndRest]] = {}
+        for partition, by_measure in self._slices.items():
+            lacks = np.array([against.lacks_rest[: len(partition.names)] for against in by_measure])
+            for number in np.flatnonzero(lacks.any(axis=0)).tolist():
+                names = frozenset(map(_name, compress(by_measure, lacks[:, number])))
+                left.setdefault(names, []).append(SliceAndRest(partition, number))
+        for names, pairs in left.items():
+            measured = self._measures(self._asking_for(names), pairs)
+            for pair, (*_, measures) in zip(pairs, measured, strict=True):
+                for against, measure in zip(self._of(pair.slices, names), measures, strict=True):
+                    against.fill_from_pair(pair.number, measure)
+
+    def _asking_for(self, names: Set[_Name]) -> list[Wanted]:
+        return [one for one in self._wanted if _name(one) in names]
+
+    def _of(self, partition: Partition, names: Set[_Name]) -> list[AgainstRests]:
+        return [against for against in self._slices[partition] if _name(against) in names]
+
+    def _measures(self, wanted: list[Wanted], groupings: Sequence[Grouping]) -> Iterator[Measured]:
         if not isinstance(self._evidence, Dataset):
             return self._evidence.measures(wanted, groupings)
         return (self._in_memory(self._evidence, wanted, grouping) for grouping in groupings)
 
     def _in_memory(self, dataset: Dataset, wanted: list[Wanted], grouping: Grouping) -> Measured:
+        """All the groupings' areas under the curve share one sort."""
         codes, whole, measures = grouping.codes(dataset), dataset.grouped(), {}
         for place, one in enumerate(wanted):
             if is_area(one.metric.statistic) and not is_resampled(one.metric, self._request):
@@ -160,7 +181,7 @@ class _Measurer:
 
 def _result(measures: list[Measure], survey: _Survey, request: Request, context: Context) -> Slices:
     gaps, directions = survey.gaps, [measure.metric.direction for measure in measures]
-    families = [(measure.model, measure.metric.name) for measure in measures]
+    families = list(map(_name, measures))
     adjusted = holm_within(families, [each.p_value for each in gaps])
     judged, gains = [], []
     for each, direction, p_adjusted in zip(gaps, directions, adjusted, strict=True):
