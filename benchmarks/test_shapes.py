@@ -54,22 +54,10 @@ def test_leaderboard(measure):
     measure("Leaderboard, 100 models x 15,000 items", ours, grades, rows=grades.size, read=_values)
 
 
-def _slices(columns, **options):
-    rng, (y, score) = np.random.default_rng(0), data.scores()
-    by = {f"c{k}": rng.integers(0, 2 + k, MILLION) for k in range(columns)}
-    table = {"y": y, "p": score, "weight": data.weights(MILLION), "day": data.codes(MILLION, 1000)}
-    options |= {"y_true": "y", "y_score": "p", "metrics": "roc_auc", "by": list(by), "depth": 2}
-    return partial(fe.slices, table | by, **options), y, score, list(by.values())
-
-
 @against(Peer("NumPy", by_hand.sliced_auc))
 def test_slices(measure):
-    measure(SLICES, *_slices(10), rows=MILLION, read=lambda t: np.sort(_values(t)), rounds=3)
-
-
-@pytest.mark.parametrize("kind", ["plain", "weights", "1,000 clusters"])
-def test_slices_by_design(measure, kind):
-    designs = {"weights": {"sample_weight": "weight"}, "1,000 clusters": {"cluster": "day"}}
-    ours, *_ = _slices(2, **designs.get(kind, {}))
-    usual = "Slices of 2 columns, plain" if kind in designs else None
-    measure(f"Slices of 2 columns, {kind}", ours, rows=MILLION, usual=usual, rounds=3)
+    rng, (y, score) = np.random.default_rng(0), data.scores()
+    by = {f"c{k}": rng.integers(0, 2 + k, MILLION) for k in range(10)}
+    ours = partial(fe.slices, y_true=y, y_score=score, metrics="roc_auc", by=by, depth=2)
+    columns = y, score, list(by.values())
+    measure(SLICES, ours, *columns, rows=MILLION, read=lambda t: np.sort(_values(t)), rounds=3)

@@ -73,6 +73,23 @@ class TestPython:
         measure(f"fe.cross_validate, {rows:,} rows", ours, rows=rows, rounds=3)
 
 
+@pytest.mark.ratios
+@pytest.mark.parametrize("kind", ["plain", "weights", "1,000 clusters"])
+@pytest.mark.parametrize("metric", ["f1", "brier", "roc_auc"])
+def test_slices_by_design(measure, metric, kind):
+    """Two columns of 5 and 6 values, and their pairs."""
+    rows, rng = data.MILLION, np.random.default_rng(0)
+    (y, chance), by = data.chances(rows), {f"c{k}": rng.integers(0, k, rows) for k in (5, 6)}
+    designs = {
+        "weights": {"sample_weight": data.weights(rows)},
+        "1,000 clusters": {"cluster": data.codes(rows, 1000)},
+    }
+    options = {"metrics": metric, "by": by, "depth": 2, **designs.get(kind, {})}
+    ours, case = partial(fe.slices, y_true=y, y_score=chance, **options), f"41 slices, {metric}"
+    usual = f"{case}, plain" if kind in designs else None
+    measure(f"{case}, {kind}", ours, rows=rows, usual=usual, rounds=3)
+
+
 def _flags(options):
     for name, values in options.items():
         for value in values if isinstance(values, list) else [values]:
