@@ -11,6 +11,7 @@ from fastevals.evidence.dataset import Dataset
 from fastevals.inference import slice_gaps
 from fastevals.inference.plan import Wanted
 from fastevals.metrics._lookup import definition_of
+from fastevals.passes import file_source
 from fastevals.states import table as state_table
 from fastevals.studies import _subject
 from fastevals.summaries import complements
@@ -156,6 +157,7 @@ def as_long_files(tmp_path, monkeypatch):
         table[first].to_parquet(tmp_path / "0.parquet")
         table[~first].to_parquet(tmp_path / "1.parquet")
         monkeypatch.setattr(_subject, "MOST_ROWS_READ_WHOLE", 0)
+        monkeypatch.setattr(file_source, "_ROWS_PER_BATCH", ROWS // 3)
         return tmp_path
 
     return written
@@ -342,3 +344,10 @@ def test_a_slice_that_lacks_classes_can_still_be_worse(metric):
     worst, *_ = found
     assert (worst.slice, worst.verdict) == ("shop=kiosk", "worse")
     assert 0 < worst.gap_upper - worst.gap - 2 / 5 < 0.05
+
+
+def test_a_batch_may_lack_every_number_of_a_column(as_long_files):
+    table = TABLE.assign(late=TABLE["size"].where(TABLE.index >= ROWS // 2))
+    options = COLUMNS | {"by": "late", "metrics": "brier"}
+    expected = fe.slices(table, **options)
+    assert_same_gaps(fe.slices(as_long_files(table), **options), expected, 1e-8)

@@ -38,7 +38,9 @@ class _Values(NamedTuple):
         codes, values = ranked(column.encoded)
         if values.equals(self.values):
             return codes
-        return take(_union(column.name, self.values, values)[1].astype(np.uint32), codes)
+        # Only data that changed between passes has further values, and the pass then refuses it.
+        places = _union(column.name, self.values, values)[1].clip(max=self.size - 1)
+        return take(places.astype(np.uint32), codes)
 
     def landmarks(self, column: Column) -> Array:
         return np.empty(0)
@@ -68,11 +70,8 @@ class _Ranges(NamedTuple):
         """The least and the greatest number of each range, which name it."""
         numbers = np.sort(_numbers(column, self.kind)[0])
         ends = ordered_keys(numbers).searchsorted(self.edges, "right")
-        return (
-            numbers.take([0, *ends - 1, *ends, len(numbers)], mode="clip")
-            if len(numbers)
-            else numbers
-        )
+        places = [0, *ends - 1, *ends, len(numbers)] if len(numbers) else []
+        return numbers.take(places, mode="clip")
 
     def names(self, landmarks: Array) -> list[str]:
         numbers = np.sort(landmarks + 0)  # -0.0 becomes 0.0
@@ -142,10 +141,8 @@ class _Cutter:
 
     def _read(self, rows: Rows) -> tuple[Rows, dict[str, Column], dict[str, Array]]:
         if (latest := self._latest) is None or latest[0] is not rows:
-            columns = {
-                name: column.rounded() for name, column in rows.further("by", self.by).items()
-            }
-            self._latest = latest = rows, columns, {}
+            columns = rows.further("by", self.by).items()
+            self._latest = latest = rows, {name: column.rounded() for name, column in columns}, {}
         return latest
 
     def column(self, rows: Rows, name: str) -> Column:
@@ -213,10 +210,8 @@ class Partition(Grouping):
 
     def codes(self, rows: Rows) -> Codes:
         cells, cell_of_row = self.cutter.cells(rows, self.columns)
-        is_named = np.isin(cells, self.cells)
-        return _regrouped(
-            cell_of_row, np.where(is_named, self.cells.searchsorted(cells), len(self.cells))
-        )
+        is_named, places = np.isin(cells, self.cells), self.cells.searchsorted(cells)
+        return _regrouped(cell_of_row, np.where(is_named, places, len(self.cells)))
 
 
 @dataclass(frozen=True, eq=False)
