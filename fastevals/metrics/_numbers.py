@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -23,8 +24,6 @@ from fastevals.summaries.moments.sums import Feature
 from fastevals.summaries.rankings.quantiles import Quantile
 from fastevals.summaries.rankings.rank_correlation import RankCorrelation
 
-_UP_TO_ONE = (-math.inf, 1.0)
-_CONSTANT_TARGET = "the targets are constant"
 _CONSTANT_COLUMN = "the targets or the predictions are constant"
 _TRUTH = (Term.TRUTH, Term.SQUARED_TRUTH)
 
@@ -43,10 +42,21 @@ def _variance_or_zero(mean: Array, mean_square: Array) -> Array:
     return np.asarray(np.fmax(_variance(mean, mean_square), 0 * mean_square))
 
 
-def _of_a_variance_ratio(explained: Array) -> Array:
-    """On normal data, the logarithm of each of two variances has a variance of 2 / n."""
-    return np.asarray(4 * (1 - explained) ** 2)
+def _explained(name: str, about: str, statistic: OfMeans) -> Definition:
+    """1 less a ratio of variances. On normal data, the logarithm of each has variance 2 / n."""
+    return Definition(
+        name,
+        about,
+        statistic,
+        direction="higher",
+        bounds=(-math.inf, 1.0),
+        method=Method.DELTA,
+        undefined="the targets are constant",
+        normal_variance=lambda explained: 4 * (1 - explained) ** 2,
+    )
 
+
+_loss = partial(Definition, direction="lower", bounds=LOSS, method=Method.HALL)
 
 TARGET_VARIANCE = OfMeans(_of(*_TRUTH), _variance_or_zero)
 ERROR_VARIANCE = OfMeans(_of(Term.RESIDUAL, Term.SQUARED_RESIDUAL), _variance_or_zero)
@@ -54,60 +64,32 @@ ERROR_VARIANCE = OfMeans(_of(Term.RESIDUAL, Term.SQUARED_RESIDUAL), _variance_or
 
 def deviance(name: str, about: str, power: float) -> Definition:
     statistic = mean_of_items(inputs.NUMBERS, Deviances(float(power)))
-    return Definition(
+    return _loss(
         name,
         about,
         statistic if power else OfMeans(_of(Term.SQUARED_ERROR)),
-        direction="lower",
-        bounds=LOSS,
-        method=Method.HALL,
         source="Jørgensen (1997)",
     )
 
 
 METRICS = [
-    Definition(
-        "mse",
-        "The mean squared error",
-        OfMeans(_of(Term.SQUARED_ERROR)),
-        direction="lower",
-        bounds=LOSS,
-        method=Method.HALL,
-    ),
-    Definition(
+    _loss("mse", "The mean squared error", OfMeans(_of(Term.SQUARED_ERROR))),
+    _loss(
         "rmse",
         "The square root of `mse`",
         OfMeans(_of(Term.SQUARED_ERROR), np.sqrt),
-        direction="lower",
-        bounds=LOSS,
-        method=Method.HALL,
         scale=Scale(np.square, np.sqrt),
     ),
-    Definition(
-        "mae",
-        "The mean absolute error",
-        OfMeans(_of(Term.ABSOLUTE_ERROR)),
-        direction="lower",
-        bounds=LOSS,
-        method=Method.HALL,
-    ),
-    Definition(
+    _loss("mae", "The mean absolute error", OfMeans(_of(Term.ABSOLUTE_ERROR))),
+    _explained(
         "r2",
         "1 − `mse` / variance of the targets",
         OfMeans(_of(Term.SQUARED_ERROR, *_TRUTH), lambda mse, y, yy: 1 - mse / _variance(y, yy)),
-        direction="higher",
-        bounds=_UP_TO_ONE,
-        method=Method.DELTA,
-        undefined=_CONSTANT_TARGET,
-        normal_variance=_of_a_variance_ratio,
     ),
-    Definition(
+    _loss(
         "sse",
         "The sum of squared errors, with no factor of one half",
         OfMeans(_of(Term.SQUARED_ERROR), summed=True),
-        direction="lower",
-        bounds=LOSS,
-        method=Method.HALL,
         grows_with_rows=True,
     ),
     Definition(
@@ -118,42 +100,25 @@ METRICS = [
         bounds=ANY,
         method=Method.HALL,
     ),
-    Definition(
+    _loss(
         "mape",
         "The mean absolute error relative to the target, as a fraction",
         OfMeans(_of(Term.RELATIVE_ERROR)),
-        direction="lower",
-        bounds=LOSS,
-        method=Method.HALL,
         undefined="a target is zero",
     ),
-    Definition(
+    _explained(
         "explained_variance",
         "1 − variance of the errors / variance of the targets",
         OfMeans(
             _of(Term.RESIDUAL, Term.SQUARED_RESIDUAL, *_TRUTH),
             lambda e, ee, y, yy: 1 - (ee - e * e) / _variance(y, yy),
         ),
-        direction="higher",
-        bounds=_UP_TO_ONE,
-        method=Method.DELTA,
-        undefined=_CONSTANT_TARGET,
-        normal_variance=_of_a_variance_ratio,
     ),
-    Definition(
-        "max_error",
-        "The largest absolute error",
-        LargestError(),
-        direction="lower",
-        bounds=LOSS,
-        method=Method.NONE,
-    ),
-    Definition(
+    _loss("max_error", "The largest absolute error", LargestError(), method=Method.NONE),
+    _loss(
         "median_ae",
         "The median absolute error",
         Quantile(share=0.5),
-        direction="lower",
-        bounds=LOSS,
         method=Method.WOODRUFF,
         source="Woodruff (1952)",
     ),
@@ -181,30 +146,23 @@ METRICS = [
         method=Method.DELTA,
         undefined=_CONSTANT_COLUMN,
     ),
-    Definition(
+    _loss(
         "wape",
         "The sum of absolute errors over the sum of absolute targets",
         ratio_of_items(inputs.NUMBERS, ErrorAndSize()),
-        direction="lower",
-        bounds=LOSS,
         method=Method.DELTA,
         undefined="every target is zero",
     ),
-    Definition(
+    _loss(
         "smape",
         "The mean absolute error relative to the mean size of target and prediction, from 0 to 2",
         mean_of_items(inputs.NUMBERS, SymmetricError()),
-        direction="lower",
         bounds=(0.0, 2.0),
-        method=Method.HALL,
     ),
-    Definition(
+    _loss(
         "rmsle",
         "The `rmse` of ln(1 + value)",
         OfMeans(_of(Term.SQUARED_ERROR), np.sqrt, reduce=LogarithmicError()),
-        direction="lower",
-        bounds=LOSS,
-        method=Method.HALL,
         scale=Scale(np.square, np.sqrt),
     ),
     deviance("poisson_deviance", "The mean of 2 (y ln(y / p) − y + p)", 1),
