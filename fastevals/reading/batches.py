@@ -111,7 +111,7 @@ class FileBatches:
             return Place(files[position].location.name, row - firsts[position])
 
         def batches() -> Iterator[pa.Table]:
-            no_rows = typed(self._files.schema(names).empty_table())
+            no_rows = typed(pa.Table.from_batches([], self._files.schema(names)))
             with Batches(pieces(), place_of) as stored:
                 yield from regrouped(map(typed, stored), rows, no_rows.schema)
 

@@ -1,7 +1,7 @@
 """Delimited text, through Arrow's streaming reader. Columns come as text, to be typed by use."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -15,12 +15,17 @@ from fastevals._types import Array
 from fastevals.reading.formats import HEAD_BYTES, Piece, TextFile, whole_lines
 from fastevals.reading.header import SEPARATORS, Header
 from fastevals.reading.paths import Location
-from fastevals.reading.swallowed_rows import NAME_THE_ESCAPE, require_no_swallowed_rows
 from fastevals.reading.text import may_contain
 
 _BLOCK_BYTES = 2**21  # which is also the longest row that is sure to be read
 _QUOTE_MARK = "\x01"
 _BACKSLASH, _QUOTE = "\\", '"'
+_NAME_THE_ESCAPE = (
+    'If a quote inside a cell is written \\", as by Spark, pass escape="\\\\" (--escape \'\\\'). '
+    "If it is always written twice, pass escape='\"'."
+)
+_OPENED = '"(?:[^"]|"")*'
+_BREAKS = r"[\r\n]([ \r\n]*[\r\n])?"
 
 
 class Delimited(TextFile):
@@ -39,7 +44,7 @@ class Delimited(TextFile):
         if escape is not None:
             require_choice("escape", escape, (_BACKSLASH, _QUOTE))
         else:
-            require_no_swallowed_rows([header.text.encode()], header, unpadded=())
+            _require_no_swallowed_rows([header.text.encode()], header, unpadded=())
 
     def _stored_pieces(self, names: list[str], rows: int | None) -> Iterator[Piece]:
         if not self._stream().read(1):  # Arrow refuses a header alone
@@ -63,7 +68,7 @@ class Delimited(TextFile):
             yield piece
         if not self._trusts_quotes:
             blocks = whole_lines(self._stream(), HEAD_BYTES)
-            require_no_swallowed_rows(blocks, self._header, unpadded)
+            _require_no_swallowed_rows(blocks, self._header, unpadded)
             self._trusts_quotes = True
 
     def _stream(self) -> pa.NativeFile:
@@ -136,7 +141,7 @@ class Delimited(TextFile):
                 "that is never closed, or save the data as Parquet."
             )
             may_be_spark = self._escape != _BACKSLASH and all('\\"' in row.text for row in misfits)
-            raise pa.ArrowInvalid(f"{cause} {NAME_THE_ESCAPE * may_be_spark}".strip()) from error
+            raise pa.ArrowInvalid(f"{cause} {_NAME_THE_ESCAPE * may_be_spark}".strip()) from error
 
 
 def _with_quotes_doubled(stream: pa.NativeFile) -> pa.NativeFile:
@@ -160,7 +165,7 @@ def _require_no_backslashed_quotes(cells: pa.Array) -> None:
     if len(doubtful := cells.filter(pc.match_substring_regex(cells, r'(?s)\\.*"$'))):
         raise pa.ArrowInvalid(
             f"The cell {doubtful[0].as_py()[:200]!r} has a backslash that may escape a quote. "
-            f"{NAME_THE_ESCAPE}"
+            f"{_NAME_THE_ESCAPE}"
         )
 
 
@@ -181,3 +186,68 @@ def _is_filler(batch: pa.RecordBatch) -> Array:
         if not is_blank.any() and not is_header.any():
             break
     return np.asarray(is_blank | is_header)
+
+
+def _require_no_swallowed_rows(
+    blocks: Iterable[bytes], header: Header, unpadded: Collection[int]
+) -> None:
+    """Arrow lets a stray quote run to the next one, and the rows between become one record's lines.
+
+    So where a record has several lines, all quotes must be in pairs and, since two stray ones can
+    pair by chance, most of its lines must not fit as rows. `blocks` are whole lines. No value
+    starts with a space in the columns that are `unpadded`.
+    """
+    row, ends = _pattern_of_a_row(header, unpadded), rf"{header.separator}\r\n"
+    cell = rf'(?:"(?:[^"\r\n]|"")*")?(?:[^"{ends}][^{ends}]*)?'  # of one line, as Arrow reads it
+    lines = pa.array([], pa.binary())  # of a record that a later block may finish
+    for block in blocks:
+        if not len(lines) and (b'"' not in block or _match([block], f"{cell}(?:[{ends}]{cell})*")):
+            continue
+        more = pc.split_pattern_regex(pa.scalar(block.strip(b"\r\n")), _BREAKS).values
+        lines = pa.concat_arrays([lines, more])
+        ends_inside = np.cumsum(np.asarray(pc.count_substring(lines, '"'))) % 2 == 1
+        starts_inside = np.append(False, ends_inside[:-1])
+        record = np.cumsum(~starts_inside) - 1
+        is_paired = _has_paired_quotes(lines, starts_inside, ends_inside, header.separator)
+        _refuse_any(lines, np.isin(record, record[~is_paired]))
+        is_unfinished = (record == record[-1]) & ends_inside[-1]
+        is_judged = (starts_inside | ends_inside) & ~is_unfinished
+        judged, record = lines.filter(is_judged), record[is_judged]
+        is_mostly_rows = 2 * np.bincount(record, _match(judged, row)) > np.bincount(record)
+        _refuse_any(judged, is_mostly_rows[record])
+        lines = lines.filter(is_unfinished)
+    _refuse_any(lines, np.ones(len(lines), bool))
+
+
+def _pattern_of_a_row(header: Header, unpadded: Collection[int]) -> str:
+    """With its quotes stray or not. Prose seldom fits, since it has a space after each comma."""
+    mark = header.separator
+    cells = (
+        f'(?:{_OPENED}"?|[^{mark}{" " * (position in unpadded)}][^{mark}]*)?'
+        for position in range(len(header.names))
+    )
+    return f"[{mark}]".join(cells)
+
+
+def _has_paired_quotes(
+    lines: pa.Array, starts_inside: Array, ends_inside: Array, mark: str
+) -> Array:
+    """Which lines have them only round whole cells, once the cells that run on are closed."""
+    before, after = (pc.if_else(inside, b'"', b"") for inside in (starts_inside, ends_inside))
+    closed = pc.binary_join_element_wise(before, lines, after, b"")
+    cell = f'(?:{_OPENED}" *|[^"{mark}]*)'
+    return _match(closed, f"{cell}(?:[{mark}]{cell})*")
+
+
+def _match(lines: pa.Array | list[bytes], pattern: str) -> Array:
+    return np.asarray(pc.match_substring_regex(lines, f"^{pattern}$"))
+
+
+def _refuse_any(lines: pa.Array, is_doubtful: Array) -> None:
+    if is_doubtful.any():
+        line = lines[int(is_doubtful.argmax())].as_py().decode(errors="replace")
+        raise pa.ArrowInvalid(
+            f"A quote in the line {line[:200]!r} has no partner there, and may swallow other "
+            'rows. Put that cell in quotes and write its own quotes as "", or say how the file '
+            f"escapes them. {_NAME_THE_ESCAPE}"
+        )

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from fastevals._errors import InputError
+from fastevals._errors import InputError, explained
 from fastevals.columns.keywords import Columns
 from fastevals.columns.pandas_types import with_pandas_type
 from fastevals.columns.slots import column_names, slots_with_groups
@@ -17,7 +17,9 @@ from fastevals.reading.files import Files
 from fastevals.reading.header import columns_called, require_columns
 from fastevals.reading.paths import paths_of
 
-_NOT_A_TABLE = "data must be a table with named columns"
+_as_table = partial(
+    explained, "data must be a table with named columns", "", pa.ArrowException, TypeError
+)
 _ENGINES = {"dask": "dask", "dask_expr": "dask", "pyspark": "spark"}
 _COLLECTED = {"dask": "frame.compute()", "spark": "frame.toArrow()"}
 
@@ -52,10 +54,8 @@ def open_source(data: Any, wanted: list[str], keywords: Mapping[str, Any] | None
         # As a stream, it would convert every column to Arrow, even those that cannot be.
         return Source([*data.columns, *_index_names(data)], partial(_columns_of_frame, data))
     if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
-        try:
+        with _as_table():
             table = pa.table(data)
-        except (pa.ArrowException, TypeError) as error:
-            raise InputError(f"{_NOT_A_TABLE}: {error}") from error
         return Source(
             table.column_names,
             lambda names: {n: with_pandas_type(table[n], table.field(n)) for n in names},
@@ -90,20 +90,15 @@ def is_stream(data: Any) -> bool:
 def open_stream(data: Any, names: list[str]) -> pa.RecordBatchReader:
     """A reader of the named columns alone."""
     require_local(data)
-    try:
+    with _as_table():
         is_reader = isinstance(data, pa.RecordBatchReader)
         reader = data if is_reader else pa.RecordBatchReader.from_stream(data)
-    except (pa.ArrowException, TypeError) as error:
-        raise InputError(f"{_NOT_A_TABLE}: {error}") from error
     require_columns(names, reader.schema.names, "the data")
 
     def batches() -> Iterator[pa.RecordBatch]:
-        try:
+        fix = "Check its source, and open it again."
+        with explained("Cannot read the stream to its end", fix, pa.ArrowException, OSError):
             yield from (batch.select(names) for batch in reader)
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(
-                f"Cannot read the stream to its end: {error} Check its source, and open it again."
-            ) from error
 
     return pa.RecordBatchReader.from_batches(pa.schema(map(reader.schema.field, names)), batches())
 

@@ -1,3 +1,0 @@
-from fastevals.reading.batches import FileBatches
-
-__all__ = ["FileBatches"]

@@ -1,3 +1,0 @@
-from fastevals.reading.paths import Location
-
-__all__ = ["Location"]
