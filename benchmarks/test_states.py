@@ -69,11 +69,40 @@ def _read_files(folder):
     return [pa.ipc.open_file(path).read_all() for path in folder.iterdir()]
 
 
+def _monitored_days(days, rows):
+    """As a daily job keeps them: two models' usual metrics by site, with periods for drift."""
+    y, new = data.chances(days * rows)
+    columns = {"y": y, "new": new, "old": new[::-1].copy(), "site": data.codes(len(y), 3)}
+    table = pa.table(columns | {"date": np.arange(days).repeat(rows).astype("M8[D]")})
+    for day, batch in enumerate(table.to_batches(rows)):
+        state = fe.Accumulator(
+            y_true="y", y_score=["new", "old"], by="site", time="date", every="day"
+        )
+        state.update(batch, key=day)
+        yield state
+
+
 @against(Peer("PyArrow, only reading", _read_files, tolerance=None))
-def test_daily_states(measure, tmp_path):
-    days, rows = 275, 4000
-    ours = partial(fe.Accumulator.load, _saved(_states(days, rows), tmp_path))
-    measure("Loading and merging 275 daily states", ours, tmp_path, rows=days * rows, rounds=3)
+@pytest.mark.parametrize("kind", ["", " of two models by site"])
+def test_daily_states(measure, kind, tmp_path):
+    days, rows = 275, 200 if kind else 4000
+    states = _monitored_days(days, rows) if kind else _states(days, rows)
+    ours, case = partial(fe.Accumulator.load, _saved(states, tmp_path)), "275 daily states"
+    measure(f"Loading and merging {case}{kind}", ours, tmp_path, rows=days * rows, rounds=3)
+
+
+@pytest.mark.parametrize("count", [200, 2000])
+def test_keyed_updates(measure, count):
+    batches = _batches(count)
+
+    def ours():
+        total = fe.Accumulator(metrics=["roc_auc"])
+        for key, (y, score) in enumerate(batches):
+            total.update(y_true=y, y_score=score, key=key)
+        return fe.evaluate(total)
+
+    usual = "200 updates with keys" if count > 200 else None
+    measure(f"{count:,} updates with keys", ours, rows=count * BATCH_ROWS, usual=usual, rounds=3)
 
 
 _METRICS = ["log_loss", "accuracy", "precision", "recall", "f1", "mcc"]

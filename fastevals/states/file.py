@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fastevals._errors import InputError
+from fastevals._errors import InputError, explained
 from fastevals.binding.weights import MOST_COUNTED_ROWS
 from fastevals.columns.periods import Times
 from fastevals.columns.slots import Slot
@@ -132,12 +132,10 @@ def _require_mark(start: bytes, name: str) -> re.Match[bytes]:
 
 
 def read_bytes(location: Location) -> bytes:
-    try:
-        with location.open() as file:
-            _require_mark(start := bytes(file.read(START_BYTES)), location.name)
-            return start + bytes(file.read())
-    except OSError as error:
-        raise InputError(f"Cannot read {location.name}: {error}. Check your access.") from error
+    reading = explained(f"Cannot read {location.name}", "Check your access.", OSError)
+    with reading, location.open() as file:
+        _require_mark(start := bytes(file.read(START_BYTES)), location.name)
+        return start + bytes(file.read())
 
 
 def from_bytes(data: bytes, name: str) -> State:

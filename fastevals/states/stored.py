@@ -232,20 +232,6 @@ class StoredEvidence(Evidence, Source):
                 return days, clusters
         return units_in(groups)
 
-    def regrouped(self, group_of: Callable[[Segments], Array], days: Table | None) -> Groups:
-        """`group_of` numbers the groups of some segments from 0, by their `by` columns."""
-        groups, units = self.contents.by_group, None
-        if self.settings.clustered:
-            days, clusters = self._units
-        elif days:
-            clusters = clusters_of(columns_of(days.segments.keys[-1:]), None)
-        if days:
-            units = _Regrouping.of_units(days, Codes(group_of(days.segments), {}), clusters)
-        codes = Codes(group_of(groups.segments), {})
-        return _StoredGroups(
-            {}, self, _Regrouping.of_groups(groups, codes), lambda: units, bool(units)
-        )
-
     def correlations(self, first: Measured, second: Measured, facing: Array) -> list[Any]:
         """Independent rows are gone, so those in common are taken to vary as the others do."""
         if not first.design.dependence.rows_are_units:
