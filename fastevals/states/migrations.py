@@ -109,11 +109,13 @@ class _UnmirroredRanking(TalliedRanking):
 
     @classmethod
     def merge(cls, parts: Sequence[Part[Self]], destination: Destination) -> Self:
-        def converted(ranking: TalliedRanking) -> Self:
-            bins = _UnmirroredBins.holding(ranking.bins)
-            return cls(ranking.segments, bins, ranking.most, unit_shift=ranking.unit_shift)
+        converted = [replace(part, summary=cls._holding(part.summary)) for part in parts]
+        return super().merge(converted, destination)
 
-        return super().merge([replace(p, summary=converted(p.summary)) for p in parts], destination)
+    @classmethod
+    def _holding(cls, ranking: TalliedRanking) -> Self:
+        bins = _UnmirroredBins.holding(ranking.bins)
+        return cls(ranking.segments, bins, ranking.most, unit_shift=ranking.unit_shift)
 
     @classmethod
     def restored(cls, stored: Stored, segments: Design, retention: Retention) -> Self:

@@ -333,6 +333,8 @@ class _StoredGroups(Groups):
         regrouping = self._units if by_unit else self.groups
         summary = metric.statistic.of_merged(regrouping.summary(kept.role, classes))
         if by_unit and summary.caveats:  # or else the units have lost nothing
-            joined = QuantilesByUnit if metric.is_order_statistic else Stretched
+            joined: Callable[..., Summary[Any]] = (
+                QuantilesByUnit if metric.is_order_statistic else Stretched
+            )
             return joined(self._summary(kept, by_unit=False), summary)
         return summary

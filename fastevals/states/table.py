@@ -86,8 +86,8 @@ class Table:
 
         def added(parts: Sequence[Mergeable[Statistic]]) -> Mergeable[Statistic]:
             # A subclass knows how to take in its parent's rows, and not the other way round.
-            kind = max(map(type, parts), key=lambda kind: len(kind.__mro__))
-            return kind.merge(list(map(Part, parts, places, ratios)), destination)
+            leader = max(parts, key=lambda part: len(type(part).__mro__))
+            return leader.merge(list(map(Part, parts, places, ratios)), destination)
 
         merged = {role: added(parts) for role, parts in summaries.items()}
         return cls(segments, merged, weighted, scale, buckets)

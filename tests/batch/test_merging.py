@@ -136,10 +136,9 @@ def test_a_binned_comparison_allows_for_its_bins():
 @pytest.mark.parametrize("model", MODELS)
 def test_the_bootstrap_of_a_state_has_the_closed_forms_error(model, design, method):
     rows, keywords = table(2400), MODELS[model] | DESIGNS[design]
-    # The closed form of KS holds its threshold fixed, and so has another standard error.
-    keywords["metrics"] = [name for name in keywords["metrics"] if name not in ("max_error", "ks")][
-        :9
-    ]
+    # The closed forms of KS and ece hold a threshold or signs fixed, so their errors are others.
+    others = ("max_error", "ks", "ece")
+    keywords["metrics"] = [name for name in keywords["metrics"] if not name.startswith(others)][:9]
     interval = fe.Bootstrap(1000, method=method)
     total = accumulated(*thirds(rows.sort_by("amount")), interval=interval, **keywords)
     found, closed = fe.evaluate(total).to_pandas(), fe.evaluate(rows, **keywords).to_pandas()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -159,7 +159,7 @@ class MergedMoments(Moments, Mergeable["OfMeans"]):
             centred = recentred(stacked, features, constants, centres[groups]) if stacked else {}
             return {product: sum_by(places, sums, design.size) for product, sums in centred.items()}
 
-        def counted(by_part: list[Array]) -> Array:
+        def counted(by_part: list[Any]) -> Array:
             return np.bincount(groups, np.concatenate(by_part, axis=None)[kept])
 
         def flagged(remark: Remark) -> Array:
