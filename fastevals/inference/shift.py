@@ -70,7 +70,7 @@ class _Steps:
         self._size, groups = size, len(total)
         self._keys = step_of_row = np.empty(0, np.int64)
         if len(ranks):
-            self._keys, step_of_row = compact(sample.groups * size + ranks, groups * size)
+            self._keys, step_of_row = compact(sample.groups * np.int64(size) + ranks, groups * size)
         self.group, self.rank = np.divmod(self._keys, size)
         self.shares = np.bincount(step_of_row, sample.mass) / total[self.group]
         # One running sum serves all groups, each from its own origin.

@@ -169,29 +169,34 @@ class _Numbers(NamedTuple):
     def above(cls, floor: Any, grouped: _Grouped) -> "_Numbers":
         column, chosen, groups, mass, rows = grouped
         values = column.numbers[chosen].astype(float if column.is_float else np.int64, copy=False)
-        entries = Sample(groups, values, mass)
+        entries = Sample(groups.astype(np.int32), values, mass)
         entries = entries if floor is None else entries.at(values > floor)
         return cls(rows, np.bincount(groups, mass, len(rows)), entries)
 
     def join(self, later: "_Numbers", most: float) -> "_Numbers":
         ceiling = min(self.ceiling, later.ceiling)
-        entries = _joined(self.up_to(ceiling), later.up_to(ceiling))
-        if len(entries.values) > most:
-            ceiling = np.partition(entries.values, kept := int(most * 0.75))[kept]
-            values = entries.values
-            entries = _joined(entries.at(values < ceiling), entries.at(values == ceiling))
-        return _Numbers(self.rows + later.rows, self.mass + later.mass, entries, ceiling)
+        parts = [self.up_to(ceiling), _summed(later.up_to(ceiling))]
+        if sum(len(part.values) for part in parts) > most:
+            kept = int(most * 0.75)
+            ceiling = np.partition(np.concatenate([part.values for part in parts]), kept)[kept]
+            ties = _summed(_joined([part.at(part.values == ceiling) for part in parts]))
+            parts = [*(part.at(part.values < ceiling) for part in parts), ties]
+        return _Numbers(self.rows + later.rows, self.mass + later.mass, _joined(parts), ceiling)
 
     def up_to(self, ceiling: Any) -> Sample:
         entries = self.entries
         return entries if ceiling == self.ceiling else entries.at(entries.values <= ceiling)
 
 
-def _joined(entries: Sample, later: Sample) -> Sample:
-    """Of the `later` ones, those with the same group and value become one."""
-    table = pa.table(later._asdict()).group_by(["groups", "values"], use_threads=False)
+def _joined(parts: list[Sample]) -> Sample:
+    return Sample._make(map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _summed(entries: Sample) -> Sample:
+    """With one entry for each value of each group."""
+    table = pa.table(entries._asdict()).group_by(["groups", "values"], use_threads=False)
     sums = table.aggregate([("mass", "sum")])
-    return Sample._make(map(np.append, entries, (sums["groups"], sums["values"], sums["mass_sum"])))
+    return Sample(*(sums[name].to_numpy() for name in ("groups", "values", "mass_sum")))
 
 
 def _ascending(*sides: Sample) -> Iterator[list[Sample]]:
