@@ -5,6 +5,8 @@ import pytest
 from scipy import stats
 
 import fastevals as fe
+from fastevals.design.design import Design
+from fastevals.design.sampler import Sampler
 from fastevals.kernels.ranking.runs import runs_of
 from fastevals.kernels.resampling.draws import (
     MOST_KEYED_COUNT,
@@ -94,3 +96,47 @@ def test_replicates_of_two_models_are_paired():
         y_true=y, y_score={"a": score, "b": nudged}, metrics="ks", interval="bootstrap"
     )
     assert np.corrcoef(a.replicates, b.replicates)[0, 1] > 0.95
+
+
+def many_groups():
+    """Two groups too small for Poisson weights, among enough rows that the others take them."""
+    rng = np.random.default_rng(5)
+    group = np.repeat(np.arange(52), [30, *[2000] * 25, 150, *[2000] * 25])
+    y = rng.random(len(group)) < 0.4
+    return group, y, y + rng.normal(size=len(group))
+
+
+@pytest.mark.parametrize("count", [None, 1.0, 3.0, 200.0], ids=str)
+def test_small_groups_keep_their_size_among_poisson_groups(count):
+    offsets = np.cumsum([0, 30, 100_000, 50])
+    counts = None if count is None else np.repeat([min(count, 3), count, 1], np.diff(offsets))
+    sampler = Sampler.of_scheme(Design(offsets, count=counts), 32, 0, "auto", None)
+    weights = weights_of(sampler.draws(0, 32), np.arange(offsets[-1], dtype=np.uint32))
+    first, large, last = np.add.reduceat(weights, offsets[:-1], dtype=float)
+    rows = sampler.design.rows_per_group
+    assert_equal([first, last], np.repeat(rows[[0, 2], None], 32, axis=1))
+    assert_close(large.mean(), rows[1], 0.003)
+    assert_close(large.std(), np.sqrt(rows[1]), 0.4)
+
+
+@pytest.mark.parametrize("variant", ["runs", "ties", "weights", "cells"])
+def test_replicates_of_small_and_large_groups_have_the_spread_of_each(variant):
+    group, y, score = many_groups()
+    options = {
+        "y_true": y,
+        "y_score": score.round() if variant == "ties" else score,
+        "by": group,
+        "metrics": "accuracy" if variant == "cells" else "roc_auc",
+        **{"weights": {"sample_weight": 1 + score % 1}, "cells": {"threshold": 0.5}}.get(
+            variant, {}
+        ),
+    }
+    interval = fe.Bootstrap(500)
+    on_one, on_three = (fe.evaluate(**options, interval=interval, threads=n) for n in (1, 3))
+    assert on_one.to_arrow() == on_three.to_arrow()
+    is_fixed = ["multinomial" in estimate.method for estimate in on_one]
+    assert np.flatnonzero(is_fixed).tolist() == [0, 26]
+    errors = [report.to_arrow()["std_error"] for report in (on_one, fe.evaluate(**options))]
+    assert_close(*errors, 0.15)
+    correlations = np.corrcoef([estimate.replicates for estimate in on_one])
+    assert np.abs(correlations - np.eye(52)).max() < 0.22

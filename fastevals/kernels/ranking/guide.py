@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.ranking.placing import add_powers
 from fastevals.runtime.intrinsics import ROW_WIDTH, count_above, load_row
 from fastevals.runtime.jit import helper
 
@@ -31,6 +30,17 @@ class Guide(NamedTuple):
     top: float
     slots_a_unit: float
     last_slot: int
+
+
+@helper
+def add_powers(sums: Array, at: Any, weight: Array | None, count: Array | None, row: Any) -> None:
+    """Add a row to the `sums` from `at` on, which under weights are of their powers 0 to 3."""
+    term = 1 if count is None else count[row]
+    sums[at] += term
+    if weight is not None:
+        for power in range(1, 4):
+            term *= weight[row]
+            sums[np.uint64(at) + np.uint64(power)] += term
 
 
 @helper

@@ -1,16 +1,137 @@
-"""Walking down a ROC curve whose one class is sorted, with the other placed among it."""
+"""The ROC curve of a long source: sort one class, place the other among it, and walk down both.
 
-from typing import NamedTuple
+The placed rows are sorted too and merged in, where they are only counted. Finding each by a guide
+table took five times as long among 30 million scores, since each look-up missed the cache.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastevals._types import Array
+from fastevals.kernels.coding.keys import exact_key, extent, score_of
 from fastevals.kernels.ranking.curve import clipped_trapezoid, precision_gain
-from fastevals.kernels.ranking.placing import ABOVE, TIED, add_powers
+from fastevals.kernels.ranking.guide import add_powers
+from fastevals.kernels.ranking.sorting import sort_buckets
+from fastevals.runtime.blocks import offsets_of, over_segments
 from fastevals.runtime.jit import Out, helper, kernel
+from fastevals.runtime.memory import empty
+from fastevals.runtime.pool import run
 
+ABOVE, TIED = range(2)
+_WINDOW = 8
+# More buckets would each be quicker to sort, but slower to deal into.
+_BUCKET_BITS = 12
 # What a walk keeps of each group. The areas up to each limit follow.
 FP, TP, AREA, PRECISION_AREA, WIDEST_GAP, PARTIAL_AREAS = range(6)
+
+
+@kernel
+def _count(scores: Array, low: int, width: int, sizes: Out) -> None:
+    for i in range(len(scores)):
+        sizes[(np.uint64(exact_key(scores[i])) - np.uint64(low)) >> np.uint64(width)] += 1
+
+
+@kernel
+def _deal(scores: Array, low: int, width: int, places: Out, keys: Out) -> None:
+    for i in range(len(scores)):
+        key = exact_key(scores[i])
+        bucket = (np.uint64(key) - np.uint64(low)) >> np.uint64(width)
+        keys[np.uint64(places[bucket])] = key
+        places[bucket] += 1
+
+
+@kernel
+def _keys_to_bits(keys: Out) -> None:
+    for i in range(len(keys)):
+        keys[i] = np.float64(score_of(keys[i])).view(np.int64)
+
+
+def sort_scores(scores: Array, out: Array) -> None:
+    """Fill `out` with float64 scores that no one else holds, in ascending order."""
+    low, high, *_ = extent(scores)
+    width = max((high - low).bit_length() - _BUCKET_BITS, 0)
+    halves, keys = np.array_split(scores, 2), out.view(np.int64)
+    sizes = np.zeros((2, 1 << _BUCKET_BITS), np.int64)
+    run(lambda half: _count(halves[half], low, width, sizes[half]), range(2))
+    bounds = offsets_of(sizes.sum(axis=0))
+    places = [bounds[:-1].copy(), bounds[:-1] + sizes[0]]
+    run(lambda half: _deal(halves[half], low, width, places[half], keys), range(2))
+
+    def sort(first: int, last: int) -> None:
+        sort_buckets(keys, bounds[first : last + 1])
+        _keys_to_bits(keys[bounds[first] : bounds[last]])
+
+    over_segments(sort, bounds, 4)
+
+
+class Within(NamedTuple):
+    """The rows of the class `side` with scores from `low` to `high`."""
+
+    side: int
+    low: float
+    high: float
+
+
+@helper
+def _is_within(score: float, side: int, within: Within) -> Any:
+    return np.uint64((score >= within.low) & (score <= within.high) & (side == within.side))
+
+
+@kernel
+def _rows_within(scores: Array, is_positive: Array, within: Within, rows: Out) -> int:
+    kept = np.uint64(0)
+    for i in range(len(scores)):
+        rows[kept] = i
+        kept += _is_within(scores[i], is_positive[i], within)
+    return int(kept)
+
+
+def rows_within(scores: Array, is_positive: Array, within: Within) -> Array:
+    rows = empty(len(scores), np.uint32)
+    return rows[: _rows_within(scores, is_positive, within, rows)]
+
+
+@kernel
+def copy_within(scores: Array, is_positive: Array, within: Within, out: Out) -> int:
+    """Returns how many scores it kept. `out` must have room for all."""
+    kept = np.uint64(0)
+    for i in range(len(scores)):
+        out[kept] = scores[i]
+        kept += _is_within(scores[i], is_positive[i], within)
+    return int(kept)
+
+
+@helper
+def _last_at_most(scores: Array, at: Any, last: Any, score: float) -> Any:
+    """From `at` on. Counting over a window has no branch to mispredict."""
+    while at + np.uint64(_WINDOW) <= last:
+        passed = 0
+        for k in range(1, _WINDOW + 1):
+            passed += scores[at + np.uint64(k)] <= score
+        at += np.uint64(passed)
+        if passed < _WINDOW:
+            return at
+    while at < last and scores[at + np.uint64(1)] <= score:
+        at += np.uint64(1)
+    return at
+
+
+@kernel
+def place(
+    among: Array, among_offsets: Array, groups: Array,
+    scores: Array, offsets: Array, weight: Array | None, count: Array | None, placed: Out,
+) -> None:  # fmt: skip
+    """Add rows, ascending within each of `groups`, to the last sorted score that they reach.
+
+    `placed` is (ABOVE, TIED) by sorted scores by powers of weight.
+    """
+    for segment in range(len(groups)):
+        at = np.uint64(among_offsets[groups[segment]])
+        last = np.uint64(among_offsets[groups[segment] + 1] - 1)
+        for row in range(np.uint64(offsets[segment]), np.uint64(offsets[segment + 1])):
+            at = _last_at_most(among, at, last, scores[row])
+            add_powers(placed[np.uint64(among[at] == scores[row]), at], 0, weight, count, row)
 
 
 class SortedScores(NamedTuple):

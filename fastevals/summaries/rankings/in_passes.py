@@ -20,13 +20,20 @@ from fastevals.design.design import Design
 from fastevals.kernels.coding.codes import group_rows, joined, take
 from fastevals.kernels.ranking import walking
 from fastevals.kernels.ranking.ordering import order_descending
-from fastevals.kernels.ranking.placing import Within, copy_within, place, rows_within
-from fastevals.kernels.ranking.score_sort import sort_scores
-from fastevals.kernels.ranking.walking import SortedScores, Thinning, walk
+from fastevals.kernels.ranking.walking import (
+    SortedScores,
+    Thinning,
+    Within,
+    copy_within,
+    place,
+    rows_within,
+    sort_scores,
+    walk,
+)
 from fastevals.kernels.resampling.curve import Reading, Swept
 from fastevals.runtime.blocks import offsets_of, segment_of_each
 from fastevals.runtime.pool import run
-from fastevals.summaries.base import Fold, FurtherPass, Items, Outline, Passes, Summary
+from fastevals.summaries.base import Fold, FurtherPass, Items, Outline, Passes, S, Summary
 from fastevals.summaries.merging import design_of_cells
 from fastevals.summaries.rankings.summary import CurveStatistic, Ranking, Sweeps
 from fastevals.summaries.recentred import Recentred
@@ -46,6 +53,12 @@ _LEAST_STEPS = 64
 _UNTHINNED_ROWS_A_STEP = 4
 
 
+def steps_of(outline: Outline) -> int:
+    """About how many the curves of all the groups may keep."""
+    steps = _STEPS_IF_RESAMPLED if outline.resampled else _STEPS
+    return max(steps // (1 + outline.others), _LEAST_STEPS_A_CURVE)
+
+
 def top_collection(outline: Outline) -> Callable[[], "Collection"]:
     """Of the highest positives, as many as there is room for."""
     design = outline.design
@@ -54,7 +67,7 @@ def top_collection(outline: Outline) -> Callable[[], "Collection"]:
     else:
         size = _BYTES_A_SCORE if design.groups > 1 or outline.counted else _BYTES_A_PLAIN_SCORE
     most = max(outline.most_bytes // size, 4)
-    return partial(Collection, Range(POSITIVE, math.inf, most, design.groups))
+    return partial(Collection, ScoreRange(POSITIVE, math.inf, most, design.groups))
 
 
 def ranking_in_passes(
@@ -72,8 +85,7 @@ def ranking_in_passes(
     if is_free and collection.floor > -math.inf and 2 * negatives < positives:
         scores, collection = scores._replace(side=NEGATIVE), None
 
-    steps = (_STEPS_IF_RESAMPLED if outline.resampled else _STEPS) // (1 + outline.others)
-    curve = ExactCurve(max_fprs, totals, scores.side, max(steps, _LEAST_STEPS_A_CURVE))
+    curve = ExactCurve(max_fprs, totals, scores.side, steps_of(outline))
     weighted, floor = design.weight is not None, math.inf
     small_counts = not weighted and not counted and design.rows_per_group.sum() < 2**32
     while floor > -math.inf:
@@ -87,11 +99,11 @@ def ranking_in_passes(
         floor = float(among.scores[0])
         scores = scores._replace(ceiling=math.nextafter(floor, -math.inf))
         del among, placement
-    thinned = curve.thinned(design, outline.classes)
-    return Recentred(ExactValues(curve, thinned), thinned)
+    thinned, swept = Cells.joined(curve.cells).ranking(design, outline.classes), cast(Sweeps, curve)
+    return Recentred(ExactValues(lambda statistic: statistic.of_sweeps(swept), thinned), thinned)
 
 
-class Range(NamedTuple):
+class ScoreRange(NamedTuple):
     """The scores of the class `side` up to `ceiling`, or the highest `most` of them."""
 
     side: int
@@ -106,7 +118,7 @@ class Collection(Fold):
     `totals` is groups by classes by (rows, weight), over all the scores. Weights are as given.
     """
 
-    def __init__(self, score_range: Range) -> None:
+    def __init__(self, score_range: ScoreRange) -> None:
         self.range, self.floor, self._size = score_range, -math.inf, 0
         self.totals = np.zeros((score_range.groups, 2, 2))
         self._columns: dict[str, Array] = {}
@@ -218,7 +230,7 @@ def _class_totals(is_positive: Array, design: Design) -> Array:
 class Placement(NamedTuple):
     """`counter` is a type that holds any number of the rows."""
 
-    range: Range
+    range: ScoreRange
     among: SortedScores
     counter: type[np.number]
 
@@ -290,12 +302,29 @@ class Placing(Fold):
         self.at_floor += later.at_floor
 
 
-class _Cells(NamedTuple):
-    """Stretches of the curve, with their lowest scores and their sums by class and power."""
+class Cells(NamedTuple):
+    """Stretches of the groups' curves, with their ranges of scores and sums by class and power."""
 
     group: Array
-    edges: Array
+    least: Array
+    greatest: Array
     sums: Array
+
+    @classmethod
+    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+        """Group after group, and from the highest scores down."""
+        cells = cls(*map(np.concatenate, zip(*parts, strict=True)))
+        order = np.lexsort([-cells.least, cells.group])
+        return cls(*(column[order] for column in cells))
+
+    def ranking(self, groups: Design, classes: Classes) -> Ranking:
+        """Its items are the classes of the cells. `groups` has a counted row for each group."""
+        cell, is_positive = self.sums[:, :, 0].nonzero()
+        inputs = Inputs.of(is_positive.astype(np.uint8), self.least[cell], classes=classes)
+        design = design_of_cells(groups, self.group[cell], self.sums[cell, is_positive])
+        ranking = Ranking(Items(inputs, design))
+        ranking.greatest_scores = self.greatest[cell]
+        return ranking
 
 
 class ExactCurve:
@@ -304,7 +333,7 @@ class ExactCurve:
     def __init__(self, max_fprs: list[float], totals: Array, side: int, steps: int) -> None:
         self._max_fprs, self._totals, self._side = max_fprs, totals, side
         self._readings = np.zeros((len(totals), walking.PARTIAL_AREAS + len(self._max_fprs)))
-        self._cells: list[_Cells] = []
+        self.cells: list[Cells] = []
         rows = totals[:, :, 0].sum(axis=1)
         self._steps = np.maximum(steps * rows / rows.sum(), _LEAST_STEPS)
         self._thinned = totals[:, side, 0].sum() > _UNTHINNED_ROWS_A_STEP * steps
@@ -328,17 +357,7 @@ class ExactCurve:
         occupied = np.flatnonzero(sums[: offsets[-1], :, 0].any(axis=1))
         edges = edges[occupied]
         edges = np.where(open_below[occupied], np.nextafter(edges, math.inf), edges)
-        self._cells.append(_Cells(segment_of_each(offsets)[occupied], edges, sums[occupied]))
-
-    def thinned(self, groups: Design, classes: Classes) -> Ranking:
-        """Its items are the classes of the cells. `groups` has a counted row for each group."""
-        group, edges, sums = map(np.concatenate, zip(*self._cells, strict=True))
-        order = np.argsort(group, kind="stable")
-        sums = sums[order].reshape(-1, sums.shape[2])
-        entries = np.flatnonzero(sums[:, 0])
-        cell, is_positive = order[entries // 2], (entries % 2).astype(np.uint8)
-        inputs = Inputs.of(is_positive, edges[cell], classes=classes)
-        return Ranking(Items(inputs, design_of_cells(groups, group[cell], sums[entries])))
+        self.cells.append(Cells(segment_of_each(offsets)[occupied], edges, edges, sums[occupied]))
 
     @property
     def totals(self) -> Swept:
@@ -351,13 +370,15 @@ class ExactCurve:
         return self._readings[:, [walking.PARTIAL_AREAS + self._max_fprs.index(float(share))]]
 
 
-class ExactValues(Summary[CurveStatistic]):
-    def __init__(self, curve: ExactCurve, thinned: Ranking) -> None:
-        self._curve, self._thinned = curve, thinned
-        self.design, self.classes = thinned.design, thinned.classes
+class ExactValues(Summary[S]):
+    """Values that no summary of `coarse` cells could give."""
 
-    def value(self, statistic: CurveStatistic) -> Array:
-        return statistic.of_sweeps(cast(Sweeps, self._curve))[:, None]
+    def __init__(self, value_of: Callable[[S], Array], coarse: Summary[S]) -> None:
+        self._value_of, self._coarse = value_of, coarse
+        self.design, self.classes = coarse.design, coarse.classes
 
-    def notes(self, statistic: CurveStatistic) -> Notes:
-        return self._thinned.notes(statistic)
+    def value(self, statistic: S) -> Array:
+        return self._value_of(statistic)[:, None]
+
+    def notes(self, statistic: S) -> Notes:
+        return self._coarse.notes(statistic)

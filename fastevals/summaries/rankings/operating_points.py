@@ -12,7 +12,7 @@ from fastevals.kernels.ranking.curve import Curve
 from fastevals.kernels.resampling.curve import CUT_ROUNDING, Reading, Swept
 from fastevals.summaries.base import Items
 from fastevals.summaries.rankings.rank_statistics import (
-    RankStatistic,
+    LocalStatistic,
     at_each_point,
     extreme_curves,
 )
@@ -34,7 +34,7 @@ class _Cut(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class AtCut(RankStatistic):
+class AtCut(LocalStatistic):
     """The weight of the positives above the cut that passes a `share` of the negatives.
 
     If `of_all_rows`, it passes that share of all the rows. A tie across the cut counts in part,
@@ -46,7 +46,6 @@ class AtCut(RankStatistic):
     of_all_rows: bool
     as_precision: bool = False
     factor: float = 1.0
-    exact_in_passes = False
 
     def summarise(self, items: Items, statistics: Sequence[Self]) -> Ranking:
         """Not by runs, within which a row's side of the cut is not known."""
@@ -76,6 +75,10 @@ class AtCut(RankStatistic):
 
     def value(self, ranking: Curves) -> Array:
         return self._of_curve(ranking.curve)
+
+    def place(self, ranking: Ranking) -> Array:
+        offsets, point = ranking.curve.offsets, self._cut(ranking.curve, self.share).point
+        return np.asarray(np.minimum(point, offsets[1:] - 2) - offsets[:-1])
 
     def range_in_bins(self, ranking: Ranking) -> Range:
         return Range(*map(self._of_curve, extreme_curves(ranking.curve)))

@@ -16,7 +16,7 @@ from fastevals.kernels.means.selection import Window, absolute_errors, window_ov
 from fastevals.kernels.resampling.curve import Reading
 from fastevals.runtime.blocks import segment_of_each
 from fastevals.summaries.base import Items, Reduce
-from fastevals.summaries.rankings.rank_statistics import RankStatistic, at_each_point
+from fastevals.summaries.rankings.rank_statistics import LocalStatistic, at_each_point
 from fastevals.summaries.rankings.summary import Curves, Range, RankInfluence, Ranking, Sweeps
 
 # More than the rounding of a share, and than what each weight adds to that of a running sum.
@@ -44,7 +44,7 @@ class AsPositives(Reduce):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Quantile(RankStatistic):
+class Quantile(LocalStatistic):
     """The item with `share` of the weight below it. Exactly between two items, their mean."""
 
     share: float
@@ -52,16 +52,11 @@ class Quantile(RankStatistic):
     reduce: Reduce | None = field(default=_AbsoluteErrors())
 
     smooth = False
-    exact_in_passes = False
 
     def summarise(self, items: Items, statistics: Sequence[Self]) -> Ranking:
         design = items.design
         ranks_are_shares = design.plain and design.count is None and design.groups == 1
         return SelectedRanking(items) if ranks_are_shares else Ranking(items)
-
-    @property
-    def mergeable(self) -> None:
-        return None
 
     def _shares_above(self, design: Design) -> tuple[float, float]:
         rounding = _ROUNDING + (0 if design.weight is None else _ROUNDING_PER_WEIGHT * design.size)
@@ -72,12 +67,17 @@ class Quantile(RankStatistic):
         high, low = (values[first[:, None] + n.astype(int)] for n in steps_before)
         return np.asarray(high / 2 + low / 2)
 
-    def _among(self, ranking: Ranking, values: Array) -> Array:
-        """The quantile of `values`, which are one for each step of the curve."""
+    def _steps_before(self, ranking: Ranking) -> list[Array]:
         curve, shares = ranking.curve, self._shares_above(ranking.design)
         short = [curve.tp < at_each_point(curve.positives * s, curve) for s in shares]
-        steps = [np.add.reduceat(s, curve.offsets[:-1], dtype=int)[:, None] - 1 for s in short]
-        return self._between(ranking, values, steps)[:, 0]
+        return [np.add.reduceat(s, curve.offsets[:-1], dtype=int)[:, None] - 1 for s in short]
+
+    def _among(self, ranking: Ranking, values: Array) -> Array:
+        """The quantile of `values`, which are one for each step of the curve."""
+        return self._between(ranking, values, self._steps_before(ranking))[:, 0]
+
+    def place(self, ranking: Ranking) -> Array:
+        return self._steps_before(ranking)[0][:, 0]
 
     def value(self, ranking: Curves) -> Array:
         assert isinstance(ranking, Ranking)

@@ -1,5 +1,6 @@
 """What can be read off a Ranking: a value, its slopes and its replicates."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -34,7 +35,7 @@ class RankStatistic(CurveStatistic):
         return ranking_of(items)
 
     @property
-    def mergeable(self) -> "type[TalliedRanking] | None":
+    def mergeable(self) -> "type[TalliedRanking]":
         from fastevals.summaries.rankings.tallied import TalliedRanking
 
         return TalliedRanking
@@ -45,10 +46,28 @@ class RankStatistic(CurveStatistic):
         max_fprs = [each.max_fpr for each in statistics if isinstance(each, PartialArea)]
         return ranking_in_passes(statistics, max_fprs, outline)
 
-    def first_fold(self, outline: Outline) -> Callable[[], Fold]:
+    def first_fold(self, outline: Outline) -> Callable[[], Fold] | None:
         from fastevals.summaries.rankings.in_passes import top_collection
 
         return top_collection(outline)
+
+
+class LocalStatistic(RankStatistic):
+    """It reads the curve near one place, so passes need only make that exact."""
+
+    @abstractmethod
+    def place(self, ranking: Ranking) -> Array:
+        """For each group, the step of its curve at which the statistic is read, from 0."""
+
+    def in_passes(self, statistics: Sequence[Self], outline: Outline) -> Passes:
+        from fastevals.summaries.rankings.zooming import zoomed
+
+        return zoomed([statistic.place for statistic in statistics], outline)
+
+    def first_fold(self, outline: Outline) -> Callable[[], Fold] | None:
+        from fastevals.summaries.rankings.zooming import first_tally
+
+        return first_tally(outline)
 
 
 def at_each_point(values: Array, curve: Curve) -> Array:

@@ -152,8 +152,9 @@ class Ranking(Curves):
         """Whether an item stands for a range of scores, from its own up to `greatest_scores`."""
         return False
 
-    @property
+    @lazy
     def greatest_scores(self) -> Array:
+        """For each item, the greatest score that its rows can have."""
         return self.inputs.prediction
 
     @property
@@ -191,7 +192,8 @@ class Ranking(Curves):
     @lazy
     def ceilings(self) -> Array:
         """As `thresholds`, with the greatest score that each point's bin can hold."""
-        return self._at_points(self.greatest_scores) if self.binned else self.thresholds
+        greatest = self.greatest_scores
+        return self.thresholds if greatest is self.inputs.prediction else self._at_points(greatest)
 
     def _at_points(self, scores: Array) -> Array:
         ends, rows = self.ordering.ends_tie.view(bool), self.ordering.rows
