@@ -187,11 +187,11 @@ def last_moments(starts: Array, every: str) -> Array:
     return np.asarray(following.astype("M8[us]") - np.timedelta64(1, "us"))
 
 
-def outer_times(each: Sequence[Times], every: str) -> Times:
+def outer_times(parts: Sequence[Times], every: str) -> Times:
     """The first and the last time of each period in each zone. A span with both has them all."""
-    clock = np.concatenate([times.clock for times in each]).astype("M8[us]")
+    clock = np.concatenate([times.clock for times in parts]).astype("M8[us]")
     offsets = np.concatenate(
-        [np.broadcast_to(_NO_ZONE if t.offsets is None else t.offsets, len(t.clock)) for t in each]
+        [np.broadcast_to(_NO_ZONE if t.offsets is None else t.offsets, len(t.clock)) for t in parts]
     ).astype("m8[us]")
     columns = {"period": _floors(clock, every), "offset": offsets, "clock": clock}
     ends = (

@@ -87,7 +87,7 @@ class CrossedOverlap:
         """The one that gives the difference its own two-way variance. Groups by labels by 1."""
         ways, reference_ways = three_ways(influence), three_ways(reference)
         variances = _variances(ways)
-        facing = Variances._make(each[self._reference_of] for each in _variances(reference_ways))
+        facing = Variances._make(way[self._reference_of] for way in _variances(reference_ways))
         correlations = map(Overlap.correlation, self._overlaps, ways, reference_ways)
         of_difference = Variances._make(
             variance + of_reference - 2 * correlation * np.sqrt(variance * of_reference)

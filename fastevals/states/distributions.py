@@ -3,6 +3,7 @@
 They are kept apart from a state's summaries, since rows count here before their targets arrive.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -47,8 +48,8 @@ class Distribution:
     def of_column(
         cls, column: Column, keys: list[Column], dataset: Dataset, label: Any = None
     ) -> "Distribution":
-        design = dataset.grouped().design
-        cell, cell_keys = ranked_together([each.encoded for each in (*keys, column)])
+        design = dataset.design
+        cell, cell_keys = ranked_together([key.encoded for key in (*keys, column)])
         masses = design.mass
         if masked := dataset.columns.get(MASK._replace(label=label)):
             masses = ~masked.values * (1 if masses is None else masses)
@@ -56,8 +57,8 @@ class Distribution:
         return cls(Segments(cell_keys, rows), mass * design.weight_scale)
 
     @classmethod
-    def merge(cls, each: Sequence["Distribution"], names: list[str], most: int) -> "Distribution":
-        merged = cls._at_shift(each, names, max(part.shift for part in each))
+    def merge(cls, parts: Sequence["Distribution"], names: list[str], most: int) -> "Distribution":
+        merged = cls._at_shift(parts, names, max(part.shift for part in parts))
         if len(merged.cells) <= most or not pa.types.is_floating(merged.values.type):
             return merged
         values, shift = merged._floats(), merged.shift
@@ -70,7 +71,7 @@ class Distribution:
 
     @classmethod
     def _at_shift(
-        cls, each: Sequence["Distribution"], names: list[str], shift: int
+        cls, parts: Sequence["Distribution"], names: list[str], shift: int
     ) -> "Distribution":
         def binned(part: Distribution) -> Segments:
             if part.shift == shift:
@@ -78,8 +79,8 @@ class Distribution:
             values = pa.array(least_scores(_keys(part._floats(), shift), shift))
             return Segments([*part.cells.keys[:-1], values], part.cells.rows)
 
-        cells, places = Segments.union(list(map(binned, each)), names)
-        mass = np.bincount(np.concatenate(places), np.concatenate([part.mass for part in each]))
+        cells, places = Segments.union(list(map(binned, parts)), names)
+        mass = np.bincount(np.concatenate(places), np.concatenate([part.mass for part in parts]))
         return cls(cells, mass, shift)
 
 
@@ -103,36 +104,34 @@ class Distributions:
         cls, dataset: Dataset, keys: list[Column], times: Times, settings: Settings
     ) -> "Distributions":
         dataset.require_present()
-        columns = dataset.binding.columns.items()
         by_slot = {
-            slot: Distribution.of_column(_checked(slot, column), keys, dataset, slot.label)
-            for slot, column in columns
+            slot: Distribution.of_column(_checked(slot, dataset), keys, dataset, slot.label)
+            for slot in dataset.problem.slots
             if slot.keyword in MODEL_KEYWORDS
         }
         return cls.merge([cls(dataset.problem.task_without_targets(), by_slot, times)], settings)
 
     @classmethod
-    def merge(cls, each: Sequence["Distributions"], settings: Settings) -> "Distributions":
-        slots = dict.fromkeys(slot for part in each for slot in part.by_slot)
+    def merge(cls, parts: Sequence["Distributions"], settings: Settings) -> "Distributions":
+        slots = dict.fromkeys(slot for part in parts for slot in part.by_slot)
         by_slot, keys = {}, list(settings.under("by").values())
+        sharing = Counter(slot[:2] for slot in slots)  # a model's classes share its room
         for slot in slots:
-            parts = [part.by_slot[slot] for part in each if slot in part.by_slot]
-            shares = sum(
-                other[:2] == slot[:2] for other in slots
-            )  # a model's classes share its room
+            of_slot = [part.by_slot[slot] for part in parts if slot in part.by_slot]
             names = [*keys, settings.slots.get(slot, slot.keyword)]
-            by_slot[slot] = Distribution.merge(parts, names, settings.max_scores // shares)
+            most = settings.max_scores // sharing[slot[:2]]
+            by_slot[slot] = Distribution.merge(of_slot, names, most)
         # Whole numbers alone would pass for classes.
-        is_numeric = any(part.task == "regression" for part in each)
-        known = [part.times for part in each if part.times]
+        is_numeric = any(part.task == "regression" for part in parts)
+        known = [part.times for part in parts if part.times]
         assert settings.every
-        times = outer_times(known, settings.every) if len(known) == len(each) else None
-        return cls("regression" if is_numeric else each[0].task, by_slot, times)
+        times = outer_times(known, settings.every) if len(known) == len(parts) else None
+        return cls("regression" if is_numeric else parts[0].task, by_slot, times)
 
     @property
     def of_all_rows(self) -> Segments:
         """The cells of a column that every row has, with a target or without."""
-        return next(each.cells for slot, each in self.by_slot.items() if slot.keyword != "y_true")
+        return next(self.by_slot[slot].cells for slot in self.by_slot if slot.keyword != "y_true")
 
     def whole_periods_in(self, span: Any, every: str) -> tuple[Any, Any]:
         """A span of the same rows that starts and ends with stored periods, and names no zone."""
@@ -166,6 +165,8 @@ def problem_without_targets(slots: Iterable[Slot], is_numeric: bool, settings: S
     return Problem(slots, settings.keywords, Seen(examples, settings.slots), partial=True)
 
 
-def _checked(slot: Slot, column: Column) -> Column:
-    """Anything but predicted classes must be numbers."""
+def _checked(slot: Slot, dataset: Dataset) -> Column:
+    """Anything but predicted classes must be numbers. Queries have none, and are only counted."""
+    if (column := dataset.columns.get(slot)) is None:
+        return Column(slot.keyword, np.zeros(dataset.design.size))
     return column if slot.keyword == "y_pred" else Column(column.name, column.numbers)
