@@ -16,7 +16,7 @@ from fastevals.binding.probabilities import ranks_of_grades, require_second_deci
 from fastevals.binding.shape import ByRow, Shape, union_of
 from fastevals.binding.shapes import PLAIN, shape_of
 from fastevals.binding.weights import MOST_COUNTED_ROWS
-from fastevals.columns.arrays import as_values
+from fastevals.columns.arrays import as_stored, as_values
 from fastevals.columns.column import Column
 from fastevals.columns.keywords import UNNAMED_MODEL, Columns, named_columns
 from fastevals.columns.matrix import Entry, Matrix
@@ -382,7 +382,7 @@ def _columns_of(
 def _column(values: Any, title: str, keyword: str) -> Column:
     if keyword in ("time", "columns"):
         values = with_periods_as_starts(values)
-    column = Column(title, as_values(values, title))
+    column = Column(title, as_stored(values, title))
     if keyword in _MAY_HOLD_VECTORS:
         refuse_printed_vectors(column)
     if keyword == "y_score":

@@ -73,6 +73,8 @@ class Facts(ABC):
 class RowFacts(Facts):
     """Those of `bound` columns, each worked out when it is first needed."""
 
+    in_groups = False  # whether counts of all the rows together are known to be of no use
+
     def __init__(self, bound: Mapping[Slot, Any], declared: Any) -> None:
         self.bound, self._declared = bound, declared
         self.columns = {slot: given for slot, given in bound.items() if isinstance(given, Column)}
@@ -98,8 +100,7 @@ class RowFacts(Facts):
         return self.columns[slot].is_float
 
     def has_binary_targets(self) -> bool:
-        values = self.truth.values
-        if not isinstance(values, np.ndarray) or not is_binary(values[:_PROBED_ROWS].tolist()):
+        if self.truth.dtype is None or not is_binary(self.truth.stored[:_PROBED_ROWS].tolist()):
             return False
         return len(self.truth.encoded.values) <= 2 and is_binary(distinct(self.truth))
 
@@ -107,7 +108,7 @@ class RowFacts(Facts):
         return {
             slot: len(values)
             for slot, values in self._distinct.items()
-            if isinstance(self.columns[slot].values, np.ndarray)
+            if self.columns[slot].dtype is not None
         }
 
     def labels(self) -> dict[Slot, list[Any]]:
@@ -136,15 +137,15 @@ class RowFacts(Facts):
     @lazy
     def crossed(self) -> dict[Slot, Crossed]:
         """Long integer columns are counted as their labels are found, and never coded."""
-        truth, columns = self.truth.values, self.columns
-        compared = [truth, *(columns[slot].values for slot in self._predictions)]
-        signed = all(isinstance(c, np.ndarray) and c.dtype.kind == "i" for c in compared)
+        truth, columns = self.truth, self.columns
+        compared = [truth, *(columns[slot] for slot in self._predictions)]
+        signed = all(column.dtype is not None and column.dtype.kind == "i" for column in compared)
         plain = not any(slot.keyword in ("sample_weight", "count", "cluster") for slot in columns)
-        if not signed or not plain or len(truth) < LEAST_TASK_ROWS:
+        if not signed or not plain or self.in_groups or len(truth) < LEAST_TASK_ROWS:
             return {}
         crossed = {}
         for slot in self._predictions:
-            if (counts := cross_integers(truth, columns[slot].values)) is None:
+            if (counts := cross_integers(truth.stored, columns[slot].stored)) is None:
                 return {}
             crossed[slot] = counts
         return crossed

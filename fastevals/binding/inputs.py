@@ -14,6 +14,7 @@ from fastevals._types import Array
 from fastevals.binding.classes import Classes
 from fastevals.columns.column import Column
 from fastevals.kernels.classes.confusion import Crossed
+from fastevals.kernels.coding.chunks import Chunks, whole_of
 from fastevals.kernels.coding.codes import take
 from fastevals.kernels.coding.keys import Extent
 
@@ -69,7 +70,7 @@ class Inputs:
     `flags` marks the rows that a note is to count.
     """
 
-    make: Callable[[], tuple[Array, ...]]
+    make: Callable[[], tuple[Array | Chunks, ...]]
     classes: Classes = NO_CLASSES
     extent: Extent | None = None
     verify: Callable[[], object] = lambda: None
@@ -83,8 +84,13 @@ class Inputs:
         return cls(lambda: columns, classes)
 
     @lazy
-    def columns(self) -> tuple[Array, ...]:
+    def in_place(self) -> tuple[Array | Chunks, ...]:
+        """The columns, for kernels that can read chunks where they lie."""
         return self.make()
+
+    @lazy
+    def columns(self) -> tuple[Array, ...]:
+        return tuple(map(whole_of, self.in_place))
 
     @property
     def truth(self) -> Array:
@@ -126,7 +132,7 @@ def inputs_of_numbers(*numbers: Column) -> Inputs:
     for column in numbers:
         column.require_exact_as_float()
     return Inputs(
-        lambda: tuple(column.numbers for column in numbers),
+        lambda: tuple(column.numbers_in_place for column in numbers),
         verify=lambda: list(map(Column.require_finite, numbers)),
         sources=numbers,
     )

@@ -31,9 +31,3 @@ def together_by(keywords: Columns) -> list[str]:
     if (key := shape_of(keywords).key(keywords)) is None:
         return []
     return list(named_columns(key, keywords.get(key), key, has_data=True).values())
-
-
-def models_of(binding: Any, keywords: Columns, partial: bool) -> Any:
-    from fastevals.binding.models import Models
-
-    return Models(binding, keywords, partial)
