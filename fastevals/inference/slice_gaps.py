@@ -16,6 +16,8 @@ from fastevals.inference.formulas import SIDES
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
 from fastevals.inference.sides import uncertain, undefined_labels
+from fastevals.kernels.coding.codes import take
+from fastevals.runtime.blocks import offsets_of
 from fastevals.summaries.complements import complements
 
 
@@ -88,18 +90,18 @@ class AgainstRests:
         """As far as a measure of the same groups can give their rests."""
         groups = np.arange(measure.design.groups)
         if len(groups) == 2:
-            self._fill(groups[::-1], measure, measure, facing=groups[::-1])
+            self.fill(groups[::-1], measure, measure, facing=groups[::-1])
         elif len(groups) > 2 and not is_resampled(measure.metric, self._request):
             statistic = measure.metric.statistic
             for chosen, summary, is_served in complements(measure.summary, statistic):
                 rests, facing = measure._replace(summary=summary), groups[chosen]
-                self._fill(np.where(is_served, facing, -1), rests, measure, facing)
+                self.fill(np.where(is_served, facing, -1), rests, measure, facing)
 
     def fill_from_pair(self, group: int, measure: Measure) -> None:
         """From a measure of that group and its rest."""
-        self._fill(np.array([-1, group]), measure, measure, facing=np.array([1, 0]))
+        self.fill(np.array([-1, group]), measure, measure, facing=np.array([1, 0]))
 
-    def _fill(self, groups: Array, rests: Measure, slices: Measure, facing: Array) -> None:
+    def fill(self, groups: Array, rests: Measure, slices: Measure, facing: Array) -> None:
         """Each of the `rests` is that of one of `groups`, or of none if that is negative.
 
         It is `facing` that group's rows among the `slices`.
@@ -147,6 +149,19 @@ class AgainstRests:
         return SliceGaps(
             estimates, alone, inside.rows[:, :1], inside.units, rests.value, ends, p_value, leeway
         )
+
+
+def rests_from_rows(whole: list[Measure], group_of_row: Array, groups: Array) -> list[Measure]:
+    """Measures of all the rows, for the rest of each of these groups. None sorts them again."""
+    rests = {}
+    for summary in dict.fromkeys(measure.summary for measure in whole):
+        statistics = [measure.metric.statistic for measure in whole if measure.summary is summary]
+        order = summary.row_order
+        is_outside = take(group_of_row, order) != groups[:, None].astype(group_of_row.dtype)
+        rows = np.tile(order, len(groups)).compress(is_outside.ravel())
+        design = summary.design.take(rows, offsets_of(np.count_nonzero(is_outside, axis=1)))
+        rests[summary] = summary.subset(rows, design, statistics)
+    return [measure._replace(summary=rests[measure.summary]) for measure in whole]
 
 
 class Disparity(NamedTuple):

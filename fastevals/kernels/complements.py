@@ -138,10 +138,10 @@ def place_sums(items: SortedItems, units: Array, group_of: Array) -> tuple[Place
     groups, so_far = int(group_of[-1]) + 1, np.zeros((2, 3))
     by_unit, by_group = np.zeros((2 * len(group_of), 3)), np.zeros((2 * groups, _VQ + 1))
     _walk(*items, units, group_of.astype(np.uint32), by_unit, by_group, so_far)
-    by_unit, sums = (table.T.reshape(table.shape[1], -1, 2) for table in (by_unit, by_group))
-    m, mp, mq = np.add.reduceat(by_unit, group_of.searchsorted(np.arange(groups)), axis=1)
+    of_units, sums = (table.T.reshape(table.shape[1], -1, 2) for table in (by_unit, by_group))
+    m, mp, mq = np.add.reduceat(of_units, group_of.searchsorted(np.arange(groups)), axis=1)
     of_weights = (m, m, m, mp, mq) if items.powers is None else sums[_ROWS:]
     other, by_v, by_v_squared, by_vq = sums[:_VPP, :, ::-1]
     v, vq = so_far[:, _ALL_V], so_far[:, _ALL_VQ]
     everywhere = other * v - by_v, other * other * v - by_v_squared, other * vq - by_vq
-    return PlaceSums._make([m, mp, mq, *of_weights, *sums[_VPP:_ROWS], *everywhere]), by_unit
+    return PlaceSums._make([m, mp, mq, *of_weights, *sums[_VPP:_ROWS], *everywhere]), of_units

@@ -19,7 +19,7 @@ from fastevals.inference.leading import with_leading_metric
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Interval, Request
 from fastevals.inference.plan import Wanted, plan, require_per_row
-from fastevals.inference.slice_gaps import AgainstRests, SliceGaps, disparity_of
+from fastevals.inference.slice_gaps import AgainstRests, SliceGaps, disparity_of, rests_from_rows
 from fastevals.inference.verdicts import holm_within, merit, require_directions, verdicts
 from fastevals.metrics._lookup import Metrics
 from fastevals.results.context import Context
@@ -31,6 +31,8 @@ from fastevals.studies._tidy import EstimateRows, ReplicatesByRow, context_of
 from fastevals.studies.slices.slicing import Partition, SliceAndRest, partitions_of
 from fastevals.summaries.complements import SortedScores, has_complements, is_area
 from fastevals.summaries.rankings.summary import Ranking
+
+_MOST_ROWS_AT_ONCE = 1 << 21
 
 
 def slices(
@@ -124,11 +126,33 @@ class _Surveyor:
             self._slices[partition] = [AgainstRests(*both, self._request) for both in estimated]
             for against, measure in zip(self._slices[partition], last.measures, strict=True):
                 against.fill_from_groups(measure)
+            if isinstance(self._evidence, Dataset):
+                self._fill_from_rows(self._evidence, partition, last.measures)
         self._fill_from_detail()
-        self._fill_from_rows()
+        self._fill_from_pairs()
         sizes = [len(partition.names) for partition in partitions]
         by_measure = zip(*self._slices.values(), strict=True)
         return last, [SliceGaps.joined([a.gaps() for a in parts], sizes) for parts in by_measure]
+
+    def _fill_from_rows(
+        self, dataset: Dataset, partition: Partition, slices: list[Measure]
+    ) -> None:
+        """In memory the rests of several slices are copied together, and keep their order."""
+        by_measure, size = self._slices[partition], len(partition.names)
+        lacks = np.array([against.lacks_rest[:size] for against in by_measure])
+        is_left = lacks.any(axis=1) & ~np.array(list(map(self._walks, self._wanted)))
+        if not len(groups := np.flatnonzero(lacks[is_left].any(axis=0))):
+            return
+        whole = dataset.grouped().measures(list(compress(self._wanted, is_left)))
+        codes, step = (
+            partition.codes(dataset).of_row,
+            _MOST_ROWS_AT_ONCE // dataset.design.size or 1,
+        )
+        for some in np.split(groups, range(step, len(groups), step)):
+            for k, rests in zip(
+                np.flatnonzero(is_left), rests_from_rows(whole, codes, some), strict=True
+            ):
+                by_measure[k].fill(some, rests, slices[k], facing=some)
 
     def _fill_from_detail(self) -> None:
         """Passes keep too little to give rests, so one more makes a state of each partition."""
@@ -139,7 +163,7 @@ class _Surveyor:
             for against, measure in zip(self._of(partition, names), measures, strict=True):
                 against.fill_from_groups(measure)
 
-    def _fill_from_rows(self) -> None:
+    def _fill_from_pairs(self) -> None:
         """Each slice that is left is measured with its rest, for all the metrics that lack that."""
         left: dict[frozenset[_Name], list[SliceAndRest]] = {}
         for partition, by_measure in self._slices.items():
@@ -164,11 +188,14 @@ class _Surveyor:
             return self._evidence.measures(wanted, groupings)
         return (self._in_memory(self._evidence, wanted, grouping) for grouping in groupings)
 
+    def _walks(self, wanted: Wanted) -> bool:
+        return is_area(wanted.metric.statistic) and not is_resampled(wanted.metric, self._request)
+
     def _in_memory(self, dataset: Dataset, wanted: list[Wanted], grouping: Grouping) -> Measured:
         """All the groupings' areas under the curve share one sort."""
         codes, whole, measures = grouping.codes(dataset), dataset.grouped(), {}
         for place, one in enumerate(wanted):
-            if is_area(one.metric.statistic) and not is_resampled(one.metric, self._request):
+            if self._walks(one):
                 if one.summary_key not in self._sorted:
                     self._sorted[one.summary_key] = SortedScores(Ranking(whole.items(one)))
                 areas = self._sorted[one.summary_key].in_groups(codes.of_row, codes.groups)
