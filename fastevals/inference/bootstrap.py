@@ -1,7 +1,8 @@
 """Intervals from replicates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,10 @@ from fastevals.design.influence import Influence, Squares, by_group
 from fastevals.design.sampler import Sampler, combinations_of
 from fastevals.design.widening import Widening
 from fastevals.inference import formulas
-from fastevals.inference.replicates import Resampled
+from fastevals.inference.closed_form import closed_form
+from fastevals.inference.measures import Measure
+from fastevals.inference.options import Request
+from fastevals.inference.replicates import Resampled, resampled
 from fastevals.metrics._metric import Definition
 
 MOST_UNDEFINED = 0.05
@@ -266,3 +270,28 @@ def p_value_of_zero(sample: BootstrapSample, method: Method, rounding: Array) ->
         bias, skew, _ = sample.corrections
         z = (z - bias) / np.maximum(1 + skew / 6 * (z - bias), 1e-9) - bias
     return np.where(2 * fewer >= sample.defined, 1, 2 * ndtr(-np.abs(z)))
+
+
+def bootstrapped(measures: list[Measure], request: Request) -> Iterator[Estimates]:
+    """The estimates of the measures that are resampled."""
+    drawn = resampled(measures, request, request.bootstrap_method is Method.STUDENTIZED)
+    return (_bootstrapped(*each, request) for each in zip(measures, drawn, strict=True))
+
+
+def _bootstrapped(measure: Measure, drawn: Resampled, request: Request) -> Estimates:
+    metric, value = measure.metric, measure.value()
+    influence = cache(lambda: None if metric.is_order_statistic else measure.influence())
+
+    def closed() -> Estimates | None:
+        known = influence()
+        return closed_form(metric, value, known, request.level) if known else None
+
+    sample = BootstrapSample(metric, value, drawn, metric.bounds, influence, cache(closed))
+    estimates = bootstrap_interval(sample, request.bootstrap_method or metric.method, request.level)
+    if request.interval == "wald":
+        to_wald(estimates, request.level)
+    elif metric.rises_with_noise and (known := influence()):
+        # Every replicate has the noise too, so none shows how low the truth may be.
+        estimates.lower = np.maximum(estimates.lower - known.possible_bias(), metric.bounds[0])
+    estimates.note(Remark.UNDEFINED, np.isnan(value))
+    return estimates

@@ -57,12 +57,12 @@ _LAST_STEP, _MOST_PASSES = 1e-6, 20
 _MOST_LOGIT = math.log1p(-EPSILON) - math.log(EPSILON)
 
 
-def _mass_of(design: Design) -> Array:
+def mass_of(design: Design) -> Array:
     """Rows by 1."""
     return np.ones((design.size, 1)) if design.mass is None else design.mass[:, None]
 
 
-class _Reweighted(Summary[Any]):
+class Reweighted(Summary[Any]):
     """Of one statistic, which can be worked out again under any weights of the rows."""
 
     @abstractmethod
@@ -75,7 +75,7 @@ class _Reweighted(Summary[Any]):
 
     @lazy
     def _mass(self) -> Array:
-        return _mass_of(self.design)
+        return mass_of(self.design)
 
     def _totals(self, by_row: Array) -> Array:
         return np.asarray(np.add.reduceat(by_row, self.design.offsets[:-1]))
@@ -133,7 +133,7 @@ class CalibrationError(Statistic):
         return TalliedGaps
 
 
-class BinnedGaps(_Reweighted):
+class BinnedGaps(Reweighted):
     """A cell is one group's items in one bin."""
 
     def __init__(self, items: Items, bins: int) -> None:
@@ -213,12 +213,12 @@ class _GapEffects(RowInfluence):
     scales: Array
 
     def of(self, items: Items, groups: Array) -> Iterator[Array]:
-        (its_bin, gaps), group = items.inputs.columns, _groups_of_rows(items.design, groups)
+        (its_bin, gaps), group = items.inputs.columns, groups_of_rows(items.design, groups)
         signs = self.signs.take(self.cells.searchsorted(group * self.bins + its_bin), mode="clip")
         yield (signs * gaps - self.values[group]) * self.scales[group] * items.design.mean_weight(1)
 
 
-def _groups_of_rows(design: Design, groups: Array) -> Array:
+def groups_of_rows(design: Design, groups: Array) -> Array:
     return groups if design.group_of_row is None else groups[design.group_of_row]
 
 
@@ -396,7 +396,7 @@ def _finite(logits: Array) -> Array:
     return np.asarray(logits.clip(-_MOST_LOGIT, _MOST_LOGIT))
 
 
-class Recalibration(_Reweighted):
+class Recalibration(Reweighted):
     """The logistic regression of the outcome on the logit of its probability (Cox, 1958)."""
 
     def __init__(self, items: Items) -> None:
@@ -475,7 +475,7 @@ class _SlopeEffects(RowInfluence):
 
     def of(self, items: Items, groups: Array) -> Iterator[Array]:
         (outcome, logits), design = items.inputs.columns, items.design
-        at_rows = self.line, _finite(logits), _groups_of_rows(design, groups)
+        at_rows = self.line, _finite(logits), groups_of_rows(design, groups)
         yield (outcome - _chances(*at_rows)) * _pulls(*at_rows) * design.mean_weight(1)
 
 
@@ -523,7 +523,7 @@ class _LineSums(Fold):
     def add(self, items: Items, groups: Array) -> None:
         (outcome, logits), design = items.inputs.columns, items.design
         line, blocks = Line(*(field[groups] for field in self._line)), Blocks(design.offsets)
-        self.sums[:, groups] += line_sums(line, _finite(logits), outcome, _mass_of(design), blocks)
+        self.sums[:, groups] += line_sums(line, _finite(logits), outcome, mass_of(design), blocks)
 
     def absorb(self, later: Self) -> None:
         self.sums += later.sums

@@ -1,18 +1,38 @@
-"""Sums under every replicate's weights: the bootstrap of Moments and Counts."""
+"""Sums under every replicate's weights: the bootstrap of Moments and Counts.
+
+Sums over subsamples are looked up instead. Four units have 16 subsets, whose sums are tabulated
+once, and every replicate then adds the one that it drew: the method of the four Russians
+(Arlazarov, Dinic, Kronrod and Faradzev, 1970).
+"""
 
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from fastevals._types import Array
 from fastevals.kernels.resampling.draws import NO_IDS, TILE_UNITS, Draws, fill_tile
-from fastevals.kernels.resampling.subset_sums import SubsetSums
 from fastevals.runtime.blocks import BLOCK_ROWS, Blocks
-from fastevals.runtime.intrinsics import WIDTH, add_scaled, load, store
+from fastevals.runtime.intrinsics import (
+    ROW_WIDTH,
+    WIDTH,
+    add,
+    add_scaled,
+    load,
+    load_row,
+    store,
+    store_row,
+)
 from fastevals.runtime.jit import Out, helper, kernel
 from fastevals.runtime.memory import aligned
+
+_QUARTETS = 8
+_TABULATED_UNITS = 4 * _QUARTETS
+# Scratch arrays are flat with these strides, so that an address takes no multiplication.
+_TABLE = 16 * ROW_WIDTH
+_LANES = 256
 
 
 @helper
@@ -57,8 +77,96 @@ def resampled_sums(values: Array, units: Array, offsets: Array, draws: Draws) ->
     return out.swapaxes(0, 1)
 
 
+@helper
+def _place_of(unit: int, k: int) -> Any:
+    return np.uint64(_TABLE * (unit >> 2) + (ROW_WIDTH << (unit & 3)) + k)
+
+
+@helper
+def _store_with(unit: Any, others: tuple[Any, Any, Any], subsets: Array, place: int) -> None:
+    """After a unit's own row, its sum with each of the three subsets of a pair."""
+    store_row(subsets, place + ROW_WIDTH, add(others[0], unit))
+    store_row(subsets, place + 2 * ROW_WIDTH, add(others[1], unit))
+    store_row(subsets, place + 3 * ROW_WIDTH, add(others[2], unit))
+
+
+@helper
+def _tabulate(values: Array, start: int, low: int, high: int, subsets: Array) -> None:
+    """Fill `subsets`, flat quartets by 16 subsets by up to ROW_WIDTH rows of `values`.
+
+    Single units come first, and those outside [low, high) count as 0.
+    """
+    for k in range(len(values)):
+        row = values[k, start:]
+        if low <= start <= high - _TABULATED_UNITS:  # apart, so that it unrolls with no tests
+            for unit in range(_TABULATED_UNITS):
+                subsets[_place_of(unit, k)] = row[unit]
+        else:
+            for unit in range(_TABULATED_UNITS):
+                subsets[_place_of(unit, k)] = row[unit] if low <= start + unit < high else 0.0
+    for table in range(0, _QUARTETS * _TABLE, _TABLE):
+        a, b = load_row(subsets, table + ROW_WIDTH), load_row(subsets, table + 2 * ROW_WIDTH)
+        c, d = load_row(subsets, table + 4 * ROW_WIDTH), load_row(subsets, table + 8 * ROW_WIDTH)
+        ab, cd = add(a, b), add(c, d)
+        store_row(subsets, table + 3 * ROW_WIDTH, ab)
+        store_row(subsets, table + 12 * ROW_WIDTH, cd)
+        _store_with(c, (a, b, ab), subsets, table + 4 * ROW_WIDTH)
+        _store_with(d, (a, b, ab), subsets, table + 8 * ROW_WIDTH)
+        _store_with(cd, (a, b, ab), subsets, table + 12 * ROW_WIDTH)
+
+
+@helper
+def _add_picks(drawn: Array, first: int, subsets: Array, picks: Array, sums: Array) -> None:
+    """Add to `sums` the subsets that up to _LANES lanes from `first` drew, one for each quartet."""
+    lanes = min(drawn.shape[1] - first, _LANES)
+    for eight in range(len(drawn)):
+        row = drawn[eight, first:]
+        low, high = picks[2 * eight * _LANES :], picks[(2 * eight + 1) * _LANES :]
+        for lane in range(lanes):
+            low[lane], high[lane] = ROW_WIDTH * (row[lane] & 15), ROW_WIDTH * (row[lane] >> 4)
+    for lane in range(lanes):
+        total = load_row(sums, ROW_WIDTH * (first + lane))
+        for quartet in range(_QUARTETS):
+            pick = picks[np.uint64(quartet * _LANES + lane)]
+            total = add(total, load_row(subsets, quartet * _TABLE + pick))
+        store_row(sums, ROW_WIDTH * (first + lane), total)
+
+
+@kernel
+def _subset_sums(
+    values: Array, table: Array, subsets: Out, picks: Out, out: Out, bounds: Array, segments: Array
+) -> None:
+    for block in range(len(segments)):
+        low, high = bounds[block], bounds[block + 1]
+        for start in range(low & ~7, high, _TABULATED_UNITS):
+            drawn = table[start >> 3 :][: _QUARTETS // 2]
+            for part in range(len(out)):
+                _tabulate(values[part * ROW_WIDTH :][:ROW_WIDTH], start, low, high, subsets)
+                for first in range(0, table.shape[1], _LANES):
+                    _add_picks(drawn, first, subsets, picks, out[part, segments[block]])
+
+
+class _SubsetSums:
+    """Running sums of `rows` rows of values, by segment, under a packed `table`."""
+
+    def __init__(self, rows: int, segments: int, table: Array) -> None:
+        self._rows, self._table = rows, table
+        self._out = aligned((-(-rows // ROW_WIDTH), segments, table.shape[1] * ROW_WIDTH))
+        self._scratch = aligned((_QUARTETS * _TABLE,)), aligned((_QUARTETS * _LANES,), np.uint8)
+
+    def add(self, values: Array, first: int, bounds: Array, segments: Array) -> None:
+        """`values` and `bounds` count from the unit `first`, which is a multiple of 8."""
+        _subset_sums(values, self._table[first >> 3 :], *self._scratch, self._out, bounds, segments)
+
+    def totals(self) -> Array:
+        """Rows by segments by lanes."""
+        parts, lanes = len(self._out), self._table.shape[1]
+        by_row = np.moveaxis(self._out.reshape(parts, -1, lanes, ROW_WIDTH), 3, 1)
+        return by_row.reshape(parts * ROW_WIDTH, -1, lanes)[: self._rows]
+
+
 class _WeightedSums:
-    """As `SubsetSums`, for any draws."""
+    """As `_SubsetSums`, for any draws."""
 
     def __init__(self, rows: int, segments: int, draws: Draws) -> None:
         self._draws, hashes, tile = draws.tile_arguments()
@@ -89,9 +197,9 @@ def resampled_unit_sums(
     `values_of` gives the `rows` rows for a block of units, so that they need never exist whole.
     """
     segment_count, blocks = len(offsets) - 1, Blocks(offsets)
-    sums: SubsetSums | _WeightedSums
+    sums: _SubsetSums | _WeightedSums
     if draws.packed and _in_order_of_units(draws):
-        sums = SubsetSums(rows, segment_count, draws.table)
+        sums = _SubsetSums(rows, segment_count, draws.table)
     else:
         sums = _WeightedSums(rows, segment_count, draws)
     cuts = blocks.bounds.searchsorted(np.arange(0, offsets[-1], BLOCK_ROWS)).tolist()

@@ -1,12 +1,14 @@
 """A Ranking seen as a confusion matrix at each threshold."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import Classes
+from fastevals.binding.models import at_or_above
 from fastevals.kernels.coding.codes import take
 from fastevals.kernels.ranking.curve import Curve
 from fastevals.kernels.ranking.operating_points import running_totals
@@ -14,10 +16,11 @@ from fastevals.kernels.resampling.draws import Draws
 from fastevals.kernels.resampling.sums import resampled_sums
 from fastevals.runtime.blocks import segment_of_each
 from fastevals.runtime.memory import empty
-from fastevals.summaries.base import Statistic
+from fastevals.summaries.base import Items, Statistic
 from fastevals.summaries.counts.cells import Cells
-from fastevals.summaries.counts.class_statistics import ClassStatistic
+from fastevals.summaries.counts.class_statistics import ClassStatistic, UserFormula
 from fastevals.summaries.counts.confusion import Confusion
+from fastevals.summaries.counts.summary import Counts
 from fastevals.summaries.rankings.summary import Ranking
 
 # The four cells are the positive class's tn, fp, fn and tp, and the negative class's reversed.
@@ -47,6 +50,33 @@ def confusion_at(
 def value_at(confusion: Confusion, statistic: Statistic) -> Array:
     assert isinstance(statistic, ClassStatistic)
     return statistic.value(confusion)
+
+
+class CountsAt(Counts):
+    """The rows of a bin that the threshold splits count as below it."""
+
+    def __init__(self, ranking: Ranking, threshold: float) -> None:
+        self._ranking, self._threshold, self.caveats = ranking, threshold, ranking.caveats
+        super().__init__(self._calling(at_or_above(ranking.inputs.prediction, threshold)))
+
+    def _calling(self, called: Array) -> Items:
+        inputs = self._ranking.inputs
+        return Items(inputs.holding(inputs.truth, called), self._ranking.design)
+
+    def error_bound(self, statistic: ClassStatistic) -> Array | None:
+        """Built-in metrics are at their extremes where each class of the bin goes one way."""
+        if not self._ranking.binned:
+            return None
+        is_positive, called = self.inputs.columns
+        split = at_or_above(self._ranking.greatest_scores, self._threshold) & (1 - called)
+        value = self.value(statistic)
+        bound = np.zeros(value.shape)
+        for sides in product((0, 1), repeat=2):
+            corner = Counts(self._calling(called | split & np.array(sides, np.uint8)[is_positive]))
+            bound = np.maximum(bound, np.abs(corner.value(statistic) - value))
+        unknown = np.isnan(bound) | isinstance(statistic, UserFormula)
+        is_split = self.design.group_totals(split)[:, None, None] > 0
+        return np.where(is_split, np.where(unknown, np.inf, bound), 0)
 
 
 def scores_at(ranking: Ranking, points: Array | None = None) -> Array:
