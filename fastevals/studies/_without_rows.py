@@ -91,12 +91,6 @@ def batch_settings(
     settings = settings_of(columns, as_metrics(metrics), by, interval, most_scores)
     if settings.has_targets:
         require_servable(settings)
-    for metric in metrics or []:
-        if not metric.statistic.exact_in_passes:
-            raise NeedsRows(
-                f"{metric.name!r} cannot be had exactly in passes. Evaluate the rows in memory, or "
-                "accumulate them, which gives it with a bound on its error."
-            )
     return replace(settings, most_units=math.inf)  # a limit on what is stored
 
 

@@ -13,9 +13,9 @@ from fastevals.inference.estimation import estimate
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import request_of
 from fastevals.results.wording import note_texts
-from fastevals.summaries.rankings.counts_at import CountsAt
 from fastevals.summaries.rankings.stretched import Stretched
 from fastevals.summaries.rankings.summary import Ranking
+from fastevals.summaries.rankings.thresholds import CountsAt
 
 _LEAST_STEP = 1.02  # of a caution that proved too small, so that the search ends soon
 
