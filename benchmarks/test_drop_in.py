@@ -40,10 +40,10 @@ _OPTIONS = {
 }
 # By a function's name, or else by its module's.
 _INPUTS = {
-    **dict.fromkeys(["_agreement", "_class_report", "_precision_recall"], data.classes),
-    **dict.fromkeys(["_curves", "_ranking", "_probabilities"], _chances),
+    **dict.fromkeys(["_agreement", "_precision_recall"], data.classes),
+    **dict.fromkeys(["_ranking", "_probabilities"], _chances),
     "_regression": data.numbers,
-    "_gains": _lists,
+    **dict.fromkeys(["dcg_score", "ndcg_score"], _lists),
     **{n: _amounts for n in fastevals.sklearn.__all__ if n.endswith(("_deviance", "_log_error"))},
     "top_k_accuracy_score": _class_chances,
 }

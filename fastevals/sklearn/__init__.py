@@ -11,10 +11,8 @@ from fastevals.sklearn._agreement import (
     confusion_matrix,
     matthews_corrcoef,
 )
-from fastevals.sklearn._class_report import classification_report
-from fastevals.sklearn._curves import precision_recall_curve, roc_curve
-from fastevals.sklearn._gains import dcg_score, ndcg_score
 from fastevals.sklearn._precision_recall import (
+    classification_report,
     f1_score,
     fbeta_score,
     precision_recall_fscore_support,
@@ -22,7 +20,14 @@ from fastevals.sklearn._precision_recall import (
     recall_score,
 )
 from fastevals.sklearn._probabilities import brier_score_loss, log_loss, top_k_accuracy_score
-from fastevals.sklearn._ranking import average_precision_score, roc_auc_score
+from fastevals.sklearn._ranking import (
+    average_precision_score,
+    dcg_score,
+    ndcg_score,
+    precision_recall_curve,
+    roc_auc_score,
+    roc_curve,
+)
 from fastevals.sklearn._regression import (
     explained_variance_score,
     max_error,

@@ -8,8 +8,7 @@ import numpy as np
 from fastevals._errors import InputError, warn
 from fastevals._types import Array
 from fastevals.results.confusion import MOST_DENSE_CLASSES
-from fastevals.sklearn._arguments import quietly, require_option, warn_undefined
-from fastevals.sklearn._averaging import average_of
+from fastevals.sklearn._arguments import average_of, quietly, require_option, warn_undefined
 from fastevals.sklearn._engine import KAPPA, MCC, Cells, agreement
 from fastevals.sklearn._tallies import one_label, tallied
 

@@ -1,4 +1,4 @@
-"""scikit-learn's arguments as checked columns and weights, and its ways of complaining."""
+"""scikit-learn's arguments as checked columns, classes and weights, and its ways of complaining."""
 
 import math
 import sys
@@ -15,7 +15,15 @@ from fastevals._types import Array
 from fastevals.columns.arrays import as_values, missing_rows
 from fastevals.columns.column import Column
 from fastevals.columns.tensors import without_tensors
-from fastevals.sklearn._engine import MOST_ROWS, Rows, scaled_weights
+from fastevals.sklearn._engine import (
+    MOST_ROWS,
+    Rows,
+    declared_labels,
+    distinct,
+    plain,
+    require_classes,
+    scaled_weights,
+)
 
 # Each function looks at its own 0 / 0, so NumPy need not warn of it.
 quietly = np.errstate(all="ignore")
@@ -142,6 +150,15 @@ def warn_undefined(message: str) -> None:
     warn(message, getattr(exceptions, "UndefinedMetricWarning", UserWarning))
 
 
+def average_of(values: Array, weights: Array | None = None, where: Array | None = None) -> float:
+    """The mean over classes, rows or outputs. Weights that sum to 0 count as equal ones."""
+    if where is not None:
+        values, weights = values[where], None if weights is None else weights[where]
+    if weights is not None and (total := weights.sum()):
+        return float((values * weights).sum() / total)
+    return float(values.sum() / len(values))
+
+
 class Weights:
     """`of_rows` is `sample_weight` divided by `scale`, or None if there is none."""
 
@@ -175,11 +192,81 @@ class Weights:
         offsets = np.arange(columns + 1) * len(truth)
         return Rows(truth.ravel("F"), prediction.ravel("F"), offsets, weight, unchecked)
 
+    def mean(self, values: Array, normalize: bool = True) -> float:
+        """Without `normalize`, the weighted sum."""
+        if self.of_rows is not None:
+            total = (values * self.of_rows).sum() * self.scale
+        else:
+            total = np.count_nonzero(values) if values.dtype == bool else values.sum()
+        return float(total) / (self.total if normalize else 1)
+
     @lazy
     def total(self) -> float:
         return float(self.rows if self.of_rows is None else self.of_rows.sum() * self.scale)
 
-    def sum(self, values: Array) -> float:
-        if self.of_rows is not None:
-            return float((values * self.of_rows).sum() * self.scale)
-        return float(np.count_nonzero(values) if values.dtype == bool else values.sum())
+
+def classes_in(truth: Argument) -> list[Any]:
+    """Those that occur, in order."""
+    truth.require_width(1, "this metric takes one class for each row")
+    truth.require_discrete()
+    require_classes(truth)
+    return sorted(distinct(truth))
+
+
+def is_class(truth: Argument, label: Any) -> Array:
+    return truth.encoded.recoded([value == label for value in distinct(truth)], 2)
+
+
+def require_among(pos_label: Any, classes: list[Any]) -> None:
+    """With one class only, the positive one may be absent."""
+    same_type = isinstance(pos_label, str) == isinstance(classes[0], str)
+    if pos_label not in classes and (len(classes) > 1 or not same_type):
+        raise InputError(
+            f"pos_label={pos_label!r} is not a valid label. Use one of {listing(classes)}."
+        )
+
+
+def implies_positive(classes: list[Any]) -> bool:
+    return set(classes) <= {0, 1} or set(classes) <= {-1, 1}
+
+
+def positives(truth: Argument, pos_label: Any) -> Array:
+    classes = classes_in(truth)
+    if pos_label is not None:
+        require_among(plain(pos_label), classes)
+    elif not implies_positive(classes):
+        raise InputError(
+            f"y_true has the classes {listing(classes)}. Say which is positive with pos_label."
+        )
+    return is_class(truth, 1 if pos_label is None else pos_label)
+
+
+def column_codes(truth: Argument, labels: Any, scores: Argument) -> Array:
+    """Each row's class as its column of `scores`, whose single column stands for two."""
+    classes = classes_in(truth)
+    if labels is not None:
+        classes = declared_labels(labels)
+        require_classes(truth, classes)
+    if classes != sorted(classes):
+        raise InputError(
+            f"labels is [{listing(classes)}], but scikit-learn takes the columns of {scores.name} "
+            "to be in sorted order. Sort both alike."
+        )
+    if len(classes) != max(scores.width, 2):
+        raise InputError(
+            f"{scores.name} is for {max(scores.width, 2)} classes, but there are {len(classes)}: "
+            f"{listing(classes)}. Give a column for each, and list them all in labels."
+        )
+    column_of = {label: column for column, label in enumerate(classes)}
+    return truth.encoded.recoded([column_of[label] for label in distinct(truth)], len(classes))
+
+
+def indicators(marks: Argument) -> Array:
+    """Rows by labels, as bytes."""
+    marks.require_present()
+    if not isinstance(marks.values, np.ndarray) or not set(distinct(marks)) <= {0, 1}:
+        raise InputError(
+            f"{marks.name} has {marks.width} columns, so it must mark each row's labels with 0 "
+            "and 1. For several outputs of classes, pass one column at a time."
+        )
+    return marks.shaped(is_class(marks, 1))

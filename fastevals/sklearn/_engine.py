@@ -43,16 +43,14 @@ MCC, KAPPA = NAMED["mcc"].statistic, NAMED["kappa"].statistic
 ROC_AUC, AVERAGE_PRECISION = NAMED["roc_auc"].statistic, NAMED["average_precision"].statistic
 LOG_LOSS, BRIER = NAMED["log_loss"].statistic, NAMED["brier"].statistic
 MSE, RMSE, MAE = NAMED["mse"].statistic, NAMED["rmse"].statistic, NAMED["mae"].statistic
+RMSLE = NAMED["rmsle"].statistic
+MSLE = replace(MSE, reduce=RMSLE.reduce)
 FLOORED_MAPE = OfMeans((Feature(Term.RELATIVE_ERROR, EPSILON),))
 ERROR_VARIANCE, TARGET_VARIANCE = _numbers.ERROR_VARIANCE, _numbers.TARGET_VARIANCE
 
 
 def partial_auc(max_fpr: float) -> Statistic:
     return _parametric.partial_auc(max_fpr)._definition.statistic
-
-
-RMSLE = NAMED["rmsle"].statistic
-MSLE = replace(MSE, reduce=RMSLE.reduce)
 
 
 def tweedie(power: float) -> Statistic:
@@ -136,10 +134,6 @@ class Rows(NamedTuple):
     weight: Array | None = None
     unchecked: Sequence[Column] = ()
 
-    @property
-    def groups(self) -> int:
-        return len(self.offsets) - 1
-
 
 def _bound(rows: Rows, extent: Extent | None = None) -> Items:
     def verify() -> None:
@@ -157,22 +151,16 @@ def _bound(rows: Rows, extent: Extent | None = None) -> Items:
 
 
 def means(rows: Rows, *statistics: Statistic) -> list[Array]:
-    """Each statistic by group, from one pass."""
-    return mean_values(_bound(rows), statistics)
-
-
-def means_of_reduced(rows: Rows, statistic: Any) -> Array:
-    return mean_values(statistic.items_of(*_bound(rows)), [statistic])[0]
+    """Each statistic by group, from one pass over the items of the first."""
+    return mean_values(statistics[0].items_of(*_bound(rows)), statistics)
 
 
 def discounted_gains(
     grades: Array, scores: Array, k: int | None
 ) -> tuple[Array, Callable[[], Array]]:
     """For each row of two matrices, the gain down to rank `k`, and what gives the ideal one."""
-    offsets, cut_off = (
-        np.arange(len(grades) + 1) * grades.shape[1],
-        min(k or NO_CUT_OFF, NO_CUT_OFF),
-    )
+    offsets = np.arange(len(grades) + 1) * grades.shape[1]
+    cut_off = min(k or NO_CUT_OFF, NO_CUT_OFF)
     scores = scores if scores.dtype.kind == "f" else scores.astype(float)
     placed = place_relevant(find_relevant(grades.ravel(), offsets), scores.ravel(), offsets)
     return placed.gains(Gain.DISCOUNTED, cut_off), lambda: placed.ideal_gains(cut_off)

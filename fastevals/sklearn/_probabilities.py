@@ -7,15 +7,19 @@ import numpy as np
 from fastevals._errors import InputError, require_whole, warn
 from fastevals._types import Array
 from fastevals.kernels.classes.probabilities import compare_rows, judge_rows, scan_rows
-from fastevals.sklearn._arguments import Argument, Weights, arguments, quietly, warn_undefined
-from fastevals.sklearn._engine import BRIER, LOG_LOSS, declared_labels, means
-from fastevals.sklearn._targets import (
+from fastevals.sklearn._arguments import (
+    Argument,
+    Weights,
+    arguments,
     classes_in,
     column_codes,
     implies_positive,
     indicators,
     positives,
+    quietly,
+    warn_undefined,
 )
+from fastevals.sklearn._engine import BRIER, LOG_LOSS, declared_labels, means
 
 _UNSET: Any = "deprecated"
 
@@ -106,7 +110,7 @@ def brier_score_loss(
     if chances.width > 1:
         codes = _codes(truth, labels, chances)
         squared_distances = compare_rows(_checked_matrix(chances), codes).distance
-        loss = weights.sum(squared_distances) / weights.total
+        loss = weights.mean(squared_distances)
     else:
         if len(classes := classes_in(truth)) > 2:
             chances.require_width(len(classes), "one for each class")
@@ -146,4 +150,4 @@ def top_k_accuracy_score(
     else:
         threshold = 0.5 if scores.holds_probabilities else 0.0
         hits = ((scores.numbers > threshold) == codes) | (k > 1)
-    return weights.sum(hits) / (weights.total if normalize else 1)
+    return weights.mean(hits, normalize)

@@ -12,11 +12,11 @@ from fastevals.sklearn._arguments import (
     Weights,
     argument,
     arguments,
+    average_of,
     quietly,
     require_option,
     warn_undefined,
 )
-from fastevals.sklearn._averaging import average_of
 from fastevals.sklearn._engine import Rows, Statistic
 
 
@@ -27,6 +27,12 @@ def _outputs(y_true: Any, y_pred: Any, sample_weight: Any) -> Rows:
     true.require_exact_as_float()
     predicted.require_exact_as_float()
     return weights.by_column(true.matrix, predicted.matrix, unchecked=(true, predicted))
+
+
+def _one_output(metric: str, y_true: Any, y_pred: Any, sample_weight: Any) -> Rows:
+    if len((rows := _outputs(y_true, y_pred, sample_weight)).offsets) > 2:
+        raise InputError(f"{metric} takes one output. Pass one column at a time.")
+    return rows
 
 
 def _combined(values: Array, multioutput: Any, variances: Array | None = None) -> Any:
@@ -116,13 +122,6 @@ def mean_pinball_loss(
     return _mean(_engine.pinball(alpha), y_true, y_pred, sample_weight, multioutput)
 
 
-def _mean_of_reduced(
-    statistic: Statistic, y_true: Any, y_pred: Any, weight: Any, multioutput: Any
-) -> Any:
-    rows = _outputs(y_true, y_pred, weight)
-    return _combined(_engine.means_of_reduced(rows, statistic), multioutput)
-
-
 @quietly
 def mean_squared_log_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
@@ -132,7 +131,7 @@ def mean_squared_log_error(
     >>> round(mean_squared_log_error([0, 3], [1, 7]), 4)
     0.4805
     """
-    return _mean_of_reduced(_engine.MSLE, y_true, y_pred, sample_weight, multioutput)
+    return _mean(_engine.MSLE, y_true, y_pred, sample_weight, multioutput)
 
 
 @quietly
@@ -144,7 +143,7 @@ def root_mean_squared_log_error(
     >>> round(root_mean_squared_log_error([0, 3], [1, 7]), 4)
     0.6931
     """
-    return _mean_of_reduced(_engine.RMSLE, y_true, y_pred, sample_weight, multioutput)
+    return _mean(_engine.RMSLE, y_true, y_pred, sample_weight, multioutput)
 
 
 @quietly
@@ -156,10 +155,8 @@ def mean_tweedie_deviance(
     >>> mean_tweedie_deviance([0, 4], [1, 4], power=1.5)
     2.0
     """
-    rows = _outputs(y_true, y_pred, sample_weight)
-    if rows.groups > 1:
-        raise InputError("A deviance takes one output. Pass one column at a time.")
-    return float(_engine.means_of_reduced(rows, _engine.tweedie(power))[0])
+    rows = _one_output("A deviance", y_true, y_pred, sample_weight)
+    return float(_engine.means(rows, _engine.tweedie(power))[0].item())
 
 
 def mean_poisson_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
@@ -199,10 +196,7 @@ def max_error(y_true: Any, y_pred: Any) -> float:
     >>> max_error([2, 4], [3, 11])
     7.0
     """
-    rows = _outputs(y_true, y_pred, None)
-    if rows.groups > 1:
-        raise InputError("max_error takes one output. Pass one column at a time.")
-    return _engine.largest_error(rows)
+    return _engine.largest_error(_one_output("max_error", y_true, y_pred, None))
 
 
 def _explained(residual: Statistic, rows: Rows, multioutput: Any, force_finite: bool) -> Any:

@@ -9,9 +9,8 @@ from fastevals._errors import InputError, listing
 from fastevals._types import Array
 from fastevals.runtime.blocks import LEAST_TASK_ROWS
 from fastevals.runtime.pool import run
-from fastevals.sklearn._arguments import Weights, argument, arguments, is_sparse
+from fastevals.sklearn._arguments import Weights, argument, arguments, indicators, is_sparse
 from fastevals.sklearn._engine import Cells, count_cells, declared_labels
-from fastevals.sklearn._targets import indicators
 
 
 class Outcomes(NamedTuple):
@@ -101,7 +100,7 @@ class SeveralLabels:
 
     def accuracy(self, normalize: bool) -> float:
         _, fp, fn = self.outcomes(self.labels, by_row=True)
-        return self.weights.sum(fp + fn == 0) / (self.weights.total if normalize else 1)
+        return self.weights.mean(fp + fn == 0, normalize)
 
     def outcomes(self, labels: list[Any], by_row: bool = False) -> Outcomes:
         true, predicted, weight = self.true, self.predicted, self.weights.of_rows
