@@ -47,8 +47,7 @@ def numbers_in(column: pa.Array | pa.ChunkedArray) -> Array:
 
 def numbers_of_chunk(chunk: pa.Array) -> Array:
     """Of one without nulls. Arrow's own conversion is also slow on bits."""
-    kind = chunk.type
-    dtype = _DTYPES[kind] if kind in _DTYPES else np.dtype(kind.to_pandas_dtype())
+    dtype = _DTYPES[chunk.type]
     if not len(chunk):
         return np.empty(0, dtype)
     _validity, data = chunk.buffers()

@@ -1,9 +1,10 @@
-"""The one error for bad input, and the wording its messages share."""
+"""The one error for bad input, and the wording that messages share."""
 
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from itertools import islice
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -107,3 +108,12 @@ def require_between(option: str, value: Any, low: float, high: float) -> float:
     if not (is_number and low < value < high and abs(value) < 1e308):  # an int may overflow a float
         raise InputError(f"{option} must be a number between {low} and {high}, not {value!r}.")
     return float(value)
+
+
+def optional_import(module: str, package: str, purpose: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"{purpose} needs the package {package}: pip install {package}"
+        ) from error

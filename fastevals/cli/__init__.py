@@ -8,13 +8,10 @@ import gc
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 from fastevals._errors import InputError
-from fastevals.cli.streams import explain, prepare_streams, say, write_out
-from fastevals.results.view import visible
+from fastevals.cli.streams import ERROR, explain, prepare_streams, show_warning, write_out
 
-ERROR = 2
 INTERRUPTED = 130
 
 
@@ -32,7 +29,7 @@ def _status_of(arguments: Sequence[str]) -> int:
     try:
         prepare_streams()
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = show_warning
             return _run(arguments)
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -46,8 +43,7 @@ def _status_of(arguments: Sequence[str]) -> int:
 def _run(arguments: Sequence[str]) -> int:
     from cyclopts import CycloptsError
 
-    from fastevals.cli.app import app, register_commands
-    from fastevals.cli.config import with_config
+    from fastevals.cli.app import app, register_commands, with_config
     from fastevals.cli.overwriting import protect_files
 
     register_commands(arguments)
@@ -62,8 +58,3 @@ def _run(arguments: Sequence[str]) -> int:
         write_out(lambda: command(*bound.args, **bound.kwargs))
         return 0
     return int(command(*bound.args, **bound.kwargs) or 0)
-
-
-def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-    if issubclass(category, UserWarning) and not issubclass(category, DeprecationWarning):
-        say(f"fastevals: warning: {visible(str(message))}")

@@ -1,4 +1,4 @@
-"""Where and how a command's result goes."""
+"""What becomes of a result: where it is shown, and the exit status that its gate gives."""
 
 import sys
 from collections.abc import Callable
@@ -8,13 +8,16 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from fastevals._errors import require_choice
-from fastevals.cli.streams import write_out
+from fastevals._errors import InputError, require_choice
+from fastevals._rules import parse_rule
+from fastevals.cli.streams import ERROR, explain, say, write_out
 from fastevals.results.export import is_stream, write_text, write_whole
-from fastevals.results.plots.off_screen import figure_of
+from fastevals.results.plots.style import figure_of
+from fastevals.results.report import Report
 from fastevals.results.result import Result, require_writable
 
 _TERMINAL_ROWS = 500
+_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 
 @Parameter(name="*", group="Output")
@@ -69,3 +72,52 @@ class PlotFlags(OutputFlags):
 
 
 OUTPUT, PLOT = OutputFlags(), PlotFlags()
+
+
+def _readable(_: Any, rules: list[str] | None) -> None:
+    for rule in rules or []:
+        parse_rule(rule)
+
+
+@Parameter(name="*", group="Gate")
+@dataclass(frozen=True, kw_only=True)
+class GateFlags:
+    require: Annotated[list[str] | None, Parameter(validator=_readable)] = None
+    """A rule such as "roc_auc >= 0.62", for every row of its metric, or
+    "roc_auc[model=new] >= 0.62" for some. Repeat for several. Exits with 0 on a pass, 1 on a fail,
+    and 3 if inconclusive."""
+    verdicts: Path | None = None
+    """Write each rule's verdict on each estimate to this file, in the format of its ending."""
+
+    def __post_init__(self) -> None:
+        if self.verdicts and not self.require:
+            raise InputError("--verdicts writes what --require finds. Give a rule too.")
+        if self.verdicts:
+            require_writable(self.verdicts.suffix.lower())
+
+
+GATE = GateFlags()
+
+
+def show_and_judge(show: Callable[[], None], report: Report, flags: GateFlags) -> int:
+    """The exit status, in which a failed gate outranks a failure to show the result.
+
+    The verdict goes to standard error, so that the output stays what it would be without.
+    """
+    shown, verdict = _succeeds(show), "pass"
+    if flags.require:
+        gate = report.check(*flags.require)
+        say(str(gate))
+        verdict = gate.verdict
+        if path := flags.verdicts:
+            shown &= _succeeds(lambda: gate.write(path))
+    return _STATUS[verdict] if shown or verdict == "fail" else ERROR
+
+
+def _succeeds(write: Callable[[], None]) -> bool:
+    try:
+        write()
+    except Exception as error:
+        explain(error)
+        return False
+    return True

@@ -8,8 +8,7 @@ import fastevals as fe
 from fastevals._errors import InputError
 from fastevals.cli import flags
 from fastevals.cli.app import app
-from fastevals.cli.gate import GATE, GateFlags, show_and_judge
-from fastevals.cli.output import PLOT, PlotFlags
+from fastevals.cli.output import GATE, PLOT, GateFlags, PlotFlags, show_and_judge
 
 
 @app.command

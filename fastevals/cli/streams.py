@@ -5,10 +5,12 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
-from typing import TextIO
+from typing import Any, TextIO
 
 from fastevals._errors import InputError
 from fastevals.results.view import visible
+
+ERROR = 2  # the exit status
 
 
 def prepare_streams() -> None:
@@ -47,6 +49,11 @@ def explain(error: Exception) -> None:
     if not isinstance(error, InputError | ImportError | OSError | MemoryError):
         say("".join(traceback.format_exception(error)).rstrip())
     say(f"fastevals: error: {visible(str(error) or type(error).__name__)}")
+
+
+def show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    if issubclass(category, UserWarning) and not issubclass(category, DeprecationWarning):
+        say(f"fastevals: warning: {visible(str(message))}")
 
 
 def _discard(stream: TextIO) -> None:

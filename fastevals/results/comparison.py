@@ -12,8 +12,6 @@ from fastevals.results.context import Context
 from fastevals.results.joint import Uncertainty
 from fastevals.results.plots.grids import plot_points
 from fastevals.results.report import ReplicatesOfRow, Report
-from fastevals.results.result import Row
-from fastevals.results.rounding import p_value
 from fastevals.results.selection import matching
 from fastevals.results.view import View
 
@@ -33,19 +31,13 @@ class Differences(Report):
     _VALUE = "difference"
     _ESTIMATED = "the true difference"
     _NO_EFFECT = 0
+    _IS_TESTED = True
     _CAPTION = "Each number is a difference: the model minus its baseline."
-
-    def _cells(self, row: Row) -> dict[str, str]:
-        return super()._cells(row) | verdict_cells(row)
 
     def _view(self, most: int) -> View:
         view = super()._view(most)
         remarks = [_BASELINE_BY_NAME] if self._context.baseline_by_name else []
         return replace(view, footer=[*view.footer, *remarks])
-
-
-def verdict_cells(row: Row) -> dict[str, str]:
-    return {"adjusted p": p_value(row["p_adjusted"], row["level"]), "verdict": row["verdict"]}
 
 
 class Agreement(Report):

@@ -12,19 +12,16 @@ from fastevals._errors import InputError
 from fastevals._estimates import Verdict
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.results.comparison import ESTIMATE_COLUMNS, TEST_COLUMNS, verdict_cells
+from fastevals.results.comparison import ESTIMATE_COLUMNS, TEST_COLUMNS
 from fastevals.results.context import Context
-from fastevals.results.plots.timeline import plot_timeline
+from fastevals.results.plots.curves import plot_timeline
 from fastevals.results.report import Report
-from fastevals.results.result import Refusal, Result, Row
-from fastevals.results.rounding import with_interval
+from fastevals.results.result import Refusal, Result
 from fastevals.results.selection import matching, rows_of_metric
 from fastevals.results.view import View
 
 _CHANGE_COLUMNS = dict.fromkeys(("change", "change_lower", "change_upper"), pa.float64())
 COLUMNS = pa.schema({"model": pa.string()} | ESTIMATE_COLUMNS | _CHANGE_COLUMNS | TEST_COLUMNS)
-
-
 _BINNED = "The state has binned the predictions, so psi and ks may differ a little from the rows'."
 
 
@@ -47,7 +44,7 @@ class Shift(Result):
 
 def changed(periods: pa.Table) -> Array:
     """Which rows of a `Drift` are clearly better or worse than the reference."""
-    return np.array([each != Verdict.UNCLEAR for each in periods["verdict"].to_pylist()], bool)
+    return np.array([word != Verdict.UNCLEAR for word in periods["verdict"].to_pylist()], bool)
 
 
 class Drift(Report):
@@ -56,7 +53,7 @@ class Drift(Report):
     _KEYS = ("period", "model", "metric", "label")
     _CONTRAST = "change"
     _CAPTION = "Each number is the metric in that period, not its change from the reference."
-    _SHOWS_SIZES = True
+    _IS_TESTED = True
 
     def __init__(
         self,
@@ -99,10 +96,6 @@ class Drift(Report):
         """The reference cannot change from itself. If it is all there is, nothing is shown yet."""
         later = rows[~self._is_reference[rows]]
         return later if len(later) else rows
-
-    def _cells(self, row: Row) -> dict[str, str]:
-        change = with_interval(row["change"], row["change_lower"], row["change_upper"])
-        return super()._cells(row) | {"change": str(change)} | verdict_cells(row)
 
     def _view(self, most: int) -> View:
         if len(self):

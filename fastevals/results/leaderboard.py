@@ -17,13 +17,10 @@ class Leaderboard(Report):
     _KEYS = ("metric", "label", "model")
     _ESTIMATED = "the true values of all the models at once"
     _SCOPE = "They are widened to hold for all the models at once."
-
-    def __init__(self, *report: Any) -> None:
-        super().__init__(*report)
-        self._footer = [
-            "Possible ranks follow paired tests of every two models, after Holm's adjustment, so "
-            "they can part models whose intervals overlap. None beats a model tied for best."
-        ]
+    _footer = (
+        "Possible ranks follow paired tests of every two models, after Holm's adjustment, so "
+        "they can part models whose intervals overlap. None beats a model tied for best.",
+    )
 
     def plot(self, metric: Any = None, *, ax: Any = None) -> Any:
         """Draw `metric`, or else the first, with those tied for best marked. Returns the axes."""

@@ -1,13 +1,3 @@
-"""Importing what only an extra installs."""
+from fastevals._errors import optional_import
 
-import importlib
-from typing import Any
-
-
-def optional_import(module: str, package: str, purpose: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            f"{purpose} needs the package {package}: pip install {package}"
-        ) from error
+__all__ = ["optional_import"]

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fastevals.results.export import write_whole
+from fastevals.results.export import write_text
 from fastevals.results.view import View, as_html, printable, visible
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -75,8 +75,7 @@ class Page:
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Save the page."""
-        text = page(self._title, self._sections)
-        write_whole(path, lambda draft: draft.write_text(text, "utf-8", "replace"))
+        write_text(path, page(self._title, self._sections))
 
     @property
     def _headings(self) -> str:

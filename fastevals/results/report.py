@@ -16,7 +16,7 @@ from fastevals._types import Array
 from fastevals.results import rounding
 from fastevals.results.context import Context
 from fastevals.results.estimate import Estimate
-from fastevals.results.flat import add_numbers, metric_key
+from fastevals.results.export import add_numbers, metric_key, path_of
 from fastevals.results.gate import Check, Gate
 from fastevals.results.joint import Uncertainty
 from fastevals.results.result import Evaluation, Row
@@ -60,7 +60,7 @@ class Report(Evaluation):
     _SCOPE: ClassVar[str] = ""  # what its intervals hold for, unless each for its own value
     _NO_EFFECT: ClassVar[float | None] = None
     _CONTRAST: ClassVar[str | None] = None  # a further column with an interval of its own
-    _SHOWS_SIZES: ClassVar[bool] = False
+    _IS_TESTED: ClassVar[bool] = False  # whether it has p-values and verdicts
     _lay_out: LayOut
 
     def __init__(
@@ -70,14 +70,12 @@ class Report(Evaluation):
         uncertainty: Uncertainty,
         replicates: ReplicatesOfRow,
     ) -> None:
-        super().__init__(table)
-        self._context, self._uncertainty, self._replicates = context, uncertainty, replicates
+        self._laid_out, self._context, self._replicates = (table, uncertainty), context, replicates
 
     @classmethod
     def _when_read(cls, lay_out: LayOut, context: Context, replicates: ReplicatesOfRow) -> "Report":
         """Making the table is a fifth of a small call, so it waits until it is needed."""
         report = cls.__new__(cls)
-        report._title, report._footer, report._limits = "", (), ()
         report._lay_out, report._context, report._replicates = lay_out, context, replicates
         return report
 
@@ -209,11 +207,7 @@ class Report(Evaluation):
         flat: dict[str, float] = {}
         unsaid = {*self._keys, "value", "level", "n"}
         for row in self._table.to_pylist():
-            path = [
-                rounding.key_text(row[key])
-                for key in self._subject_keys
-                if (key, row[key]) != ("model", rounding.UNNAMED_MODEL)
-            ]
+            path = path_of(row, self._subject_keys)
             row["metric"] = metric_key(row["metric"])
             key = "/".join([*path, self._metric_title(row, "{}_{}")])
             numbers = {key: row["value"]} | {
@@ -313,12 +307,18 @@ class Report(Evaluation):
         cells = {self._VALUE: value}
         if not math.isnan(self._level):
             cells[f"{rounding.percent(self._level)} interval"] = interval or rounding.UNDEFINED
+        if name := self._CONTRAST:
+            ends = row[f"{name}_lower"], row[f"{name}_upper"]
+            cells[name] = str(rounding.with_interval(row[name], *ends))
+        if self._IS_TESTED:
+            cells["adjusted p"] = rounding.p_value(row["p_adjusted"], row["level"])
+            cells["verdict"] = row["verdict"]
         return cells
 
     def _view(self, most: int) -> View:
         rows, notes, lines = self._first_rows(most), _Footnotes(), []
         keys = [key for key in self._keys if not self._goes_unsaid(key, rows)]
-        noted, sized = any(row["note"] for row in rows), self._context.by or self._SHOWS_SIZES
+        noted, sized = any(row["note"] for row in rows), self._context.by or self._CONTRAST
         for row in rows:
             cells = self._cells(row) | ({"n": f"{row['n']:,}"} if sized else {})
             mark = [notes.mark(row["note"])] if noted else []

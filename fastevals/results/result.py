@@ -10,11 +10,16 @@ from typing import Any, NoReturn
 import numpy as np
 import pyarrow as pa
 
-from fastevals._errors import InputError, listing
+from fastevals._errors import InputError, listing, optional_import
 from fastevals.results.context import Context
-from fastevals.results.export import as_csv, as_json, write_arrow, write_text, write_whole
-from fastevals.results.flat import flat_numbers
-from fastevals.results.optional import optional_import
+from fastevals.results.export import (
+    as_csv,
+    as_json,
+    flat_numbers,
+    write_arrow,
+    write_text,
+    write_whole,
+)
 from fastevals.results.page import Section, page
 from fastevals.results.rounding import cell, nearest_gaps
 from fastevals.results.view import View, printable
@@ -39,6 +44,10 @@ class Result:
     >>> fe.confusion(y_true=["a", "a", "b"], y_pred=["a", "b", "b"]).to_arrow().column_names
     ['model', 'true', 'predicted', 'count']
     """
+
+    _title = ""
+    _footer: Sequence[str] = ()
+    _limits: Sequence[float] = ()
 
     def __init__(
         self,
@@ -166,3 +175,19 @@ def require_writable(suffix: str) -> None:
         raise InputError(
             f"Cannot write a {suffix!r} file. End its name in one of {listing(known, 9)}."
         )
+
+
+class Record(Result):
+    """One row, whose columns are attributes."""
+
+    def __getattr__(self, column: str) -> Any:
+        if column.startswith("_") or column not in self._table.column_names:
+            raise AttributeError(f"This result has no column {column!r}.")
+        return self._table[column][0].as_py()
+
+    def _view(self, most: int) -> View:
+        if len(self) > 1:
+            return super()._view(most)
+        (cells,) = self._written(self._table.to_pylist())
+        header, *lines = ([name, text] for name, text in cells.items() if text)
+        return View(header, lines, title=self._title, footer=self._footer)

@@ -12,7 +12,7 @@ from fastevals.results.comparison import ESTIMATE_COLUMNS, TEST_COLUMNS, Differe
 from fastevals.results.context import Context
 from fastevals.results.estimate import Estimate
 from fastevals.results.joint import Uncertainty
-from fastevals.results.plots.runs import plot_folds, plot_quantiles, plot_runs
+from fastevals.results.plots.estimates import plot_folds, plot_quantiles, plot_runs
 from fastevals.results.report import no_replicates
 from fastevals.results.result import Result, Row
 from fastevals.results.rounding import percent

@@ -38,7 +38,7 @@ def group_keys(group: Any, by: Sequence[str]) -> dict[str, Any]:
 def matching(table: pa.Table, *conditions: Mapping[str, Any]) -> Array:
     """The numbers of the rows that have all these values, of which there is at least one."""
     rows = np.arange(table.num_rows)
-    for name, wanted in (each for where in conditions for each in where.items()):
+    for name, wanted in (pair for where in conditions for pair in where.items()):
         if name not in table.column_names:
             raise InputError(
                 f"The result has no column {name!r}.{suggestion(name, table.column_names)}"

@@ -7,12 +7,11 @@ import pyarrow as pa
 
 from fastevals._errors import InputError
 from fastevals._estimates import Verdict
-from fastevals.results.comparison import ESTIMATE_COLUMNS, verdict_cells
+from fastevals.results.comparison import ESTIMATE_COLUMNS
 from fastevals.results.plots.estimates import plot_ranked
 from fastevals.results.plots.style import text, with_level
 from fastevals.results.report import Report
 from fastevals.results.result import Result, Row
-from fastevals.results.rounding import with_interval
 from fastevals.results.selection import rows_of_metric
 from fastevals.results.view import View
 
@@ -63,7 +62,7 @@ class Slices(Report):
     _KEYS = ("slice", "model", "metric", "label")
     _CONTRAST = "gap"
     _CAPTION = "Each number is the metric on the slice's own rows, not its gap from the others."
-    _SHOWS_SIZES = True
+    _IS_TESTED = True
 
     def __init__(
         self, *report: Any, looked_at: int, too_small: int, disparity: Disparities
@@ -83,7 +82,3 @@ class Slices(Report):
         kinds = {str(v): verdicts == v for v in (Verdict.UNCLEAR, Verdict.WORSE, Verdict.BETTER)}
         xlabel = with_level(f"Gap in {text(table['metric'][0].as_py(), 40)}", table)
         return plot_ranked(table, ["slice", "model", "label"], kinds, xlabel, 0, ax, _MOST_DRAWN)
-
-    def _cells(self, row: Row) -> dict[str, str]:
-        gap = with_interval(row["gap"], row["gap_lower"], row["gap_upper"])
-        return super()._cells(row) | {"gap": str(gap)} | verdict_cells(row)

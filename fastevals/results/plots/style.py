@@ -1,15 +1,16 @@
 """What the plots share: axes, colours, and text that stays text."""
 
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from fastevals._errors import InputError
+from fastevals._errors import InputError, optional_import
 from fastevals._types import Array
-from fastevals.results.optional import optional_import
 from fastevals.results.rounding import UNNAMED_MODEL, key_text, percent
 from fastevals.results.view import visible
 
@@ -20,7 +21,7 @@ _MARKERS = "osD^vP"
 GUIDE = {"color": "#777777", "linewidth": 0.9, "linestyle": (0, (2, 2)), "zorder": 1}
 _BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
 MOST_SERIES = 24
-is_off_screen = ContextVar("is_off_screen", default=False)
+_is_off_screen = ContextVar("is_off_screen", default=False)
 
 
 class Series(NamedTuple):
@@ -32,7 +33,7 @@ class Series(NamedTuple):
 
 
 def axes(ax: Any, width: float = 6.4, height: float = 4.6) -> Any:
-    if ax is None and is_off_screen.get():
+    if ax is None and _is_off_screen.get():
         figures = optional_import("matplotlib.figure", "matplotlib", "Plotting")
         ax = figures.Figure((width, height), layout="constrained").subplots()
     elif ax is None:
@@ -110,3 +111,21 @@ def finish(
         for entry, name in zip(box.get_texts(), names, strict=True):
             entry.set_text(name)
     return ax
+
+
+@contextmanager
+def figure_of(draw: Callable[[], Any], settings: Any) -> Iterator[Any]:
+    """The figure of the axes that `draw` returns, under these Matplotlib settings.
+
+    It is drawn without pyplot, so that no window opens and the user's backend stays as it is.
+    """
+    matplotlib = optional_import("matplotlib", "matplotlib", "--plot")
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
+        if settings.get("svg.fonttype") == "none":  # the browser draws the text, in its own fonts
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+        token = _is_off_screen.set(True)
+        try:
+            figure = draw().figure
+        finally:
+            _is_off_screen.reset(token)
+        yield figure

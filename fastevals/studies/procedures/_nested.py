@@ -1,6 +1,5 @@
 """Giving seeds and groups to an estimator's parts, however deeply they are nested."""
 
-import re
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
@@ -58,9 +57,7 @@ class FreshCopy:
         return [
             part
             for part in self.parts
-            if not isinstance(
-                _parameters(part).get("cv", "prefit"), str
-            )  # a prefit one splits nothing
+            if not isinstance(_parameters(part).get("cv", "prefit"), str)  # which splits nothing
             and (id(part) in reached and _takes_splits(part)) == with_all_rows
         ]
 
@@ -111,16 +108,12 @@ def _fitted_on_all_rows(estimator: Any) -> Iterator[Any]:
 
 def _takes_splits(estimator: Any) -> bool:
     """Whether (train, test) pairs can stand in for its `cv`."""
-    from sklearn import __version__ as version
     from sklearn.linear_model import RidgeClassifierCV, RidgeCV
-    from sklearn.preprocessing import TargetEncoder
 
     if is_splitter(cv := _parameters(estimator)["cv"]):
         return True
     if isinstance(cv, float):  # the share of the rows to hold out, once
         return False
-    if isinstance(estimator, TargetEncoder):
-        return [*map(int, re.findall(r"\d+", version))] >= [1, 9]
     if isinstance(estimator, RidgeCV | RidgeClassifierCV):
         return cv is not None  # None is leave-one-out in closed form
     is_search = hasattr(estimator, "refit")

@@ -1,19 +1,20 @@
 """Reading a table of results per fold or per run, and lining the models up."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import compress, count, takewhile
 from typing import Any
 
 import numpy as np
 
-from fastevals._errors import InputError, listing
+from fastevals._errors import InputError, listing, warn
 from fastevals._types import Array
 from fastevals.binding.binding import fetch
 from fastevals.columns.arrays import as_arrow, missing_rows
 from fastevals.columns.column import Column
 from fastevals.columns.slots import Slot
 from fastevals.reading.sources import Source, open_source
-from fastevals.studies.procedures import _search_results
 
 _SIZES = ("n_train", "n_test")
 
@@ -102,7 +103,7 @@ def read_runs(
     text_options: dict[str, str | None],
 ) -> RunTable:
     source = open_source(table, [str(model), *metrics], text_options)
-    fold_columns = {metric: _search_results.fold_columns(source, metric) for metric in metrics}
+    fold_columns = {metric: _fold_columns(source, metric) for metric in metrics}
     if of_search := all(fold_columns.values()):
         source, model = _row_per_fold(source, fold_columns, model), "model"
     names = {"model": model}
@@ -131,9 +132,10 @@ def read_runs(
 
 
 def _row_per_fold(source: Source, fold_columns: dict[str, list[str]], model: str) -> Source:
-    candidates = _search_results.candidates(source, model)
+    """From a search's `cv_results_`, which has a column for each fold."""
+    candidates = _candidates(source, model)
     _, scores = _columns(source, {}, [name for names in fold_columns.values() for name in names])
-    contenders = _search_results.contenders(source, candidates, np.array([*scores.values()]))
+    contenders = _contenders(source, candidates, np.array([*scores.values()]))
     models, rows = list(contenders), list(contenders.values())
     folds = max(map(len, fold_columns.values()))
     table = {"model": models * folds, "fold": np.arange(folds).repeat(len(models))}
@@ -202,3 +204,47 @@ def _require_usable(table: RunTable, model: str, rows: list[int]) -> None:
                 f"{table.place(table.key(row))}. Give a {needed} number, or remove that result "
                 "for every model."
             )
+
+
+def _fold_columns(source: Source, metric: str) -> list[str]:
+    """Those of "score" or "test_score" are split0_test_score and so on. A long table has none."""
+    if source.has(metric):
+        return []
+    scorer = metric if re.match("(test|train)_", metric) else f"test_{metric}"
+    return list(takewhile(source.has, (f"split{fold}_{scorer}" for fold in count())))
+
+
+def _candidates(source: Source, model: str) -> list[str]:
+    """The searched settings as names."""
+    name = "params" if model == "model" and not source.has(model) else model
+    return list(map(str, _listed(source, name)))
+
+
+def _listed(source: Source, name: str) -> list[Any]:
+    """The values may be any objects, so Arrow does not read them."""
+    column = source.read([name])[name]
+    return list(column.to_pylist() if hasattr(column, "to_pylist") else column)
+
+
+def _contenders(source: Source, names: list[str], scores: Array) -> dict[str, int]:
+    """The row of each candidate that could win the search. `scores` is folds by candidates.
+
+    A halving search gives each round more data, so only those of its last round are comparable.
+    """
+    in_last_round = np.ones(len(names), bool)
+    if source.has("iter") and source.has("n_resources"):
+        rounds = np.array(_listed(source, "iter"), float)
+        in_last_round = rounds == rounds.max()
+    failed = in_last_round & np.isnan(scores).any(axis=0)
+    if not (scored := in_last_round & ~failed).any():
+        raise InputError("Every candidate lacks a score in some fold. Check the search's scoring.")
+    if failed.any():
+        warn(
+            f"The candidates {listing([*compress(names, failed)])} lack a score in some fold, as "
+            "after a failed fit, and are left out."
+        )
+    rows, times = {}, Counter[str]()
+    for row in np.flatnonzero(scored).tolist():
+        times[name := names[row]] += 1  # a random search may draw one setting twice
+        rows[name if times[name] == 1 else f"{name} #{times[name]}"] = row
+    return rows

@@ -1,17 +1,20 @@
 """Which training procedure is better, over folds or seeds?"""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, get_args
 
 from fastevals._errors import InputError, listing, require_between, require_choice, suggestion, warn
-from fastevals.metrics._lookup import Metrics
+from fastevals._types import Array
+from fastevals.metrics._lookup import Metrics, definition_of
+from fastevals.metrics._metric import Definition, Metric
 from fastevals.results.result import Result
 from fastevals.results.runs import RunComparison, RunContext
 from fastevals.studies.procedures._contest import Contest, described
-from fastevals.studies.procedures._directions import asked_directions, columns_of, implied_direction
 from fastevals.studies.procedures._run_table import RunTable, read_runs
 
 Test = Literal["corrected_t", "t", "wilcoxon", "welch"]
+_NEGATED_SCORER = re.compile("(test_|train_)?neg_")
 
 
 def compare_runs(
@@ -58,13 +61,13 @@ def compare_runs(
     >>> round(gain.value, 3), gain.verdict
     (0.04, 'better')
     """
-    level, columns = require_between("level", level, 0, 1), columns_of(metrics)
-    asked = asked_directions(columns, direction)
+    level, columns = require_between("level", level, 0, 1), _columns_of(metrics)
+    asked = _asked_directions(columns, direction)
     runs = read_runs(
         table, list(columns), model, run, fold, {"encoding": encoding, "escape": escape}
     )
     directions = {
-        name: asked.get(name) or implied_direction(name, columns[name], results, runs.of_search)
+        name: asked.get(name) or _implied_direction(name, columns[name], results, runs.of_search)
         for name, results in runs.results().items()
     }
     test = test or ("corrected_t" if runs.over_folds else "welch")
@@ -143,3 +146,67 @@ def _require_comparable(contests: list[Contest]) -> None:
                 "runs. Give a row per model and fold: melt a table that has a column per fold. For "
                 "a single test set or leave-one-out, pass the predictions to fe.compare."
             )
+
+
+def _columns_of(metrics: Any) -> dict[str, Definition | None]:
+    """Each column of results, with the metric that it is named for, if any."""
+    several = isinstance(metrics, Iterable) and not isinstance(metrics, str)
+    columns = dict(map(_column_and_metric, metrics if several else [metrics]))
+    if not columns:
+        raise InputError("metrics is empty. Name at least one column of results.")
+    return columns
+
+
+def _column_and_metric(metric: Any) -> tuple[str, Definition | None]:
+    if isinstance(metric, Metric):
+        return metric.name, definition_of(metric)
+    if not isinstance(metric, str):
+        raise InputError(f"metrics takes the names of columns of results, not {metric!r:.60}.")
+    # A user's table says nothing of a column but its name, which may end in a class: recall[cat].
+    without_class, _, _ = metric.partition("[")
+    try:
+        return metric, definition_of(without_class)
+    except InputError:
+        return metric, None
+
+
+def _implied_direction(
+    column: str, metric: Definition | None, by_model: dict[str, Array], of_search: bool
+) -> str | None:
+    """From the column's name and the sign of its results, or None where those leave a doubt."""
+    by_name = metric.direction if metric else None
+    positive = [model for model, results in by_model.items() if results.max() > 0]
+    if of_search:  # every scorer rises with merit, so a loss that stayed positive is in doubt
+        return None if by_name not in (None, "higher") and positive else "higher"
+    if metric is None:
+        return "higher" if _NEGATED_SCORER.match(column) else None
+    # A loss that is never below 0 was negated, as by scikit-learn's scorers.
+    is_loss = by_name == "lower" and metric.bounds[0] >= 0
+    negated = [m for m, results in by_model.items() if m not in positive and results.min() < 0]
+    if not (is_loss and negated):
+        return by_name
+    if positive:
+        raise InputError(
+            f"{column!r} is negative for the model {negated[0]!r} and positive for "
+            f"{positive[0]!r}. If it was negated, as by scikit-learn's scorers, give all the "
+            'results one sign. Otherwise say which way is better: direction="higher" or "lower".'
+        )
+    return "higher"
+
+
+def _asked_directions(columns: dict[str, Definition | None], direction: Any) -> dict[str, str]:
+    """The keyword `direction`, by column."""
+    if direction is None:
+        return {}
+    asked = dict(direction) if isinstance(direction, Mapping) else dict.fromkeys(columns, direction)
+    for column, way in asked.items():
+        require_choice("direction", way, ("higher", "lower"))
+        if column not in columns:
+            raise InputError(f"direction names {column!r}, but the metrics are {listing(columns)}.")
+        usual = metric.direction if (metric := columns[column]) else None
+        if isinstance(direction, str) and len(columns) > 1 and usual not in (None, way):
+            raise InputError(
+                f"direction={way!r} would also reverse {column!r}. Give it for each metric that "
+                "needs it, as {metric: direction}."
+            )
+    return asked

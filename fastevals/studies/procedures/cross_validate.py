@@ -9,24 +9,25 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fastevals._errors import InputError, require_whole
+from fastevals._errors import InputError, optional_import, require_whole
 from fastevals._types import Array
 from fastevals.binding.inputs import AS_GIVEN, NUMBERS
 from fastevals.columns.arrays import as_arrow, as_values, missing_rows
 from fastevals.columns.column import Column
 from fastevals.metrics._lookup import Metrics, definitions_of
 from fastevals.results.cross_validation import CrossValidation
-from fastevals.results.optional import optional_import
 from fastevals.studies.evaluate import evaluate
 from fastevals.studies.predictions import Predictions
 from fastevals.studies.procedures._fitting import (
+    Fit,
     Fitter,
+    Scores,
     dense,
     has_scores,
+    held_out,
     named_estimators,
     targets_of,
 )
-from fastevals.studies.procedures._held_out import Fit, Scores, held_out
 from fastevals.studies.procedures.splits import BootstrapSplit, Split, row_count, splits_of
 
 _IN_BAG = 0.632

@@ -1,6 +1,6 @@
 """Splitting rows into training and test sets."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
 from numbers import Integral
@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastevals._errors import InputError, require_whole
+from fastevals._errors import InputError, explained, require_whole
 from fastevals._types import Array
 
 DEFAULT_FOLDS = 5  # what scikit-learn means by cv=None
+_WHAT_CV_TAKES = (
+    "Give a number of folds, a splitter or (train, test) pairs of row numbers that fit the data."
+)
 
 
 class Split(NamedTuple):
@@ -93,20 +96,16 @@ def splits_of(
     cv: Any, X: Any, y: Array, groups: Array | None, stratified: bool, seed: int
 ) -> list[Split]:
     """Drawn once, so that all models share them."""
+    from sklearn.model_selection import check_cv
+
     if cv is None or isinstance(cv, Integral):
         folds = DEFAULT_FOLDS if cv is None else require_whole("cv", cv, 2)
         cv = _k_fold(folds, stratified, groups is not None, seed)
     elif is_splitter(cv):
         seed_splitter(cv := copy(cv), seed)
-    try:
-        rows = np.arange(len(y))
-        pairs = _pairs(cv, X, y, groups)
+    with explained("cv cannot split these rows", _WHAT_CV_TAKES, ValueError, TypeError, IndexError):
+        rows, pairs = np.arange(len(y)), check_cv(cv).split(X, y, groups)
         splits = [Split(rows[train], rows[test]) for train, test in pairs]
-    except (ValueError, TypeError, IndexError) as error:
-        raise InputError(
-            f"cv cannot split these rows: {str(error).rstrip('.')}. Give a number of folds, a "
-            "splitter or (train, test) pairs of row numbers that fit the data."
-        ) from error
     if not splits:
         raise InputError("cv gave no splits. If it is a generator, it may have been used up.")
     for fold, (train, test) in enumerate(splits, 1):
@@ -117,22 +116,9 @@ def splits_of(
     return splits
 
 
-def _pairs(cv: Any, X: Any, y: Array, groups: Array | None) -> Iterable[tuple[Array, Array]]:
-    from sklearn.model_selection import StratifiedGroupKFold, check_cv
-    from sklearn.utils import check_random_state
-
-    if type(cv) is StratifiedGroupKFold and cv.shuffle and groups is not None:
-        # Before scikit-learn 1.8, its shuffle parted the groups from their counts of classes, and
-        # so did not stratify. Numbering the groups at random gives the later versions' folds.
-        names, codes = np.unique(groups, return_inverse=True)
-        groups = check_random_state(cv.random_state).permutation(len(names)).argsort()[codes]
-        cv = StratifiedGroupKFold(cv.n_splits)
-    return list(check_cv(cv).split(X, y, groups))
-
-
 @dataclass(frozen=True)
 class _ShuffledGroupFolds:
-    """`GroupKFold` cannot shuffle before scikit-learn 1.6."""
+    """`GroupKFold` would shuffle the groups into other folds for the same seed."""
 
     folds: int
     seed: int
