@@ -4,6 +4,7 @@ Typed formats use Arrow's plain readers: `pyarrow.dataset` imports pandas, which
 """
 
 import codecs
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -38,7 +39,8 @@ class File(ABC):
 
     def __init__(self, location: Location, stored: pa.Schema) -> None:
         self.location, self.stored = location, stored
-        place = {"@file": uncompressed(location).stem, "@folder": location.parent.base_name}
+        path = uncompressed(location)
+        place = {"@file": path.stem, "@folder": path.parent.name}
         added = (place | location.partitions).items()
         self.added: dict[str, Any] = {key: text for key, text in added if key not in stored.names}
         own = {*stored.names, *self.added}
@@ -205,7 +207,7 @@ def whole_lines(stream: pa.NativeFile, size: int) -> Iterator[bytes]:
 
 
 def uncompressed(location: Location) -> PurePath:
-    path = PurePath(location.path)
+    path = PurePath(os.path.normpath(location.path))
     return path.with_suffix("") if location.compression else path
 
 

@@ -74,6 +74,16 @@ def test_patterns_on_a_filesystem_that_is_not_local(monkeypatch):
     assert read("test://bucket/*") == [4, 1]
 
 
+def test_the_folder_of_a_file_is_named_however_it_is_reached():
+    put("run/a.parquet", 1), put("run/logs/b.parquet", 2)
+    assert read("run/logs/../a.parquet", "@folder") == ["run"]
+
+
+def test_a_folder_with_brackets_in_its_name_may_start_a_pattern():
+    put("run[1]/a.parquet", 1)
+    assert read("run[1]/*.parquet") == [1]
+
+
 def test_an_empty_path_is_not_the_current_folder():
     put("a.parquet", 1)
     with pytest.raises(fe.InputError, match="path is empty"):
