@@ -1,11 +1,12 @@
 """A measure: one metric of one model, with the summary that it is read from."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from fastevals._types import Array
+from fastevals.binding.inputs import Inputs, Reads
 from fastevals.design.design import Design
 from fastevals.design.influence import Influence
 from fastevals.metrics._metric import Definition
@@ -54,3 +55,19 @@ class Measure(NamedTuple):
     def has_spread_in_replicates(self) -> bool:
         known = self.summary.has_influence_in_replicates(self.metric.statistic)
         return known and self.design.dependence.from_squares
+
+
+class Derived(NamedTuple):
+    """A metric of inputs that are made, row by row, from what any of the models read."""
+
+    model: str
+    metric: Definition
+    inputs_from: Callable[[Callable[[str, Reads], Inputs]], Inputs]
+
+
+@runtime_checkable
+class Deriving(Protocol):
+    """Groups whose rows can be read again, to measure what was not wanted at first."""
+
+    def derived(self, derived: Sequence[Derived]) -> list[Measure]:
+        """For metrics whose summaries merge."""

@@ -12,12 +12,19 @@ from fastevals.columns.slots import Slot
 from fastevals.evidence.base import Evidence, Groups, Measured
 from fastevals.evidence.grouping import By, Grouping, Rows, Source, T
 from fastevals.inference.estimation import is_resampled, is_resampled_in_pairs
-from fastevals.inference.measures import Measure
+from fastevals.inference.measures import Derived, Measure
 from fastevals.inference.options import Request
 from fastevals.inference.plan import Wanted
 from fastevals.metrics._metric import Definition
 from fastevals.passes.accumulation import GroupSink, UnitSink
-from fastevals.passes.groups import Findings, correlations_of_rows, paired, totalled
+from fastevals.passes.groups import (
+    Findings,
+    correlations_of_rows,
+    derived_measures,
+    paired,
+    read_measures,
+    totalled,
+)
 from fastevals.passes.own_passes import FirstFolds, first_sinks, summaries_from_passes
 from fastevals.passes.passes import KnownGroups, Reader, RowsSink
 from fastevals.passes.source import Rereadable
@@ -53,7 +60,7 @@ class StreamedEvidence(Evidence, Source):
     """
 
     def __init__(self, source: Rereadable, settings: Settings, further: Sequence[str] = ()) -> None:
-        self._reader = reader = Reader(source, settings, further)
+        self.reader = reader = Reader(source, settings, further)
         self.settings, self.most_bytes = settings, source.most_bytes
         self._request = Request(settings.interval, level=0.95)
         self._groupings: dict[int, _Summed] = {}
@@ -77,7 +84,7 @@ class StreamedEvidence(Evidence, Source):
         return self.rows_with(TARGETS).fold(of_batch, join, doing)
 
     def rows_with(self, slot: Slot | None) -> Source:
-        return _RowsWith(self._reader, slot)
+        return _RowsWith(self.reader, slot)
 
     def strata(self, columns: Any) -> Array:
         raise InputError(NO_STRATA)
@@ -103,7 +110,7 @@ class StreamedEvidence(Evidence, Source):
             [*self._grouping(side.grouping).findings.values()][-1] for side in (first, second)
         )
         if not ours.known.clustering:
-            return correlations_of_rows(self._reader, ours, theirs, facing)
+            return correlations_of_rows(self.reader, ours, theirs, facing)
         # Not those that were resampled, whose states each number the units in their own way.
         first, second = (
             first._replace(measures=ours.measures),
@@ -128,7 +135,7 @@ class StreamedEvidence(Evidence, Source):
         for summed, found, from_state in zip(groupings, findings, needs, strict=True):
             if pairs is not None and not found.known.clustering:
                 found = paired(
-                    self._reader, found, [p for p in found.smooth if not from_state[p]], pairs
+                    self.reader, found, [p for p in found.smooth if not from_state[p]], pairs
                 )
             measures = found.measures
             if summed.state and any(from_state):
@@ -154,7 +161,7 @@ class StreamedEvidence(Evidence, Source):
             self.require_inputs(model, reads)
         forms = [(asked, kept_forms(asked, self.problem)) for asked in wanted]
         from_passes = summaries_from_passes(
-            self._reader,
+            self.reader,
             self.problem,
             (kept for _, of_wanted in forms for kept in of_wanted),
             [(summed.known, summed.first_folds) for summed in groupings],
@@ -162,10 +169,12 @@ class StreamedEvidence(Evidence, Source):
         )
         has_interval = self._request.interval is not None
         of_groups = [
-            Findings.of_groups(summed.known, summed.stored, summaries, forms, has_interval)
+            Findings.of(
+                summed.known, [*read_measures(summed.stored, summaries, forms)], has_interval
+            )
             for summed, summaries in zip(groupings, from_passes, strict=True)
         ]
-        for summed, found in zip(groupings, totalled(self._reader, of_groups), strict=True):
+        for summed, found in zip(groupings, totalled(self.reader, of_groups), strict=True):
             summed.findings[tuple(wanted)] = found
 
     def _grouping(self, by: Any) -> _Summed:
@@ -173,8 +182,8 @@ class StreamedEvidence(Evidence, Source):
 
     def _in_groups(self, groupings: Sequence[Grouping]) -> list[_Summed]:
         new = [grouping for grouping in groupings if id(grouping) not in self._groupings]
-        new_sinks = [partial(GroupSink, self._reader.settings, KnownGroups(by)) for by in new]
-        for by, sink in zip(new, self._reader.scan(new_sinks, "Summing by group"), strict=True):
+        new_sinks = [partial(GroupSink, self.reader.settings, KnownGroups(by)) for by in new]
+        for by, sink in zip(new, self.reader.scan(new_sinks, "Summing by group"), strict=True):
             self._groupings[id(by)] = self._summed(by, self._as_stored(sink), {})
         return [self._groupings[id(grouping)] for grouping in groupings]
 
@@ -187,10 +196,8 @@ class StreamedEvidence(Evidence, Source):
         new, new_sinks = [summed for summed in groupings if not summed.state], []
         for summed in new:
             coarsening = next((found.coarsening for found in summed.findings.values()), None)
-            new_sinks.append(partial(UnitSink, self._reader.settings, summed.known, coarsening))
-        for summed, sink in zip(
-            new, self._reader.scan(new_sinks, "Keeping the units"), strict=True
-        ):
+            new_sinks.append(partial(UnitSink, self.reader.settings, summed.known, coarsening))
+        for summed, sink in zip(new, self.reader.scan(new_sinks, "Keeping the units"), strict=True):
             summed.state = self._as_stored(sink)
         return [cast(StoredEvidence, summed.state) for summed in groupings]
 
@@ -211,6 +218,11 @@ class _StreamedGroups(Groups):
         ((found, measures),) = self._evidence.measured([self._summed], wanted, self._pairs)
         self.design = found.design
         return measures
+
+    def derived(self, derived: Sequence[Derived]) -> list[Measure]:
+        reader, known = self._evidence.reader, self._summed.known
+        of_groups = Findings.of(known, [*derived_measures(reader, known, derived)], closed=True)
+        return totalled(reader, [of_groups])[0].measures
 
 
 class _RowsWith(Source):

@@ -1,8 +1,9 @@
 """The measures of a grouping's groups, and what further passes find of their influence."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from operator import add
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,10 +15,10 @@ from fastevals.design.influence import Influence
 from fastevals.evidence.base import Groups
 from fastevals.evidence.clustering import Coarsening
 from fastevals.inference.correlation import correlation_of
-from fastevals.inference.measures import Measure
+from fastevals.inference.measures import Derived, Measure
 from fastevals.inference.plan import Wanted
 from fastevals.passes.cell_totals import CellTotals, by_unit
-from fastevals.passes.passes import KnownGroups, Reader
+from fastevals.passes.passes import BoundRows, JoinedSink, KnownGroups, Reader
 from fastevals.passes.rescanned import ClusterInfluence, SummedInfluence, with_influence
 from fastevals.passes.row_influence import (
     RowFormula,
@@ -29,13 +30,14 @@ from fastevals.passes.row_influence import (
 )
 from fastevals.states.roles import Kept, measures_of
 from fastevals.summaries.base import Statistic, Summary
+from fastevals.summaries.merging import Destination, Part, Retention
 
 
 class _Smooth(NamedTuple):
     """A measure's influence, with what it reads and its formula for any batch's rows."""
 
     influence: Influence
-    wanted: Wanted
+    wanted: Wanted | Derived
     formula: RowFormula
 
 
@@ -53,33 +55,17 @@ class Findings:
     coarsening: Coarsening | None = None
 
     @classmethod
-    def of_groups(
-        cls,
-        known: KnownGroups,
-        stored: Groups,
-        from_passes: Mapping[Hashable, Summary[Any]],
-        forms: Sequence[tuple[Wanted, list[Kept]]],
-        with_influence: bool,
+    def of(
+        cls, known: KnownGroups, exact: Sequence[tuple[Measure, Wanted | Derived]], closed: bool
     ) -> Self:
-        """Each summary made its own passes, or else is `stored` by the first."""
-        exact, smooth = [], {}
-        for wanted, of_wanted in forms:
-            parts = [kept.wanted for kept in of_wanted]
-            summaries = [
-                from_passes.get(part.summary_key) or stored.measures([part])[0].summary
-                for part in parts
-            ]
-            # A composite is one measure of all its parts, and reads no items of its own.
-            for measure, part in zip(
-                measures_of(wanted, of_wanted, summaries), parts, strict=False
-            ):
-                if with_influence and (influence := measure.influence()):
-                    reading = part._replace(metric=measure.metric)
-                    terms = list(terms_of(reading, measure.summary, not known.clustering))
-                    formula = RowFormula(terms, influence.labels)
-                    smooth[len(exact)] = _Smooth(influence, reading, formula)
-                exact.append(measure)
-        return cls(known, stored.design, exact, smooth)
+        """Of measures, each with what it reads. Only `closed` forms need their influence."""
+        assert known.design
+        smooth = {}
+        for place, (measure, wanted) in enumerate(exact):
+            if closed and (influence := measure.influence()):
+                terms = list(terms_of(wanted, measure.summary, as_units=not known.clustering))
+                smooth[place] = _Smooth(influence, wanted, RowFormula(terms, influence.labels))
+        return cls(known, known.design, [measure for measure, _ in exact], smooth)
 
     @property
     def measures(self) -> list[Measure]:
@@ -96,6 +82,41 @@ class Findings:
     def having(self, influences: Mapping[int, Influence], **changes: Any) -> Self:
         smooth = {p: self.smooth[p]._replace(influence=new) for p, new in influences.items()}
         return replace(self, smooth=self.smooth | smooth, **changes)
+
+
+def read_measures(
+    stored: Groups,
+    from_passes: Mapping[Hashable, Summary[Any]],
+    forms: Sequence[tuple[Wanted, list[Kept]]],
+) -> Iterator[tuple[Measure, Wanted]]:
+    """With what each reads. A summary made its own passes, or else was `stored` by the first."""
+    for wanted, of_wanted in forms:
+        parts = [kept.wanted for kept in of_wanted]
+        summaries = [
+            from_passes.get(p.summary_key) or stored.measures([p])[0].summary for p in parts
+        ]
+        # A composite is one measure of all its parts, and reads no items of its own.
+        for measure, part in zip(measures_of(wanted, of_wanted, summaries), parts, strict=False):
+            yield measure, part._replace(metric=measure.metric)
+
+
+def derived_measures(
+    reader: Reader, known: KnownGroups, derived: Sequence[Derived]
+) -> Iterator[tuple[Measure, Derived]]:
+    """From a pass, which summarises each batch."""
+    assert known.design
+    new_sinks = [partial(JoinedSink, partial(_summarised, known, one), add) for one in derived]
+    for one, sink in zip(derived, reader.scan(new_sinks, "Reading"), strict=True):
+        summary = type(sink.result[0].summary).merge(sink.result, Destination(known.design))
+        yield Measure(one.model, one.metric, summary), one
+
+
+def _summarised(known: KnownGroups, derived: Derived, batch: BoundRows) -> list[Part[Any]]:
+    rows, statistic = batch.in_groups(known), derived.metric.statistic
+    assert rows
+    assert statistic.mergeable
+    empty = statistic.mergeable.empty([statistic], Retention(0, rows.frame.design.weighted, False))
+    return [Part(empty.of_batch(rows.items(derived), [statistic], seed=0), rows.groups)]
 
 
 def totalled(reader: Reader, groupings: Sequence[Findings]) -> list[Findings]:
@@ -147,7 +168,11 @@ def _by_cluster(
 
 
 def _kish_size(
-    reader: Reader, known: KnownGroups, wanted: Wanted, summary: Summary[Any], total: Statistic
+    reader: Reader,
+    known: KnownGroups,
+    wanted: Wanted | Derived,
+    summary: Summary[Any],
+    total: Statistic,
 ) -> Array:
     """That of a sum over the items of a measure. It takes a pass, but is seldom wanted."""
     terms = [RowTerm(wanted, influence := summary.row_influence(total, as_units=False))]

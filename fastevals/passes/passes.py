@@ -23,6 +23,7 @@ from fastevals.design.design import Design
 from fastevals.evidence.dataset import Dataset
 from fastevals.evidence.frame import Frame
 from fastevals.evidence.grouping import Grouping, Rows, T
+from fastevals.inference.measures import Derived
 from fastevals.inference.plan import Wanted
 from fastevals.passes.source import ARRIVAL, Rereadable, Scan
 from fastevals.runtime.memory import release_unused
@@ -77,9 +78,13 @@ class RowsInGroups(NamedTuple):
     groups: Array
     weight_scale: float
 
-    def items(self, wanted: Wanted) -> Items:
+    def items(self, wanted: Wanted | Derived) -> Items:
         """With weights in the scale of the whole, whatever scale this batch chose."""
-        (inputs, design), scale = self.frame.items(wanted), self.weight_scale
+        frame, scale = self.frame, self.weight_scale
+        if isinstance(wanted, Derived):
+            inputs, design = wanted.inputs_from(frame.inputs), frame.design
+        else:
+            inputs, design = frame.items(wanted)
         if scale != design.weight_scale and design.weight is not None:
             weight = design.weight * (design.weight_scale / scale)
             design = replace(design, weight=weight, weight_scale=scale)

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastevals._types import Array
 from fastevals.design.gaps import counted_gap_powers
+from fastevals.inference.measures import Derived
 from fastevals.inference.plan import Wanted
 from fastevals.passes.passes import BoundRows, JoinedSink, KnownGroups, RowsInGroups, Sink
 from fastevals.summaries.base import RowInfluence, Summary
@@ -18,7 +19,7 @@ from fastevals.summaries.base import RowInfluence, Summary
 class RowTerm(NamedTuple):
     """A statistic's influence, the items that it reads, and its `slope` by group in a formula."""
 
-    wanted: Wanted
+    wanted: Wanted | Derived
     influence: RowInfluence
     slope: Array | None = None
     optional: bool = False  # whether it counts as 0 where it is undefined
@@ -34,7 +35,7 @@ class RowTerm(NamedTuple):
                 yield np.where(slopes == 0, 0, slopes * known)
 
 
-def terms_of(wanted: Wanted, summary: Summary[Any], as_units: bool) -> Iterator[RowTerm]:
+def terms_of(wanted: Wanted | Derived, summary: Summary[Any], as_units: bool) -> Iterator[RowTerm]:
     """The chain rule, down to the statistics that are read from the rows."""
     statistic = wanted.metric.statistic
     if not (operands := summary.operands(statistic)):

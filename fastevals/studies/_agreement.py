@@ -1,7 +1,7 @@
 """How alike two models behave."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -11,16 +11,23 @@ import pyarrow as pa
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.binding.classes import HIT_OR_MISS
-from fastevals.binding.inputs import CLASSES, NUMBERS, PROBABILITIES, SCORES, Inputs, Reads
+from fastevals.binding.inputs import (
+    CLASSES,
+    NO_CLASSES,
+    NUMBERS,
+    PROBABILITIES,
+    SCORES,
+    Inputs,
+    Reads,
+)
+from fastevals.binding.problem import Problem
 from fastevals.design.design import Design
-from fastevals.evidence.base import Evidence, Groups
-from fastevals.evidence.dataset import Dataset
+from fastevals.evidence.base import Groups
 from fastevals.evidence.frame import Frame
 from fastevals.inference.estimation import estimate
-from fastevals.inference.measures import Measure
+from fastevals.inference.measures import Derived, Deriving, Measure
 from fastevals.inference.options import Request
 from fastevals.metrics._catalogue import NAMED
-from fastevals.metrics._metric import Definition
 from fastevals.results.comparison import Agreement
 from fastevals.results.context import Context
 from fastevals.results.result import Refusal
@@ -47,18 +54,60 @@ _OVERLAP = replace(
     ),
     undefined="neither model makes this mistake",
 )
+_OVERLAPS = [("overlap", _OVERLAP)]
+_CORRELATIONS = [
+    (name, replace(NAMED[name], undefined="a model's are constant"))
+    for name in ("pearson", "spearman")
+]
+_MISTAKES = ("misclassifications", "false_positives", "false_negatives")
+_NEEDS_ROWS = "Agreement needs the rows themselves, and a state does not keep them."
+_NEEDS_SOURCE = "Agreement reads the data again, so ask for it before pickling the comparison."
+
+Aspects = dict[str, Reads]
+"""What a model does in each row, as far as its columns tell, and the inputs that tell it."""
 
 
 class _Compared(NamedTuple):
-    """The rows of a comparison. `inputs` are by model."""
+    """The rows of a comparison."""
 
     design: Design
+    inputs: dict[tuple[str, Reads], Inputs]
+
+
+class _Question(NamedTuple):
     keys: dict[str, pa.Array]
-    inputs: dict[str, dict[Reads, Inputs]]
+    aspects: dict[str, Aspects]
+    pairs: list[tuple[str, str]]
+    context: Context
+    level: float
+    threads: int | None
+
+    def likenesses(self) -> Iterator[tuple[Derived, str]]:
+        """For each aspect that a pair has: the overlap of mistakes, or correlations of numbers."""
+        for model, baseline in self.pairs:
+            for aspect in [name for name in self.aspects[model] if name in self.aspects[baseline]]:
+                sides = [(side, self.aspects[side][aspect]) for side in (model, baseline)]
+                for name, metric in _OVERLAPS if aspect in _MISTAKES else _CORRELATIONS:
+                    named = replace(metric, name=f"{name}_{aspect}")
+                    yield Derived(model, named, partial(_side_by_side, aspect, sides)), baseline
+
+    def answered(
+        self,
+        measures: list[Measure],
+        baselines: Sequence[str],
+        behaviour: Callable[[str], dict[str, Array]],
+        mass: Array | None,
+    ) -> Agreement:
+        rows = EstimateRows(measures, estimate(measures, Request("analytic", self.level)))
+        columns = rows.keys(baselines) | rows.columns(self.level)
+        table = with_keys(self.keys, rows.index(0).ravel(), columns, _RESERVED)
+        return Agreement(
+            table, self.context, rows.uncertainty(), rows.replicates(), behaviour, mass
+        )
 
 
 def agreement_of(
-    evidence: Evidence,
+    problem: Problem,
     groups: Groups,
     pairs: list[tuple[str, str]],
     context: Context,
@@ -66,87 +115,93 @@ def agreement_of(
     threads: int | None,
 ) -> Callable[[], Agreement]:
     """The work, and any refusal, wait until it is asked for."""
-    if not isinstance(evidence, Dataset) or not isinstance(groups, Frame):
-        return Refusal("Agreement needs the rows themselves, and a state does not keep them.")
+    if not isinstance(groups, Frame) and not isinstance(groups, Deriving):
+        return Refusal(_NEEDS_ROWS)
     try:
-        evidence.problem.require_one_target("Agreement")
-        inputs = {
-            model: {
-                reads: groups.inputs(model, reads)
-                for reads in _readings(evidence, context.task, model)
-            }
-            for model in evidence.problem.models
-        }
-        rows = Snapshot(_Compared(groups.design, groups.keys, inputs))
+        problem.require_one_target("Agreement")
+        aspects = {model: _aspects_of(problem, context.task, model) for model in problem.models}
+        question = _Question(groups.keys, aspects, pairs, context, level, threads)
+        if not isinstance(groups, Frame):
+            return _InPasses(groups, question)
+        read = [(model, reads) for model in aspects for reads in aspects[model].values()]
+        rows = _Compared(groups.design, {key: groups.inputs(*key) for key in read})
     except InputError as error:
         return Refusal(str(error))
-    return partial(_agreement, rows, pairs, context, level, threads)
+    return partial(_in_memory, Snapshot(rows), question)
 
 
-def _readings(dataset: Dataset, task: str, model: str) -> list[Reads]:
-    """The inputs that tell what a model does in each row."""
+def _in_memory(snapshot: Snapshot[_Compared], question: _Question) -> Agreement:
+    (design, inputs), (derived, baselines) = (
+        snapshot.restored(),
+        zip(*question.likenesses(), strict=True),
+    )
+    with running(question.threads):
+        measures = [
+            Measure.of_items(model, metric, Items(inputs_from(lambda *key: inputs[key]), design))
+            for model, metric, inputs_from in derived
+        ]
+        behaviour = partial(_behaviour, snapshot, question.aspects)
+        return question.answered(measures, baselines, behaviour, design.mass)
+
+
+@dataclass(frozen=True)
+class _InPasses:
+    """Without Spearman's correlation, which needs all the rows at once."""
+
+    groups: Deriving
+    question: _Question
+
+    def __call__(self) -> Agreement:
+        merging = (
+            pair for pair in self.question.likenesses() if pair[0].metric.statistic.mergeable
+        )
+        derived, baselines = zip(*merging, strict=True)
+        with running(self.question.threads):
+            return self.question.answered(self.groups.derived(derived), baselines, _no_rows, None)
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Refusal, (_NEEDS_SOURCE,)
+
+
+def _no_rows(model: str) -> dict[str, Array]:
+    return {}
+
+
+def _aspects_of(problem: Problem, task: str, model: str) -> Aspects:
     if task == "regression":
-        return [NUMBERS]
-    models, problem = dataset.models, dataset.problem
-    if model not in models.scores and (
-        model not in models.class_columns or problem.classes.positive is None
-    ):
-        return [CLASSES]
-    if models.gives_probabilities(model):
-        return [PROBABILITIES, CLASSES]
-    # Such as logits, which have neither a distance from the truth nor a default threshold.
-    has_classes = model in models.predicted or problem.threshold is not None
-    return [SCORES, CLASSES] if has_classes else [SCORES]
+        return {"predictions": NUMBERS, "errors": NUMBERS}
+    offers, aspects = problem.offers(model, task, asked=False), {}
+    if PROBABILITIES in offers or (SCORES in offers and model in problem.probabilistic):
+        aspects = {"predictions": PROBABILITIES, "errors": PROBABILITIES}
+    elif SCORES in offers:  # such as logits, which have no distance from the truth
+        aspects = {"predictions": SCORES}
+        if CLASSES not in offers:  # and no default threshold
+            return aspects
+    has_positive = problem.classes_in(model, CLASSES).positive is not None
+    return aspects | dict.fromkeys(_MISTAKES if has_positive else _MISTAKES[:1], CLASSES)
 
 
-def _agreement(
-    snapshot: Snapshot[_Compared],
-    pairs: list[tuple[str, str]],
-    context: Context,
-    level: float,
-    threads: int | None,
-) -> Agreement:
-    design, keys, _ = snapshot.restored()
-    behaviour = partial(_behaviour, snapshot)
-    with running(threads):
-        measures, baselines = [], []
-        for model, baseline in pairs:
-            for metric, inputs in _likenesses(behaviour(model), behaviour(baseline)):
-                measures.append(Measure.of_items(model, metric, Items(inputs, design)))
-                baselines.append(baseline)
-        rows = EstimateRows(measures, estimate(measures, Request("analytic", level)))
-        columns = rows.keys(baselines) | rows.columns(level)
-        table = with_keys(keys, rows.index(0).ravel(), columns, _RESERVED)
-        uncertainty, replicates = rows.uncertainty(), rows.replicates()
-        return Agreement(table, context, uncertainty, replicates, behaviour, design.mass)
+def _values_of(aspect: str, inputs: Inputs) -> Array:
+    truth, prediction = inputs.truth, inputs.prediction
+    if aspect == "predictions":
+        return prediction
+    if aspect == "errors":
+        return np.asarray(np.subtract(prediction, truth, dtype=float))
+    wrong = truth != prediction
+    if aspect != "misclassifications":
+        wrong &= (prediction if aspect == "false_positives" else truth) == inputs.classes.positive
+    return np.asarray(wrong.view(np.uint8))
 
 
-def _behaviour(snapshot: Snapshot[_Compared], model: str) -> dict[str, Array]:
-    """What a model does in each row, as far as its columns tell, by aspect."""
-    aspects = {}
-    for reads, inputs in snapshot.restored().inputs[model].items():
-        if reads == CLASSES:
-            aspects["misclassifications"] = wrong = inputs.truth != inputs.prediction
-            if (positive := inputs.classes.positive) is not None:
-                aspects["false_positives"] = wrong & (inputs.prediction == positive)
-                aspects["false_negatives"] = wrong & (inputs.truth == positive)
-        else:
-            aspects["predictions"] = inputs.prediction
-        if reads in (NUMBERS, PROBABILITIES):
-            aspects["errors"] = np.subtract(inputs.prediction, inputs.truth, dtype=float)
-    return aspects
+def _side_by_side(
+    aspect: str, sides: list[tuple[str, Reads]], inputs_of: Callable[[str, Reads], Inputs]
+) -> Inputs:
+    columns = (_values_of(aspect, inputs_of(*side)) for side in sides)
+    return Inputs.of(*columns, classes=HIT_OR_MISS if aspect in _MISTAKES else NO_CLASSES)
 
 
-def _likenesses(
-    model: dict[str, Array], baseline: dict[str, Array]
-) -> Iterator[tuple[Definition, Inputs]]:
-    """For each aspect that both have: the overlap of mistakes, or the correlations of numbers."""
-    for aspect in [aspect for aspect in model if aspect in baseline]:
-        x, y = model[aspect], baseline[aspect]
-        if x.dtype == bool:
-            mistakes = Inputs.of(x.view(np.uint8), y.view(np.uint8), classes=HIT_OR_MISS)
-            yield replace(_OVERLAP, name=f"overlap_{aspect}"), mistakes
-        else:
-            for name in ("pearson", "spearman"):
-                metric = replace(NAMED[name], undefined="a model's are constant")
-                yield replace(metric, name=f"{name}_{aspect}"), Inputs.of(x, y)
+def _behaviour(
+    snapshot: Snapshot[_Compared], aspects: dict[str, Aspects], model: str
+) -> dict[str, Array]:
+    inputs = snapshot.restored().inputs
+    return {name: _values_of(name, inputs[model, reads]) for name, reads in aspects[model].items()}

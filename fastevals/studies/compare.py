@@ -66,7 +66,7 @@ def compare(
             },
         )
         context = context_of(evidence, groups, planned, table)
-        alike = agreement_of(evidence, groups, pairs, context, level, threads)
+        alike = agreement_of(evidence.problem, groups, pairs, context, level, threads)
         by_name = baseline is None and evidence.problem.in_order_of_names
         context = replace(context, baseline_by_name=by_name)
         uncertainty = rows.uncertainty([pairing.bounds for pairing in pairings])

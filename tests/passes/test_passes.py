@@ -1,10 +1,12 @@
 """What can be read twice gives the numbers of its rows in memory."""
 
+import pickle
 from functools import partial
 
 import cloudpickle
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
@@ -130,6 +132,23 @@ def test_one_pass_sets_all_the_models_against_each_other(verb, design):
     keywords, source = THREE | DESIGNS[design], Partitions(ROWS)
     assert_alike(verb(source, **keywords), verb(ROWS, **keywords))
     assert source.passes == 3 + ("by" in keywords)
+
+
+@pytest.mark.parametrize("design", ["rows", "all"])
+@pytest.mark.parametrize("kind", ["scores", "classes"])
+def test_agreement_is_that_of_the_rows_without_spearman(kind, design):
+    keywords = MODELS[kind] | DESIGNS[design] | {"metrics": "accuracy"}
+    comparison = fe.compare(source := Partitions(ROWS), **keywords)
+    unasked, passes = pickle.loads(pickle.dumps(comparison)), source.passes
+    streamed, in_memory = comparison.agreement.to_arrow(), fe.compare(ROWS, **keywords).agreement
+    in_memory = in_memory.to_arrow().filter(~pc.starts_with(pc.field("metric"), "spearman"))
+    assert streamed["metric"].equals(in_memory["metric"])
+    for column in NUMBERS[:4]:
+        assert_close(streamed[column], in_memory[column], 1e-9)
+    assert source.passes == passes + 1 + ("cluster" in keywords)
+    assert pickle.loads(pickle.dumps(comparison)).agreement.to_arrow().equals(streamed)
+    with pytest.raises(fe.InputError, match="before pickling"):
+        _ = unasked.agreement
 
 
 class Between(Grouping):
