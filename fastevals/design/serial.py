@@ -104,7 +104,7 @@ def lag_one_correlation(totals: Array, units: Units) -> Array:
     starts, with_previous = units.offsets[:-1], totals * np.roll(totals, 1, axis=1)
     with_previous[:, starts] = 0
     products, squares = (
-        np.add.reduceat(each, starts, axis=1) for each in (with_previous, totals**2)
+        np.add.reduceat(terms, starts, axis=1) for terms in (with_previous, totals**2)
     )
     return np.asarray(products / squares).T
 

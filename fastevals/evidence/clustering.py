@@ -9,23 +9,34 @@ from fastevals._types import Array
 from fastevals.columns.arrays import is_ordered
 from fastevals.columns.clusterings import Crossed, Serial
 from fastevals.columns.column import Column
-from fastevals.columns.encoding import ranked, ranked_together
+from fastevals.columns.encoding import encode, ranked, ranked_together
 from fastevals.columns.hashing import stable_hashes
-from fastevals.columns.periods import ranks_in_time, times_of
+from fastevals.columns.periods import are_dates, ranks_in_time, times_of
 from fastevals.design.buckets import ClusterBuckets
 from fastevals.design.clusters import Clusters
-from fastevals.design.crossed import CrossedClusters
-from fastevals.design.plain_clusters import plain_clusters
+from fastevals.design.crossed import CrossedClusters, PairedClusters, UnnestedClusters
 from fastevals.design.serial import DatedClusters, SerialClusters
 
 
 def clusters_of(clusters: list[Column], clustering: Any) -> Clusters:
-    """`clustering` is the keyword as it was given. The columns may be of rows or of cells."""
+    """`clustering` is the keyword as it was given. The columns may be of rows or of cells.
+
+    Plain clusters are taken to be independent, with the doubt that their keys suggest.
+    """
     if isinstance(clustering, Crossed):
         return CrossedClusters.of(*(ranked(column.encoded)[0] for column in clusters))
     if isinstance(clustering, Serial):
         return SerialClusters(ranks_in_time(*clusters))
-    return plain_clusters(*ranked_together([column.encoded for column in clusters]))
+    codes, keys = ranked_together([column.encoded for column in clusters])
+    # A column is nested in the others if it alone tells all the combinations apart.
+    if len(keys) > 1 and all(len(key.unique()) < len(key) for key in keys):
+        if len(keys) > 2:
+            return UnnestedClusters(codes)
+        return PairedClusters(
+            codes, np.array([ranked(encode(pa.chunked_array([k])))[0] for k in keys])
+        )
+    kind = DatedClusters if len(keys) == 1 and are_dates(keys[0]) else Clusters
+    return kind(codes, size=len(keys[0]))
 
 
 class _CrossedBuckets(CrossedClusters):

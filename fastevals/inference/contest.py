@@ -37,12 +37,12 @@ def to_subtract(measures: Sequence[Measure]) -> Sequence[Measure]:
     Each row's least loss is taken off, before a sum can lose the other rows' digits to it.
     """
     metric, statistic = measures[0].metric, measures[0].metric.statistic
-    moments = [each.summary for each in measures if isinstance(each.summary, RowMoments)]
+    moments = [measure.summary for measure in measures if isinstance(measure.summary, RowMoments)]
     if len(moments) < len(measures) or not isinstance(statistic, OfMeans):
         return measures
-    if not any(each.is_swamped(statistic) for each in moments):
+    if not any(of_model.is_swamped(statistic) for of_model in moments):
         return measures
-    losses = np.array([each.losses(statistic) for each in moments])
+    losses = np.array([of_model.losses(statistic) for of_model in moments])
     of_excess = OfMeans((Feature(Term.ERROR),), summed=statistic.summed)
     metric = replace(metric, statistic=of_excess, bounds=ANY)
     return [
@@ -74,24 +74,24 @@ class Contest:
 
     @lazy
     def values(self) -> Array:
-        return _side_by_side([each.value() for each in self.measures])
+        return _side_by_side([measure.value() for measure in self.measures])
 
     @lazy
     def subtracted_values(self) -> Array:
         if self.subtracted is self.measures:
             return self.values
-        return _side_by_side([each.value() for each in self.subtracted])
+        return _side_by_side([measure.value() for measure in self.subtracted])
 
     @lazy
     def replicates(self) -> Array:
-        return _side_by_side([each.values for each in self.drawn])
+        return _side_by_side([drawn.values for drawn in self.drawn])
 
     @lazy
     def influences(self) -> list[Influence]:
         """Empty for a metric that has none to subtract."""
         if self.metric.is_order_statistic:
             return []
-        return [influence for each in self.subtracted if (influence := each.influence())]
+        return [influence for measure in self.subtracted if (influence := measure.influence())]
 
     @lazy
     def all_gaps(self) -> AllGaps:
@@ -102,13 +102,15 @@ class Contest:
     def outcome_effects(self) -> Array | None:
         """As `Influence.outcome_effects`, with the models in the place of the replicates."""
         effects = [
-            known for each in self.influences if (known := each.outcome_effects()) is not None
+            known
+            for influence in self.influences
+            if (known := influence.outcome_effects()) is not None
         ]
         return np.concatenate(effects, axis=3) if effects else None
 
     @lazy
     def moved_by_bins(self) -> Array | None:
-        bounds = [each.error_bound() for each in self.measures]
+        bounds = [measure.error_bound() for measure in self.measures]
         if all(bound is None for bound in bounds):
             return None
         nothing = np.zeros(self.measures[0].value().shape)
@@ -116,7 +118,7 @@ class Contest:
 
     @lazy
     def _own_influences(self) -> list[Influence]:
-        return [influence for each in self.measures if (influence := each.influence())]
+        return [influence for measure in self.measures if (influence := measure.influence())]
 
     @lazy
     def errors(self) -> Array:
@@ -124,13 +126,15 @@ class Contest:
         if not self.influences:
             return np.asarray(np.nanstd(self.replicates, axis=-1, keepdims=True))
         spreads = (influence.spread() for influence in self._own_influences)
-        return _side_by_side([np.sqrt(each.variance) * each.leverage.inflation for each in spreads])
+        return _side_by_side(
+            [np.sqrt(spread.variance) * spread.leverage.inflation for spread in spreads]
+        )
 
     @lazy
     def skews(self) -> Array:
         """0 where it is not known."""
         influences = self._own_influences if self.influences else []
-        skews = [skew for each in influences if (skew := each.tail_skew()) is not None]
+        skews = [skew for influence in influences if (skew := influence.tail_skew()) is not None]
         return np.nan_to_num(_side_by_side(skews)) if skews else np.zeros(self.values.shape)
 
     @lazy
@@ -140,7 +144,7 @@ class Contest:
         if self.metric.method is not Method.HALL or self.metric.bounds[0] >= 0:
             return np.asarray(sizes)
         squares = [influence.squares() for influence in self.influences]
-        terms = [np.nan_to_num(np.sqrt(each.total * each.units), posinf=0) for each in squares]
+        terms = [np.nan_to_num(np.sqrt(sums.total * sums.units), posinf=0) for sums in squares]
         return np.asarray(sizes + _side_by_side(terms) if terms else sizes)
 
 

@@ -60,8 +60,10 @@ class Judged(NamedTuple):
 def contests_of(entrants: Sequence[Sequence[Measure]], request: Request) -> list[Contest]:
     """Each has one metric of several models. Those that are resampled share their draws."""
     subtracted = list(map(to_subtract, entrants))
-    measures = dict.fromkeys(measure for each in subtracted for measure in each)
-    to_resample = [each for each in measures if is_resampled_in_pairs(each.metric, request)]
+    measures = dict.fromkeys(measure for rivals in subtracted for measure in rivals)
+    to_resample = [
+        measure for measure in measures if is_resampled_in_pairs(measure.metric, request)
+    ]
     drawn = dict(zip(to_resample, resampled(to_resample, request, with_errors=False), strict=True))
     return [
         Contest(own, less, [drawn[measure] for measure in less if measure in drawn])

@@ -17,7 +17,7 @@ MOST_PAIRS = 20_000_000
 _MOST_NUMBERS_AT_ONCE = 1 << 21
 
 
-class Ranks(NamedTuple):
+class Standings(NamedTuple):
     """Each is groups by labels by models. `rank` is NaN for a model without a value.
 
     `gap_errors` has a further axis of models, for the standard errors of the differences.
@@ -29,15 +29,19 @@ class Ranks(NamedTuple):
     gap_errors: Array
 
 
-def ranks_of(measures: Sequence[Measure], request: Request) -> Ranks:
-    """`measures` are one metric of each model, on the same units."""
-    first, models = measures[0], len(measures)
-    shape = first.design.groups, len(first.labels)
-    if (size := shape[0] * shape[1] * models**2) > MOST_PAIRS:
+def require_few_pairs(measures: Sequence[Measure]) -> None:
+    """Of one metric of each model."""
+    first = measures[0]
+    if (size := first.design.groups * len(first.labels) * len(measures) ** 2) > MOST_PAIRS:
         raise InputError(
             f"Groups x classes x models² is {size:,}, and the limit for a leaderboard is "
             f"{MOST_PAIRS:,}. Rank fewer groups or models at a time."
         )
+
+
+def standings_of(measures: Sequence[Measure], request: Request) -> Standings:
+    """`measures` are one metric of each model, on the same units."""
+    shape, models = (measures[0].design.groups, len(measures[0].labels)), len(measures)
     (contest,), (later, earlier) = contests_of([measures], request), np.tril_indices(models, -1)
     gains, errors, p_values = results = np.empty((3, *shape, len(later)))
     step = max(_MOST_NUMBERS_AT_ONCE // (shape[1] * _numbers_per_pair(contest)), 1)
@@ -57,7 +61,9 @@ def ranks_of(measures: Sequence[Measure], request: Request) -> Ranks:
     is_better, is_clear = square(gains > 0, gains < 0), adjusted < 1 - request.level
     beats = is_better & square(is_clear, is_clear)
     rank = np.where(np.isnan(contest.values[..., 0]), np.nan, 1 + is_better.sum(axis=-2))
-    return Ranks(rank, 1 + beats.sum(axis=-2), models - beats.sum(axis=-1), square(errors, errors))
+    return Standings(
+        rank, 1 + beats.sum(axis=-2), models - beats.sum(axis=-1), square(errors, errors)
+    )
 
 
 def _numbers_per_pair(contest: Contest) -> int:

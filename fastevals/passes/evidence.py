@@ -36,7 +36,7 @@ from fastevals.states.stored import StoredEvidence
 from fastevals.summaries.composites import Composite
 from fastevals.summaries.recentred import Recentred
 
-Pairs = Sequence[tuple[str, str]]
+ModelPairs = Sequence[tuple[str, str]]
 
 
 @dataclass(eq=False)
@@ -122,7 +122,7 @@ class StreamedEvidence(Evidence, Source):
         return [state.grouped() for state in self._states(self._in_groups(groupings))]
 
     def measured(
-        self, groupings: Sequence[_Summed], wanted: list[Wanted], pairs: Pairs | None = None
+        self, groupings: Sequence[_Summed], wanted: list[Wanted], pairs: ModelPairs | None = None
     ) -> list[tuple[Findings, list[Measure]]]:
         """All share each pass. With `pairs`, if only an empty list, the models are paired."""
         self._find([summed for summed in groupings if tuple(wanted) not in summed.findings], wanted)
@@ -147,7 +147,7 @@ class StreamedEvidence(Evidence, Source):
             results.append((found, measures))
         return results
 
-    def _needs_units(self, found: Findings, metric: Definition, pairs: Pairs | None) -> bool:
+    def _needs_units(self, found: Findings, metric: Definition, pairs: ModelPairs | None) -> bool:
         """Whether the interval takes more of the units than their influence, so needs a state."""
         if pairs is not None:
             return is_resampled_in_pairs(metric, self._request)
@@ -210,7 +210,9 @@ class StreamedEvidence(Evidence, Source):
 class _StreamedGroups(Groups):
     """With clusters, `design` has their units once there are measures."""
 
-    def __init__(self, evidence: StreamedEvidence, summed: _Summed, pairs: Pairs | None) -> None:
+    def __init__(
+        self, evidence: StreamedEvidence, summed: _Summed, pairs: ModelPairs | None
+    ) -> None:
         self._evidence, self._summed, self._pairs = evidence, summed, pairs
         self.keys, self.design = summed.stored.keys, summed.stored.design
 

@@ -30,6 +30,7 @@ from fastevals.passes.row_influence import (
 )
 from fastevals.states.roles import Kept, measures_of
 from fastevals.summaries.base import Statistic, Summary
+from fastevals.summaries.composites import effective_units
 from fastevals.summaries.merging import Destination, Part, Retention
 
 
@@ -158,28 +159,24 @@ def totalled(reader: Reader, groupings: Sequence[Findings]) -> list[Findings]:
 def _by_cluster(
     reader: Reader, found: Findings, design: Design, by_label: Array
 ) -> dict[int, Influence]:
+    def kish_size(place: int, total: Statistic | None) -> Array:
+        """That of a sum over a measure's items takes a pass, but is seldom wanted."""
+        if total is None:
+            return effective_units(design)
+        summary, known = found.exact[place].summary, found.known
+        influence = summary.row_influence(total, as_units=False)
+        formula = RowFormula([RowTerm(found.smooth[place].wanted, influence)], influence.labels)
+        sinks = reader.scan([partial(CellTotals, known, [formula])], "Counting the trials")
+        ((cells, totals),) = by_unit([known], sinks)
+        squares = np.add.reduceat(totals.T**2, cells.units.offsets[:-1])
+        return np.asarray(summary.value(total) ** 2 / squares[..., None])
+
     influences: dict[int, Influence] = {}
     for place, (of_groups, wanted, formula) in found.smooth.items():
-        kish_size = partial(_kish_size, reader, found.known, wanted, found.exact[place].summary)
-        trials = cache(partial(wanted.metric.statistic.trials_in, kish_size))
+        trials = cache(partial(wanted.metric.statistic.trials_in, partial(kish_size, place)))
         totals, by_label = np.split(by_label, [formula.labels])
         influences[place] = ClusterInfluence(of_groups, design, totals, trials)
     return influences
-
-
-def _kish_size(
-    reader: Reader,
-    known: KnownGroups,
-    wanted: Wanted | Derived,
-    summary: Summary[Any],
-    total: Statistic,
-) -> Array:
-    """That of a sum over the items of a measure. It takes a pass, but is seldom wanted."""
-    terms = [RowTerm(wanted, influence := summary.row_influence(total, as_units=False))]
-    new_sink = partial(CellTotals, known, [RowFormula(terms, influence.labels)])
-    ((design, totals),) = by_unit([known], reader.scan([new_sink], "Counting the trials"))
-    squares = np.add.reduceat(totals.T**2, design.units.offsets[:-1])
-    return np.asarray(summary.value(total) ** 2 / squares[..., None])
 
 
 def paired(

@@ -18,7 +18,7 @@ from fastevals.inference.leading import with_leading_metric
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import ANALYTIC, Interval
 from fastevals.inference.plan import plan
-from fastevals.inference.ranks import ranks_of
+from fastevals.inference.ranks import require_few_pairs, standings_of
 from fastevals.inference.simultaneous import effective_estimates
 from fastevals.inference.verdicts import require_directions
 from fastevals.metrics._lookup import Metrics
@@ -66,10 +66,12 @@ def leaderboard(
         require_directions(planned)
         measures = groups.measures(planned.wanted)
         contests = _contests(measures, len(problem.models))
+        for places in contests:  # before the pairs take their memory
+            require_few_pairs([measures[place] for place in places])
         in_pairs = evidence.paired([], by)
         paired = measures if in_pairs is groups else in_pairs.measures(planned.wanted)
         ranks = [
-            ranks_of([_for_pairing(paired[place]) for place in contest], request)
+            standings_of([_for_pairing(paired[place]) for place in contest], request)
             for contest in contests
         ]
         estimates = estimate(measures, request)
@@ -86,7 +88,7 @@ def leaderboard(
             }
             return rows.flat([by_place[place] for place in range(len(measures))])
 
-        rank, lower, upper = (by_row([each[column] for each in ranks]) for column in range(3))
+        rank, lower, upper = (by_row([ranked[column] for ranked in ranks]) for column in range(3))
         standings = {
             "rank": with_nulls(numbers_array(np.nan_to_num(rank).astype(np.int64)), np.isnan(rank)),
             "rank_lower": lower,
@@ -97,8 +99,8 @@ def leaderboard(
         table = with_groups(
             groups, group, rows.keys() | rows.columns(request.shown_level) | standings
         )
-        contest = by_row([np.full(each.rank.shape, k) for k, each in enumerate(ranks)])
-        label = by_row([np.indices(each.rank.shape)[1] for each in ranks])
+        contest = by_row([np.full(ranked.rank.shape, k) for k, ranked in enumerate(ranks)])
+        label = by_row([np.indices(ranked.rank.shape)[1] for ranked in ranks])
         order = np.lexsort([rank, label, contest, group])
         context, replicates = context_of(evidence, groups, planned, table), rows.replicates()
         return Leaderboard(
@@ -138,5 +140,5 @@ def _widen_to_hold_at_once(
     uncertainty = Uncertainty(errors, degrees, *np.array(metric.bounds))
     count = effective_estimates(errors, gap_errors, level)
     ends = joint_ends(value, np.array([lower, upper]), uncertainty, level, count)
-    for model, each in enumerate(estimates):
-        each.lower, each.upper = ends[..., model : model + 1]
+    for model, of_model in enumerate(estimates):
+        of_model.lower, of_model.upper = ends[..., model : model + 1]

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from fastevals.binding.inputs import NO_CLASSES, Inputs, Reads
 from fastevals.design.design import Design
 from fastevals.design.influence import Influence, by_group
 from fastevals.kernels.resampling.draws import Draws
-
-if TYPE_CHECKING:
-    from fastevals.summaries.merging import Mergeable
 
 
 class Items(NamedTuple):
@@ -141,9 +138,7 @@ class Statistic(ABC):
     smooth: ClassVar[bool] = True
     # Whether its summary reads `Items.unsorted`. Its reduce step then sees no groups.
     takes_any_order: ClassVar[bool] = False
-    # Whether passes over a source that can be read again give what the rows in memory would.
-    exact_in_passes: ClassVar[bool] = True
-    # Whether such a source's summary comes from `in_passes`, and not from merging its batches'.
+    # Whether rows that can be read again are summarised by `in_passes`, and not by merging.
     makes_passes: ClassVar[bool] = False
 
     @abstractmethod
@@ -157,8 +152,8 @@ class Statistic(ABC):
         return builder, self.reduce
 
     @property
-    def mergeable(self) -> "type[Mergeable[Self]] | None":
-        """The summary that serves this statistic once the rows are gone, if one can."""
+    def mergeable(self) -> type[Any] | None:
+        """The `Mergeable` summary that serves this statistic once the rows are gone, if one can."""
         return None
 
     def of_merged(self, merged: "Summary[Any]") -> "Summary[Any]":
@@ -178,7 +173,10 @@ class Statistic(ABC):
         return None
 
     def trials_in(self, kish_size: Callable[[Any], Array]) -> Array | None:
-        """Those behind a share, if they follow from the `kish_size` of other statistics' units."""
+        """Those behind a share, if they depend on the units.
+
+        `kish_size` gives the effective number of units in a sum, or with None in the total weight.
+        """
         return None
 
     @property

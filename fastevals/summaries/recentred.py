@@ -42,7 +42,7 @@ class Recentred(Summary[S]):
         self, statistics: Sequence[S], with_influence: bool
     ) -> Resampler[ReplicateBatch[S]]:
         coarse = self.by_unit.resampler(statistics, with_influence)
-        gaps = {each: self.fine.value(each) - self.by_unit.value(each) for each in statistics}
+        gaps = {s: self.fine.value(s) - self.by_unit.value(s) for s in statistics}
         return replace(coarse, resample=lambda draws: _Shifted(coarse.resample(draws), gaps))
 
 

@@ -44,7 +44,7 @@ def test_a_new_kind_of_dependence_reaches_every_metric_and_verb(kind, monkeypatc
         ]
 
     usual = every_verb()
-    monkeypatch.setattr(clustering, "plain_clusters", lambda codes, keys: FourTimes(codes))
+    monkeypatch.setattr(clustering, "Clusters", FourTimes)
     for doubled, errors in zip(every_verb(), usual, strict=True):
         assert np.count_nonzero(errors > 1e-6) > len(errors) / 2
         assert_close(doubled, 2 * errors, rtol=1e-6, atol=1e-9)
