@@ -27,28 +27,33 @@ class Design:
     (mean w² / weight², mean w³ / weight³). `origins` are the rows' numbers before any `take`.
 
     Groups are made without moving a row: such a design sorts a column when that is first read.
-    Sums need no order, and read its `unsorted` form, where `codes` has each row's group.
+    Sums need no order, and read its `unsorted` form, whose groups are `scattered`.
     """
 
-    offsets: Array
+    offsets: deferrable[Array] = deferrable()
     weight: deferrable[Array | None] = deferrable(None)
     count: deferrable[Array | None] = deferrable(None)
     weight_scale: float = 1.0
     dependence: Dependence = field(default=IndependentRows())
     unevenness: deferrable[Array | None] = deferrable(None)
     origins: deferrable[Array | None] = deferrable(None)
-    codes: Array | None = None
+    scattered: Layout | None = None
 
     # No field, so that a design with other fields does not inherit it.
     unsorted: ClassVar["Design | None"] = None
 
-    @property
+    @lazy
     def size(self) -> int:
-        return int(self.offsets[-1])
+        return (self.unsorted or self).layout.rows
+
+    @lazy
+    def groups(self) -> int:
+        return (self.unsorted or self).layout.size
 
     @property
-    def groups(self) -> int:
-        return len(self.offsets) - 1
+    def codes(self) -> Array | None:
+        """Each row's group, if the rows do not lie group after group."""
+        return None if self.scattered is None else self.scattered.codes
 
     @property
     def group_of_row(self) -> Array | None:
@@ -60,9 +65,7 @@ class Design:
     @lazy
     def layout(self) -> Layout:
         """Of the rows in their groups."""
-        if self.codes is None or self.groups == 1:
-            return Layout.of_offsets(self.offsets)
-        return Layout.of_codes(self.codes, self.groups)
+        return self.scattered or Layout.of_offsets(self.offsets)
 
     @property
     def cells(self) -> Layout:
@@ -106,6 +109,12 @@ class Design:
             return self.unsorted.rows_per_group
         return np.rint(self.group_totals(self.count))
 
+    def note_rows(self, rows_per_group: Array) -> None:
+        """A summary counts scattered rows as it sums them, which spares a pass of their own."""
+        vars(self)["rows_per_group"] = np.rint(rows_per_group)
+        if self.count is None:
+            object.__setattr__(self, "offsets", offsets_of(rows_per_group))
+
     @lazy
     def unit_weight_sums(self) -> Array:
         """(Σw, Σw², Σw³) by groups, over the units' whole weights."""
@@ -143,16 +152,17 @@ class Design:
             dependence=self.dependence.take(rows),
             unevenness=unevenness,
             origins=rows if self.origins is None else take(self.origins, rows),
-            codes=None,
+            scattered=None,
         )
 
     def in_groups(self, codes: Array, groups: int) -> "Design":
         """All the rows, in the stable order of their `codes`, every one of which occurs."""
         codes, _ = joined((codes, groups))  # in the one type that the kernels are compiled for
-        unsorted = replace(self, offsets=offsets_of(totals_by(codes, groups)), codes=codes)
+        layout = Layout.of_codes(codes, groups)
+        unsorted = replace(self, offsets=partial(_offsets_of, layout), scattered=layout)
         later = unsorted._later
         design = Design(
-            unsorted.offsets,
+            partial(getattr, unsorted, "offsets"),
             later(self.weight),
             later(self.count),
             self.weight_scale,
@@ -224,6 +234,10 @@ class Design:
         if self.unevenness is not None:
             return np.column_stack([self.weight_sums(codes, size, power) for power in (1, 2, 3)])
         return tally(Layout.of_codes(codes, size), self.weight, self.count, powers=True)[:, -3:]
+
+
+def _offsets_of(groups: Layout) -> Array:
+    return offsets_of(tally(groups)[:, 0])
 
 
 def pooled_design(rows: Array, weighted: bool, weight_scale: float) -> Design:

@@ -1,7 +1,7 @@
 """Influence values: all that a statistic has to supply for its variance."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -116,9 +116,9 @@ class Influence(ABC):
         """A summary that knows the units' weights without visiting the rows overrides this."""
         return self.design.leverage
 
-    def with_unseen_rows(self) -> "Supposition | None":
+    def with_unseen_rows(self) -> Iterator["Alternatives"]:
         """The statistic with one more heavy row, of each kind that the rows may have missed."""
-        return None
+        return iter(())
 
     def minus(self, baseline: "Influence") -> "Influence":
         """The influence on a difference between two statistics of the same units."""
@@ -158,12 +158,14 @@ class _Totalled(Influence):
         return np.bincount(clusters.of_row, self._by_unit.values(label), len(clusters))
 
 
-class Supposition(NamedTuple):
-    """Its last axis has each replicate's `alternatives` side by side."""
+class Alternatives(NamedTuple):
+    """Other values of a statistic. Those of one group, label and replicate lie side by side."""
 
     value: Array
     influence: Influence
-    alternatives: int
+
+
+Supposition = Alternatives
 
 
 class KnownInfluence(Influence):

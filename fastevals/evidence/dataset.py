@@ -23,10 +23,10 @@ from fastevals.design.design import Design
 from fastevals.design.independent import IndependentRows
 from fastevals.evidence.base import Evidence
 from fastevals.evidence.frame import Frame
-from fastevals.evidence.grouping import Grouping, Rows, Source, T
+from fastevals.evidence.grouping import Grouping, Rows, T
 
 
-class Dataset(Evidence, Source):
+class Dataset(Evidence):
     """Checks that would cost a pass over the predictions wait for the kernel that reads them."""
 
     # A pass numbers its batches, and says where shuffled rows stood.
@@ -77,9 +77,6 @@ class Dataset(Evidence, Source):
 
     def rows_with(self, slot: Slot | None) -> "Dataset":
         return self if slot is None or slot.keyword == "y_true" else self._without_targets
-
-    def without_targets(self) -> "Dataset":
-        return self._without_targets
 
     @lazy
     def _without_targets(self) -> "Dataset":

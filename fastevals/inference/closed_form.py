@@ -9,7 +9,7 @@ from fastevals._estimates import Estimates, Likeness, Method, Remark
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.design.dependence import Spread
-from fastevals.design.influence import Influence, Supposition
+from fastevals.design.influence import Alternatives, Influence
 from fastevals.inference import formulas, tails
 from fastevals.metrics._metric import Definition
 from fastevals.summaries.derivatives import slopes_of
@@ -192,17 +192,19 @@ def closed_form(metric: Definition, value: Array, influence: Influence, level: f
     ends = scale.back(ends) if scale else ends
     if (bias := influence.possible_bias()) is not None:
         ends = formulas.outer_ends(ends, ends - bias).clip(*bounds)
+    for alternatives in influence.with_unseen_rows():
+        ends = _allowing_for(alternatives, metric, level, ends)
     lower, upper = ends
-    if supposition := influence.with_unseen_rows():
-        lower, upper = _allowing_for(supposition, metric, level, np.array([lower, upper]))
     set_ends(estimates, np.minimum(lower, value), np.maximum(upper, value), influence, spread)
     return estimates
 
 
-def _allowing_for(supposition: Supposition, metric: Definition, level: float, ends: Array) -> Array:
+def _allowing_for(
+    alternatives: Alternatives, metric: Definition, level: float, ends: Array
+) -> Array:
     """The outer ends of these and of the interval under each alternative."""
-    supposed = closed_form(metric, supposition.value, supposition.influence, level)
-    by_alternative = (*ends.shape[1:], supposition.alternatives)
+    supposed = closed_form(metric, *alternatives, level)
+    by_alternative = (*ends.shape[1:], -1)
     lower = np.fmin.reduce(supposed.lower.reshape(by_alternative), axis=-1)
     upper = np.fmax.reduce(supposed.upper.reshape(by_alternative), axis=-1)
     return np.where(np.isnan(ends), ends, formulas.outer_ends(ends, np.array([lower, upper])))

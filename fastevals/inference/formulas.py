@@ -11,6 +11,7 @@ from fastevals._types import Array
 # Turns a reach into both ends, on an axis before those of groups, labels and replicates.
 SIDES = np.array([-1.0, 1.0])[:, None, None, None]
 _KOLMOGOROV_MEAN = math.sqrt(math.pi / 2) * math.log(2)
+_MANY_QUANTILES = 200
 
 
 @lru_cache(maxsize=16)
@@ -23,7 +24,10 @@ def t_quantile(level: float, degrees: Array) -> Array:
         return np.array(normal_quantile(level))
     from scipy.special import stdtrit
 
-    return np.asarray(stdtrit(degrees, (1 + level) / 2))
+    if degrees.size < _MANY_QUANTILES:
+        return np.asarray(stdtrit(degrees, (1 + level) / 2))
+    distinct, places = np.unique(degrees, return_inverse=True)  # many groups are of one size
+    return np.asarray(stdtrit(distinct, (1 + level) / 2)[places].reshape(degrees.shape))
 
 
 def wilson(share: Array, trials: Array, quantile: Array) -> Array:

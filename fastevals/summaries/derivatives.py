@@ -7,6 +7,7 @@ import numpy as np
 from fastevals._types import Array
 
 _COMPLEX_STEP = 1e-30
+_MANY_POINTS = 1000
 
 
 def slopes_of(function: Callable[..., Array], points: Sequence[Array]) -> Array:
@@ -14,8 +15,20 @@ def slopes_of(function: Callable[..., Array], points: Sequence[Array]) -> Array:
 
     Nothing is subtracted, so it is exact to rounding.
     """
-    sizes = np.abs(points)
-    steps = _COMPLEX_STEP * np.where(sizes > 0, sizes, _COMPLEX_STEP**3)
+    if points[0].size >= _MANY_POINTS:  # one at a time, so that the other arguments stay real
+        return np.array([_slope_by(k, function, points) for k in range(len(points))])
+    steps = _steps_at(points)
     directions = np.eye(len(points)).reshape((len(points), len(points)) + (1,) * points[0].ndim)
     stepped = (point + along * steps * 1j for point, along in zip(points, directions, strict=True))
     return np.asarray(function(*stepped).imag / steps)
+
+
+def _slope_by(argument: int, function: Callable[..., Array], points: Sequence[Array]) -> Array:
+    stepped, steps = points[argument].astype(complex), _steps_at(points[argument])
+    stepped.imag = steps
+    return np.asarray(function(*points[:argument], stepped, *points[argument + 1 :]).imag / steps)
+
+
+def _steps_at(points: Array | Sequence[Array]) -> Array:
+    sizes = np.abs(points)
+    return _COMPLEX_STEP * np.where(sizes > 0, sizes, _COMPLEX_STEP**3)

@@ -1,6 +1,6 @@
-"""Confusion counts."""
+"""Confusion counts, and sums over their occupied cells."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,11 @@ from fastevals.kernels.coding.chunks import Chunks, spans
 from fastevals.kernels.coding.codes import compact, joined
 from fastevals.kernels.means.scattering import Layout, tally
 from fastevals.runtime.blocks import over_rows, segment_of_each
-from fastevals.runtime.jit import Out, kernel
+from fastevals.runtime.intrinsics import flattened
+from fastevals.runtime.jit import Out, helper, kernel
+from fastevals.runtime.memory import empty
 
+TP, FP, FN, TN = range(4)
 _WINDOW = 64  # how many consecutive integers `cross_integers` can count
 _SMALL_TABLE = 1 << 10
 
@@ -50,7 +53,146 @@ def count_cells(
         return Counted(keys, tally(Layout.of_codes(cells, len(keys)), weight, count, powers=True))
     table = tally(layout, weight, count, powers=True, sides=(true, predicted), classes=classes)
     keys = np.flatnonzero(table[:, 0] > 0)
-    return Counted(keys, table.take(keys, axis=0))
+    return Counted(keys, table if len(keys) == len(table) else table.take(keys, axis=0))
+
+
+class Places(NamedTuple):
+    """Where each occupied cell lies."""
+
+    group: Array
+    true: Array
+    predicted: Array
+
+
+class Parts(NamedTuple):
+    """How cells are made of units: a part is one unit's weight in one cell, in order of units."""
+
+    unit: Array
+    cell: Array
+    mass: Array
+    unit_offsets: Array
+
+
+def lanes_of(array: Array) -> int | None:
+    """The length of the last axis, or None for 1: a kernel is then compiled with no inner loop."""
+    return None if array.shape[-1] == 1 else int(array.shape[-1])
+
+
+@helper
+def _entries_of(cells: Places, cell: int, tables: Array) -> tuple[Any, Any]:
+    """Where a cell lies in flat `tables`, for its true class and for its predicted one.
+
+    A correct cell must count once, so its second entry is a true negative.
+    """
+    _, groups, classes, _ = tables.shape
+    group, true, predicted = cells.group[cell], cells.true[cell], cells.predicted[cell]
+    as_true, as_predicted = (TP, TN) if true == predicted else (FN, FP)
+    first = (as_true * groups + group) * classes + true
+    return np.uint64(first), np.uint64((as_predicted * groups + group) * classes + predicted)
+
+
+@kernel
+def add_to_tables(cells: Places, mass: Array, lanes: int | None, tables: Out) -> None:
+    """`tables` is (tp, fp, fn, and one of no use) by groups by classes by lanes."""
+    entries, width = flattened(tables), np.uint64(1 if lanes is None else lanes)
+    for cell in range(np.uint64(len(mass))):
+        first, second = _entries_of(cells, cell, tables)
+        for lane in range(width):
+            entries[first * width + lane] += mass[cell, lane]
+            entries[second * width + lane] += mass[cell, lane]
+
+
+@kernel
+def cell_effects(
+    cells: Places, excess: Array, all_negative: Array, lanes: int | None, out: Out
+) -> None:
+    """A cell is a true negative of every class but two, whose slopes have an `excess` over that."""
+    entries, width = flattened(excess), np.uint64(1 if lanes is None else lanes)
+    for cell in range(np.uint64(len(out))):
+        (first, second), group = _entries_of(cells, cell, excess), np.uint64(cells.group[cell])
+        for lane in range(width):
+            effect = all_negative[group, lane] + entries[first * width + lane]
+            out[cell, lane] = effect + entries[second * width + lane]
+
+
+@kernel
+def unit_powers(
+    offsets: Array, effects: Array, squares: Array, cubes: Array, lanes: int | None, out: Out
+) -> None:
+    """Σu² and Σu³ by groups by lanes. Each unit's count so many `squares` and `cubes`."""
+    for group in range(len(offsets) - 1):
+        for unit in range(np.uint64(offsets[group]), np.uint64(offsets[group + 1])):
+            for lane in range(1 if lanes is None else lanes):
+                u = effects[unit, lane]
+                out[0, group, lane] += squares[unit, lane] * (u * u)
+                out[1, group, lane] += cubes[unit, lane] * (u * u) * u
+
+
+@kernel
+def sum_parts(parts: Parts, effects: Array, lanes: int | None, out: Out) -> None:
+    """Add the cells' `effects` to those of the units."""
+    for part in range(len(parts.unit)):
+        unit, cell = np.uint64(parts.unit[part]), np.uint64(parts.cell[part])
+        for lane in range(1 if lanes is None else lanes):
+            out[unit, lane] += effects[cell, lane] * parts.mass[part]
+
+
+class Touches(NamedTuple):
+    """The classes that each unit has as a truth or a prediction.
+
+    `slot` numbers the class within all groups, and `counts` has the unit's (tp, fp, fn).
+    """
+
+    unit: Array
+    slot: Array
+    counts: Array
+
+
+@kernel
+def _find_touches(cells: Places, parts: Parts, touch_of: Out, out: Out) -> int:
+    """Returns their number. `touch_of` has each class's latest, which starts as -1."""
+    touches = first = 0
+    for part in range(len(parts.unit)):
+        unit, cell, mass = parts.unit[part], np.uint64(parts.cell[part]), parts.mass[part]
+        true, predicted = np.uint64(cells.true[cell]), np.uint64(cells.predicted[cell])
+        first = first if part and parts.unit[part - 1] == unit else touches
+        for k in (true, predicted):
+            if touch_of[k] < first:
+                touch_of[k], out.unit[touches] = touches, unit
+                out.slot[touches] = cells.group[cell] * len(touch_of) + np.int64(k)
+                for outcome in range(3):
+                    out.counts[touches, outcome] = 0
+                touches += 1
+        out.counts[touch_of[true], TP if true == predicted else FN] += mass
+        out.counts[touch_of[predicted], FP] += 0.0 if true == predicted else mass
+    return touches
+
+
+def touches_of(cells: Places, parts: Parts, classes: int) -> Touches:
+    most = min(2 * len(parts.unit), (int(parts.unit[-1]) + 1) * classes)
+    room = Touches(empty(most, np.int64), empty(most, np.int64), empty((most, 3)))
+    number = _find_touches(cells, parts, np.full(classes, -1), room)
+    return Touches(*(column[:number] for column in room))
+
+
+@kernel
+def correct_class_powers(
+    touches: Touches, weights: Array, slopes: Array, squares: Array, cubes: Array,
+    lanes: int | None, out: Out,
+) -> None:  # fmt: skip
+    """Add what Σu² and Σu³ gain from the touches, over units of these `weights` with none.
+
+    `slopes` is (tp, fp, fn, tn) by slots by lanes, and `out` is the two sums by the same.
+    """
+    for touch in range(len(touches.unit)):
+        unit, slot = np.uint64(touches.unit[touch]), np.uint64(touches.slot[touch])
+        for lane in range(1 if lanes is None else lanes):
+            u = assumed = slopes[TN, slot, lane] * weights[unit]
+            for outcome in range(TN):
+                excess = slopes[outcome, slot, lane] - slopes[TN, slot, lane]
+                u += excess * touches.counts[touch, outcome]
+            out[0, slot, lane] += squares[unit, lane] * (u * u - assumed * assumed)
+            out[1, slot, lane] += cubes[unit, lane] * (u * u * u - assumed * assumed * assumed)
 
 
 class Crossed(NamedTuple):

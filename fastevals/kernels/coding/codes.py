@@ -3,6 +3,7 @@
 import math
 from functools import reduce
 from itertools import accumulate
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -16,42 +17,37 @@ from fastevals.runtime.memory import empty
 from fastevals.runtime.pool import run, thread_count
 
 _NARROW_SPAN = 64
-_HUGE = 1 << 62
 _CACHED_BYTES = 1 << 22
 _ROWS_AHEAD = 32
 _FIRST_ROWS = 1 << 14
 
 
 @kernel
-def _narrow(values: Array, codes: Out, facts: Out) -> None:
-    """`facts` gets the extremes, a bit for each code seen, and whether all values are whole."""
-    low, high, seen, whole = np.int64(_HUGE), np.int64(-_HUGE), np.int64(0), True
+def _narrow(values: Array, limit: float | None, codes: Out) -> int:
+    """Returns a bit for each code seen, or 0 unless all values are whole and from -1 to 62.
+
+    Floats need a `limit`, past which they have no integer.
+    """
+    strays, seen, whole = np.int64(0), np.int64(0), True
     for i in range(len(values)):
-        value = np.int64(values[i] if -_HUGE < values[i] < _HUGE else 0)
+        value = np.int64(values[i] if limit is None or abs(values[i]) < limit else _NARROW_SPAN)
         whole &= value == values[i]
-        low, high = min(low, value), max(high, value)
+        strays |= value + 1
         seen |= 1 << (value & (_NARROW_SPAN - 1))
         codes[i] = value & (_NARROW_SPAN - 1)
-    facts[0], facts[1], facts[2], facts[3] = low, high, seen, whole
+    return seen if whole and 0 <= strays < _NARROW_SPAN else 0
 
 
 def narrow_codes(values: Array | Chunks) -> tuple[Array, Array, Array] | None:
-    """Byte codes, the codes used and their values, for whole numbers in a span of under 64."""
+    """Byte codes, the codes used and their values, for small whole numbers, as most labels are."""
     if len(values) > 4096 and narrow_codes(values[:1024]) is None:  # give up early
         return None
-    codes = empty(len(values), np.uint8)
-
-    def scan(rows: slice) -> Any:
-        facts = np.empty(4, np.int64)
-        _narrow(values[rows], codes[rows], facts)
-        return facts.tolist()
-
-    lows, highs, masks, wholes = zip(*over_spans(scan, values), strict=True)
-    low, high = min(lows), max(highs)
-    if high - low >= _NARROW_SPAN or not all(wholes):
+    codes, limit = empty(len(values), np.uint8), 2.0**62 if values.dtype.kind == "f" else None
+    masks = over_spans(lambda rows: _narrow(values[rows], limit, codes[rows]), values)
+    if not all(masks):
         return None
-    seen = int(np.bitwise_or.reduce(masks))
-    used = np.array([value for value in range(low, high + 1) if seen >> value % _NARROW_SPAN & 1])
+    seen = reduce(or_, masks)
+    used = np.array([v for v in range(-1, _NARROW_SPAN - 1) if seen >> v % _NARROW_SPAN & 1])
     return codes, used % _NARROW_SPAN, used.astype(values.dtype)
 
 

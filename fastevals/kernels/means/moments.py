@@ -133,6 +133,7 @@ _USUAL_PRODUCTS: list[Product] = [
     *((0,) * i + (t,) * j for i, j in [(1, 1), (2, 1), (1, 2)] for t in (1, 2, 3, 4)),
     (0, 0),
     (0, 0, 0),
+    (),
 ]
 _FIRST_WIDTH, _UNWEIGHTED_WIDTH, _WEIGHTED_WIDTH = 8, 16, 32
 
@@ -162,7 +163,7 @@ def _add_usual_to_one(
         ac, ad, cd = ac + a * c, ad + a * d, cd + c * d
     sums = (
         a1, b1, c1, d1, w1, ac, ad, cd, a2, b2, c2, d2, a3, b3, c3, d3,
-        wa, wb, wc, wd, wwa, wwb, wwc, wwd, waa, wbb, wcc, wdd, w2, w3, 0.0, 0.0,
+        wa, wb, wc, wd, wwa, wwb, wwc, wwd, waa, wbb, wcc, wdd, w2, w3, float(len(y)), 0.0,
     )  # fmt: skip
     for k in range(len(out)):
         out[k] += sums[k]
@@ -190,7 +191,7 @@ def _add_usual_to_each(
                 add_row(sums, place + 16, multiply(x, weights))
                 add_row(sums, place + 20, multiply(multiply(x, weights), weights))
                 add_row(sums, place + 24, multiply(squares, weights))
-                add_row(sums, place + 28, row_of(ww, ww * w, 0.0, 0.0))
+                add_row(sums, place + 28, row_of(ww, ww * w, 1.0, 0.0))
 
 
 @kernel
@@ -247,8 +248,10 @@ def sum_products(
         sums = dict(zip(_USUAL_PRODUCTS, usual, strict=False))
     else:
         pairs = [*pairs, *((t, t) for t in entries)]
+        if weight is not None or len(columns.groups.codes):
+            pairs.append((0, 0))
         if weight is not None:
-            pairs += [(0, 0), *((0, t) for t in entries), *((t, 0) for t in entries)]
+            pairs += [*((0, t) for t in entries), *((t, 0) for t in entries)]
         table, sums = _sums_of_pairs(columns, columns.groups, weight, count, pairs, 3), {}
         for (u, v), (first, second, third) in zip(pairs, table.transpose(0, 2, 1), strict=True):
             sums[u,], sums[min(u, v), max(u, v)] = first, second

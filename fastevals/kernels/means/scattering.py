@@ -12,7 +12,15 @@ import numpy as np
 from fastevals._types import Array
 from fastevals.kernels.coding.chunks import Chunks, spans
 from fastevals.runtime.blocks import LEAST_TASK_ROWS
-from fastevals.runtime.intrinsics import ROW_WIDTH, add, flattened, load_row, row_of, store_row
+from fastevals.runtime.intrinsics import (
+    ROW_WIDTH,
+    add,
+    flattened,
+    load_row,
+    prefetch,
+    row_of,
+    store_row,
+)
 from fastevals.runtime.jit import Out, helper, kernel
 from fastevals.runtime.memory import empty
 from fastevals.runtime.pool import run
@@ -23,8 +31,9 @@ PROBES = 5
 _PROBED_SHARES = (np.arange(PROBES) + 0.5) / PROBES
 _SAMPLED_ROWS_A_CELL, _GOLDEN_RATIO = 32, (5**0.5 - 1) / 2
 _MOST_PARTS, _ROWS_A_CELL = 32, 32
+_TALLY_ROWS, _ROWS_AHEAD, _ROWS_A_LINE = 128, 512, 16
 # Neighbouring rows go to separate copies of a small table, so that no add has to wait.
-_SMALL_TABLE, _COPY_BITS = 1 << 8, 2
+_SMALL_TABLE, _COPIES = 1 << 8, 4
 
 
 class Layout(NamedTuple):
@@ -123,27 +132,38 @@ def probe_rows(layout: Layout) -> Array:
 @kernel
 def _tally(
     layout: Layout, true: Array | None, predicted: Array, classes: int, values: Array | None,
-    times: Array | None, copy_bits: int, start: int, stop: int, table: Out,
+    times: Array | None, copies: int | None, start: int, stop: int, places: Out, table: Out,
 ) -> None:  # fmt: skip
-    sums, codes, cell = flattened(table), layout.codes, 0
-    copy_mask, has_powers = np.uint64((1 << copy_bits) - 1), table.shape[2] > 1
+    """A tile's `places` are found first, in vectors, so that no add waits for its address."""
+    sums, cell, word = flattened(table), 0, np.uint32
+    base, has_powers = word(classes), table.shape[2] > 1
     while start < stop:
-        end, cell = (stop, MIXED) if len(codes) else next_tile(layout, start, stop, cell)
-        for row in range(np.uint64(start), np.uint64(end)):
-            key = np.int64(codes[row]) if cell == MIXED else cell
+        end = min(start + len(places), stop)
+        end, cell = (end, MIXED) if len(layout.codes) else next_tile(layout, start, end, cell)
+        first, size = np.uint64(start), np.uint64(end - start)
+        for ahead in range(start + _ROWS_AHEAD, end + _ROWS_AHEAD, _ROWS_A_LINE):
+            prefetch(layout.codes, ahead if cell == MIXED else 0)
             if true is not None:
-                key = (key * classes + true[row]) * classes + predicted[row]
-            place = np.uint64(key << copy_bits) + (row & copy_mask)
-            count = 1 if times is None else times[row]
+                prefetch(true, ahead)
+                prefetch(predicted, ahead)
+        for i in range(size):
+            key = word(layout.codes[first + i] if cell == MIXED else cell)
+            if true is not None:
+                key = word(word(word(key * base) + true[first + i]) * base + predicted[first + i])
+            if copies is not None:
+                key = word(key * word(_COPIES) + (word(i) & word(_COPIES - 1)))
+            places[i] = key
+        for i in range(size):
+            count = 1 if times is None else times[first + i]
             if values is None:
-                sums[place] += count
+                sums[places[i]] += count
             elif has_powers:
-                first = count * values[row]
-                second = first * values[row]
-                powers = row_of(count, first, second, second * values[row])
-                add_row(sums, ROW_WIDTH * np.int64(place), powers)
+                value = values[first + i]
+                square = count * value * value
+                powers = row_of(count, count * value, square, square * value)
+                add_row(sums, ROW_WIDTH * np.int64(places[i]), powers)
             else:
-                sums[place] += count * values[row]
+                sums[places[i]] += count * values[first + i]
         start = end
 
 
@@ -157,16 +177,16 @@ def tally(
     of codes of `classes`, each cell is a confusion matrix of further cells.
     """
     size, (true, predicted) = layout.size * classes**2, sides or (None, NO_CODES)
-    copy_bits = _COPY_BITS if size <= _SMALL_TABLE and layout.rows >= LEAST_TASK_ROWS else 0
+    copies = _COPIES if size <= _SMALL_TABLE else None
 
     def add_rows(rows: slice, table: Array) -> None:
         given = layout, true, predicted, classes, values, times
-        _tally(*given, copy_bits, rows.start, rows.stop, table)
+        _tally(*given, copies, rows.start, rows.stop, np.empty(_TALLY_ROWS, np.uint32), table)
 
-    shape = size, 1 << copy_bits, ROW_WIDTH if powers and values is not None else 1
+    shape = size, copies or 1, ROW_WIDTH if powers and values is not None else 1
     dtype = np.uint32 if values is None and times is None else np.float64
     table = summed_in_parts(add_rows, layout.rows, size, shape, dtype=dtype)
-    return np.asarray(table.sum(axis=1) if copy_bits else table[:, 0], float)
+    return np.asarray(table.sum(axis=1, dtype=float) if copies else table[:, 0], float)
 
 
 def totals_by(

@@ -1,19 +1,16 @@
 """Influence on class statistics. Rows that share a cell share an effect, so none is visited."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.design.design import Design
-from fastevals.design.independent import IndependentRows
-from fastevals.design.influence import Difference, Influence, Squares, Supposition, by_group
+from fastevals.design.design import Design, pooled_design
+from fastevals.design.influence import Alternatives, Difference, Influence, Squares, by_group
 from fastevals.design.leverage import NO_LEVERAGE, Leverage
 from fastevals.kernels.coding.codes import take
 from fastevals.summaries.counts.confusion import Confusion
-from fastevals.summaries.counts.unseen_rows import with_heavy_rows
 
 if TYPE_CHECKING:
     from fastevals.summaries.counts.class_statistics import ClassStatistic
@@ -41,13 +38,11 @@ class CellInfluence(Influence):
     def leverage(self) -> Leverage:
         return self.statistic.leverage(self.confusion)
 
-    def with_unseen_rows(self) -> Supposition | None:
-        if (supposed := with_heavy_rows(self.confusion)) is None:
-            return None
-        design = replace(self.design, dependence=IndependentRows())
-        influence = _SupposedInfluence(self.statistic, supposed, design)
-        alternatives = supposed.mass.shape[1] // self.confusion.mass.shape[1]
-        return Supposition(self.statistic.value(supposed), influence, alternatives)
+    def with_unseen_rows(self) -> Iterator[Alternatives]:
+        for statistic, confusion in self.statistic.with_heavy_rows(self.confusion):
+            design = pooled_design(confusion.rows[:, 0], weighted=True, weight_scale=1.0)
+            influence = _WithHeavyRow(statistic, confusion, design)
+            yield Alternatives(statistic.value(confusion), influence)
 
     def trials(self) -> Sequence[Array]:
         return [self.statistic.trials_in(self._kish_size)]
@@ -65,8 +60,8 @@ class CellInfluence(Influence):
         return self.statistic.unseen_variance(self.confusion)
 
 
-class _SupposedInfluence(CellInfluence):
-    """The supposed row is itself the allowance for heavy weights."""
+class _WithHeavyRow(CellInfluence):
+    """That row is itself the allowance for heavy weights."""
 
     def leverage(self) -> Leverage:
         return NO_LEVERAGE
@@ -74,8 +69,8 @@ class _SupposedInfluence(CellInfluence):
     def possible_bias(self) -> None:
         return None
 
-    def with_unseen_rows(self) -> None:
-        return None
+    def with_unseen_rows(self) -> Iterator[Alternatives]:
+        return iter(())
 
 
 class CountsInfluence(CellInfluence):

@@ -1,6 +1,5 @@
 """The occupied cells of a confusion matrix, and each class's table of tp, fp, fn and tn."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,10 +8,27 @@ import numpy as np
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import Classes
-from fastevals.kernels.coding.codes import compact, sum_by
-from fastevals.runtime.blocks import segment_of_each
+from fastevals.kernels.classes.confusion import (
+    FN,
+    FP,
+    TN,
+    TP,
+    Parts,
+    Places,
+    Touches,
+    add_to_tables,
+    cell_effects,
+    correct_class_powers,
+    lanes_of,
+    sum_parts,
+    touches_of,
+    unit_powers,
+)
+from fastevals.kernels.coding.codes import sum_by
+from fastevals.runtime.memory import empty
 
-TP, FP, FN, TN = range(4)
+__all__ = ["FN", "FP", "TN", "TP", "Cells", "Copies", "Table"]
+
 # What a subtraction from the total leaves of nothing.
 _ROUNDING = 2.0**-49
 # Below this share of the total, a subtraction from it has lost too many digits.
@@ -33,21 +49,15 @@ class Table(NamedTuple):
     is_real: Array | bool = True
 
 
-class Parts(NamedTuple):
-    """How cells are made of units: a part is one unit's weight in one cell, in order of units."""
+class Copies(NamedTuple):
+    """How many times each unit's squared and cubed effects count, as units by replicates.
 
-    unit: Array
-    cell: Array
-    mass: Array
-    unit_offsets: Array
+    `units` is their number, as groups by replicates.
+    """
 
-
-class _Touches(NamedTuple):
-    """The (unit, class) pairs in which the unit has the class as a truth or a prediction."""
-
-    unit: Array
-    label: Array
-    counts: Array  # (tp, fp, fn) by pairs by 1
+    squares: Array
+    cubes: Array
+    units: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,16 +70,21 @@ class Cells:
     clusters: Parts | None = None
 
     @lazy
+    def _places(self) -> Places:
+        row, predicted = quotient_and_remainder(self.keys, len(self.classes))
+        return Places(*quotient_and_remainder(row, len(self.classes)), predicted)
+
+    @property
     def group(self) -> Array:
-        return self.keys // len(self.classes) ** 2
+        return self._places.group
 
-    @lazy
+    @property
     def true(self) -> Array:
-        return np.asarray(self.keys // len(self.classes) % len(self.classes))
+        return self._places.true
 
-    @lazy
+    @property
     def predicted(self) -> Array:
-        return self.keys % len(self.classes)
+        return self._places.predicted
 
     @lazy
     def offsets(self) -> Array:
@@ -77,22 +92,16 @@ class Cells:
 
     @lazy
     def parts(self) -> Parts:
-        each = np.arange(len(self.keys))
-        return self.clusters or Parts(each, each, np.ones(len(each)), self.offsets)
-
-    @lazy
-    def _slots(self) -> tuple[Array, Array]:
-        """Where in a flat table a cell adds to its true class, and to its predicted one."""
-        size, first = self.groups * len(self.classes), self.group * len(self.classes)
-        as_true, as_predicted = _outcomes(self.true, self.predicted)
-        return as_true * size + first + self.true, as_predicted * size + first + self.predicted
+        if self.clusters:
+            return self.clusters
+        cells = np.arange(len(self.keys))
+        return Parts(cells, cells, np.ones(len(cells)), self.offsets)
 
     def table(self, mass: Array) -> Array:
         """(tp, fp, fn, tn) by groups by classes by replicates, from cells by replicates."""
-        shape = (4, self.groups, len(self.classes))
-        flat = sum_by(np.concatenate(self._slots), np.concatenate([mass, mass]), math.prod(shape))
-        table = flat.reshape(*shape, mass.shape[1])
-        total = self.by_group(mass)[:, None]
+        table = np.zeros((4, self.groups, len(self.classes), mass.shape[1]))
+        add_to_tables(self._places, np.ascontiguousarray(mass, float), lanes_of(mass), table)
+        total = (table[TP] + table[FN]).sum(axis=1, keepdims=True)
         table[TN] = total - table[TP] - table[FP] - table[FN]
         if (cancelled := table[TN] < total * _SLIVER).any():
             table[TN] = np.where(cancelled, _true_negatives(table), table[TN])
@@ -104,69 +113,59 @@ class Cells:
     def effects(self, slopes: Array) -> Array:
         """Each cell's slope, given those of a sum over the classes' tables, in O(K + cells).
 
-        `slopes` has the axes of `table`. A cell is a true negative of every class but its two.
+        `slopes` has the axes of `table`.
         """
-        all_negative = slopes[TN].sum(axis=1)[self.group]
-        excess = (slopes - slopes[TN]).reshape(-1, slopes.shape[-1])
-        as_true, as_predicted = self._slots
-        return np.asarray(all_negative + excess[as_true] + excess[as_predicted])
+        effects = empty((len(self.keys), slopes.shape[-1]))
+        excess, all_negative = np.subtract(slopes, slopes[TN], order="C"), slopes[TN].sum(axis=1)
+        cell_effects(self._places, excess, all_negative, lanes_of(slopes), effects)
+        return effects
 
     def unit_effects(self, effects: Array) -> Array:
         """Units by replicates, from cells by replicates."""
         if self.clusters is None:
             return effects
-        unit, cell, mass, offsets = self.clusters
-        return sum_by(unit, effects[cell] * mass[:, None], offsets[-1])
+        of_units = np.zeros((self.clusters.unit_offsets[-1], effects.shape[1]))
+        sum_parts(self.clusters, np.ascontiguousarray(effects), lanes_of(effects), of_units)
+        return of_units
 
     @lazy
-    def unit_group(self) -> Array:
-        return segment_of_each(self.parts.unit_offsets)
+    def unit_weights(self) -> Array:
+        """Units by 1. A unit that is a cell stands for one of weight 1, in so many `Copies`."""
+        return self.unit_effects(np.ones((len(self.keys), 1)))
+
+    def powers(self, of_units: Array, copies: Copies) -> Array:
+        """Σu² and Σu³, by groups by 1 by replicates, of values that are units by replicates."""
+        powers = np.zeros((2, self.groups, of_units.shape[1]))
+        offsets = self.clusters.unit_offsets if self.clusters else self.offsets
+        factors = map(np.ascontiguousarray, (of_units, copies.squares, copies.cubes))
+        unit_powers(offsets, *factors, lanes_of(of_units), powers)
+        return powers[:, :, None]
 
     @lazy
-    def _unit_mass(self) -> Array:
-        return np.bincount(self.parts.unit, self.parts.mass)
+    def _touches(self) -> Touches:
+        return touches_of(self._places, self.parts, len(self.classes))
 
-    @lazy
-    def _touches(self) -> _Touches:
-        unit, cell, mass, offsets = self.parts
-        size, true, predicted = len(self.classes), self.true[cell], self.predicted[cell]
-        keys = np.concatenate([unit * size + true, unit * size + predicted])
-        pairs, pair_of_key = compact(keys, int(offsets[-1]) * size)
-        slots = np.concatenate(_outcomes(true, predicted)) * len(pairs) + pair_of_key
-        counts = np.bincount(slots, np.tile(mass, 2), 4 * len(pairs)).reshape(4, -1, 1)
-        return _Touches(pairs // size, pairs % size, counts[:TN])
-
-    def class_powers(self, slopes: Array, copies: tuple[Array, Array]) -> list[Array]:
-        """Σu² and Σu³ of the units' influences u on each class, as groups by classes by replicates.
+    def class_powers(self, slopes: Array, copies: Copies, weight_powers: Array) -> Array:
+        """As `powers`, for the influence on each class, given the `powers` of the units' weights.
 
         This needs no table of units by classes: it sums as if every unit were all true negatives,
-        and then corrects the classes that a unit touches. `copies` is how many times each unit's
-        square and cube count.
+        and then corrects the classes that a unit touches.
         """
-        unit, label, counts = self._touches
-        slot = self.unit_group[unit] * len(self.classes) + label
-        flat = slopes.reshape(4, -1, slopes.shape[-1])
-        if_negative = flat[TN].take(slot, axis=0) * self._unit_mass[unit, None]
-        influence = if_negative + ((flat[:TN] - flat[TN]).take(slot, axis=1) * counts).sum(axis=0)
-        bases = [slopes[TN], self._unit_mass[:, None], influence, if_negative]
-        sums, powers = [], bases
-        for times in copies:
-            # Squares and then cubes, multiplied up since ** 3 calls pow for each number.
-            powers = list(map(np.multiply, powers, bases))
-            slope_power, mass_power, actual, assumed = powers
-            masses = sum_by(self.unit_group, times * mass_power, self.groups)[:, None]
-            correction = sum_by(slot, times[unit] * (actual - assumed), flat.shape[1])
-            sums.append(slope_power * masses + correction.reshape(slope_power.shape))
-        return sums
+        squared, lanes = slopes[TN] * slopes[TN], slopes.shape[-1]
+        powers = np.multiply([squared, squared * slopes[TN]], weight_powers, order="C")
+        factors = self.unit_weights[:, 0], slopes.reshape(4, -1, lanes), *copies[:2]
+        by_slot = powers.reshape(2, -1, lanes)
+        correct_class_powers(
+            self._touches, *map(np.ascontiguousarray, factors), lanes_of(slopes), by_slot
+        )
+        return np.asarray(powers)
 
 
-def _outcomes(true: Array, predicted: Array) -> tuple[Array, Array]:
-    """What a cell is to its true class, and to its predicted one.
-
-    A correct cell must count once, so its second entry goes to TN, where it has no effect.
-    """
-    correct = true == predicted
-    return np.where(correct, TP, FN), np.where(correct, TN, FP)
+def quotient_and_remainder(keys: Array, base: int) -> tuple[Array, Array]:
+    """As `np.divmod`, which is several times slower."""
+    quotient = np.floor_divide(keys, base, out=empty(len(keys), np.int64))
+    remainder = np.multiply(quotient, base, out=empty(len(keys), np.int64))
+    return quotient, np.subtract(keys, remainder, out=remainder)
 
 
 def _true_negatives(table: Array) -> Array:

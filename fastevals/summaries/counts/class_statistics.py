@@ -1,7 +1,7 @@
 """The forms that a formula over confusion counts can take, each with its derivative."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -13,7 +13,6 @@ from fastevals._types import Array
 from fastevals.binding.classes import Classes
 from fastevals.binding.inputs import CLASSES, Reads
 from fastevals.design.leverage import Leverage, WeightSums
-from fastevals.kernels.coding.codes import sum_by
 from fastevals.summaries.base import Items, Statistic
 from fastevals.summaries.counts.cells import FN, FP, TN, TP, Table
 from fastevals.summaries.counts.confusion import Confusion
@@ -30,6 +29,7 @@ Formula = Callable[[Array, Array, Array, Array], Array]
 KishSize = Callable[["ClassStatistic"], Array]
 """Gives the effective size of a sum of cells: its square over the sum of its units' squares."""
 
+_FEW_CLASSES = 32  # trying heavy rows for each of more would take time by their square
 _DIFFERENCE_STEP = 1e-5
 _SMALL_COUNT = 9.5  # clear of the rounding of whole counts
 _ANY_TABLE = np.reshape([7.0, 2, 3, 11], (4, 1, 1, 1))
@@ -67,15 +67,16 @@ class ClassStatistic(Statistic):
         """An estimate of it, where it can rival the standard error."""
         return None
 
-    def powers(self, confusion: Confusion) -> list[Array]:
+    def powers(self, confusion: Confusion) -> Array:
         """Σu² and Σu³ over each group's units."""
-        cells, copies = confusion.cells, confusion.copies
-        effects = cells.unit_effects(self.effects(confusion, 0))
-        squared = effects * effects
-        return [
-            sum_by(cells.unit_group, terms, cells.groups)[:, None]
-            for terms in (copies.squares * squared, copies.cubes * squared * effects)
-        ]
+        of_units = confusion.cells.unit_effects(self.effects(confusion, 0))
+        return confusion.cells.powers(of_units, confusion.copies)
+
+    def with_heavy_rows(self, confusion: Confusion) -> Iterator[tuple["ClassStatistic", Confusion]]:
+        """The alternatives that its interval must allow for, and what to read off those."""
+        if (heavy := confusion.heavy_rows) and len(confusion.cells.classes) > _FEW_CLASSES:
+            heavy = heavy.strongest(self.effects(heavy.with_a_trace_of_each, 0))
+        return ((self, alternatives) for alternatives in (heavy.confusions() if heavy else ()))
 
     def slopes(self, confusion: Confusion) -> Array:
         """The value's slope by each entry of the classes' tables, where it has that form."""
@@ -185,13 +186,20 @@ class PerClass(ClassStatistic):
         slopes[:, :, code : code + 1] = _only_occupied(self._slopes(confusion, table), table)
         return confusion.cells.effects(slopes)
 
-    def powers(self, confusion: Confusion) -> list[Array]:
+    def powers(self, confusion: Confusion) -> Array:
         if len(self.labels(confusion.cells.classes)) == 1:
             return super().powers(confusion)
         slopes = _only_occupied(self.slopes(confusion), confusion.table)
-        copies = confusion.copies
-        powers = confusion.cells.class_powers(slopes, (copies.squares, copies.cubes))
-        return [power[:, self._chosen(confusion.cells.classes)] for power in powers]
+        powers = confusion.cells.class_powers(slopes, confusion.copies, confusion.weight_powers)
+        return powers[:, :, self._chosen(confusion.cells.classes)]
+
+    def with_heavy_rows(self, confusion: Confusion) -> Iterator[tuple[ClassStatistic, Confusion]]:
+        """Of many classes, each needs only the rows that could move its own table."""
+        classes = confusion.cells.classes
+        if len(classes) <= _FEW_CLASSES or confusion.row_copies is None:
+            return super().with_heavy_rows(confusion)
+        of_one = replace(self, every_class=False)
+        return of_one.with_heavy_rows(confusion.against_rest(self._chosen(classes)))
 
     def trials_in(self, kish_size: KishSize) -> Array:
         if self.trials is None:

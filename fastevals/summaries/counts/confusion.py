@@ -1,26 +1,21 @@
 """Confusion matrices, for any number of groups and replicates at once."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fastevals._lazy import lazy
 from fastevals._types import Array
+from fastevals.binding.classes import HIT_OR_MISS
 from fastevals.design.leverage import Leverage, WeightSums
-from fastevals.kernels.coding.codes import sum_by
-from fastevals.summaries.counts.cells import FN, FP, TN, TP, Cells
+from fastevals.kernels.coding.codes import compact
+from fastevals.summaries.counts.cells import FN, FP, TN, TP, Cells, Copies
 
-
-class Copies(NamedTuple):
-    """How many times each unit's squared and cubed effects count, as units by replicates.
-
-    `units` is their number, as groups by replicates.
-    """
-
-    squares: Array
-    cubes: Array
-    units: Array
+_MOST_TABLE_ENTRIES, _MOST_ENTRIES_AT_ONCE = 40_000_000, 1 << 18
+_MOST_CLASSES_WITH_EVERY_CELL = 4
+_STRONGEST_ROWS = 12
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +40,7 @@ class Confusion:
 
     @lazy
     def total(self) -> Array:
-        return self.cells.by_group(self.mass)
+        return np.asarray((self.table[TP] + self.table[FN]).sum(axis=1))
 
     @lazy
     def weights_by_truth(self) -> WeightSums | None:
@@ -65,12 +60,129 @@ class Confusion:
         return np.where(sums.first > 0, sums.second / sums.first, mean)
 
     @lazy
+    def weight_powers(self) -> Array:
+        """Σw² and Σw³ of the units' whole weights, by groups by 1 by replicates."""
+        weights = np.broadcast_to(self.cells.unit_weights, self.copies.squares.shape)
+        return self.cells.powers(weights, self.copies)
+
+    @lazy
     def leverage(self) -> Leverage:
-        cells, copies = self.cells, self.copies
-        weights = cells.unit_effects(np.ones((len(cells.keys), 1)))
-        second, third = (
-            sum_by(cells.unit_group, times * weights**power, cells.groups)
-            for times, power in ((copies.squares, 2), (copies.cubes, 3))
+        second, third = self.weight_powers
+        return Leverage.of(
+            WeightSums(self.total[:, None], second, third, self.copies.units[:, None])
         )
-        sums = self.total, second, third, copies.units
-        return Leverage.of(WeightSums(*(each[:, None] for each in sums)))
+
+    def against_rest(self, chosen: slice | Array) -> "Confusion":
+        """Independent weighted rows, with a group of two classes for each chosen class of each."""
+        assert self.row_copies is not None
+        mass, squares, cubes = (
+            np.moveaxis(self.cells.table(sums)[[TN, FP, FN, TP]][:, :, chosen], 0, 2)
+            for sums in (self.mass, *self.row_copies[:2])
+        )
+        shape, rows = (-1, mass.shape[-1]), self.rows.repeat(mass.shape[1], axis=0)
+        copies = Copies(squares.reshape(shape), cubes.reshape(shape), rows)
+        cells = Cells(np.arange(4 * len(rows)), HIT_OR_MISS, len(rows))
+        return Confusion(cells, mass.reshape(shape), rows, copies, copies)
+
+    @lazy
+    def heavy_rows(self) -> "HeavyRows | None":
+        """Each weighs Σw² / Σw of its true class less a mean weight, so equal weights give None."""
+        if (copies := self.row_copies) is None or (sums := self.weights_by_truth) is None:
+            return None
+        cells, size, of_class = self.cells, len(self.cells.classes), self.unseen_weights[TP]
+        mean_of_class = (
+            sums.second[TP] ** 3 / sums.first[TP] ** 2 / sums.third[TP]
+        )  # as in Leverage
+        mean = np.fmin((self.total / self.rows)[:, None], mean_of_class)
+        heavy = np.where(sums.first[TP] > 0, of_class - mean, 0)
+        if not (heavy > _ROUNDING * of_class).any():
+            return None
+        true, predicted = _cells_to_try(of_class.sum(axis=2))
+        groups = np.arange(cells.groups)[:, None]
+        heavy, tried = np.fmax(heavy, 0)[groups, true], (groups * size + true) * size + predicted
+        keys, places = compact(np.append(cells.keys, tried), cells.groups * size**2)
+        seen, tried = places[: len(cells.keys)], places[len(cells.keys) :].reshape(tried.shape)
+        extended = np.zeros((3, len(keys), self.mass.shape[1]))
+        extended[:, seen] = self.mass, copies.squares, copies.cubes
+        # A heavy row that was seen may as well have been missed.
+        changes = np.concatenate([heavy, -heavy * (extended[1, tried] >= heavy**2)], axis=1)
+        changed = np.broadcast_to(np.tile(tried, 2)[..., None], changes.shape)
+        return HeavyRows(
+            Cells(keys, cells.classes, cells.groups), extended, self.rows, changed, changes
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class HeavyRows:
+    """Under unequal weights, a cell may lack the one heavy row that moves it.
+
+    Each alternative has half a heavy row more or less in one cell of each group: the cells that are
+    `changed` and the rows' signed `weights` are groups by alternatives by replicates. `sums` is
+    (Σw, Σw², Σw³) by cells by replicates.
+    """
+
+    cells: Cells
+    sums: Array
+    rows: Array
+    changed: Array
+    weights: Array
+
+    @property
+    def with_a_trace_of_each(self) -> Confusion:
+        """No cell is empty here, so each has a slope."""
+        mass = np.maximum(self.sums[0], _ROUNDING * self.weights.max())
+        return Confusion(self.cells, mass, self.rows)
+
+    def strongest(self, effects: Array) -> "HeavyRows":
+        """The few rows more, and the few less, that most raise or lower a value to first order."""
+        groups, _, replicates = self.weights.shape
+        moves = effects[self.changed, np.arange(replicates)] * self.weights
+        order = moves.reshape(groups, 2, -1, replicates).argsort(axis=2)
+        order[:, 1] += order.shape[2]
+        ends = order[:, :, np.r_[-_STRONGEST_ROWS:_STRONGEST_ROWS]].reshape(groups, -1, replicates)
+        changed, weights = (np.take_along_axis(a, ends, 1) for a in (self.changed, self.weights))
+        return replace(self, changed=changed, weights=weights)
+
+    def confusions(self) -> Iterator[Confusion]:
+        """Some alternatives at a time, side by side within each replicate."""
+        alternatives, table_size = self.weights.shape[1], self.rows.size * len(self.cells.classes)
+        if table_size * alternatives > _MOST_TABLE_ENTRIES:
+            return
+        step = max(_MOST_ENTRIES_AT_ONCE // (self.sums[0].size + 4 * table_size), 1)
+        if step >= alternatives:
+            yield self._all_at_once
+            return
+        for first in range(0, alternatives, step):
+            yield self._with(slice(first, first + step))
+
+    @lazy
+    def _all_at_once(self) -> Confusion:
+        """Kept, so that all the metrics share its table."""
+        return self._with(slice(None))
+
+    def _with(self, alternatives: slice) -> Confusion:
+        changed, weights = self.changed[:, alternatives], self.weights[:, alternatives]
+        _, number, replicates = weights.shape
+        sums = self.sums[..., None].repeat(number, axis=-1)
+        halves = np.array([weights, weights * np.abs(weights), weights * weights * weights]) / 2
+        sums[:, changed, np.arange(replicates), np.arange(number)[:, None]] += halves
+        (mass, squares, cubes), rows = (
+            sums.reshape(*sums.shape[:2], -1),
+            self.rows.repeat(number, 1),
+        )
+        copies = Copies(squares, cubes, rows)
+        return Confusion(self.cells, mass, rows, copies, copies)
+
+
+def _cells_to_try(weights: Array) -> tuple[Array, Array]:
+    """From groups by classes, the true and the predicted class of each group's cells.
+
+    Of many classes, each gets a hit, a miss, and a false alarm from the heaviest other class.
+    """
+    groups, size = weights.shape
+    if size <= _MOST_CLASSES_WITH_EVERY_CELL:
+        return np.divmod(np.broadcast_to(np.arange(size**2), (groups, size**2)), size)
+    heaviest, second = np.argsort(-weights, axis=1, kind="stable").T[:2, :, None]
+    own = np.broadcast_to(np.arange(size), weights.shape)
+    another = np.where(own == heaviest, second, heaviest)
+    return np.hstack([own, own, another]), np.hstack([own, another, own])

@@ -15,14 +15,14 @@ from fastevals.design.dependence import bessel
 from fastevals.design.design import Design
 from fastevals.design.influence import Influence
 from fastevals.design.sampler import combinations_of
-from fastevals.kernels.classes.confusion import Counted, cells_of, count_cells
+from fastevals.kernels.classes.confusion import Counted, Parts, cells_of, count_cells
 from fastevals.kernels.coding.codes import compact, group_rows, joined, sum_by, take
 from fastevals.kernels.resampling.draws import Draws, weights_of
 from fastevals.kernels.resampling.sums import resampled_sums
 from fastevals.summaries.base import Items, Resampler, RowInfluence, Summary
 from fastevals.summaries.counts.cell_influence import CellInfluence, CountsInfluence
-from fastevals.summaries.counts.cells import Cells, Parts
-from fastevals.summaries.counts.confusion import Confusion, Copies
+from fastevals.summaries.counts.cells import Cells, Copies, quotient_and_remainder
+from fastevals.summaries.counts.confusion import Confusion
 
 if TYPE_CHECKING:
     from fastevals.summaries.counts.class_statistics import ClassStatistic
@@ -62,11 +62,15 @@ class Counts(Summary["ClassStatistic"]):
             keys = crossed.true * size + crossed.predicted
             order = keys.argsort()
             return Counted(keys[order], crossed.rows[order, None].astype(float))
-        if design.unevenness is None:
-            return count_cells(cells, *inputs.columns, size, design.weight, design.count)
-        keys, cell_of_item = cells_of(cells, *inputs.columns, size)
-        by_power = [design.weight_sums(cell_of_item, len(keys), power) for power in range(4)]
-        return Counted(keys, np.column_stack(by_power))
+        if design.unevenness is not None:
+            keys, cell_of_item = cells_of(cells, *inputs.columns, size)
+            by_power = [design.weight_sums(cell_of_item, len(keys), power) for power in range(4)]
+            return Counted(keys, np.column_stack(by_power))
+        keys, powers = count_cells(cells, *inputs.columns, size, design.weight, design.count)
+        if design.codes is not None and design.dependence.rows_are_units:
+            firsts = keys.searchsorted(np.arange(cells.size) * size**2)
+            design.note_rows(np.add.reduceat(powers[:, 0], firsts))
+        return Counted(keys, powers)
 
     @lazy
     def counted(self) -> Counted:
@@ -106,12 +110,15 @@ class Counts(Summary["ClassStatistic"]):
             copies = Copies(squares, cubes, rows)
             return Confusion(cells, mass, rows, copies, copies if design.weighted else None)
         units, matrix_size = design.units, len(classes) ** 2
-        unit, within_matrix = np.divmod(keys, matrix_size)
-        group_keys = units.group[unit] * matrix_size + within_matrix
+        unit, within_matrix = quotient_and_remainder(keys, matrix_size)
+        group_keys = (units.group * matrix_size)[unit] + within_matrix
         keys, cell = compact(group_keys, design.groups * matrix_size)
-        cells = Cells(keys, classes, design.groups, Parts(unit, cell, powers[:, 0], units.offsets))
+        parts = Parts(
+            unit, cell.astype(np.int64), np.ascontiguousarray(powers[:, 0]), units.offsets
+        )
+        cells = Cells(keys, classes, design.groups, parts)
         once = np.ones((len(units), 1))
-        mass = np.bincount(cell, powers[:, 0])[:, None]
+        mass = np.bincount(parts.cell, parts.mass)[:, None]
         row_copies = None
         if design.weighted:
             squares, cubes = sum_by(cell, powers[:, 1:], len(keys)).T[:, :, None]

@@ -50,18 +50,25 @@ if TYPE_CHECKING:
 
 # A mean this many times the typical loss has lost digits that a difference of two may need.
 _SWAMPING = 1e6
+_GROUPS_AT_ONCE = 1 << 12
 
 
 class RowMoments(Moments):
-    """The sums read the `unsorted` items. Only what is wanted row by row puts them in order."""
+    """The sums read the `unsorted` items. Only what is wanted row by row puts them in order.
 
-    def __init__(self, items: Items, statistics: Sequence["OfMeans"]) -> None:
+    Given `constants`, the groups are summed about those, and no rows are probed for their centres.
+    """
+
+    def __init__(
+        self, items: Items, statistics: Sequence["OfMeans"], constants: Array | None = None
+    ) -> None:
         super().__init__(items)
         self.features, self.unsorted = features_of(statistics), items.unsorted
         needed = products_for(statistics, self.features, with_influence=True)
         pairs = [product for product in needed if len(set(product)) == 2 and 0 not in product]
-        self._terms = _centred(self.unsorted, self.features, with_pivots=True)
-        self.constants = self._terms.constants
+        if constants is None:
+            constants = _centres(self.unsorted, self.features, with_pivots=True)
+        self.constants, self._terms = constants, _terms_of(self.unsorted, self.features, constants)
         by_rows = self.design.dependence.rows_are_units
         self.sums = self._sums_of(self._sum_rows(pairs) if by_rows else None)
         firsts = (self.sums.products[1 + j,] for j in range(len(self.features)))
@@ -71,6 +78,8 @@ class RowMoments(Moments):
     def _sum_rows(self, pairs: list[Product]) -> dict[Product, Array]:
         design = self.unsorted.design
         sums = sum_products(self._terms, design.weight, design.count, pairs)
+        if design.scattered and (counted := WEIGHT if design.weight is None else UNITS) in sums:
+            design.note_rows(sums[counted])
         if design.weight is None or design.unevenness is not None:
             sums[0,], sums[0, 0], sums[0, 0, 0] = design.unit_weight_sums
         return sums | {UNITS: design.rows_per_group}
@@ -187,35 +196,42 @@ class _RowDifference(Difference):
         return Squares.of_powers(*map(by_group, (squares, cubes, rows.rows_per_group)))
 
 
-def _centred(items: Items, features: Sequence[Feature], with_pivots: bool) -> TermColumns:
-    """Each group's terms about the median of a few rows, which is near enough to the mean.
+def _terms_of(items: Items, features: Sequence[Feature], constants: Array) -> TermColumns:
+    (y, p, *_), terms = items.inputs.in_place, np.array([term for term, _ in features])
+    return TermColumns(y, p, terms, constants, items.design.layout)
+
+
+def _centres(items: Items, features: Sequence[Feature], with_pivots: bool) -> Array:
+    """Each group's constants, from the median of a few rows, which is near enough to the mean."""
+    y, p, terms, _, groups = _terms_of(items, features, np.empty(0))
+    constants = np.zeros((groups.size, len(features), 3))
+    constants[:, :, FIRST_CENTRE] = [parameter for _, parameter in features]
+    if with_pivots or any(term in CENTRED for term, _ in features):
+        rows = probe_rows(groups)
+        for first in range(0, groups.size, _GROUPS_AT_ONCE):
+            some = slice(first, first + _GROUPS_AT_ONCE)
+            _centre(y[rows[some]], p[rows[some]], terms, constants[some], with_pivots)
+    return constants
+
+
+def _centre(y: Array, p: Array, terms: Array, constants: Array, with_pivots: bool) -> None:
+    """Fill in the `constants` from groups by probes.
 
     The columns that terms multiply are centred, so that a constant is exactly 0. The other terms
     get pivots, which only their higher powers need.
     """
-    (truth, prediction), groups = items.inputs.columns[:2], items.design.layout
-    terms, constants = (
-        np.array([term for term, _ in features]),
-        np.zeros((groups.size, len(features), 3)),
-    )
-    constants[:, :, FIRST_CENTRE] = [parameter for _, parameter in features]
-    centred = [(j, term) for j, (term, _) in enumerate(features) if term in CENTRED]
-    if centred or with_pivots:
-        rows = probe_rows(groups)
-        y, p = truth[rows], prediction[rows]
-    if centred:
-        of_truth, of_prediction, of_error = _middle(np.array([y, p, p - y.astype(float)]))
-        constants[:, :, PREDICTION_CENTRE] = of_prediction[:, None]
-        for j, term in centred:
-            constants[:, j, FIRST_CENTRE] = of_error if term in ON_ERROR else of_truth
+    if centred := [j for j, term in enumerate(terms.tolist()) if term in CENTRED]:
+        truth, prediction, error = _middle(np.array([y, p, p - y.astype(float)]))
+        constants[:, :, PREDICTION_CENTRE] = prediction[:, None]
+        for j in centred:
+            constants[:, j, FIRST_CENTRE] = error if terms[j] in ON_ERROR else truth
     if with_pivots:  # each probe is a cell, for the kernel that the rows will need anyway
-        layout = Layout.of_offsets(np.arange(0, rows.size + 1, PROBES))
-        probes = TermColumns(y.ravel(), p.ravel(), terms, constants, layout)
-        each_alone = Layout.of_codes(np.arange(rows.size, dtype=np.uint32), rows.size)
-        values = cell_totals(probes, each_alone, None)[1:].reshape(len(terms), -1, PROBES)
-        constants[:, :, PIVOT] = _middle(values).T
-        constants[:, [j for j, _ in centred], PIVOT] = 0
-    return TermColumns(truth, prediction, terms, constants, groups)
+        groups = Layout.of_offsets(np.arange(0, y.size + 1, PROBES))
+        probes = TermColumns(y.ravel(), p.ravel(), terms, constants, groups)
+        alone = Layout.of_codes(np.arange(y.size, dtype=np.uint32), y.size)
+        pivots = _middle(cell_totals(probes, alone, None)[1:].reshape(len(terms), -1, PROBES))
+        pivots[centred] = 0
+        constants[:, :, PIVOT] = pivots.T
 
 
 def _middle(probes: Array) -> Array:
@@ -225,7 +241,7 @@ def _middle(probes: Array) -> Array:
 def mean_values(items: Items, statistics: Sequence["OfMeans"]) -> list[Array]:
     """Each statistic by group, for callers that want no influence."""
     (inputs, design), features = items, features_of(statistics)
-    columns = _centred(items, features, with_pivots=False)
+    columns = _terms_of(items, features, _centres(items, features, with_pivots=False))
     total, *sums = cell_totals(columns, design.layout, design.mass)
     means = {feature: summed / total for feature, summed in zip(features, sums, strict=True)}
     if not all(math.isfinite(mean.sum()) for mean in means.values()):
