@@ -54,10 +54,12 @@ class Peaks(Mergeable[LargestError]):
 
     @classmethod
     def merge(cls, parts: Sequence[Part[Self]], destination: Destination) -> Self:
-        errors = np.zeros(destination.design.size)
+        errors = np.zeros(destination.design.size + 1)  # the last takes what is left out
         for part in parts:
             np.maximum.at(errors, part.places, part.summary._errors)
-        return cls(destination.design, np.maximum.reduceat(errors, destination.design.offsets[:-1]))
+        return cls(
+            destination.design, np.maximum.reduceat(errors[:-1], destination.design.offsets[:-1])
+        )
 
     def stored(self) -> Stored:
         return Stored({}, {"errors": self._errors})
