@@ -15,7 +15,7 @@ from fastevals.summaries.base import ReplicateBatch, Statistic
 def estimate(measures: list[Measure], request: Request) -> list[Estimates]:
     to_resample = [measure for measure in measures if is_resampled(measure.metric, request)]
     if to_resample:
-        from fastevals.inference.bootstrapped import bootstrapped
+        from fastevals.inference.bootstrap import bootstrapped
 
         of_replicates = bootstrapped(to_resample, request)
     results = []
