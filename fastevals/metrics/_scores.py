@@ -8,7 +8,6 @@ from fastevals.kernels.means.terms import Term
 from fastevals.metrics._areas import ONE_CLASS
 from fastevals.metrics._metric import ANY, LOSS, SHARE, SIGNED, Definition, Scale
 from fastevals.summaries.class_probabilities import ChanceOfTruth, LossOfLogits, SquaredDistance
-from fastevals.summaries.miscalibration import CalibrationSlope
 from fastevals.summaries.moments.means import OfMeans, mean_of_items, ratio_of_items
 from fastevals.summaries.moments.sums import Feature
 from fastevals.summaries.rankings.rank_statistics import (
@@ -16,6 +15,7 @@ from fastevals.summaries.rankings.rank_statistics import (
     RankStatistic,
     WidestGap,
 )
+from fastevals.summaries.recalibration import CalibrationSlope
 
 _LOG_LOSS = OfMeans((Feature(Term.LOG_LOSS),), reads=PROBABILITIES)
 _LOG_LOSS_OF_ALL = replace(_LOG_LOSS, reads=CLASS_PROBABILITIES, reduce=ChanceOfTruth())
