@@ -36,6 +36,9 @@ class OfMeans(Statistic):
     def summarise(self, items: Items, statistics: Sequence[Self]) -> RowMoments:
         return RowMoments(items, statistics)
 
+    def trials_in(self, kish_size: Callable[[None], Array]) -> Array | None:
+        return kish_size(None) if self.is_share else None
+
     @property
     def mergeable(self) -> "type[MergedMoments]":
         from fastevals.summaries.moments.merged import MergedMoments
