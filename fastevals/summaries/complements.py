@@ -30,7 +30,7 @@ from fastevals.summaries.rankings.rank_statistics import Area, Gini
 from fastevals.summaries.rankings.summary import Ranking
 from fastevals.summaries.recentred import resolutions
 
-_MOST_SUMS_AT_ONCE, _LEAST_GROUPS_AT_ONCE = 1 << 21, 8
+_MOST_SUMS_AT_ONCE = 1 << 21
 # The share of a class past which a slice's rest is measured from its rows. Its sums would lose
 # digits and, with clusters, its places would be too unlike those among all the rows.
 _MOST_SHARE_OF_CLASS, _MOST_SHARE_IN_CLUSTERS = 0.9, 0.3
@@ -106,7 +106,7 @@ class _Cells(NamedTuple):
         keys, column = compact(keys, int(keys.max()) + 1)
         (clusters, kind), owners = np.divmod(keys, kinds), np.bincount(column)
         rows, width = of_others(design.rows_per_group), len(keys)
-        step = max(_MOST_SUMS_AT_ONCE // (width * self.sums.shape[1]), _LEAST_GROUPS_AT_ONCE)
+        step = max(_MOST_SUMS_AT_ONCE // (width * self.sums.shape[1]), 1)
         for start in range(0, design.groups, step):
             chosen = slice(start, min(start + step, design.groups))
             size = chosen.stop - start
