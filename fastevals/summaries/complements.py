@@ -1,6 +1,6 @@
 """For each group, the summary of all the other groups' rows, without visiting those again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ from fastevals.summaries.counts.summary import Counts
 from fastevals.summaries.moments.means import OfMeans
 from fastevals.summaries.moments.recentring import recentred
 from fastevals.summaries.moments.summary import Moments
+from fastevals.summaries.moments.sums import Feature
 from fastevals.summaries.rankings.rank_statistics import Area, Gini
 from fastevals.summaries.rankings.summary import Ranking
 from fastevals.summaries.recentred import resolutions
@@ -110,16 +111,15 @@ class _Cells(NamedTuple):
         for start in range(0, design.groups, step):
             chosen = slice(start, min(start + step, design.groups))
             size = chosen.stop - start
+            # All the groups that are not chosen share one further line.
             line = np.where((group < start) | (group >= chosen.stop), size, group - start)
             places, occupied = line * width + column, np.ones((size + 1) * width, bool)
-            occupied[places[owners[column] == 1]] = False
+            occupied[places[owners[column] == 1]] = False  # a rest lacks what only its slice has
             table = sum_by(places, self.sums, len(occupied)).reshape(size + 1, width, -1)
             occupied = occupied.reshape(size + 1, width)[:size]
-            (rest, at), sums = (
-                np.nonzero(occupied),
-                of_others(table)[:size].reshape(size * width, -1),
-            )
-            sums, cluster = sums.compress(occupied.ravel(), axis=0), clusters[at]
+            rest, at = np.nonzero(occupied)
+            sums = of_others(table)[:size].reshape(size * width, -1).compress(occupied.ravel(), 0)
+            cluster = clusters[at]
             is_first = np.append(True, (rest[1:] != rest[:-1]) | (cluster[1:] != cluster[:-1]))
             firsts, unit = np.flatnonzero(is_first), is_first.cumsum() - 1
             mass = np.bincount(unit, sums[:, 0])
@@ -145,15 +145,11 @@ def _of_moments(groups: Moments) -> Iterator[Complements]:
         old = old[design.units.group]
     centres = np.median(groups.constants, axis=0, keepdims=True)
     products = recentred(products, groups.features, old, centres)
-    clipped, certain = of_others(groups.clipped), of_others(groups.certain)
+    counts = np.array([of_others(groups.clipped), of_others(groups.certain)])
     for chosen, cells in _Cells.of_units(design, np.hstack([*products.values()])).rests():
-        constants, sums = (
-            centres.repeat(cells.design.groups, 0),
-            dict(zip(products, cells.sums.T, strict=True)),
-        )
-        rests = _OfSums(
-            cells.design, groups.features, constants, sums, clipped[chosen], certain[chosen]
-        )
+        constants = centres.repeat(cells.design.groups, axis=0)
+        sums = dict(zip(products, cells.sums.T, strict=True))
+        rests = _OfSums(cells.design, groups.features, constants, sums, *counts[:, chosen])
         yield Complements(chosen, rests)
 
 
@@ -162,7 +158,7 @@ class _OfSums(Moments):
     """`products` are by group or, with clusters, the first powers by unit."""
 
     design: Design
-    features: Any
+    features: Sequence[Feature]
     constants: Array
     products: dict[Product, Array]
     clipped: Array

@@ -1,8 +1,9 @@
 """Where does the model do worse?"""
 
 from collections.abc import Hashable, Iterator, Sequence, Set
+from functools import partial
 from itertools import compress
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +26,7 @@ from fastevals.metrics._lookup import Metrics
 from fastevals.results.context import Context
 from fastevals.results.joint import Uncertainty
 from fastevals.results.slices import DISPARITY_COLUMNS, Disparities, Slices
+from fastevals.runtime.pool import run, thread_count
 from fastevals.studies._running import running
 from fastevals.studies._subject import open_evidence
 from fastevals.studies._tidy import EstimateRows, ReplicatesByRow, context_of
@@ -52,7 +54,8 @@ def slices(
 
     Args:
         by: One or more columns, each of whose values is a slice, as its missing ones are. Numbers
-            with more than 12 distinct values are cut at their quartiles.
+            with more than 12 distinct values are cut at their quartiles. Of a state, they must be
+            among its own `by`.
         metrics: By default, the first of the usual ones.
         depth: 2 also takes the combinations of every two columns.
         min_rows: Smaller slices are left out, and counted in `.too_small`.
@@ -87,19 +90,7 @@ def slices(
             )
         last, gaps = _Surveyor(evidence, planned.wanted, request).gaps(partitions)
         context = context_of(evidence, last, planned, pa.table({}))
-        return _result(last.measures, _Survey(partitions, too_small, gaps), request, context)
-
-
-class _Survey(NamedTuple):
-    """`gaps` is by measure, and has the slices of all the `partitions` as its groups."""
-
-    partitions: list[Partition]
-    too_small: int
-    gaps: list[SliceGaps]
-
-    @property
-    def names(self) -> list[str]:
-        return [name for partition in self.partitions for name in partition.names]
+        return _result(last.measures, gaps, partitions, too_small, request, context)
 
 
 _Name = tuple[str, str]
@@ -114,14 +105,16 @@ class _Surveyor:
 
     def __init__(self, evidence: Evidence, wanted: list[Wanted], request: Request) -> None:
         self._evidence, self._wanted, self._request = evidence, wanted, request
-        self._sorted: dict[Hashable, SortedScores] = {}
         self._slices: dict[Partition, list[AgainstRests]] = {}
+        self._sorted: dict[Hashable, SortedScores] = {}  # which all the groupings' AUCs share
+        if isinstance(evidence, Dataset):
+            for key, one in {one.summary_key: one for one in filter(self._walks, wanted)}.items():
+                self._sorted[key] = SortedScores(Ranking(evidence.grouped().items(one)))
 
     def gaps(self, partitions: list[Partition]) -> tuple[Measured, list[SliceGaps]]:
         """The last partition as it was measured, and each measure's gaps."""
-        for partition, last in zip(
-            partitions, self._measures(self._wanted, partitions), strict=True
-        ):
+        measured = self._measures(self._wanted, partitions)
+        for partition, last in zip(partitions, measured, strict=True):
             estimated = zip(last.measures, estimate(last.measures, self._request), strict=True)
             self._slices[partition] = [AgainstRests(*both, self._request) for both in estimated]
             for against, measure in zip(self._slices[partition], last.measures, strict=True):
@@ -134,24 +127,18 @@ class _Surveyor:
         by_measure = zip(*self._slices.values(), strict=True)
         return last, [SliceGaps.joined([a.gaps() for a in parts], sizes) for parts in by_measure]
 
-    def _fill_from_rows(
-        self, dataset: Dataset, partition: Partition, slices: list[Measure]
-    ) -> None:
+    def _fill_from_rows(self, rows: Dataset, partition: Partition, slices: list[Measure]) -> None:
         """In memory the rests of several slices are copied together, and keep their order."""
         by_measure, size = self._slices[partition], len(partition.names)
         lacks = np.array([against.lacks_rest[:size] for against in by_measure])
-        is_left = lacks.any(axis=1) & ~np.array(list(map(self._walks, self._wanted)))
-        if not len(groups := np.flatnonzero(lacks[is_left].any(axis=0))):
+        left = [k for k in np.flatnonzero(lacks.any(axis=1)) if not self._walks(self._wanted[k])]
+        if not left:
             return
-        whole = dataset.grouped().measures(list(compress(self._wanted, is_left)))
-        codes, step = (
-            partition.codes(dataset).of_row,
-            _MOST_ROWS_AT_ONCE // dataset.design.size or 1,
-        )
+        whole = rows.grouped().measures([self._wanted[k] for k in left])
+        groups, codes = np.flatnonzero(lacks[left].any(axis=0)), partition.codes(rows).of_row
+        step = max(_MOST_ROWS_AT_ONCE // len(codes), 1)
         for some in np.split(groups, range(step, len(groups), step)):
-            for k, rests in zip(
-                np.flatnonzero(is_left), rests_from_rows(whole, codes, some), strict=True
-            ):
+            for k, rests in zip(left, rests_from_rows(whole, codes, some), strict=True):
                 by_measure[k].fill(some, rests, slices[k], facing=some)
 
     def _fill_from_detail(self) -> None:
@@ -185,19 +172,22 @@ class _Surveyor:
 
     def _measures(self, wanted: list[Wanted], groupings: Sequence[Grouping]) -> Iterator[Measured]:
         if not isinstance(self._evidence, Dataset):
-            return self._evidence.measures(wanted, groupings)
-        return (self._in_memory(self._evidence, wanted, grouping) for grouping in groupings)
+            yield from self._evidence.measures(wanted, groupings)
+            return
+        # A walk down the scores takes one thread, so several are made side by side.
+        step = thread_count() if all(map(self._walks, wanted)) else 1
+        in_memory = partial(self._in_memory, self._evidence, wanted)
+        for start in range(0, len(groupings), step):
+            yield from run(in_memory, groupings[start : start + step])
 
     def _walks(self, wanted: Wanted) -> bool:
+        """Whether one walk down the sorted scores measures both the slices and their rests."""
         return is_area(wanted.metric.statistic) and not is_resampled(wanted.metric, self._request)
 
     def _in_memory(self, dataset: Dataset, wanted: list[Wanted], grouping: Grouping) -> Measured:
-        """All the groupings' areas under the curve share one sort."""
         codes, whole, measures = grouping.codes(dataset), dataset.grouped(), {}
         for place, one in enumerate(wanted):
             if self._walks(one):
-                if one.summary_key not in self._sorted:
-                    self._sorted[one.summary_key] = SortedScores(Ranking(whole.items(one)))
                 areas = self._sorted[one.summary_key].in_groups(codes.of_row, codes.groups)
                 measures[place] = Measure(one.model, one.metric, areas, one.label)
         if left := [place for place in range(len(wanted)) if place not in measures]:
@@ -206,8 +196,17 @@ class _Surveyor:
         return Measured(grouping, {}, whole.design, [measures[k] for k in range(len(wanted))])
 
 
-def _result(measures: list[Measure], survey: _Survey, request: Request, context: Context) -> Slices:
-    gaps, directions = survey.gaps, [measure.metric.direction for measure in measures]
+def _result(
+    measures: list[Measure],
+    gaps: list[SliceGaps],
+    partitions: list[Partition],
+    too_small: int,
+    request: Request,
+    context: Context,
+) -> Slices:
+    """`gaps` is by measure, and has the slices of all the `partitions` as its groups."""
+    names = [name for partition in partitions for name in partition.names]
+    directions = [measure.metric.direction for measure in measures]
     families = list(map(_name, measures))
     adjusted = holm_within(families, [each.p_value for each in gaps])
     judged, gains = [], []
@@ -219,7 +218,7 @@ def _result(measures: list[Measure], survey: _Survey, request: Request, context:
     rows = EstimateRows(measures, [each.estimates for each in gaps])
     table = pa.table(
         {
-            "slice": pa.array(survey.names, pa.string()).take(rows.index(0).ravel()),
+            "slice": pa.array(names, pa.string()).take(rows.index(0).ravel()),
             **rows.keys(),
             **rows.columns(request.shown_level, gaps[0].rows),
             "gap": rows.flat([each.estimates.value - each.rest for each in gaps]),
@@ -239,22 +238,26 @@ def _result(measures: list[Measure], survey: _Survey, request: Request, context:
         context,
         rows.uncertainty_with(deviations).take(order),
         rows.replicates().reordered(order),
-        looked_at=len(survey.names),
-        too_small=survey.too_small,
-        disparity=_disparities(measures, survey, request, context),
+        looked_at=len(names),
+        too_small=too_small,
+        disparity=_disparities(measures, gaps, partitions, request, context),
     )
 
 
 def _disparities(
-    measures: list[Measure], survey: _Survey, request: Request, context: Context
+    measures: list[Measure],
+    by_measure: list[SliceGaps],
+    partitions: list[Partition],
+    request: Request,
+    context: Context,
 ) -> Disparities:
     rows, labels, span = [], [], slice(0)
-    for partition in survey.partitions:
+    for partition in partitions:
         column, *crossed = partition.columns
         if crossed:
             break
         span = slice(span.stop, span.stop + len(partition.names))
-        for measure, gaps in zip(measures, survey.gaps, strict=True):
+        for measure, gaps in zip(measures, by_measure, strict=True):
             for place, label in enumerate(measure.labels):
                 groups = Uncertain._make(each[..., span, place, 0] for each in gaps.uncertain)
                 if widest := disparity_of(groups, gaps.leeway[span, 0, 0], request.level):
