@@ -297,3 +297,9 @@ def test_a_perfect_score_rests_on_the_clusters_of_its_class():
     keywords = {"y_true": "class", "y_pred": "class", "cluster": "user", "by": "site"}
     keywords |= {"metrics": ["recall", "accuracy", "mcc"], "sample_weight": "weight"}
     assert_alike(fe.evaluate(Partitions(ROWS), **keywords), fe.evaluate(ROWS, **keywords))
+
+
+def test_outcomes_that_all_pass_rest_on_the_effective_clusters():
+    rows = ROWS.append_column("passed", pa.array(np.ones(len(ROWS))))
+    keywords = {"outcome": "passed", "cluster": "user", "sample_weight": "weight", "by": "site"}
+    assert_alike(fe.evaluate(Partitions(rows), **keywords), fe.evaluate(rows, **keywords))
