@@ -21,7 +21,7 @@ import fastevals as fe
 from fastevals.states.file import sealed
 from tests.batch import write_many_clusters
 from tests.batch.cases import DESIGNS, MODELS, NEVER_TRUE, accumulated, table
-from tests.batch.write_version_2 import WRITTEN, written
+from tests.batch.write_version_2 import WRITTEN, rows_of_version_2, written
 from tests.checks import nonempty
 from tests.fuzzing import share_accepted, unless_refused
 from tests.samples import assert_same
@@ -98,6 +98,25 @@ def test_files_of_version_2_hold_their_rows(kind):
             zip(fe.compare(saved), fe.compare(written(kind)), strict=True)
         ):
             assert stored.value == pytest.approx(fresh.value)
+
+
+@pytest.mark.parametrize("kind", WRITTEN)
+def test_files_of_version_2_merge_with_new_states_and_are_saved_again(kind, tmp_path):
+    rows, keywords = rows_of_version_2(), WRITTEN[kind]
+    (fresh := fe.Accumulator(**keywords)).update(rows[:700])
+    old = fe.Accumulator.load(VERSION_1.with_name("version_2") / f"{kind}.arrow")
+    fresh.merge(old).save(tmp_path / "again.arrow")
+    of_rows = {name: keywords[name] for name in keywords.keys() - {"max_scores", "time", "every"}}
+    verb = fe.compare if kind == "paired" else fe.evaluate
+    report, exact = (
+        verb(tmp_path / "again.arrow"),
+        verb(pa.concat_tables([rows, rows[:700]]), **of_rows),
+    )
+    assert ("buckets of clusters" in repr(report)) == (kind == "bucketed")
+    rounding = 0.15 if kind in ("paired", "bucketed", "binned") else 1e-9
+    for row, truth in nonempty(zip(report, exact, strict=True)):
+        assert row.value == pytest.approx(truth.value, abs=1e-3 if kind == "binned" else 1e-12)
+        assert row.std_error == pytest.approx(truth.std_error, rel=rounding)
 
 
 def test_replicates_of_version_1_give_the_interval_that_they_gave_and_the_tail_past_them():

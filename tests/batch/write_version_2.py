@@ -19,13 +19,17 @@ WRITTEN = {
 }
 
 
-def written(kind):
+def rows_of_version_2():
     row = np.arange(1500)
     p, q = (row * 37 % 101 + 1) / 103, (row * 11 % 53 + 1) / 55
     columns = {"y": row * 61 % 97 < 97 * p, "p": p, "q": q, "weight": 1.0 + row % 5}
     ids = {"day": row % 40, "site": row % 3, "user": [f"user {k % 1200}" for k in row]}
     ids["date"] = (row % 40).astype("M8[D]")
-    return accumulated(pa.table(columns | ids), **WRITTEN[kind])
+    return pa.table(columns | ids)
+
+
+def written(kind):
+    return accumulated(rows_of_version_2(), **WRITTEN[kind])
 
 
 if __name__ == "__main__":
