@@ -11,8 +11,7 @@ from fastevals._estimates import Notes, Remark
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.design.design import Design
-from fastevals.kernels.ranking.score_tallies import score_keys, unmirrored_least_scores
-from fastevals.kernels.ranking.tallies import coarsened
+from fastevals.kernels.ranking.score_tallies import coarsened, least_exact_scores, score_keys
 from fastevals.summaries.base import Items
 from fastevals.summaries.merging import Destination, Part, Retention, Stored
 from fastevals.summaries.rankings.score_bins import ScoreBins
@@ -84,7 +83,7 @@ class _UnmirroredBins(ScoreBins):
         return cls(coarsened(bins.tally._replace(keys=lows), shift), shift)
 
     def _least_of(self, keys: Array) -> Array:
-        return unmirrored_least_scores(keys, self.shift)
+        return least_exact_scores(keys, self.shift)
 
     @property
     def _last_key(self) -> Array:

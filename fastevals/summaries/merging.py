@@ -14,7 +14,7 @@ from fastevals._types import Array
 from fastevals.binding.classes import Classes
 from fastevals.design.design import Design
 from fastevals.design.independent import IndependentRows
-from fastevals.kernels.ranking.tallies import Tally
+from fastevals.kernels.ranking.score_tallies import Tally
 from fastevals.summaries.base import Items, S, Summary
 
 NO_SEGMENTS = Design(np.zeros(1, np.int64), count=np.empty(0))

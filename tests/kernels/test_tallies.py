@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fastevals.kernels.ranking import score_tallies
-from fastevals.kernels.ranking.tallies import coarsened, merge_tallies
+from fastevals.kernels.ranking.score_tallies import coarsened, merge_tallies
 from tests.checks import assert_close
 
 ROWS = 30_000

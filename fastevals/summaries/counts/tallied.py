@@ -12,7 +12,7 @@ from fastevals.binding.inputs import NO_CLASSES, Inputs
 from fastevals.design.design import Design
 from fastevals.kernels.classes.confusion import Counted
 from fastevals.kernels.coding.codes import compact, sum_by
-from fastevals.kernels.ranking.tallies import Tally
+from fastevals.kernels.ranking.score_tallies import Tally
 from fastevals.runtime.blocks import segment_of_each
 from fastevals.summaries.base import Items
 from fastevals.summaries.counts.summary import MOST_GROUPS_TIMES_CLASSES, Counts

@@ -7,8 +7,13 @@ import numpy as np
 
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.kernels.ranking.score_tallies import least_scores, score_keys
-from fastevals.kernels.ranking.tallies import Tally, coarsened, shift_to_fit
+from fastevals.kernels.ranking.score_tallies import (
+    Tally,
+    coarsened,
+    least_scores,
+    score_keys,
+    shift_to_fit,
+)
 from fastevals.runtime.blocks import segment_of_each
 
 MOST_SHIFT = 64  # which leaves only the sign

@@ -15,8 +15,7 @@ from fastevals.design.design import Design
 from fastevals.design.influence import by_group
 from fastevals.kernels.coding.codes import group_rows
 from fastevals.kernels.ranking.ordering import order_descending
-from fastevals.kernels.ranking.score_tallies import tally_scores
-from fastevals.kernels.ranking.tallies import Tally, coarsened, merge_tallies
+from fastevals.kernels.ranking.score_tallies import Tally, coarsened, merge_tallies, tally_scores
 from fastevals.runtime.blocks import offsets_of, segment_of_each
 from fastevals.summaries.base import Items
 from fastevals.summaries.merging import (
