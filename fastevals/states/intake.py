@@ -258,19 +258,19 @@ def _of_units(
     group_keys, units = list(batch.frame.keys.values()), len(rows.keys[0])
     digits = (rows.group, batch.frame.design.groups), (rows.unit, units)
     occupied, segment = compact(*joined(*digits))
-    its_group, its_unit = map(numbers_array, np.divmod(occupied, units))
-    keys = [
-        *(key.take(its_group) for key in group_keys),
-        *(key.take(its_unit) for key in rows.keys),
-    ]
+    its_group, its_unit = np.divmod(occupied, units)
+    keys = [key.take(numbers_array(its_group)) for key in group_keys]
+    keys += [key.take(numbers_array(its_unit)) for key in rows.keys]
     segments = Segments(keys, np.bincount(segment, rows.frame.design.count).astype(float))
     segments, places, buckets = within_budget(
         segments, rows.buckets, buckets, by_group.values(), settings
     )
     if buckets != rows.buckets:
         segment = places.astype(np.uint32)[segment]
+    groups = np.empty(len(segments), np.int64)
+    groups[places] = its_group
     templates = {
-        role: by_group[role].fitted_for_units([empty], buckets > 0)[0]
+        role: by_group[role].ready_for_units(empty, groups, buckets > 0)
         for role, empty in _templates(batch, settings.unit_retention).items()
     }
     by_segment = rows.frame.in_groups(

@@ -121,9 +121,13 @@ class Mergeable(Summary[S]):
     def merge(cls, parts: Sequence[Part[Self]], destination: Destination) -> Self:
         """Segments that go to one place add up, so merging one part can also regroup it."""
 
-    def fitted_for_units(self, each: Sequence[Self], bucketed: bool) -> Sequence[Self]:
+    def fitted_for_units(self, by_unit: Sequence[Self], bucketed: bool) -> Sequence[Self]:
         """Summaries by unit of some of this one's rows, in no more detail than a variance needs."""
-        return each
+        return by_unit
+
+    def ready_for_units(self, empty: Self, groups: Array, bucketed: bool) -> Self:
+        """An `empty` summary by unit, to take this one's rows in units of these `groups`."""
+        return self.fitted_for_units([empty], bucketed)[0]
 
     @abstractmethod
     def stored(self) -> Stored: ...

@@ -109,7 +109,8 @@ class MergedMoments(Moments, Mergeable["OfMeans"]):
         )
 
     def of_batch(self, items: Items, statistics: Sequence["OfMeans"], seed: int) -> Self:
-        moments, retention, replicates = RowMoments(items, statistics), self.retention, {}
+        retention, replicates = self.retention, {}
+        moments = RowMoments(items, statistics, self.constants if retention.by_unit else None)
         if self.replicates:
             replicates = moments.poisson_sums(
                 statistics, retention.replicates, seed, retention.studentized
@@ -118,12 +119,17 @@ class MergedMoments(Moments, Mergeable["OfMeans"]):
             self,
             design=items.design.of_groups(),
             constants=moments.constants,
-            products={product: moments.sums.products[product][:, 0] for product in self.products},
+            # Copies, so that the sums that are not kept can be freed.
+            products={p: moments.sums.products[p][:, 0].copy() for p in self.products},
             replicates=replicates,
             clipped=moments.clipped,
             certain=moments.certain,
             flagged=moments.flagged,
         )
+
+    def ready_for_units(self, empty: Self, groups: Array, bucketed: bool) -> Self:
+        """Units are summed about their group's centres."""
+        return replace(empty, constants=self.constants[groups])
 
     @property
     def size(self) -> int:

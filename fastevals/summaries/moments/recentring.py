@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastevals._types import Array
+from fastevals.kernels.coding.codes import sum_by
 from fastevals.kernels.means.moments import Product
 from fastevals.kernels.means.terms import Term
 from fastevals.summaries.moments.sums import Feature
@@ -30,9 +31,11 @@ def common_centres(constants: Array, weights: Array, target: Array) -> Array:
     anchor = np.empty((int(target.max()) + 1, *constants.shape[1:]))
     anchor[target] = constants  # any one source of each target
     shares = weights / np.bincount(target, weights)[target]
-    mean_gap = np.zeros(anchor.shape)
-    np.add.at(mean_gap, target, shares[:, None, None] * (constants - anchor[target]))
-    return anchor + mean_gap
+    gaps = anchor[target]
+    np.subtract(constants, gaps, out=gaps)
+    gaps *= shares[:, None, None]
+    anchor += sum_by(target, gaps.reshape(len(gaps), -1), len(anchor)).reshape(anchor.shape)
+    return anchor
 
 
 def _exact_substitution(features: Sequence[Feature], old: Array, new: Array) -> Substitution:

@@ -155,7 +155,7 @@ class TalliedRanking(Ranking, Mergeable[CurveStatistic]):
             shift = min(shift, self.unit_shift)
         return replace(self, bins=self.bins.at_shift(shift))
 
-    def fitted_for_units(self, each: Sequence[Self], bucketed: bool) -> Sequence[Self]:
+    def fitted_for_units(self, by_unit: Sequence[Self], bucketed: bool) -> Sequence[Self]:
         """Clusters stay exact while they fit. Buckets go straight to the coarsest bins allowed.
 
         Those follow from the rows by group alone, so it does not matter when clusters were hashed.
@@ -164,7 +164,7 @@ class TalliedRanking(Ranking, Mergeable[CurveStatistic]):
         if self.segments.size * _BINS_FOR_UNITS_OF_A_GROUP > _BINS_FOR_UNITS:
             shift = min(shift, self.bins.shift_for_each(_BINS_FOR_UNITS_OF_A_GROUP))
         most = 0 if bucketed else self.most
-        return [replace(units, most=most, unit_shift=shift)._fitted() for units in each]
+        return [replace(units, most=most, unit_shift=shift)._fitted() for units in by_unit]
 
     @classmethod
     def merge(cls, parts: Sequence[Part[Self]], destination: Destination) -> Self:
