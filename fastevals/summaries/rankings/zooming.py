@@ -13,8 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.ranking.score_tallies import tally_scores
-from fastevals.kernels.ranking.tallies import Tally, merge_tallies
+from fastevals.kernels.ranking.score_tallies import Tally, merge_tallies, tally_scores
 from fastevals.runtime.blocks import offsets_of, segment_of_each
 from fastevals.summaries.base import Fold, FurtherPass, Items, Outline
 from fastevals.summaries.rankings.in_passes import Cells, steps_of
