@@ -22,6 +22,8 @@ from fastevals.reading.header import JSON_KEY_LINES
 from fastevals.reading.paths import Location
 
 _BLOCK_BYTES = 2**23
+# Arrow parses no number as infinite, so the second largest float stands in for infinity.
+_INFINITY = float(np.nextafter(np.finfo(float).max, 0))
 _CONSTANTS = {"NaN": None, "Infinity": np.inf, "-Infinity": -np.inf}
 
 
@@ -57,8 +59,8 @@ class JsonLines(TextFile):
         fields = [self._fields[name] for name in names]
         for block in self._blocks(self._stream(), _BLOCK_BYTES):
             try:
-                columns = _typed_columns(_with_null_for_nan(block), fields)
-            except pa.ArrowException:  # for a field whose type changes, or Infinity
+                columns = _typed_columns(_as_standard(block), fields)
+            except pa.ArrowException:  # for a field whose type changes
                 parsed = _rows(block.splitlines())
                 mixed = [_mixed_column(parsed, field) for field in fields]
                 columns, fields = [column for column, _ in mixed], [field for _, field in mixed]
@@ -106,7 +108,7 @@ def _typed_columns(block: bytes, fields: list[Field]) -> list[Any]:
     )
     table.validate(full=True)  # the parser lets bytes through that are not UTF-8
     columns = (pc.struct_field(table.to_struct_array(), pc.field(*keys)) for keys, _ in fields)
-    return [_as_written(column.combine_chunks()) for column in columns]
+    return [_as_written(_with_infinities(column.combine_chunks())) for column in columns]
 
 
 def _nested(fields: list[Field]) -> dict[str, pa.DataType]:
@@ -189,13 +191,22 @@ def _type_of(values: Iterable[Any]) -> pa.DataType:
     return pa.float64() if float in types else pa.string()
 
 
-def _with_null_for_nan(text: bytes) -> bytes:
-    """Python writes NaN, which is not JSON."""
-    if b"NaN" not in text:
+def _as_standard(text: bytes) -> bytes:
+    """Python writes NaN and Infinity, which are not JSON. They become null and the stand-in."""
+    if b"NaN" not in text and b"Infinity" not in text:
         return text
     codes = np.frombuffer(text, np.uint8).copy()
-    codes[_outside_strings(text, b"N")] = 0  # a byte that no string may hold marks the word
-    return codes.tobytes().replace(b"\0a\0", b"null")
+    codes[_outside_strings(text, b"NI")] = 0  # a byte that no string may hold marks the words
+    return codes.tobytes().replace(b"\0a\0", b"null").replace(b"\0nfinity", b"%r" % _INFINITY)
+
+
+def _with_infinities(values: pa.Array) -> pa.Array:
+    if pa.types.is_list(values.type):
+        entries = _with_infinities(values.values)
+        return pa.ListArray.from_arrays(values.offsets, entries, mask=values.is_null())
+    if values.type != pa.float64():
+        return values
+    return pc.if_else(pc.equal(pc.abs(values), _INFINITY), pc.multiply(values, np.inf), values)
 
 
 def _outside_strings(text: bytes, characters: bytes) -> Array:

@@ -19,6 +19,7 @@ from urllib.parse import quote, unquote, urlsplit
 import pyarrow as pa
 
 from fastevals._errors import InputError, explained
+from fastevals._lazy import lazy
 
 STANDARD_INPUT = "standard input"
 # A question mark is a wildcard unless option=value follows it.
@@ -38,19 +39,19 @@ class Location:
     path: str
     is_folder: bool = False
 
-    @property
+    @lazy
     def base_name(self) -> str:
         return PurePath(self.path).name
 
-    @property
+    @lazy
     def suffix(self) -> str:
-        return PurePath(self.path).suffix.lower()
+        return os.path.splitext(self.base_name)[1].lower()
 
     @property
     def compression(self) -> str | None:
         return _COMPRESSIONS.get(self.suffix)
 
-    @property
+    @lazy
     def parent(self) -> "Location":
         name, path = os.path.dirname(self.name.rstrip("/")), PurePath(self.path).parent.as_posix()
         return Location(name, self.filesystem, path, is_folder=True)
@@ -59,7 +60,7 @@ class Location:
     def is_local(self) -> bool:
         return bool(self.filesystem.type_name == "local")
 
-    @property
+    @lazy
     def partitions(self) -> dict[str, str | None]:
         """The text of its key=value folders. Arrow's discovery would merge 01 with 1."""
         folder = self if self.is_folder else self.parent
