@@ -1,6 +1,6 @@
 """Do the probabilities mean what they say?"""
 
-from typing import Any, Literal, NamedTuple, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -31,15 +31,6 @@ from fastevals.summaries.rankings.summary import Ranking
 from fastevals.summaries.recentred import resolutions
 
 MOST_BINS = 100_000
-
-
-class _Curve(NamedTuple):
-    """The occupied bins of one model and class: the group of each, and their columns."""
-
-    model: str
-    label: Any
-    groups: Array
-    columns: dict[str, Any]
 
 
 def calibration(
@@ -76,33 +67,29 @@ def calibration(
         )
         evidence.problem.require_one_target("calibration")
         planned, groups = plan(evidence.problem, metrics), evidence.grouped(by)
-        curves = [
-            _Curve(wanted.model, label, *_binned(ranking, bins, strategy, request))
-            for wanted in planned.wanted
-            for label, ranking in _rankings(evidence, groups, wanted)
-        ]
-        labels, tables = label_array([curve.label for curve in curves]), []
-        for index, curve in enumerate(curves):
-            size = len(curve.groups)
+        curves = [curve for one in planned.wanted for curve in _curves(evidence, groups, one)]
+        labels, tables = label_array([label for _, label, _ in curves]), []
+        for (model, _, ranking), label in zip(curves, labels, strict=True):
+            group, of_bins = _binned(ranking, bins, strategy, request)
             keys = {
-                "model": repeated_text(curve.model, size),
-                "label": pa.repeat(labels[index], size),
+                "model": repeated_text(model, len(group)),
+                "label": pa.repeat(label, len(group)),
             }
-            tables.append(with_groups(groups, curve.groups, keys | curve.columns))
+            tables.append(with_groups(groups, group, keys | of_bins))
         table = pa.concat_tables(tables)
         return Calibration(table, context_of(evidence, groups, planned, table))
 
 
-def _rankings(evidence: Evidence, groups: Groups, wanted: Wanted) -> list[tuple[Any, Any]]:
-    """Each class that the model gives a probability, with the rows ranked by it."""
+def _curves(evidence: Evidence, groups: Groups, wanted: Wanted) -> list[tuple[str, Any, Any]]:
+    """The model, each class that it gives a probability, and the rows ranked by that."""
     measures = groups.measures([wanted])
     summaries: list[Any] = [measured.summary for measured in measures]
     if wanted.reads == SCORES:
         evidence.require_inputs(wanted.model, PROBABILITIES)
-        return [(summaries[0].classes.labels[1], summaries[0])]
+        return [(wanted.model, summaries[0].classes.labels[1], summaries[0])]
     rankings = summaries[0].rankings if isinstance(summaries[0], OneVsRest) else summaries
     labels = [label for measured in measures for label in measured.labels]
-    return list(zip(labels, rankings, strict=True))
+    return [(wanted.model, *curve) for curve in zip(labels, rankings, strict=True)]
 
 
 def _quantile_bins(ranking: Ranking, bins: int) -> Array:
@@ -143,12 +130,11 @@ def _binned(
 
     # Each occupied bin becomes a group of a new design.
     rows, offsets = group_rows(codes, len(occupied))
-    measure = _share_of_positives(ranking, rows, offsets)
+    measure = of_rows = _share_of_positives(ranking, rows, offsets)
     design, scores = measure.design, ranking.mean_probabilities[rows].astype(float).clip(0, 1)
-    lower = np.minimum.reduceat(inputs.prediction[rows].astype(float), offsets[:-1]).clip(0, 1)
-    upper = np.maximum.reduceat(ranking.greatest_scores[rows].astype(float), offsets[:-1]).clip(
-        0, 1
-    )
+    starts = offsets[:-1]
+    lower = np.minimum.reduceat(inputs.prediction[rows].astype(float), starts).clip(0, 1)
+    upper = np.maximum.reduceat(ranking.greatest_scores[rows].astype(float), starts).clip(0, 1)
     if by_unit is not ranking:
         coarse = _share_of_positives(by_unit, *_overlapping(by_unit, group, lower, upper))
         measure = measure._replace(summary=Stretched(measure.summary, coarse.summary))
@@ -162,9 +148,7 @@ def _binned(
         "bin_lower": lower,
         "bin_upper": upper,
         "mean_score": design.group_totals(weighted_scores) / design.group_totals(design.mass),
-        **EstimateRows(
-            [measure._replace(summary=resolutions(measure.summary)[0])], [shares]
-        ).columns(request.shown_level),
+        **EstimateRows([of_rows], [shares]).columns(request.shown_level),
     }
 
 

@@ -1,4 +1,4 @@
-"""Choosing a threshold."""
+"""Choosing a threshold, and making its constraints hold on new rows too."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,19 +7,23 @@ from typing import Any
 import numpy as np
 
 from fastevals._errors import InputError
+from fastevals._estimates import Estimates, Method
 from fastevals._rules import parse_rule
 from fastevals._types import Array
 from fastevals.design.sampler import Sampler
-from fastevals.inference.constraints import Constraint
-from fastevals.inference.curves import NO_POINT, Search
-from fastevals.inference.options import Request
+from fastevals.inference.estimation import estimate
+from fastevals.inference.measures import Measure
+from fastevals.inference.options import Request, request_of
+from fastevals.inference.threshold_search import NO_POINT, Constraint, Search
 from fastevals.inference.verdicts import require_direction
 from fastevals.metrics._metric import Definition
 from fastevals.results.advice import threshold_note
-from fastevals.studies.sweep.confident import require_bounds, with_confidence
-from fastevals.studies.sweep.curves import Curves, class_metrics
+from fastevals.results.wording import note_texts
+from fastevals.studies.sweep.curves import Curves, class_metrics, counts_at
 from fastevals.summaries.rankings.summary import Ranking
 from fastevals.summaries.rankings.thresholds import scores_at
+
+_LEAST_STEP = 1.02  # of a caution that proved too small, so that the search ends soon
 
 
 def best_threshold(
@@ -43,8 +47,8 @@ def best_threshold(
     constraints = [Constraint(class_metrics(rule.metric)[0], rule) for rule in rules]
     search, note = Search(ranking, metric, constraints), ""
     if confidence is not None:
-        require_bounds(constraints)
-        search, note = with_confidence(search, by_unit, confidence)
+        _require_bounds(constraints)
+        search, note = _with_confidence(search, by_unit, confidence)
     tp, fp = ranking.curve.tp[:, None], ranking.curve.fp[:, None]  # points by one lane
     values, (best,) = search.choose(tp, fp)
     if best == NO_POINT:
@@ -116,3 +120,55 @@ def _uncertainty(
         "corrected_value": np.clip(value - optimism, *search.metric.bounds),
         "note": threshold_note(units, failed.sum(), len(failed)),
     }
+
+
+def _require_bounds(constraints: list[Constraint]) -> None:
+    if not constraints:
+        raise InputError('confidence is for constraints. Add one, like "precision >= 0.8".')
+    for metric, rule, _ in constraints:
+        if metric.method is not Method.WILSON:
+            raise InputError(
+                f'"{rule}" cannot be held with confidence, as {metric.name!r} has no Wilson bound. '
+                "Constrain a share, such as precision, recall, fpr, accuracy or f1."
+            )
+
+
+def _with_confidence(search: Search, by_unit: Ranking, confidence: float) -> tuple[Search, str]:
+    """A search whose best point meets its constraints' bounds, and the notes on those.
+
+    An exact bound takes a pass over the rows, so it is found only at each point chosen. The first
+    sets the caution for the whole curve, which then grows until a choice meets its own.
+    """
+    ranking, request = search.ranking, request_of("analytic", 2 * confidence - 1)
+    tp, fp = ranking.curve.tp[:, None], ranking.curve.fp[:, None]
+    values = [search.measure(held.metric, tp, fp) for held in search.constraints]
+    is_first = True
+    while (point := int(search.choose(tp, fp)[1][0])) != NO_POINT:
+        counts = counts_at(ranking, by_unit, search.threshold_at(point))
+        measures = [Measure("", held.metric, counts) for held in search.constraints]
+        checked = list(zip(search.constraints, estimate(measures, request), values, strict=True))
+        if not is_first and all(held.rule.holds(_bound(held, at)) for held, at, _ in checked):
+            notes = dict.fromkeys(_note(held, at) for held, at, _ in checked)
+            return search, "; ".join(filter(None, notes))
+        stricter = []
+        for held, at_point, curve in checked:
+            bound, caution = _bound(held, at_point), held.caution
+            if is_first or not held.rule.holds(bound):
+                caution = max(held.caution_for(bound, point, curve, tp, fp), _LEAST_STEP * caution)
+            stricter.append(held._replace(caution=caution))
+        search, is_first = replace(search, constraints=stricter), False
+    return search, ""
+
+
+def _bound(constraint: Constraint, estimates: Estimates) -> float:
+    bound = float((estimates.lower, estimates.upper)[constraint.end].item())
+    if np.isnan(bound):
+        raise InputError(
+            f'"{constraint.rule}" has no bound here: {_note(constraint, estimates)}. '
+            "Add rows or clusters, or leave out confidence."
+        )
+    return bound
+
+
+def _note(constraint: Constraint, estimates: Estimates) -> str:
+    return str(note_texts(estimates, constraint.metric.undefined).item())

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.binding.inputs import CLASSES
 from fastevals.design.batches import MOST_KEPT_VALUES
-from fastevals.inference.curves import band
+from fastevals.inference.bands import band
 from fastevals.inference.options import Request
 from fastevals.kernels.ranking.curve import Curve
 from fastevals.kernels.ranking.operating_points import operating_points
@@ -20,14 +20,23 @@ from fastevals.metrics._lookup import Metrics, defaults_of, definitions_of
 from fastevals.metrics._metric import Definition
 from fastevals.runtime.blocks import segment_of_each
 from fastevals.studies._tidy import with_keys
+from fastevals.summaries.rankings.stretched import Stretched
 from fastevals.summaries.rankings.summary import Ranking
-from fastevals.summaries.rankings.thresholds import confusion_at, knots, scores_at, value_at
+from fastevals.summaries.rankings.thresholds import (
+    CountsAt,
+    confusion_at,
+    knots,
+    scores_at,
+    value_at,
+)
 
 COUNTS, RATES = ("tp", "fp", "fn", "tn"), ("tpr", "fpr", "precision")
 _RESERVED = (
     *(*COUNTS, *RATES, "threshold", "recall", "metric", "value", "lower", "upper", "level", "note"),
     *("threshold_lower", "threshold_upper", "optimism", "corrected_value"),
 )
+CurveRows = tuple[Array, dict[str, Any]]
+"""One model's rows of a table: the group of each, and the columns."""
 
 
 def class_metrics(metrics: Metrics) -> list[Definition]:
@@ -44,11 +53,9 @@ def class_metrics(metrics: Metrics) -> list[Definition]:
     return definitions
 
 
-class CurveRows(NamedTuple):
-    """One model's rows of a table: the group of each, and the columns."""
-
-    groups: Array
-    columns: dict[str, Any]
+def counts_at(ranking: Ranking, by_unit: Ranking, threshold: float) -> Any:
+    counts = CountsAt(ranking, threshold)
+    return counts if by_unit is ranking else Stretched(counts, CountsAt(by_unit, threshold))
 
 
 @dataclass(frozen=True)
@@ -87,7 +94,7 @@ class Curves:
             counts, rates = operating_points(curve, weight_scale)
             columns = dict(zip(COUNTS + RATES, [*counts, *rates], strict=True))
             groups = segment_of_each(curve.offsets) if self.keys else np.empty(0)
-            return CurveRows(groups, {"threshold": scores_at(ranking, kept), **columns})
+            return groups, {"threshold": scores_at(ranking, kept), **columns}
 
         return self.table(rows_of)
 
@@ -107,7 +114,7 @@ class Curves:
                     [value_at(confusion, m.statistic).ravel() for m in metrics]
                 ),
             }
-            return CurveRows(np.tile(groups, len(metrics)), columns)
+            return np.tile(groups, len(metrics)), columns
 
         return self.table(rows_of)
 
@@ -129,6 +136,6 @@ class Curves:
             value, lower, upper = banded.reshape(3, -1)
             columns = {x: np.tile(grid, groups), y: value, "lower": lower, "upper": upper}
             columns["level"] = np.full(len(value), request.level)
-            return CurveRows(np.arange(groups).repeat(len(grid)), columns)
+            return np.arange(groups).repeat(len(grid)), columns
 
         return self.table(rows_of)
