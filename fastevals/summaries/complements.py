@@ -1,6 +1,6 @@
 """For each group, the summary of all the other groups' rows, without visiting those again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -17,16 +17,16 @@ from fastevals.design.leverage import Leverage, WeightSums
 from fastevals.kernels.classes.confusion import Counted
 from fastevals.kernels.coding.codes import compact, joined, sum_by, take
 from fastevals.kernels.complements import PlaceSums, SortedItems, of_others, place_sums
-from fastevals.kernels.means.moments import Product
 from fastevals.runtime.blocks import segment_of_each
 from fastevals.runtime.memory import empty
 from fastevals.summaries.base import Items, Statistic, Summary
 from fastevals.summaries.counts.class_statistics import ClassStatistic
 from fastevals.summaries.counts.summary import Counts
+from fastevals.summaries.merging import Retention
 from fastevals.summaries.moments.means import OfMeans
+from fastevals.summaries.moments.merged import MergedMoments
 from fastevals.summaries.moments.recentring import recentred
 from fastevals.summaries.moments.summary import Moments
-from fastevals.summaries.moments.sums import Feature
 from fastevals.summaries.rankings.rank_statistics import Area, Gini
 from fastevals.summaries.rankings.summary import Ranking
 from fastevals.summaries.recentred import resolutions
@@ -145,31 +145,15 @@ def _of_moments(groups: Moments) -> Iterator[Complements]:
         old = old[design.units.group]
     centres = np.median(groups.constants, axis=0, keepdims=True)
     products = recentred(products, groups.features, old, centres)
-    counts = np.array([of_others(groups.clipped), of_others(groups.certain)])
+    clipped, certain = of_others(groups.clipped), of_others(groups.certain)
+    retention = Retention(0, design.weighted, not design.dependence.rows_are_units)
     for chosen, cells in _Cells.of_units(design, np.hstack([*products.values()])).rests():
-        constants = centres.repeat(cells.design.groups, axis=0)
-        sums = dict(zip(products, cells.sums.T, strict=True))
-        rests = _OfSums(cells.design, groups.features, constants, sums, *counts[:, chosen])
+        sums = dict(zip(products, cells.sums.T[:, :, None], strict=True))
+        about = groups.features, centres.repeat(cells.design.groups, axis=0)
+        rests = MergedMoments(
+            cells.design, retention, *about, sums, {}, clipped[chosen], certain[chosen]
+        )
         yield Complements(chosen, rests)
-
-
-@dataclass(eq=False)
-class _OfSums(Moments):
-    """`products` are by group or, with clusters, the first powers by unit."""
-
-    design: Design
-    features: Sequence[Feature]
-    constants: Array
-    products: dict[Product, Array]
-    clipped: Array
-    certain: Array
-
-    def __post_init__(self) -> None:
-        self.sums = self._sums_of(self.products if self.design.dependence.rows_are_units else None)
-
-    @lazy
-    def unit_vectors(self) -> Array:
-        return np.array([self.products[entry,] for entry in range(1 + len(self.features))])
 
 
 class SortedScores:
@@ -253,9 +237,8 @@ class GroupAreas(_Areas):
     def __init__(self, design: Design, sums: PlaceSums, by_unit: Array) -> None:
         places = _Places(sums.m, sums.mp, sums.rows, sums.cubes, sums.v, sums.vp, sums.vpp)
         are_clusters = not design.dependence.rows_are_units
-        super().__init__(
-            design, places, places.centred(design, *by_unit[:2]) if are_clusters else None
-        )
+        totals = places.centred(design, *by_unit[:2]) if are_clusters else None
+        super().__init__(design, places, totals)
         self._sums, self._unit_sums = sums, by_unit
 
     @classmethod
@@ -332,9 +315,7 @@ class _AreasInfluence(Influence):
     def leverage(self) -> Leverage:
         if self._by_unit is not None:
             return super().leverage()
-        places = self._places
-        by_class = by_group(
-            np.transpose([places.m, places.v, places.cubes, places.rows], (2, 0, 1))
-        )
+        m, _, rows, cubes, v, *_ = self._places
+        by_class = by_group(np.transpose([m, v, cubes, rows], (2, 0, 1)))
         negatives, positives = (Leverage.of(WeightSums(*sums)) for sums in by_class)
         return negatives.worse(positives)

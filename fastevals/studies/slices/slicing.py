@@ -1,5 +1,6 @@
 """Cutting the rows into named slices, by each column and by each pair of columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
@@ -16,39 +17,13 @@ from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked
 from fastevals.evidence.grouping import NUMBER, Codes, Grouping, Rows, Source
 from fastevals.evidence.order_statistics import order_statistics, ordered_keys
-from fastevals.kernels.coding.codes import compact, joined, take
+from fastevals.kernels.coding.codes import take
+from fastevals.states.segments import Segments
 
 MOST_SLICES = 100_000
-_MOST_UNCUT_NUMBERS = 12
-_FIRST_ROWS = 1000
+_MOST_UNCUT_NUMBERS, _FIRST_ROWS = 12, 1000
 _ENDS_OF_RANGES = np.array([0.25, 0.5, 0.75, 1])
 _MISSING = "(missing)"
-
-
-class _Values(NamedTuple):
-    """A column whose `values`, in order and with null last, are each a slice."""
-
-    values: pa.Array
-
-    @property
-    def size(self) -> int:
-        return len(self.values)
-
-    def codes(self, column: Column) -> Array:
-        codes, values = ranked(column.encoded)
-        if values.equals(self.values):
-            return codes
-        # Only data that changed between passes has further values, and the pass then refuses it.
-        places = _union(column.name, self.values, values)[1].clip(max=self.size - 1)
-        return take(places.astype(np.uint32), codes)
-
-    def landmarks(self, column: Column) -> Array:
-        return np.empty(0)
-
-    def names(self, landmarks: Array) -> list[str]:
-        listed = self.values.to_pylist()
-        warn_of_lookalikes(listed, "slices", "Spell each one way.")
-        return [_MISSING if value is None else str(plain(value)) for value in listed]
 
 
 class _Ranges(NamedTuple):
@@ -56,31 +31,29 @@ class _Ranges(NamedTuple):
 
     kind: np.dtype[Any]
     edges: Array
-    size: int = len(_ENDS_OF_RANGES) + 1
 
-    def codes(self, column: Column) -> Array:
+    def of(self, column: Column) -> Column:
+        """Each row's range."""
         numbers, places = _numbers(column, self.kind)
-        codes = self._range_of(numbers)
-        return codes if places is None else take(np.append(codes, np.uint8(self.size - 1)), places)
+        ranges = np.append(self._range_of(numbers), np.uint8(len(_ENDS_OF_RANGES)))
+        return Column(column.name, ranges[:-1] if places is None else take(ranges, places))
 
     def _range_of(self, numbers: Array) -> Array:
         return np.asarray((ordered_keys(numbers) > self.edges[:, None]).sum(0, dtype=np.uint8))
 
-    def landmarks(self, column: Column) -> Array:
+    def extremes(self, column: Column) -> Array:
         """The least and the greatest number of each range, which name it."""
-        numbers = np.sort(_numbers(column, self.kind)[0])
+        numbers = np.sort(_numbers(column, self.kind)[0]) + 0  # -0.0 becomes 0.0
         ends = ordered_keys(numbers).searchsorted(self.edges, "right")
         places = [0, *ends - 1, *ends, len(numbers)] if len(numbers) else []
-        return numbers.take(places, mode="clip")
+        return np.asarray(numbers.take(places, mode="clip"))
 
-    def names(self, landmarks: Array) -> list[str]:
-        numbers = np.sort(landmarks + 0)  # -0.0 becomes 0.0
+    def names(self, extremes: Array) -> dict[int, str]:
+        numbers = np.unique(extremes)
         used, first, many = np.unique(self._range_of(numbers), True, return_counts=True)
         texts = _told_apart(numbers[np.column_stack([first, first + many - 1]).ravel()])
-        names = [_MISSING] * self.size
-        for code, least, greatest in zip(used, texts[::2], texts[1::2], strict=True):
-            names[code] = least if least == greatest else f"{least} to {greatest}"
-        return names
+        names = (" to ".join(dict.fromkeys(texts[k : k + 2])) for k in range(0, len(texts), 2))
+        return dict(zip(used.tolist(), names, strict=True)) | {len(_ENDS_OF_RANGES): _MISSING}
 
 
 def _numbers(column: Column, kind: np.dtype[Any]) -> tuple[Array, Array | None]:
@@ -98,6 +71,20 @@ def _numbers(column: Column, kind: np.dtype[Any]) -> tuple[Array, Array | None]:
     return numbers, np.where(missing, len(numbers), np.cumsum(~missing) - 1).astype(np.uint32)
 
 
+def _some_numbers(column: Column) -> Array:
+    """Enough of the distinct ones, if it has any, to tell whether it is to be cut."""
+    values = ranked(column.at(np.arange(min(len(column), _FIRST_ROWS))).encoded)[1].drop_null()
+    if not (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
+        return np.empty(0, np.uint8)  # a type that gives way to any other
+    if len(values) <= _MOST_UNCUT_NUMBERS:
+        values = ranked(column.encoded)[1].drop_null()
+    return np.asarray(values[: _MOST_UNCUT_NUMBERS + 1])
+
+
+def _united(first: dict[str, Array], second: dict[str, Array]) -> dict[str, Array]:
+    return {name: np.union1d(numbers, second[name]) for name, numbers in first.items()}
+
+
 def _told_apart(numbers: Array) -> list[str]:
     """With the fewest digits that keep unequal numbers apart."""
     if (numbers == np.floor(numbers)).all() and np.isfinite(numbers).all():
@@ -109,109 +96,99 @@ def _told_apart(numbers: Array) -> list[str]:
     return texts
 
 
-def _union(name: str, first: pa.Array, second: pa.Array) -> tuple[pa.Array, Array]:
-    """The distinct values of two batches in order, and the places there of the second's."""
-    from fastevals.states.segments import Segments
+class _Batch(NamedTuple):
+    """The columns `by`, as `given` and with their many numbers `cut` into ranges."""
 
-    both = [Segments([values], np.ones(len(values))) for values in (first, second)]
-    union, (_, places) = Segments.union(both, [name])
-    return union.keys[0], places
-
-
-def _are_many_numbers(values: pa.Array) -> bool:
-    is_number = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
-    return bool(is_number and len(values) - values.null_count > _MOST_UNCUT_NUMBERS)
-
-
-def _enough_of(values: pa.Array) -> pa.Array:
-    """Of numbers that are to be cut, only as many as show that."""
-    return values[: _MOST_UNCUT_NUMBERS + 1] if _are_many_numbers(values) else values
+    rows: Rows
+    given: dict[str, Column]
+    cut: dict[str, Column]
 
 
 class _Cutter:
-    """The columns `by` and their `cuts`. It keeps the latest batch's, which many slices read."""
+    """The columns `by`, and the `ranges` of some. It keeps the latest batch for all slices."""
 
-    def __init__(self, by: Any) -> None:
-        self.by = by
-        self.cuts: dict[str, _Values | _Ranges] = {}
-        self._latest: tuple[Rows, dict[str, Column], dict[str, Array]] | None = None
+    def __init__(self, source: Source, by: Any) -> None:
+        self._by, self.ranges = by, dict[str, _Ranges]()
+        self._latest: _Batch | None = None
+        numbers = source.fold(self._some_numbers, _united, "Finding the numbers")
+        self.names = list(numbers)
+        kinds = {n: some.dtype for n, some in numbers.items() if len(some) > _MOST_UNCUT_NUMBERS}
+        readers = [partial(self._keys, name, kind) for name, kind in kinds.items()]
+        ends = order_statistics(source, readers, _ranks, "Finding the quartiles") if kinds else []
+        for (name, kind), keys in zip(kinds.items(), ends, strict=True):
+            # A greatest number that is also a quartile gets a range of its own.
+            self.ranges[name] = _Ranges(kind, np.minimum(keys[:-1], keys[-1] - np.uint64(1)))
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_latest": None}
 
-    def _read(self, rows: Rows) -> tuple[Rows, dict[str, Column], dict[str, Array]]:
-        if (latest := self._latest) is None or latest[0] is not rows:
-            columns = rows.further("by", self.by).items()
-            self._latest = latest = rows, {name: column.rounded() for name, column in columns}, {}
-        return latest
+    def _read(self, rows: Rows) -> _Batch:
+        if (batch := self._latest) is None or batch.rows is not rows:
+            columns = rows.further("by", self._by).items()
+            self._latest = batch = _Batch(rows, {name: c.rounded() for name, c in columns}, {})
+        return batch
 
-    def column(self, rows: Rows, name: str) -> Column:
-        return self._read(rows)[1][name]
-
-    def codes(self, rows: Rows, name: str) -> Array:
-        _, columns, codes = self._read(rows)
-        if name not in codes:
-            codes[name] = self.cuts[name].codes(columns[name])
-        return codes[name]
-
-    def cells(self, rows: Rows, names: tuple[str, ...]) -> tuple[Array, Array]:
-        """The combinations of some columns' codes that occur, and each row's."""
-        return compact(*joined(*((self.codes(rows, name), self.cuts[name].size) for name in names)))
-
-    def prepare(self, source: Source) -> None:
-        distinct = source.fold(self._distinct, _joined_values, "Finding the slices")
-        if not distinct:
-            raise InputError("by must name one or more columns to slice by.")
-        self.cuts = {name: _Values(values) for name, values in distinct.items()}
-        kinds = {n: v.to_numpy().dtype for n, v in distinct.items() if _are_many_numbers(v)}
-        if not kinds:
-            return
-        readers = [partial(self._keys, name, kind) for name, kind in kinds.items()]
-        ends = order_statistics(source, readers, _ranks_of_ends, "Finding the quartiles")
-        for (name, kind), keys in zip(kinds.items(), ends, strict=True):
-            # A greatest number that is also a quartile gets a range of its own.
-            self.cuts[name] = _Ranges(kind, np.minimum(keys[:-1], keys[-1] - np.uint64(1)))
-
-    def _distinct(self, rows: Rows) -> dict[str, pa.Array]:
-        distinct = {}
-        for name, column in self._read(rows)[1].items():
-            _, values = ranked(column.at(np.arange(min(len(column), _FIRST_ROWS))).encoded)
-            values = values if _are_many_numbers(values) else ranked(column.encoded)[1]
-            distinct[name] = _enough_of(values)
-        return distinct
+    def _some_numbers(self, rows: Rows) -> dict[str, Array]:
+        return {name: _some_numbers(column) for name, column in self._read(rows).given.items()}
 
     def _keys(self, name: str, kind: np.dtype[Any], rows: Rows) -> tuple[Array, Array | None]:
-        (numbers, places), count = _numbers(self.column(rows, name), kind), rows.design.count
+        (numbers, places), count = _numbers(self._read(rows).given[name], kind), rows.design.count
         if places is not None:
             count = rows.design.weight_sums(places, len(numbers) + 1, power=0)[:-1]
         return ordered_keys(numbers), count
 
+    def codes(self, rows: Rows, names: Sequence[str]) -> Codes:
+        _, given, cut = self._read(rows)
+        for name in self.ranges.keys() - cut.keys():
+            cut[name] = self.ranges[name].of(given[name])
+        return Codes.of_columns({name: cut.get(name, given[name]) for name in names})
 
-def _joined_values(first: dict[str, pa.Array], second: dict[str, pa.Array]) -> dict[str, pa.Array]:
-    return {name: _enough_of(_union(name, first[name], second[name])[0]) for name in first}
+    def census(self, crossings: list[tuple[str, ...]], rows: Rows) -> "_Census":
+        slices, given = {}, self._read(rows).given
+        for names in crossings:
+            codes = self.codes(rows, names)
+            sizes = rows.design.weight_sums(codes.of_row, codes.groups, power=0)
+            slices[names] = Segments(list(codes.keys.values()), sizes)
+        return _Census(slices, {n: ranges.extremes(given[n]) for n, ranges in self.ranges.items()})
 
 
-def _ranks_of_ends(rows: int) -> Array:
+def _ranks(rows: int) -> Array:
     return np.asarray(np.ceil(rows * _ENDS_OF_RANGES).astype(np.int64) - 1)
+
+
+class _Census(NamedTuple):
+    """The `slices` of each crossing of columns, and the `extremes` of each column's ranges."""
+
+    slices: dict[tuple[str, ...], Segments]
+    extremes: dict[str, Array]
+
+    def join(self, later: "_Census") -> "_Census":
+        slices = {
+            names: Segments.union([found, later.slices[names]], list(names))[0]
+            for names, found in self.slices.items()
+        }
+        return _Census(slices, _united(self.extremes, later.extremes))
 
 
 @dataclass(frozen=True, eq=False)
 class Partition(Grouping):
-    """The slices of one or two `columns`, each of which is one of their `cells` of codes.
-
-    Those with too few rows, `too_small` in number, make one last group that has no name.
-    """
+    """The `slices` of one or two `columns`. Those too small to be named are one last group."""
 
     cutter: _Cutter
     columns: tuple[str, ...]
-    cells: Array
+    slices: Segments
+    is_named: Array
     names: list[str]
-    too_small: int
 
     def codes(self, rows: Rows) -> Codes:
-        cells, cell_of_row = self.cutter.cells(rows, self.columns)
-        is_named, places = np.isin(cells, self.cells), self.cells.searchsorted(cells)
-        return _regrouped(cell_of_row, np.where(is_named, places, len(self.cells)))
+        codes = self.cutter.codes(rows, self.columns)
+        numbers = np.where(self.is_named, self.is_named.cumsum() - 1, len(self.names))
+        if codes.groups != len(self.slices):
+            of_batch = Segments(list(codes.keys.values()), np.ones(codes.groups))
+            _, (_, places) = Segments.union([self.slices, of_batch], list(self.columns))
+            # Only data that changed between passes has further slices, and the pass refuses it.
+            numbers = numbers.take(places, mode="clip")
+        return _regrouped(codes.of_row, numbers)
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,8 +200,7 @@ class SliceAndRest(Grouping):
 
     def codes(self, rows: Rows) -> Codes:
         codes = self.slices.codes(rows)
-        (numbers,) = codes.keys.values()
-        return _regrouped(codes.of_row, (numbers.to_numpy() != self.number).astype(np.int64))
+        return _regrouped(codes.of_row, np.not_equal(codes.keys[NUMBER], self.number).astype(int))
 
 
 def _regrouped(codes: Array, number_of_code: Array) -> Codes:
@@ -234,50 +210,28 @@ def _regrouped(codes: Array, number_of_code: Array) -> Codes:
     return Codes(codes, {NUMBER: numbers_array(numbers)})
 
 
-class _Census(NamedTuple):
-    """By crossing of columns, its cells and the rows in each, and by column its landmarks."""
-
-    sizes: list[tuple[Array, Array]]
-    landmarks: dict[str, Array]
-
-    @classmethod
-    def of(cls, cutter: _Cutter, crossings: list[tuple[str, ...]], rows: Rows) -> "_Census":
-        sizes = []
-        for columns in crossings:
-            cells, cell_of_row = cutter.cells(rows, columns)
-            sizes.append((cells, rows.design.weight_sums(cell_of_row, len(cells), power=0)))
-        landmarks = {
-            name: cut.landmarks(cutter.column(rows, name)) for name, cut in cutter.cuts.items()
-        }
-        return cls(sizes, landmarks)
-
-    def join(self, later: "_Census") -> "_Census":
-        sizes = []
-        for both in zip(self.sizes, later.sizes, strict=True):
-            cells, rows = map(np.concatenate, zip(*both, strict=True))
-            cells, place = np.unique(cells, return_inverse=True)
-            sizes.append((cells, np.bincount(place, rows)))
-        landmarks = {n: np.union1d(ours, later.landmarks[n]) for n, ours in self.landmarks.items()}
-        return _Census(sizes, landmarks)
-
-
 def partitions_of(source: Source, by: Any, depth: int, least_rows: int) -> list[Partition]:
     """Ready for any batch of the source. A refusal does not wait for a slice to be measured."""
-    cutter = _Cutter(by)
-    cutter.prepare(source)
-    crossings = [names for size in range(depth) for names in combinations(cutter.cuts, size + 1)]
-    census = source.fold(partial(_Census.of, cutter, crossings), _Census.join, "Counting the rows")
-    large = [cells[rows >= least_rows] for cells, rows in census.sizes]
-    if sum(map(len, large)) > MOST_SLICES:
+    cutter = _Cutter(source, by)
+    if not cutter.names:
+        raise InputError("by must name one or more columns to slice by.")
+    crossings = [names for size in range(depth) for names in combinations(cutter.names, size + 1)]
+    census = partial(cutter.census, crossings)
+    found, extremes = source.fold(census, _Census.join, "Counting the rows")
+    if sum(np.count_nonzero(slices.rows >= least_rows) for slices in found.values()) > MOST_SLICES:
         raise InputError(f"There are over {MOST_SLICES:,} slices. Raise min_rows.")
-    texts = {name: cut.names(census.landmarks[name]) for name, cut in cutter.cuts.items()}
+    ranges = {name: cut.names(extremes[name]) for name, cut in cutter.ranges.items()}
+    for name in cutter.names:
+        warn_of_lookalikes(found[name,].keys[0].to_pylist(), "slices", "Spell each one way.")
+
+    def term(name: str, key: Any) -> str:
+        text = ranges[name][key] if name in ranges else _MISSING if key is None else plain(key)
+        return f"{name}={text}"
+
     partitions = []
-    for columns, cells, (all_cells, _) in zip(crossings, large, census.sizes, strict=True):
-        codes = np.unravel_index(cells, [cutter.cuts[name].size for name in columns])
-        terms = [
-            [f"{name}={texts[name][code]}" for code in its_codes.tolist()]
-            for name, its_codes in zip(columns, codes, strict=True)
-        ]
-        names = list(map(" & ".join, zip(*terms, strict=True)))
-        partitions.append(Partition(cutter, columns, cells, names, len(all_cells) - len(cells)))
+    for columns, slices in found.items():
+        is_named = slices.rows >= least_rows
+        keys = (keys.filter(numbers_array(is_named)).to_pylist() for keys in slices.keys)
+        names = [" & ".join(map(term, columns, of_slice)) for of_slice in zip(*keys, strict=True)]
+        partitions.append(Partition(cutter, columns, slices, is_named, names))
     return partitions

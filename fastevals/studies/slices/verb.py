@@ -82,7 +82,7 @@ def slices(
         require_per_row(planned, "slices")
         assert isinstance(evidence, Source)
         partitions = partitions_of(evidence, by, depth, min_rows)
-        too_small = sum(partition.too_small for partition in partitions)
+        too_small = sum(len(partition.slices) - len(partition.names) for partition in partitions)
         if not (partitions := [partition for partition in partitions if partition.names]):
             raise InputError(
                 f"None of the {too_small:,} slices has {min_rows:,} rows. Name columns with "
