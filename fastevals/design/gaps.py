@@ -51,6 +51,13 @@ class AllGaps:
 
         return cls(values_of, design, models[0].labels, with_skew)
 
+    @classmethod
+    def of_powers(cls, powers: Array, design: Design) -> "AllGaps":
+        """Those of rows that are gone, whose `higher_powers` were summed as they went by."""
+        gaps = cls(np.empty, design, powers.shape[2], with_skew=True)
+        gaps.higher_powers = powers
+        return gaps
+
     def values(self, label: int) -> Array:
         """Only one label's are kept, so that memory does not grow with their number."""
         if label not in self._latest:
@@ -79,14 +86,6 @@ class AllGaps:
 
         totals = AllGaps(totals_of, margin, self.labels, self.with_skew)
         return self._by_margin.setdefault(margin, totals)
-
-
-class KnownGaps(AllGaps):
-    """Those of rows that are gone, whose `higher_powers` were summed as they went by."""
-
-    def __init__(self, powers: Array, design: Design) -> None:
-        super().__init__(np.empty, design, powers.shape[2], with_skew=True)
-        self.higher_powers = powers
 
 
 class HasGaps(ABC):

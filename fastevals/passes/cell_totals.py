@@ -18,7 +18,7 @@ from fastevals.kernels.coding.codes import group_rows, sum_by
 from fastevals.kernels.means.scattering import totals_by
 from fastevals.kernels.ranking.ordering import order_descending
 from fastevals.passes.passes import BoundRows, KnownGroups, RowsInGroups, Sink
-from fastevals.passes.row_influence import RowFormula, of_each_label
+from fastevals.passes.row_influence import RowFormula
 from fastevals.runtime.memory import empty, release_unused
 from fastevals.states.segments import columns_of, concatenated_keys
 
@@ -104,12 +104,11 @@ class CellTotals(Sink):
             )
 
     def _cells_of(self, rows: RowsInGroups, units: list[Column]) -> _Cells:
-        design = rows.frame.design
-        group = rows.groups.astype(np.uint32).repeat(np.diff(design.offsets))
+        design, group = rows.frame.design, rows.group_of_row
         hashes = _hashes(group, design.arranged(stable_hashes(units)))
         examples, cell = _matched(hashes)
         weight = design.mean_weight(1) * (design.weight_scale / rows.weight_scale)
-        terms = chain([None, weight], of_each_label(self._formulas, rows))
+        terms = chain([None, weight], *(formula.of(rows) for formula in self._formulas))
         sums = empty((len(examples), self._width))
         for column, values in enumerate(terms):
             sums[:, column] = totals_by(cell, len(examples), values, design.count)
@@ -159,10 +158,10 @@ class CellTotals(Sink):
 
 def by_unit(
     groupings: Sequence[KnownGroups], totals: Sequence[CellTotals]
-) -> Iterator[tuple[Design, Array]]:
+) -> Iterator[tuple[Design, Array, Coarsening | None]]:
     """For groupings of the same units: a design of each one's cells, and its labels by units.
 
-    A unit has the same id in all the designs.
+    All have one coarsening, if any, and a unit has the same id in all the designs.
     """
     for of_grouping in totals:
         of_grouping.merge()
@@ -186,4 +185,4 @@ def by_unit(
             dependence=clusters.take(order + np.uint32(start)),
         )
         start += len(cells)
-        yield design, sum_by(design.units.of_row, sums, len(design.units)).T[_INFLUENCES:]
+        yield design, sum_by(design.units.of_row, sums, len(design.units)).T[_INFLUENCES:], coarsest

@@ -1,7 +1,7 @@
 """A source that can be read again, as the verbs see it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
@@ -11,6 +11,7 @@ from fastevals.binding.inputs import Reads
 from fastevals.columns.slots import Slot
 from fastevals.evidence.base import Evidence, Groups, Measured
 from fastevals.evidence.grouping import By, Grouping, Rows, Source, T
+from fastevals.inference.correlation import correlations
 from fastevals.inference.estimation import is_resampled, is_resampled_in_pairs
 from fastevals.inference.measures import Derived, Measure
 from fastevals.inference.options import Request
@@ -34,7 +35,6 @@ from fastevals.states.seen import TARGETS
 from fastevals.states.settings import NO_STRATA, Settings
 from fastevals.states.stored import StoredEvidence
 from fastevals.summaries.composites import Composite
-from fastevals.summaries.recentred import Recentred
 
 ModelPairs = Sequence[tuple[str, str]]
 
@@ -43,13 +43,14 @@ ModelPairs = Sequence[tuple[str, str]]
 class _Summed:
     """A grouping after its first pass, which `stored` all that merges exactly.
 
-    It remembers what later passes gave: the findings for what was wanted, and its whole state.
+    It remembers what later passes gave: the findings for what was last wanted, and its whole state.
     """
 
     known: KnownGroups
     stored: Groups
     first_folds: FirstFolds
-    findings: dict[tuple[Wanted, ...], Findings] = field(default_factory=dict)
+    wanted: list[Wanted] | None = None
+    findings: Findings | None = None
     state: StoredEvidence | None = None
 
 
@@ -99,53 +100,43 @@ class StreamedEvidence(Evidence, Source):
         return _StreamedGroups(self, self._grouping(by), pairs)
 
     def measures(self, wanted: list[Wanted], groupings: Sequence[Grouping]) -> Iterator[Measured]:
-        summed = self._in_groups(groupings)
-        for grouping, of_grouping, (found, measures) in zip(
-            groupings, summed, self.measured(summed, wanted), strict=True
-        ):
-            yield Measured(grouping, of_grouping.known.keys, found.design, measures)
+        measured = self.measured(self._in_groups(groupings), wanted)
+        for grouping, found in zip(groupings, measured, strict=True):
+            yield Measured(grouping, found.known.keys, found.design, found.measures)
 
     def correlations(self, first: Measured, second: Measured, facing: Array) -> list[Any]:
-        ours, theirs = (
-            [*self._grouping(side.grouping).findings.values()][-1] for side in (first, second)
-        )
+        ours, theirs = (self._grouping(side.grouping).findings for side in (first, second))
+        assert ours
+        assert theirs
         if not ours.known.clustering:
             return correlations_of_rows(self.reader, ours, theirs, facing)
         # Not those that were resampled, whose states each number the units in their own way.
-        first, second = (
-            first._replace(measures=ours.measures),
-            second._replace(measures=theirs.measures),
-        )
-        return super().correlations(first, second, facing)
+        return correlations(facing, ours.measures, theirs.measures)
 
     def in_detail(self, groupings: Sequence[Grouping]) -> list[Groups]:
         return [state.grouped() for state in self._states(self._in_groups(groupings))]
 
     def measured(
         self, groupings: Sequence[_Summed], wanted: list[Wanted], pairs: ModelPairs | None = None
-    ) -> list[tuple[Findings, list[Measure]]]:
+    ) -> Iterator[Findings]:
         """All share each pass. With `pairs`, if only an empty list, the models are paired."""
-        self._find([summed for summed in groupings if tuple(wanted) not in summed.findings], wanted)
-        findings = [summed.findings[tuple(wanted)] for summed in groupings]
-        needs = [
-            [self._needs_units(found, m.metric, pairs) for m in found.exact] for found in findings
-        ]
-        self._states([summed for summed, marks in zip(groupings, needs, strict=True) if any(marks)])
-        results = []
-        for summed, found, from_state in zip(groupings, findings, needs, strict=True):
+        self._find([summed for summed in groupings if summed.wanted != wanted], wanted)
+        findings = {summed: cast(Findings, summed.findings) for summed in groupings}
+        by_unit = {
+            summed: {
+                p for p, m in enumerate(found.exact) if self._needs_units(found, m.metric, pairs)
+            }
+            for summed, found in findings.items()
+        }
+        self._states([summed for summed, places in by_unit.items() if places])
+        for summed in groupings:
+            found, places = findings[summed], by_unit[summed]
             if pairs is not None and not found.known.clustering:
-                found = paired(
-                    self.reader, found, [p for p in found.smooth if not from_state[p]], pairs
-                )
-            measures = found.measures
-            if summed.state and any(from_state):
-                by_unit = summed.state.grouped() if pairs is None else summed.state.paired([])
-                for place, kept in enumerate(by_unit.measures(wanted)):
-                    if from_state[place]:
-                        summary = Recentred(found.exact[place].summary, kept.summary)
-                        measures[place] = kept._replace(summary=summary)
-            results.append((found, measures))
-        return results
+                found = paired(self.reader, found, sorted(found.formulas.keys() - places), pairs)
+            if summed.state and places:
+                groups = summed.state.grouped() if pairs is None else summed.state.paired([])
+                found = found.with_units(groups.measures(wanted), places)
+            yield found
 
     def _needs_units(self, found: Findings, metric: Definition, pairs: ModelPairs | None) -> bool:
         """Whether the interval takes more of the units than their influence, so needs a state."""
@@ -169,13 +160,11 @@ class StreamedEvidence(Evidence, Source):
         )
         has_interval = self._request.interval is not None
         of_groups = [
-            Findings.of(
-                summed.known, [*read_measures(summed.stored, summaries, forms)], has_interval
-            )
+            Findings.of(summed.known, read_measures(summed.stored, summaries, forms), has_interval)
             for summed, summaries in zip(groupings, from_passes, strict=True)
         ]
         for summed, found in zip(groupings, totalled(self.reader, of_groups), strict=True):
-            summed.findings[tuple(wanted)] = found
+            summed.wanted, summed.findings = list(wanted), found
 
     def _grouping(self, by: Any) -> _Summed:
         return self._in_groups([by])[0] if isinstance(by, Grouping) else self._own
@@ -193,10 +182,10 @@ class StreamedEvidence(Evidence, Source):
         return _Summed(KnownGroups(by, groups.keys, groups.design, clustering), groups, folds)
 
     def _states(self, groupings: Sequence[_Summed]) -> list[StoredEvidence]:
-        new, new_sinks = [summed for summed in groupings if not summed.state], []
-        for summed in new:
-            coarsening = next((found.coarsening for found in summed.findings.values()), None)
-            new_sinks.append(partial(UnitSink, self.reader.settings, summed.known, coarsening))
+        new, settings = [summed for summed in groupings if not summed.state], self.reader.settings
+        new_sinks = [
+            partial(UnitSink, settings, s.known, s.findings and s.findings.coarsening) for s in new
+        ]
         for summed, sink in zip(new, self.reader.scan(new_sinks, "Keeping the units"), strict=True):
             summed.state = self._as_stored(sink)
         return [cast(StoredEvidence, summed.state) for summed in groupings]
@@ -217,13 +206,13 @@ class _StreamedGroups(Groups):
         self.keys, self.design = summed.stored.keys, summed.stored.design
 
     def measures(self, wanted: list[Wanted]) -> list[Measure]:
-        ((found, measures),) = self._evidence.measured([self._summed], wanted, self._pairs)
+        (found,) = self._evidence.measured([self._summed], wanted, self._pairs)
         self.design = found.design
-        return measures
+        return found.measures
 
     def derived(self, derived: Sequence[Derived]) -> list[Measure]:
         reader, known = self._evidence.reader, self._summed.known
-        of_groups = Findings.of(known, [*derived_measures(reader, known, derived)], closed=True)
+        of_groups = Findings.of(known, derived_measures(reader, known, derived), closed=True)
         return totalled(reader, [of_groups])[0].measures
 
 

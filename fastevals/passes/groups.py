@@ -1,16 +1,16 @@
 """The measures of a grouping's groups, and what further passes find of their influence."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from operator import add
-from typing import Any, NamedTuple, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from fastevals._types import Array
 from fastevals.design.design import Design
-from fastevals.design.gaps import AllGaps, KnownGaps
+from fastevals.design.gaps import AllGaps
 from fastevals.design.influence import Influence
 from fastevals.evidence.base import Groups
 from fastevals.evidence.clustering import Coarsening
@@ -19,11 +19,9 @@ from fastevals.inference.measures import Derived, Measure
 from fastevals.inference.plan import Wanted
 from fastevals.passes.cell_totals import CellTotals, by_unit
 from fastevals.passes.passes import BoundRows, JoinedSink, KnownGroups, Reader
-from fastevals.passes.rescanned import ClusterInfluence, SummedInfluence, with_influence
+from fastevals.passes.rescanned import ClusterInfluence, Rescanned, SummedInfluence
 from fastevals.passes.row_influence import (
     RowFormula,
-    RowSide,
-    RowTerm,
     gap_sums,
     product_sums,
     terms_of,
@@ -32,57 +30,55 @@ from fastevals.states.roles import Kept, measures_of
 from fastevals.summaries.base import Statistic, Summary
 from fastevals.summaries.composites import effective_units
 from fastevals.summaries.merging import Destination, Part, Retention
-
-
-class _Smooth(NamedTuple):
-    """A measure's influence, with what it reads and its formula for any batch's rows."""
-
-    influence: Influence
-    wanted: Wanted | Derived
-    formula: RowFormula
+from fastevals.summaries.recentred import Recentred
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """`exact` are the measures as the summaries of the groups give them.
+    """`exact` are as the groups' summaries give them, and `measures` have what passes have found.
 
-    `smooth` has the places of those with a closed form. With clusters, `design` has the cells.
+    `formulas` are by the places of those with a closed form. With clusters, `design` has the cells.
     """
 
     known: KnownGroups
     design: Design
     exact: list[Measure]
-    smooth: dict[int, _Smooth]
+    measures: list[Measure]
+    formulas: dict[int, RowFormula]
     coarsening: Coarsening | None = None
 
     @classmethod
     def of(
-        cls, known: KnownGroups, exact: Sequence[tuple[Measure, Wanted | Derived]], closed: bool
+        cls, known: KnownGroups, read: Iterable[tuple[Measure, Wanted | Derived]], closed: bool
     ) -> Self:
         """Of measures, each with what it reads. Only `closed` forms need their influence."""
         assert known.design
-        smooth = {}
-        for place, (measure, wanted) in enumerate(exact):
+        exact, formulas = [], {}
+        for place, (measure, wanted) in enumerate(read):
+            exact.append(measure)
             if closed and (influence := measure.influence()):
                 terms = list(terms_of(wanted, measure.summary, as_units=not known.clustering))
-                smooth[place] = _Smooth(influence, wanted, RowFormula(terms, influence.labels))
-        return cls(known, known.design, [measure for measure, _ in exact], smooth)
+                formulas[place] = RowFormula(terms, influence.labels)
+        return cls(known, known.design, exact, exact, formulas)
 
-    @property
-    def measures(self) -> list[Measure]:
-        """With the influence that passes have found."""
-        measures = list(self.exact)
-        for place, (influence, *_) in self.smooth.items():
-            if isinstance(influence, ClusterInfluence | SummedInfluence):
-                measures[place] = with_influence(measures[place], influence)
-        return measures
-
-    def formulas(self, places: Any = None) -> list[RowFormula]:
-        return [self.smooth[place].formula for place in (self.smooth if places is None else places)]
+    def influence(self, place: int) -> Influence:
+        return cast(Influence, self.measures[place].influence())
 
     def having(self, influences: Mapping[int, Influence], **changes: Any) -> Self:
-        smooth = {p: self.smooth[p]._replace(influence=new) for p, new in influences.items()}
-        return replace(self, smooth=self.smooth | smooth, **changes)
+        measures = list(self.measures)
+        for place, influence in influences.items():
+            measures[place] = self.exact[place]._replace(
+                summary=Rescanned(self.exact[place].summary, influence)
+            )
+        return replace(self, measures=measures, **changes)
+
+    def with_units(self, of_state: list[Measure], places: Iterable[int]) -> Self:
+        """At these places, the exact values with the uncertainty that a state's units give."""
+        measures = list(self.measures)
+        for place in places:
+            summary = Recentred(self.exact[place].summary, of_state[place].summary)
+            measures[place] = of_state[place]._replace(summary=summary)
+        return replace(self, measures=measures)
 
 
 def read_measures(
@@ -123,64 +119,67 @@ def _summarised(known: KnownGroups, derived: Derived, batch: BoundRows) -> list[
 def totalled(reader: Reader, groupings: Sequence[Findings]) -> list[Findings]:
     """One pass gives the totals by cluster, and the powers that no summary knows."""
     clustered = [found for found in groupings if found.known.clustering]
-    new_sinks: dict[Findings, Any] = {
-        found: partial(CellTotals, found.known, found.formulas(), 1 / len(clustered))
-        for found in clustered
-    }
-    of_several = {
-        found: places
-        for found in groupings
-        if not found.known.clustering
-        and (places := [p for p, smooth in found.smooth.items() if smooth.formula.is_of_several])
-    }
-    for found, places in of_several.items():
-        # A measure's own influence is its gap from a model that has none.
-        contests = [[formula._replace(terms=()), formula] for formula in found.formulas(places)]
-        new_sinks[found] = gap_sums(found.known, contests)
+    new_sinks: dict[Findings, Any] = {}
+    for found in groupings:
+        if found.known.clustering:
+            formulas = list(found.formulas.values())
+            new_sinks[found] = partial(CellTotals, found.known, formulas, 1 / len(clustered))
+        elif of_several := _of_several(found).values():
+            # A measure's own influence is its gap from a model that has none.
+            contests = [[formula._replace(terms=()), formula] for formula in of_several]
+            new_sinks[found] = gap_sums(found.known, contests)
     sinks = dict(zip(new_sinks, reader.scan([*new_sinks.values()], "Totalling"), strict=True))
-
     updated = {}
-    for found, places in of_several.items():
-        powers = zip(places, sinks[found].result, strict=True)
+    for found in sinks.keys() - clustered:
+        powers = zip(_of_several(found), sinks[found].result, strict=True)
         updated[found] = found.having(
-            {place: SummedInfluence(found.smooth[place].influence, sums) for place, sums in powers}
+            {p: SummedInfluence(found.influence(p), s) for p, s in powers}
         )
     for names_units in {found.known.names_units for found in clustered}:
         alike = [found for found in clustered if found.known.names_units == names_units]
         totals = by_unit([found.known for found in alike], [sinks[found] for found in alike])
-        for found, (design, by_label) in zip(alike, totals, strict=True):
-            influences = _by_cluster(reader, found, design, by_label)
-            updated[found] = found.having(
-                influences, design=design, coarsening=sinks[found].coarsening
-            )
+        for found, cells in zip(alike, totals, strict=True):
+            updated[found] = _by_cluster(reader, found, *cells)
     return [updated.get(found, found) for found in groupings]
 
 
+def _of_several(found: Findings) -> dict[int, RowFormula]:
+    """Those of functions of other statistics, whose squares no summary knows."""
+    return {
+        p: formula for p, formula in found.formulas.items() if formula.terms[0].slope is not None
+    }
+
+
 def _by_cluster(
-    reader: Reader, found: Findings, design: Design, by_label: Array
-) -> dict[int, Influence]:
+    reader: Reader, found: Findings, design: Design, by_label: Array, coarsening: Coarsening | None
+) -> Findings:
     def kish_size(place: int, total: Statistic | None) -> Array:
         """That of a sum over a measure's items takes a pass, but is seldom wanted."""
         if total is None:
             return effective_units(design)
-        summary, known = found.exact[place].summary, found.known
+        summary, known, (term,) = (
+            found.exact[place].summary,
+            found.known,
+            found.formulas[place].terms,
+        )
         influence = summary.row_influence(total, as_units=False)
-        formula = RowFormula([RowTerm(found.smooth[place].wanted, influence)], influence.labels)
+        formula = RowFormula([term._replace(influence=influence)], influence.labels)
         sinks = reader.scan([partial(CellTotals, known, [formula])], "Counting the trials")
-        ((cells, totals),) = by_unit([known], sinks)
+        ((cells, totals, _),) = by_unit([known], sinks)
         squares = np.add.reduceat(totals.T**2, cells.units.offsets[:-1])
         return np.asarray(summary.value(total) ** 2 / squares[..., None])
 
-    influences: dict[int, Influence] = {}
-    for place, (of_groups, wanted, formula) in found.smooth.items():
-        trials = cache(partial(wanted.metric.statistic.trials_in, partial(kish_size, place)))
+    influences = {}
+    for place, formula in found.formulas.items():
+        statistic = found.exact[place].metric.statistic
+        trials = cache(partial(statistic.trials_in, partial(kish_size, place)))
         totals, by_label = np.split(by_label, [formula.labels])
-        influences[place] = ClusterInfluence(of_groups, design, totals, trials)
-    return influences
+        influences[place] = ClusterInfluence(found.influence(place), design, totals, trials)
+    return found.having(influences, design=design, coarsening=coarsening)
 
 
 def paired(
-    reader: Reader, found: Findings, places: Sequence[int], pairs: Sequence[tuple[str, str]]
+    reader: Reader, found: Findings, places: Iterable[int], pairs: Sequence[tuple[str, str]]
 ) -> Findings:
     """One pass sums the gaps between the models on independent rows, for the measures at `places`.
 
@@ -200,18 +199,14 @@ def paired(
         ]
     if not contests:
         return found
-    new_sink = gap_sums(found.known, list(map(found.formulas, contests)))
-    (sink,), entered = (
-        reader.scan([new_sink], "Pairing the models"),
-        dict[int, dict[AllGaps, int]](),
-    )
+    formulas = [[found.formulas[place] for place in contest] for contest in contests]
+    (sink,) = reader.scan([gap_sums(found.known, formulas)], "Pairing the models")
+    influences = {p: SummedInfluence(found.influence(p)) for contest in contests for p in contest}
     for contest, powers in zip(contests, sink.result, strict=True):
-        gaps = KnownGaps(powers, found.smooth[contest[0]].influence.design)
+        gaps = AllGaps.of_powers(powers, influences[contest[0]].design)
         for number, place in enumerate(contest):
-            entered.setdefault(place, {})[gaps] = number
-    return found.having(
-        {p: SummedInfluence(found.smooth[p].influence, places=its) for p, its in entered.items()}
-    )
+            influences[place].places[gaps] = number
+    return found.having(influences)
 
 
 def correlations_of_rows(
@@ -219,13 +214,11 @@ def correlations_of_rows(
 ) -> list[Any]:
     """As `Evidence.correlations`, from a pass that sums the products of the rows' influence."""
     correlations: list[Any] = [0.0] * len(first.exact)
-    side, other = (RowSide(found.known, found.formulas()) for found in (first, second))
-    new_sinks = [product_sums(side, other, facing)] if first.smooth else []
-    for sink in reader.scan(new_sinks, "Finding the rows in common"):
-        by_label = iter(sink.result or ())
-        for place in first.smooth if sink.result else ():
-            u, v = first.smooth[place].influence, second.smooth[place].influence
-            covariance = np.column_stack([next(by_label) for _ in range(u.labels)])[..., None]
-            variances = u.squares().total, v.squares().total[facing]
-            correlations[place] = correlation_of(covariance, *variances)
+    if not first.formulas:
+        return correlations
+    sides = [(found.known, list(found.formulas.values())) for found in (first, second)]
+    (sink,) = reader.scan([product_sums(sides, facing)], "Finding the rows in common")
+    for place, covariance in zip(first.formulas, sink.result or (), strict=False):
+        ours, theirs = (found.influence(place).squares().total for found in (first, second))
+        correlations[place] = correlation_of(covariance[..., None], ours, theirs[facing])
     return correlations

@@ -78,6 +78,10 @@ class RowsInGroups(NamedTuple):
     groups: Array
     weight_scale: float
 
+    @property
+    def group_of_row(self) -> Array:
+        return self.groups.astype(np.uint32).repeat(np.diff(self.frame.design.offsets))
+
     def items(self, wanted: Wanted | Derived) -> Items:
         """With weights in the scale of the whole, whatever scale this batch chose."""
         frame, scale = self.frame, self.weight_scale

@@ -1,6 +1,6 @@
 """Measures of groups, with the influence that a further pass found for their units."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,11 @@ from fastevals.design.design import Design
 from fastevals.design.gaps import AllGaps, GapInfluence, HasGaps
 from fastevals.design.influence import Influence, Squares, Supposition, by_group
 from fastevals.design.leverage import Leverage
-from fastevals.inference.measures import Measure
 from fastevals.summaries.base import S, Summary
 from fastevals.summaries.recentred import Recentred
 
 
-def with_influence(measure: Measure, influence: Influence) -> Measure:
-    return measure._replace(summary=_Rescanned(measure.summary, influence))
-
-
-class _Rescanned(Recentred[S]):
+class Rescanned(Recentred[S]):
     """Serves one statistic, whose `influence` it is given."""
 
     def __init__(self, summary: Summary[S], influence: Influence) -> None:
@@ -91,11 +86,10 @@ class SummedInfluence(_FromGroups, HasGaps):
     `places` has this model's place in each of the sums of gaps between models that it is in.
     """
 
-    def __init__(
-        self, of_groups: Influence, powers: Array | None = None, places: Mapping[AllGaps, int] = {}
-    ) -> None:
+    def __init__(self, of_groups: Influence, powers: Array | None = None) -> None:
         super().__init__(of_groups, of_groups.design)
-        self._powers, self._places = powers, places
+        self._powers = powers
+        self.places: dict[AllGaps, int] = {}
 
     def values(self, label: int) -> None:
         return None
@@ -113,11 +107,11 @@ class SummedInfluence(_FromGroups, HasGaps):
         return self._of_groups.tail_skew()
 
     def gaps(self) -> AllGaps:
-        (of_all_models,) = self._places
+        (of_all_models,) = self.places
         return of_all_models
 
     def minus(self, baseline: Influence) -> Influence:
         assert isinstance(baseline, SummedInfluence)
-        (gaps,) = self._places.keys() & baseline._places.keys()
-        later, earlier = np.array([[self._places[gaps]], [baseline._places[gaps]]])
+        (gaps,) = self.places.keys() & baseline.places.keys()
+        later, earlier = np.array([[self.places[gaps]], [baseline.places[gaps]]])
         return GapInfluence(gaps, later, earlier, like=self)

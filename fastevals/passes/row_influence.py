@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from fastevals._types import Array
 from fastevals.design.gaps import counted_gap_powers
 from fastevals.inference.measures import Derived
 from fastevals.inference.plan import Wanted
+from fastevals.kernels.means.scattering import totals_by
 from fastevals.passes.passes import BoundRows, JoinedSink, KnownGroups, RowsInGroups, Sink
 from fastevals.summaries.base import RowInfluence, Summary
 
@@ -25,12 +25,11 @@ class RowTerm(NamedTuple):
     optional: bool = False  # whether it counts as 0 where it is undefined
 
     def of(self, rows: RowsInGroups) -> Iterator[Array]:
-        group = rows.frame.design.group_of_row
         for values in self.influence.of(rows.items(self.wanted), rows.groups):
             if self.slope is None:
                 yield values
             else:
-                slopes = self.slope[rows.groups if group is None else rows.groups[group]]
+                slopes = self.slope[rows.groups if len(rows.groups) == 1 else rows.group_of_row]
                 known = np.nan_to_num(values) if self.optional else values
                 yield np.where(slopes == 0, 0, slopes * known)
 
@@ -52,11 +51,6 @@ class RowFormula(NamedTuple):
     terms: Sequence[RowTerm]
     labels: int
 
-    @property
-    def is_of_several(self) -> bool:
-        """Whether it is a function of other statistics, so that no summary knows its squares."""
-        return self.terms[0].slope is not None
-
     def of(self, rows: RowsInGroups) -> Iterator[Array]:
         """For each label, in the order of the frame."""
         if len(self.terms) == 1:
@@ -68,8 +62,8 @@ class RowFormula(NamedTuple):
         return iter(totals)
 
 
-def of_each_label(formulas: Sequence[RowFormula], rows: RowsInGroups) -> Iterator[Array]:
-    return chain.from_iterable(formula.of(rows) for formula in formulas)
+Sides = Sequence[tuple[KnownGroups, Sequence[RowFormula]]]
+"""Two groupings of the same rows, each with its formulas of the same measures."""
 
 
 def gap_sums(known: KnownGroups, contests: Sequence[Sequence[RowFormula]]) -> Callable[[], Sink]:
@@ -93,40 +87,33 @@ def _gap_powers(
     return sums
 
 
-class RowSide(NamedTuple):
-    """One of two groupings of the same rows, and its formulas of the same measures."""
+def product_sums(sides: Sides, facing: Array) -> Callable[[], Sink]:
+    """Sums for each formula: Σuv by groups by labels, over the rows that a group shares.
 
-    known: KnownGroups
-    formulas: Sequence[RowFormula]
-
-
-def product_sums(first: RowSide, second: RowSide, facing: Array) -> Callable[[], Sink]:
-    """Sums for each label of each formula: Σuv by group, over the rows that the group shares.
-
-    It shares them with the group of the `second` side that it is `facing`.
+    It is of the first side, and shares them with the group of the second that it is `facing`.
     """
-    return partial(JoinedSink, partial(_products, first, second, facing), _added)
+    return partial(JoinedSink, partial(_products, sides, facing), _added)
 
 
-def _products(
-    first: RowSide, second: RowSide, facing: Array, batch: BoundRows
-) -> list[Array] | None:
-    rows, other_rows = batch.in_groups(first.known), batch.in_groups(second.known)
+def _products(sides: Sides, facing: Array, batch: BoundRows) -> list[Array] | None:
+    (known, formulas), (other_known, other_formulas) = sides
+    rows, other_rows = batch.in_groups(known), batch.in_groups(other_known)
     if not rows or not other_rows:
         return None
     design, other = rows.frame.design, other_rows.frame.design
     numbers = np.arange(batch.dataset.design.size)
     place = np.full(len(numbers), -1)
     place[other.arranged(numbers)] = np.arange(other.size)
-    place = design.arranged(place)
-    group = rows.groups.repeat(np.diff(design.offsets))
-    other_group = other_rows.groups.repeat(np.diff(other.offsets))
-    shared = np.flatnonzero((place >= 0) & (facing[group] == other_group[place]))
-    count = 1 if design.count is None else design.count[shared]
-    both = of_each_label(first.formulas, rows), of_each_label(second.formulas, other_rows)
+    place, group = design.arranged(place), rows.group_of_row
+    shared = np.flatnonzero((place >= 0) & (facing[group] == other_rows.group_of_row[place]))
+    count = None if design.count is None else design.count[shared]
+
+    def total(u: Array, v: Array) -> Array:
+        return totals_by(group[shared], len(facing), u[shared] * v[place[shared]], count)
+
     return [
-        np.bincount(group[shared], count * u[shared] * v[place[shared]], len(facing))
-        for u, v in zip(*both, strict=True)
+        np.column_stack(list(map(total, ours.of(rows), theirs.of(other_rows))))
+        for ours, theirs in zip(formulas, other_formulas, strict=True)
     ]
 
 

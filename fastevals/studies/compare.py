@@ -6,13 +6,12 @@ from typing import Any, Unpack
 from fastevals._arrow import text_array
 from fastevals.columns.keywords import Columns
 from fastevals.inference.options import ANALYTIC, Interval
-from fastevals.inference.paired import judged_pairings
+from fastevals.inference.paired import judged_pairings, model_pairs, pairings_of
 from fastevals.inference.plan import plan
 from fastevals.inference.verdicts import require_directions
 from fastevals.metrics._lookup import Metrics
 from fastevals.results.comparison import Comparison
 from fastevals.studies._agreement import agreement_of
-from fastevals.studies._pairings import model_pairs, pairings_of
 from fastevals.studies._running import running
 from fastevals.studies._subject import open_evidence
 from fastevals.studies._tidy import EstimateRows, context_of, with_groups
