@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
@@ -52,7 +52,7 @@ _MAY_HOLD_VECTORS = ("y_score", *MATRIX_KEYWORDS)
 
 
 class Bound(Protocol):
-    """A column, a matrix, or whatever else a shape makes of its items."""
+    """A column, a matrix, or whatever else a shape makes of its items, which has a `column`."""
 
     @property
     def name(self) -> str: ...
@@ -125,6 +125,16 @@ class Binding:
                 columns |= {slot._replace(label=k): column for k, column in bound.columns.items()}
             elif isinstance(bound, Column):
                 columns[slot] = bound
+        return columns
+
+    def telling_columns(self, every_label: bool) -> list[Column]:
+        """Columns to hash, which differ wherever the rows do, or are likely to."""
+        columns: list[Column] = []
+        for bound in self.bound.values():
+            if isinstance(bound, Matrix) and every_label:
+                columns += bound.columns.values()
+            else:
+                columns.append(bound if isinstance(bound, Column) else cast(Any, bound).column(0))
         return columns
 
     def labels_of(self, whole: Slot) -> list[Any]:

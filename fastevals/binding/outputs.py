@@ -260,7 +260,7 @@ class OutputInputs(Inputs):
 class SeveralOutputs(Shape):
     chosen_by, name = "y_true with several labels", "several labels or outputs"
     excluded, takes_tables = (*MATRIX_KEYWORDS, "positive"), OUTPUT_KEYWORDS
-    classes = ABSENT_OR_PRESENT
+    classes, masks = ABSENT_OR_PRESENT, True
     default_metrics = (
         *("roc_auc_macro", "average_precision_macro", "f1_micro", "f1_macro"),
         *("mse_macro", "rmse_macro", "mae_macro", "r2_macro"),

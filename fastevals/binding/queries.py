@@ -17,6 +17,7 @@ from fastevals.columns.encoding import ranked_together
 from fastevals.columns.slots import MODEL_KEYWORDS, TARGETS, Slot
 from fastevals.kernels.coding.codes import compact, joined, take
 from fastevals.kernels.ranking.lists import (
+    Gain,
     Grouped,
     Relevant,
     find_relevant,
@@ -42,6 +43,10 @@ class RankedLists:
 
     def at(self, rows: Array | None) -> "RankedLists":
         return self if rows is None else replace(self, lists=self.lists[rows])
+
+    def column(self, place: int) -> Column:
+        """A number for each list that depends on its grades and their order."""
+        return Column(self.name, self.placed.gains(Gain.DISCOUNTED)[self.lists])
 
     def missing_rows(self) -> None:
         return None

@@ -46,6 +46,8 @@ class Shape:
     task: ClassVar[str | None] = None
     classes: ClassVar[Classes | None] = None
     default_metrics: ClassVar[tuple[str, ...]] = ()
+    # Whether an ignored target keeps its row, with no weight.
+    masks: ClassVar[bool] = False
     # What to try in place of an excluded keyword, a metric or a verb that does not suit it.
     other_keywords: ClassVar[str] = ""
     other_metrics: ClassVar[str] = ""

@@ -1,6 +1,7 @@
 """The facts that a state keeps of its columns, so that no one batch settles the problem."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,10 +12,12 @@ from fastevals.binding.classes import require_few_classes
 from fastevals.binding.codings import Pairs
 from fastevals.binding.facts import Facts
 from fastevals.binding.models import Models
+from fastevals.binding.problem import Problem
 from fastevals.columns.column import Column
 from fastevals.columns.matrix import Matrix
 from fastevals.columns.slots import TARGETS as TARGETS
 from fastevals.columns.slots import Slot, of_each_model
+from fastevals.inference.plan import Wanted, plan
 from fastevals.states.settings import Settings
 from fastevals.summaries.counts.tallied import TalliedCounts
 from fastevals.summaries.merging import require
@@ -25,7 +28,7 @@ _DESCRIBED = (*_OF_CLASSES, "y_score", "outcome")
 _BINARY, _NOT_BINARY = [0.0], [0.5]
 
 
-def described_slots(settings: Settings) -> list[Slot]:
+def _described_slots(settings: Settings) -> list[Slot]:
     slots = (slot._replace(label=None) for slot in settings.slots if slot.keyword in _DESCRIBED)
     return list(dict.fromkeys(slots))
 
@@ -72,7 +75,7 @@ class Seen(Facts):
     @classmethod
     def assumed(cls, settings: Settings) -> "Seen":
         """Facts that agree with the settings, for checking those before there are rows."""
-        options, slots = settings.options, described_slots(settings)
+        options, slots = settings.options, _described_slots(settings)
         named = [*(options["labels"] or ()), *(slot.label for slot in settings.slots)]
         label = next((label for label in [*named, options["positive"]] if label is not None), 0)
         example = {"y_score": 0.5, "outcome": 0.0}
@@ -125,7 +128,7 @@ class Seen(Facts):
             bool(record.get("in_order_of_names")),
             int(record.get("gathered_rows", 0)),
         )
-        described = set(of_each_model(described_slots(settings), seen.models))
+        described = set(of_each_model(_described_slots(settings), seen.models))
         require(seen.values.keys() == described or settings.under("query"), "its columns")
         for values in seen.values.values():
             are_labels = isinstance(values[0], str | int | float) and values == sorted(values)
@@ -170,6 +173,21 @@ class Seen(Facts):
     def labels(self) -> dict[Slot, list[Any]]:
         values = sorted(self.values.items(), key=lambda described: described[0] != TARGETS)
         return {slot: labels for slot, labels in values if slot.keyword in _OF_CLASSES}
+
+
+def planned_before_rows(settings: Settings) -> tuple[Problem, list[Wanted]]:
+    """What the settings alone imply. Only the rows can show that y_true is a column of lists."""
+
+    def planned(seen: Seen) -> tuple[Problem, list[Wanted]]:
+        problem = Problem(settings.slots, settings.keywords, seen, partial=True)
+        return problem, plan(problem, settings.metrics).wanted if settings.has_targets else []
+
+    try:
+        return planned(seen := Seen.assumed(settings))
+    except InputError:
+        with suppress(InputError):
+            return planned(replace(seen, outputs=[0, 1]))
+        raise
 
 
 def _union(slot: Slot, parts: list[list[Any]]) -> list[Any]:

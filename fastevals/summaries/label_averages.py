@@ -223,7 +223,7 @@ class Average(Composed[OverLabels]):
         return np.asarray(squares * share * (1 - share))
 
     def _positives(self, terms: list[Term]) -> Array:
-        return np.hstack([term.influence.trials()[1] for term in terms if term.optional])
+        return np.hstack([term.influence.trials()[-1] for term in terms if term.optional])
 
     def resampler(
         self, statistics: Sequence[OverLabels], with_influence: bool
@@ -351,6 +351,7 @@ class AllLabels(Reduce):
 
     labels: int
     then: Reduce | None = None
+    keeps_design = False
 
     @property
     def key(self) -> str:

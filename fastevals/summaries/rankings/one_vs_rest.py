@@ -35,11 +35,15 @@ def of_each_class(inner: Statistic, classes: Classes) -> list[Statistic]:
     return [of_class(reduce=OneClass(code)) for code in classes.real.tolist()]
 
 
-def _each_ranking(rows: Items, rank: Callable[[Items], Ranking]) -> list[Ranking]:
+def _each_ranking(rows: Items, rank: Callable[[Items], Ranking], inner: Any) -> list[Ranking]:
+    def ranked(code: int) -> Ranking:
+        (ranking := rank(OneClass(code)(rows))).group_values(inner)  # so that this thread sorts it
+        return ranking
+
     code, *others = rows.inputs.classes.real.tolist()
-    first = rank(OneClass(code)(rows))  # alone, since it transposes the matrix for all
+    first = ranked(code)  # alone, since it transposes the matrix for all
     side_by_side = rows.design.size >= _LEAST_THREADED_ROWS and len(others) >= 4 * thread_count()
-    return [first, *run(lambda code: rank(OneClass(code)(rows)), others, in_parallel=side_by_side)]
+    return [first, *run(ranked, others, in_parallel=side_by_side)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +70,7 @@ class OneVsRest(Summary[EachClass]):
     @lazy
     def rankings(self) -> list[Ranking]:
         rank = partial(self._inner.summarise, statistics=[self._inner])
-        return _each_ranking(Items(self.inputs, self.design), rank)
+        return _each_ranking(Items(self.inputs, self.design), rank, self._inner)
 
     def value(self, statistic: EachClass) -> Array:
         return np.hstack([ranking.value(statistic.inner) for ranking in self.rankings])
@@ -104,7 +108,8 @@ class OverClasses(OverLabels):
             return MarkedTables({TRUE: Marks(starts, starts + 1, places)}, items.design, len(codes))
 
         # An average needs each row's effect, for which all the rows are sorted anyway.
-        return _ClassAverage.of_rows(items, cache(partial(_each_ranking, items, Ranking)), supports)
+        rankings = cache(partial(_each_ranking, items, Ranking, self.inner))
+        return _ClassAverage.of_rows(items, rankings, supports)
 
     def of_each(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
         return list(map(Need, of_each_class(self.inner, classes)))
