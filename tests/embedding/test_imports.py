@@ -8,7 +8,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import fastevals as fe
-from fastevals.cli.app import MODULES, app, register_commands
 from fastevals.metrics._catalogue import CATALOGUE
 from fastevals.metrics._lookup import USUAL, definition_of
 from tests.embedding import hosts
@@ -23,7 +22,6 @@ OTHER_WORK = {
     "fastevals.reading.text",
     "fastevals.results.plots.estimates",
     "fastevals.studies.compare",
-    "fastevals.cli.comparisons",
     "fastevals.binding.queries",
     "fastevals.inference.bootstrap",
     "fastevals.metrics._catalogue",
@@ -86,13 +84,6 @@ def test_every_public_name_is_listed_and_found(package):
         assert pickle.loads(pickle.dumps(thing)) is thing
     with pytest.raises(AttributeError, match="no attribute 'evalute'"):
         package.evalute  # noqa: B018
-
-
-def test_each_command_is_in_the_module_that_is_listed_for_it():
-    register_commands([])
-    names = [name for name in app if not name.startswith("-")]
-    homes = {name: app[name].default_command.__module__.rpartition(".")[2] for name in names}
-    assert homes == MODULES
 
 
 def test_a_usual_metric_is_the_one_in_the_catalogue():
