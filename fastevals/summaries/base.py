@@ -38,6 +38,8 @@ class Reduce(ABC):
     in_given_order: ClassVar[bool] = False
     # Otherwise it refuses some finite numbers, so a batch cannot wait to be checked.
     takes_any_number: ClassVar[bool] = True
+    # Otherwise it makes several items of a row, and so a design of their own.
+    keeps_design: ClassVar[bool] = True
 
     @property
     def further_columns(self) -> tuple[Any, ...]:
