@@ -9,10 +9,10 @@ import numpy as np
 from fastevals.binding.inputs import NO_CLASSES
 from fastevals.binding.problem import Problem
 from fastevals.design.design import pooled_design
-from fastevals.inference.plan import Wanted, plan
-from fastevals.passes.passes import ItemSink, KnownGroups, Reader, Sink
+from fastevals.inference.plan import Wanted
+from fastevals.passes.passes import BoundRows, ItemSink, KnownGroups, Reader, Sink
 from fastevals.states.roles import Kept, kept_forms
-from fastevals.states.seen import Seen
+from fastevals.states.seen import planned_before_rows
 from fastevals.summaries.base import Fold, FurtherPass, Outline, Passes, Summary
 
 FirstFolds = dict[Hashable, Fold]
@@ -29,21 +29,28 @@ def _sharing(forms: Iterable[Kept]) -> dict[Hashable, list[Wanted]]:
 
 
 def first_sinks(reader: Reader) -> dict[Hashable, Callable[[], Sink]]:
-    """What summaries can gather in the first pass, where it has no groups or models to find."""
+    """What summaries can gather in a first pass that has no groups, models or labels to find."""
     settings, known = reader.settings, KnownGroups()
     if settings.under("by") or settings.under("model"):
         return {}
-    problem = Problem(settings.slots, settings.keywords, Seen.assumed(settings), partial=True)
-    expected = plan(problem, settings.metrics).wanted
+    problem, expected = planned_before_rows(settings)
+    if problem.outputs:
+        return {}
     sharing = _sharing(kept for wanted in expected for kept in kept_forms(wanted, problem))
     design, jobs = pooled_design(np.zeros(1), settings.retention.weighted, 1.0), len(sharing) or 1
     counted, most_bytes = bool(settings.under("count")), reader.source.most_bytes // jobs
     outline = Outline(design, NO_CLASSES, counted, most_bytes, others=jobs - 1)
     return {
-        key: partial(ItemSink, known, wanted, new_fold)
+        key: partial(_FirstSink, known, wanted, new_fold)
         for key, (wanted, *_) in sharing.items()
         if (new_fold := wanted.metric.statistic.first_fold(outline))
     }
+
+
+class _FirstSink(ItemSink):
+    def add(self, batch: BoundRows) -> None:
+        if not batch.dataset.problem.outputs:  # as a column of lists turns out to have
+            super().add(batch)
 
 
 class _Job:

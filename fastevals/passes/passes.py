@@ -258,10 +258,10 @@ class Pass(Scan[Scanned]):
         return dataset
 
     def _checksum(self, binding: Binding) -> int:
-        names = dict.fromkeys([*self.settings.under("by").values(), *self.further])
-        names.pop(ARRIVAL, None)
-        further = binding.further("by", list(names) or None)
-        hashes = stable_hashes([*binding.columns.values(), *further.values()])
+        bound = [name for slot, name in self.settings.slots.items() if slot.keyword != "by"]
+        names = {*self.settings.under("by").values(), *self.further}.difference(bound, [ARRIVAL])
+        further = binding.further("by", sorted(names) or None)
+        hashes = stable_hashes([*binding.telling_columns(every_label=True), *further.values()])
         return int(hashes.view(np.uint64).sum())
 
     @staticmethod  # so that it is pickled without the pass, which may hold millions of scores
