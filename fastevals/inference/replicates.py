@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -117,34 +116,26 @@ def _drawn_by_cells(
     return {index: pattern_of[model] for index, model in counts.items()}, cell_sampler
 
 
-def _runs_to_draw(
-    summary: Summary[Any], statistics: list[Any], sampler: Sampler
-) -> Callable[[], Summary[Any]] | None:
-    """Gives the summary's runs as counted items, if drawing those is right and saves time."""
-    design = sampler.design
-    are_alike = design.plain and sampler.strata is None and sampler.sizes is None
-    if not are_alike or not isinstance(summary, PlacedRanking):
-        return None
-    runs = summary.runs(statistics)
-    cost_of_counts = len(runs.curve.tp) * _COUNT_DRAW_COST
-    cost_of_pieces = design.rows_per_group.sum() / MOST_KEYED_COUNT * _PIECE_DRAW_COST
-    if sampler.poisson and cost_of_pieces < cost_of_counts:
-        return partial(runs.as_counted, np.where(sampler.poisson_groups, MOST_KEYED_COUNT, 1.0))
-    return runs.as_counted if design.count is not None or cost_of_counts < design.size else None
-
-
 def _drawn_by_runs(
     summaries: dict[int, Summary[Statistic]], measures: list[Measure], sampler: Sampler
 ) -> tuple[dict[int, Summary[Statistic]], Sampler]:
     """The rows of a run are alike too. Another model's runs differ, so it could share no draw."""
+    design = sampler.design
     rankings = {index: s for index, s in summaries.items() if isinstance(s, PlacedRanking)}
-    if len(set(rankings.values())) != 1 or len({measure.model for measure in measures}) > 1:
+    are_alike = design.plain and sampler.strata is None and sampler.sizes is None
+    if not are_alike or len(set(rankings.values())) != 1 or len({m.model for m in measures}) > 1:
         return {}, sampler
-    statistics = [measures[index].metric.statistic for index in rankings]
-    if not (counted := _runs_to_draw(next(iter(rankings.values())), statistics, sampler)):
+    statistics: list[Any] = [measures[index].metric.statistic for index in rankings]
+    runs = next(iter(rankings.values())).runs(statistics)
+    cost_of_counts = len(runs.curve.tp) * _COUNT_DRAW_COST
+    cost_of_pieces = design.rows_per_group.sum() / MOST_KEYED_COUNT * _PIECE_DRAW_COST
+    if sampler.poisson and cost_of_pieces < cost_of_counts:
+        counted = runs.as_counted(np.where(sampler.poisson_groups, MOST_KEYED_COUNT, 1.0))
+    elif design.count is not None or cost_of_counts < design.size:
+        counted = runs.as_counted()
+    else:
         return {}, sampler
-    runs = counted()
-    return dict.fromkeys(rankings, runs), replace(sampler, design=runs.design)
+    return dict.fromkeys(rankings, counted), replace(sampler, design=counted.design)
 
 
 def _run(

@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -41,6 +42,21 @@ _GAP_POWERS = 4  # from 0 to 3
 _ROUNDING = 1e-14
 
 
+Effects = Callable[[Array, Array, Array], Array]
+"""That of a unit of weight in each item, given its group and its two inputs. It must pickle."""
+
+
+@dataclass(frozen=True)
+class _RowEffects(RowInfluence):
+    effects: Effects
+    factors: Array  # by group
+
+    def of(self, items: Items, groups: Array) -> Iterator[Array]:
+        group = groups[segment_of_each(items.design.offsets)]
+        effects = self.effects(group, *items.inputs.columns)
+        yield effects * self.factors[group] * items.design.mean_weight(1)
+
+
 def mass_of(design: Design) -> Array:
     """Rows by 1."""
     return np.ones((design.size, 1)) if design.mass is None else design.mass[:, None]
@@ -52,6 +68,18 @@ class Reweighted(Summary[Any]):
     @abstractmethod
     def value_under(self, weights: Array, draws: Draws | None = None) -> Array:
         """From rows by replicates, groups by replicates. Any `draws` are behind the weights."""
+
+    @property
+    @abstractmethod
+    def _effects(self) -> Effects: ...
+
+    def _item_influence(self, bias: Callable[[], Array | None] = lambda: None) -> Influence:
+        effects = self._effects(self._group, *self.inputs.columns)
+        return KnownInfluence.of_rows(effects, self.design, bias)
+
+    def row_influence(self, statistic: Any, as_units: bool) -> RowInfluence:
+        rows = self.design.rows_per_group
+        return _RowEffects(self._effects, np.sqrt(bessel(rows)) if as_units else np.ones(len(rows)))
 
     @lazy
     def _group(self) -> Array:
@@ -146,19 +174,20 @@ class BinnedGaps(Reweighted):
         return np.asarray(gaps / self._totals(weights))
 
     @lazy
-    def _effects(self) -> "_GapEffects":
-        (cells, _), total = self._cells, self._totals(self._mass)[:, 0]
-        signs = np.sign(self._gap_sums(self._mass))[:, 0]
-        return _GapEffects(self.bins, cells, signs, self._value[:, 0], 1 / total)
+    def _signs(self) -> Array:
+        return np.asarray(np.sign(self._gap_sums(self._mass))[:, 0])
+
+    @lazy
+    def _weights(self) -> Array:
+        return self._totals(self._mass)[:, 0]
+
+    @property
+    def _effects(self) -> Effects:
+        of_cells, of_groups = (self._cells[0], self._signs), (self._value[:, 0], self._weights)
+        return partial(_gap_effects, self.bins, *of_cells, *of_groups)
 
     def influence(self, statistic: CalibrationError) -> Influence:
-        (_, cell), group, effects = self._cells, self._group, self._effects
-        excess = effects.signs[cell] * self.inputs.prediction - effects.values[group]
-        return KnownInfluence.of_rows(excess * effects.scales[group], self.design, self._noise)
-
-    def row_influence(self, statistic: CalibrationError, as_units: bool) -> RowInfluence:
-        factor = np.sqrt(bessel(self.design.rows_per_group)) if as_units else 1
-        return replace(self._effects, scales=self._effects.scales * factor)
+        return self._item_influence(self._noise)
 
     def _by_squared_weight(self, power: int) -> Array:
         """For each item, Σw² times this power of the gap, over the rows that it stands for."""
@@ -183,27 +212,16 @@ class BinnedGaps(Reweighted):
             squares = np.bincount(part, self._mass[:, 0] * (self.inputs.prediction - means)) ** 2
             seen = np.bincount(parts % len(cells), squares)
         noise = np.sqrt(np.maximum(seen, claimed) * 2 / math.pi)
-        return by_group(self._of_groups(noise[:, None])[:, 0] * self._effects.scales)
+        return by_group(self._of_groups(noise[:, None])[:, 0] / self._weights)
 
 
-@dataclass(frozen=True)
-class _GapEffects(RowInfluence):
-    """A row's gap, with the sign of its cell's, less its group's value and on its group's scale."""
-
-    bins: int
-    cells: Array
-    signs: Array
-    values: Array
-    scales: Array
-
-    def of(self, items: Items, groups: Array) -> Iterator[Array]:
-        (its_bin, gaps), group = items.inputs.columns, groups_of_rows(items.design, groups)
-        signs = self.signs.take(self.cells.searchsorted(group * self.bins + its_bin), mode="clip")
-        yield (signs * gaps - self.values[group]) * self.scales[group] * items.design.mean_weight(1)
-
-
-def groups_of_rows(design: Design, groups: Array) -> Array:
-    return groups if design.group_of_row is None else groups[design.group_of_row]
+def _gap_effects(
+    bins: int, cells: Array, signs: Array, values: Array, weights: Array,
+    group: Array, its_bin: Array, gaps: Array,
+) -> Array:  # fmt: skip
+    """A row's gap, with the sign of its cell's, less its group's value."""
+    sign = signs.take(cells.searchsorted(group * bins + its_bin), mode="clip")
+    return np.asarray((sign * gaps - values[group]) / weights[group])
 
 
 @dataclass(eq=False)
@@ -248,8 +266,8 @@ class TalliedGaps(BinnedGaps, Mergeable[Any]):
     def influence(self, statistic: CalibrationError) -> Influence:
         if not self.design.dependence.rows_are_units:
             return super().influence(statistic)
-        (_, cell), effects, rows = self._cells, self._effects, self.design.rows_per_group
-        sign, less, scale = effects.signs[cell], -effects.values[self._group], effects.scales
+        (_, cell), rows = self._cells, self.design.rows_per_group
+        sign, less = self._signs[cell], -self._value[self._group, 0]
 
         def sum_of(power: int) -> Array:
             """By the binomial theorem, from the sums of the powers of the gaps."""
@@ -258,7 +276,7 @@ class TalliedGaps(BinnedGaps, Mergeable[Any]):
                 for k in range(power + 1)
             ]
             total, size = self._totals(np.sum(terms, 0)), self._totals(np.abs(terms).sum(0))
-            factor = (scale * np.sqrt(bessel(rows))) ** power
+            factor = (np.sqrt(bessel(rows)) / self._weights) ** power
             return by_group(np.where(np.abs(total) > _ROUNDING * size, total, 0) * factor)
 
         squares = Squares.of_powers(sum_of(2), sum_of(3), by_group(rows))

@@ -1,7 +1,7 @@
 """The calibration slope: how far the logits would have to be stretched to fit the outcomes."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
@@ -13,7 +13,7 @@ from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.inputs import PROBABILITIES, Inputs, Reads
 from fastevals.design.dependence import bessel
-from fastevals.design.influence import Influence, KnownInfluence, by_group
+from fastevals.design.influence import Influence, by_group
 from fastevals.kernels.means.logistic import LINE_SUMS, Line, fitted_line, line_sums, stepped
 from fastevals.kernels.means.terms import EPSILON
 from fastevals.kernels.resampling.draws import Draws
@@ -25,14 +25,13 @@ from fastevals.summaries.base import (
     Outline,
     Passes,
     Reduce,
-    RowInfluence,
     Statistic,
     Summary,
 )
 from fastevals.summaries.merging import (
     Mergeable,
 )
-from fastevals.summaries.miscalibration import Reweighted, groups_of_rows, mass_of
+from fastevals.summaries.miscalibration import Effects, Reweighted, mass_of
 from fastevals.summaries.rankings.summary import Ranking
 from fastevals.summaries.recentred import Recentred
 
@@ -132,13 +131,12 @@ class Recalibration(Reweighted):
     def _pull(self) -> Array:
         return _pulls(self.line, self._logits, self._group)
 
-    def influence(self, statistic: CalibrationSlope) -> Influence:
-        effects = (self.inputs.truth - self._fitted) * self._pull
-        return _SlopeInfluence(KnownInfluence.of_rows(effects, self.design), self._hidden_variance)
+    @property
+    def _effects(self) -> Effects:
+        return partial(_slope_effects, self.line)
 
-    def row_influence(self, statistic: CalibrationSlope, as_units: bool) -> RowInfluence:
-        line, factor = self.line, np.sqrt(bessel(self.design.rows_per_group))[:, None]
-        return _SlopeEffects(line._replace(information=line.information / factor**as_units))
+    def influence(self, statistic: CalibrationSlope) -> Influence:
+        return _SlopeInfluence(self._item_influence(), self._hidden_variance)
 
     def _hidden_variance(self) -> Array:
         """What the residuals of a fit to few rows hide.
@@ -175,14 +173,9 @@ def _pulls(line: Line, logits: Array, group: Array) -> Array:
     return np.asarray((logits - line.centre[group, 0]) / line.information[group, 0])
 
 
-@dataclass(frozen=True)
-class _SlopeEffects(RowInfluence):
-    line: Line
-
-    def of(self, items: Items, groups: Array) -> Iterator[Array]:
-        (outcome, logits), design = items.inputs.columns, items.design
-        at_rows = self.line, _finite(logits), groups_of_rows(design, groups)
-        yield (outcome - _chances(*at_rows)) * _pulls(*at_rows) * design.mean_weight(1)
+def _slope_effects(line: Line, group: Array, outcome: Array, logits: Array) -> Array:
+    at_rows = line, _finite(logits), group
+    return np.asarray((outcome - _chances(*at_rows)) * _pulls(*at_rows))
 
 
 class _RecalibrationInBins(Recalibration):

@@ -1,14 +1,11 @@
 """Mid-ranks under weights, and Spearman's correlation from them."""
 
-from functools import partial
-
 import numpy as np
 
 from fastevals._types import Array
 from fastevals.kernels.ranking.ordering import Ordering
-from fastevals.runtime.blocks import Blocks
 from fastevals.runtime.intrinsics import prefetch
-from fastevals.runtime.jit import Out, helper, kernel, summing_helper
+from fastevals.runtime.jit import Out, helper, kernel
 from fastevals.runtime.memory import empty
 
 _MOST_ROWS_PER_CALL = 1 << 20  # each is a cache miss, and Ctrl-C waits for the call
@@ -49,28 +46,6 @@ def centred_ranks(ordering: Ordering, values: Array | None) -> Array:
     out = empty(len(ordering.rows))
     _rank_groups(ordering, values, out)
     return out
-
-
-@summing_helper
-def _add_products(
-    x: Array, y: Array, mass: Array | None, start: int, stop: int, out: Array
-) -> None:
-    xx = yy = xy = 0.0
-    for i in range(np.uint64(start), np.uint64(stop)):
-        weight = 1.0 if mass is None else mass[i]
-        xx, yy, xy = xx + weight * x[i] * x[i], yy + weight * y[i] * y[i], xy + weight * x[i] * y[i]
-    out[0], out[1], out[2] = xx, yy, xy
-
-
-@kernel
-def _products(x: Array, y: Array, mass: Array | None, bounds: Array, _: Array, out: Out) -> None:
-    for block in range(len(out)):
-        _add_products(x, y, mass, bounds[block], bounds[block + 1], out[block])
-
-
-def rank_products(x: Array, y: Array, mass: Array | None, offsets: Array) -> Array:
-    """(Σx², Σy², Σxy) by groups."""
-    return Blocks(offsets).reduce(partial(_products, x, y, mass), 3).T
 
 
 @kernel

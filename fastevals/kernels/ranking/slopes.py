@@ -16,7 +16,6 @@ from fastevals.runtime.intrinsics import prefetch
 from fastevals.runtime.jit import Out, kernel, summing_helper
 from fastevals.runtime.memory import empty
 
-_TILE_STEPS = 512
 _AHEAD = np.uint64(24)
 
 
@@ -116,61 +115,6 @@ def precision_slopes(curve: Curve, average_precision: Array) -> Array:
     return slopes
 
 
-@summing_helper
-def _step_effects(tp: Array, fp: Array, lift: Array, of_negative: Array, precision: Array) -> None:
-    """What each step adds to `lift` and `of_negative`, as in `_precision_slopes`."""
-    for j in range(len(tp) - 1):
-        per_row = 1 / (tp[j + 1] + fp[j + 1])
-        effect = (tp[j + 1] - tp[j]) * per_row * per_row
-        lift[j], of_negative[j] = effect * fp[j + 1], -effect * tp[j + 1]
-        precision[j] = tp[j + 1] * per_row
-
-
-@summing_helper
-def _add_slope_powers(
-    tp: Array, fp: Array, of_negative: Array, of_positive: Array, out: Array
-) -> None:
-    """The negatives' (n) and the positives' (p) sums of squares and cubes."""
-    n2 = n3 = p2 = p3 = 0.0
-    for j in range(len(tp) - 1):
-        negative_squares = (fp[j + 1] - fp[j]) * of_negative[j] * of_negative[j]
-        positive_squares = (tp[j + 1] - tp[j]) * of_positive[j] * of_positive[j]
-        n2, n3 = n2 + negative_squares, n3 + negative_squares * of_negative[j]
-        p2, p3 = p2 + positive_squares, p3 + positive_squares * of_positive[j]
-    out[0], out[1], out[2], out[3] = out[0] + n2, out[1] + p2, out[2] + n3, out[3] + p3
-
-
-@kernel
-def _precision_powers(
-    curve: Curve, averages: Array, out: Out, tile: Out, first: int, last: int
-) -> None:
-    """A tile at a time from the bottom, so that all but the running sums are in vector lanes."""
-    lifts, of_negative, of_positive = tile[0], tile[1], tile[2]
-    for group in range(first, last):
-        origin, lift, fall = curve.offsets[group], -averages[group], 0.0
-        for stop in range(curve.offsets[group + 1], origin + 1, -tile.shape[1]):
-            points = slice(max(stop - 1 - tile.shape[1], origin), stop)
-            tp, fp = curve.tp[points], curve.fp[points]
-            _step_effects(tp, fp, lifts, of_negative, of_positive)
-            for back in range(2, len(tp) + 1):
-                j = np.uint64(len(tp) - back)
-                lift, fall = lift + lifts[j], fall + of_negative[j]
-                of_negative[j], of_positive[j] = fall, of_positive[j] + lift
-            _add_slope_powers(tp, fp, of_negative, of_positive, out[group])
-
-
-def precision_slope_powers(curve: Curve, average_precision: Array) -> tuple[Array, Array]:
-    """The sums of squared and of cubed slopes, each as classes by groups."""
-    sums = np.zeros((len(average_precision), 4))
-
-    def task(first: int, last: int) -> None:
-        _precision_powers(curve, average_precision, sums, np.empty((3, _TILE_STEPS)), first, last)
-
-    over_segments(task, curve.offsets)
-    squares, cubes = sums.T.reshape(2, 2, -1)
-    return squares / curve.positives**2, cubes / curve.positives**3
-
-
 @kernel
 def _total_by_unit(
     ordering: Ordering, origins: Array, slopes: Array, scales: Array, weight: Array | None,
@@ -199,33 +143,35 @@ def total_by_unit(
 
 
 @summing_helper
-def _weighted_powers(slopes: Array, squares: Array, cubes: Array) -> tuple[float, float]:
+def _add_powers(
+    points: slice, slopes: Array, running: Array, squares: Array | None, cubes: Array | None,
+    out: Array,
+) -> None:  # fmt: skip
     second = third = 0.0
-    for j in range(len(slopes)):
-        second += slopes[j] * slopes[j] * squares[j]
-        third += slopes[j] * slopes[j] * slopes[j] * cubes[j]
-    return second, third
+    for j in range(np.uint64(points.start + 1), np.uint64(points.stop)):
+        rows, squared = running[j] - running[j - np.uint64(1)], slopes[j] * slopes[j]
+        second += squared * (rows if squares is None else squares[j])
+        third += squared * slopes[j] * (rows if cubes is None else cubes[j])
+    out[0], out[1] = second, third
 
 
 @kernel
 def _slope_powers(
-    slopes: Array, squares: Array, cubes: Array, bounds: Array, _: Array, out: Out
-) -> None:
+    origins: Array, slopes: Array, running: Array, squares: Array | None, cubes: Array | None,
+    bounds: Array, groups: Array, out: Out,
+) -> None:  # fmt: skip
     for block in range(len(out)):
-        points = slice(bounds[block], bounds[block + 1])
-        out[block, 0], out[block, 1] = _weighted_powers(
-            slopes[points], squares[points], cubes[points]
-        )
+        points = points_of(bounds, block, origins[groups[block]])
+        _add_powers(points, slopes, running, squares, cubes, out[block])
 
 
-def slope_powers_of_runs(
-    curve: Curve, slopes: Array, weight_squares: Array, weight_cubes: Array
-) -> tuple[Array, Array]:
+def slope_powers_of(curve: Curve, slopes: Array, weight_sums: Array | None) -> tuple[Array, Array]:
     """The rows' sums of squared and of cubed slope times weight, each as classes by groups.
 
-    The weights' sums are classes by points, as the `slopes` are.
+    Any `weight_sums` are (Σw², Σw³) by classes by points. Without them, the curve counts the rows.
     """
-    slopes[:, curve.offsets[:-1]], blocks = 0, Blocks(curve.offsets)
-    of_classes = zip(slopes, weight_squares, weight_cubes, strict=True)
-    sums = np.array([blocks.reduce(partial(_slope_powers, *each), 2) for each in of_classes])
+    squares, cubes = [[None, None]] * 2 if weight_sums is None else weight_sums
+    of_classes = zip(slopes, (curve.fp, curve.tp), squares, cubes, strict=True)
+    tasks = [partial(_slope_powers, curve.offsets, *of_class) for of_class in of_classes]
+    sums = np.array([Blocks(curve.offsets).reduce(task, 2) for task in tasks])
     return sums[..., 0], sums[..., 1]

@@ -18,7 +18,8 @@ from fastevals.runtime.jit import Out, helper, kernel
 from fastevals.runtime.memory import empty
 from fastevals.runtime.pool import run
 
-ABOVE, TIED = range(2)
+# Placed rows lie above a sorted score or tie with it. The sorted class's own always tie.
+ABOVE, TIED, OWN = range(3)
 _WINDOW = 8
 # More buckets would each be quicker to sort, but slower to deal into.
 _BUCKET_BITS = 12
@@ -73,33 +74,18 @@ class Within(NamedTuple):
     high: float
 
 
-@helper
-def _is_within(score: float, side: int, within: Within) -> Any:
-    return np.uint64((score >= within.low) & (score <= within.high) & (side == within.side))
-
-
 @kernel
 def _rows_within(scores: Array, is_positive: Array, within: Within, rows: Out) -> int:
-    kept = np.uint64(0)
+    (side, low, high), kept = within, np.uint64(0)
     for i in range(len(scores)):
         rows[kept] = i
-        kept += _is_within(scores[i], is_positive[i], within)
+        kept += np.uint64((scores[i] >= low) & (scores[i] <= high) & (is_positive[i] == side))
     return int(kept)
 
 
 def rows_within(scores: Array, is_positive: Array, within: Within) -> Array:
     rows = empty(len(scores), np.uint32)
     return rows[: _rows_within(scores, is_positive, within, rows)]
-
-
-@kernel
-def copy_within(scores: Array, is_positive: Array, within: Within, out: Out) -> int:
-    """Returns how many scores it kept. `out` must have room for all."""
-    kept = np.uint64(0)
-    for i in range(len(scores)):
-        out[kept] = scores[i]
-        kept += _is_within(scores[i], is_positive[i], within)
-    return int(kept)
 
 
 @helper
@@ -139,8 +125,6 @@ class SortedScores(NamedTuple):
 
     scores: Array
     offsets: Array
-    weight: Array | None
-    copies: Array | None
 
 
 class Thinning(NamedTuple):
@@ -161,27 +145,28 @@ def _room(above: float, total: float, step: float, taper: float) -> float:
 @helper
 def _close(
     cell: int, edge: float, is_open: bool, negatives: float, positives: float,
-    weight: Array | None, edges: Array, open_below: Array, sums: Array,
+    edges: Array, open_below: Array, sums: Array,
 ) -> None:  # fmt: skip
     """Without weights, a cell's sums are just how far the curve has moved in it."""
     edges[cell], open_below[cell] = edge, is_open
-    if weight is None:
+    if sums.shape[2] == 1:
         sums[cell, 0, 0], sums[cell, 1, 0] = negatives, positives
 
 
 @kernel
 def walk(
-    sorted_scores: Array, offsets: Array, weight: Array | None, count: Array | None, side: int,
-    placed: Array, at_floor: Array, totals: Array, max_fprs: Array, thinning: Thinning,
-    readings: Out, tie: Out, cell_offsets: Out, edges: Out, open_below: Out, sums: Out,
+    sorted_scores: Array, offsets: Array, side: int, are_rows: bool, placed: Array, totals: Array,
+    max_fprs: Array, thinning: Thinning, readings: Out, cell_offsets: Out, edges: Out,
+    open_below: Out, sums: Out,
 ) -> None:  # fmt: skip
     """Go down one range of the curve: add to each group's `readings`, and write thinned cells.
 
     Each distinct sorted score makes two steps: the placed rows above it, then its tie. `side` is
-    the sorted class, and `at_floor` its sums at the floor. `totals` is groups by classes. A cell
-    has `sums` by class and power, and reaches down to its edge, or to just above if `open_below`.
+    the sorted class. If its scores `are_rows`, only its rows at the floor were placed. `totals` is
+    groups by classes. A cell has `sums` by class and power, and reaches down to its edge, or to
+    just above if `open_below`.
     """
-    mass, groups, cell = 0 if weight is None else 1, len(offsets) - 1, 0
+    mass, groups, cell = int(sums.shape[2] > 1), len(offsets) - 1, 0
     sorted_share = float(side)  # as a factor, so that no step branches on the side
     for group in range(groups):
         reading, negatives, positives = readings[group], totals[group, 0], totals[group, 1]
@@ -194,12 +179,8 @@ def walk(
             while at > floor and sorted_scores[np.uint64(at)] == score:
                 at -= 1
             tied = float(np.int64(top) - at)
-            if count is not None or weight is not None or tied == 0:
-                for power in range(len(tie)):
-                    tie[power] = at_floor[group, power] if np.int64(top) == floor else 0.0
-                for row in range(at + 1, np.int64(top) + 1):
-                    add_powers(tie, 0, weight, count, row)
-                tied, at = tie[mass], at - (np.int64(top) == floor)
+            if not are_rows or tied == 0:
+                tied, at = float(placed[OWN, top, mass]), at - (np.int64(top) == floor)
             for kind in range(2):
                 of_placed, of_sorted = float(placed[kind, top, mass]), tied * kind
                 next_fp = fp + (of_placed * sorted_share + of_sorted * (1 - sorted_share))
@@ -213,19 +194,16 @@ def walk(
                     reading[PARTIAL_AREAS + k] += clipped_trapezoid(tp, fp, next_tp, next_fp, limit)
                 overflows = next_fp > fp_limit or next_tp > tp_limit
                 if overflows and fp + tp > cell_fp + cell_tp and cell + groups - group < len(edges):
-                    _close(
-                        cell, edge, is_open, fp - cell_fp, tp - cell_tp, weight,
-                        edges, open_below, sums,
-                    )  # fmt: skip
+                    _close(cell, edge, is_open, fp - cell_fp, tp - cell_tp, edges, open_below, sums)
                     cell, cell_fp, cell_tp = cell + 1, fp, tp
                     fp_limit = fp + _room(fp, negatives, step, taper)
                     tp_limit = tp + _room(tp, positives, step, taper)
-                if weight is not None:
-                    for power in range(len(tie)):
+                if mass:
+                    for power in range(sums.shape[2]):
                         sums[cell, 1 - side, power] += placed[kind, top, power]
-                        sums[cell, side, power] += tie[power] * kind
+                        sums[cell, side, power] += placed[OWN, top, power] * kind
                 fp, tp, edge, is_open = next_fp, next_tp, score, kind == ABOVE
-        _close(cell, edge, is_open, fp - cell_fp, tp - cell_tp, weight, edges, open_below, sums)
+        _close(cell, edge, is_open, fp - cell_fp, tp - cell_tp, edges, open_below, sums)
         reading[FP], reading[TP], reading[WIDEST_GAP] = fp, tp, max(reading[WIDEST_GAP], widest)
         reading[AREA] += area / 2
         reading[PRECISION_AREA] += precision_area

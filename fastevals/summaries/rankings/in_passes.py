@@ -21,10 +21,11 @@ from fastevals.kernels.coding.codes import group_rows, joined, take
 from fastevals.kernels.ranking import walking
 from fastevals.kernels.ranking.ordering import order_descending
 from fastevals.kernels.ranking.walking import (
+    OWN,
+    TIED,
     SortedScores,
     Thinning,
     Within,
-    copy_within,
     place,
     rows_within,
     sort_scores,
@@ -74,7 +75,7 @@ def ranking_in_passes(
     statistics: Sequence[CurveStatistic], max_fprs: list[float], outline: Outline
 ) -> Passes:
     """`max_fprs` are the limits of the partial areas among the statistics."""
-    design, counted, collection = outline.design, outline.counted, outline.first
+    design, collection = outline.design, outline.first
     outline = outline._replace(first=None)
     collection = collection or (yield FurtherPass(top_collection(outline), "Sorting one class"))
     assert isinstance(collection, Collection)
@@ -86,19 +87,16 @@ def ranking_in_passes(
         scores, collection = scores._replace(side=NEGATIVE), None
 
     curve = ExactCurve(max_fprs, totals, scores.side, steps_of(outline))
-    weighted, floor = design.weight is not None, math.inf
-    small_counts = not weighted and not counted and design.rows_per_group.sum() < 2**32
+    floor = math.inf
     while floor > -math.inf:
         if collection is None:
             collection = yield FurtherPass(partial(Collection, scores), "Sorting one class")
-        among, collection = collection.sorted(design.weight_scale, weighted, counted), None
-        placement = Placement(scores, among, np.uint32 if small_counts else np.float64)
-        curve.walk(
-            among, (yield FurtherPass(partial(Placing, placement), "Placing the other class"))
-        )
+        among, collection = collection.sorted(), None
+        new_placing = partial(Placing, scores, among, outline)
+        curve.walk(among, (yield FurtherPass(new_placing, "Placing the other class")))
         floor = float(among.scores[0])
         scores = scores._replace(ceiling=math.nextafter(floor, -math.inf))
-        del among, placement
+        del among, new_placing
     thinned, swept = Cells.joined(curve.cells).ranking(design, outline.classes), cast(Sweeps, curve)
     return Recentred(ExactValues(lambda statistic: statistic.of_sweeps(swept), thinned), thinned)
 
@@ -130,19 +128,10 @@ class Collection(Fold):
         if self.floor == math.inf:
             return
         within = Within(self.range.side, math.nextafter(self.floor, math.inf), self.range.ceiling)
-        if self.range.groups == 1 and design.mass is None:
-            room = self._room_for("scores", scores)
-            self._grow(copy_within(scores, is_positive, within, room))
-            return
         rows = rows_within(scores, is_positive, within)
-        columns = {"scores": scores, "weight": design.weight, "count": design.count}
+        chosen = {"scores": take(scores, rows)}
         if self.range.groups > 1:
-            columns["group"] = groups.astype(np.uint32)[segment_of_each(design.offsets)]
-        chosen = {
-            name: take(column, rows) for name, column in columns.items() if column is not None
-        }
-        if "weight" in chosen:
-            chosen["weight"] *= design.weight_scale
+            chosen["group"] = groups.astype(np.uint32)[segment_of_each(design.offsets)[rows]]
         self._append(chosen)
 
     def absorb(self, later: Self) -> None:
@@ -156,21 +145,14 @@ class Collection(Fold):
         self._columns = {name: column[: self._size] for name, column in self._columns.items()}
 
     def _append(self, columns: dict[str, Array]) -> None:
-        for name, column in columns.items():
-            self._room_for(name, column)[:] = column
-        self._grow(len(columns["scores"]))
-
-    def _room_for(self, name: str, added: Array) -> Array:
-        """Past the end of a column. Pages take no memory until they are written."""
-        column, end = self._columns.get(name), self._size + len(added)
-        if column is None or len(column) < end:
-            longer = np.empty(self.range.most + 2 * len(added), added.dtype)
-            longer[: self._size] = added[:0] if column is None else column[: self._size]
-            self._columns[name] = column = longer
-        return column[self._size : end]
-
-    def _grow(self, added: int) -> None:
-        self._size += added
+        """Pages take no memory until they are written."""
+        start, self._size = self._size, self._size + len(columns["scores"])
+        for name, added in columns.items():
+            column = self._columns.get(name, added[:0])
+            if len(column) < self._size or name not in self._columns:
+                self._columns[name] = np.empty(self.range.most + 2 * len(added), added.dtype)
+                self._columns[name][:start] = column[:start]
+            self._columns[name][start : self._size] = added
         while self._size > self.range.most:
             scores = self._columns["scores"][: self._size]
             sample = np.sort(scores[:: max(len(scores) >> 16, 1)])
@@ -189,29 +171,20 @@ class Collection(Fold):
                 column[kept] = column[block][above]
             self._size = kept.stop
 
-    def sorted(self, weight_scale: float, weighted: bool, counted: bool) -> SortedScores:
+    def sorted(self) -> SortedScores:
         """This uses the collection up."""
         self.close()  # absorbing another left room at the end of each column
         columns, self._columns, groups = self._columns, {}, self.range.groups
         scores = columns.pop("scores", np.empty(0))
-        if groups == 1 and not weighted and not counted and self._size:
+        if groups == 1 and self._size:
             with_floor = np.empty(self._size + 1)
             with_floor[0] = self.floor
             sort_scores(scores, with_floor[1:])
-            return SortedScores(with_floor, np.array([0, self._size + 1]), None, None)
-        group = columns.get("group", np.zeros(self._size, np.uint32))
-        rows, offsets = group_rows(group, groups)
-        rows = take(rows, _ascending(take(scores, rows), offsets))
-
-        def arranged(column: Array, at_floor: float) -> Array:
-            return np.insert(take(column, rows), offsets[:-1], at_floor)
-
-        return SortedScores(
-            arranged(scores, self.floor),
-            offsets_of(np.diff(offsets) + 1),
-            arranged(columns["weight"], 0) / weight_scale if weighted else None,
-            arranged(columns["count"], 0) if counted else None,
-        )
+            return SortedScores(with_floor, np.array([0, self._size + 1]))
+        rows, offsets = group_rows(columns.get("group", np.empty(0, np.uint32)), groups)
+        scores = take(scores, rows)
+        with_floors = np.insert(take(scores, _ascending(scores, offsets)), offsets[:-1], self.floor)
+        return SortedScores(with_floors, offsets_of(np.diff(offsets) + 1))
 
 
 def _ascending(scores: Array, offsets: Array) -> Array:
@@ -227,55 +200,50 @@ def _class_totals(is_positive: Array, design: Design) -> Array:
     return np.column_stack(sums).reshape(design.groups, 2, 2)
 
 
-class Placement(NamedTuple):
-    """`counter` is a type that holds any number of the rows."""
-
-    range: ScoreRange
-    among: SortedScores
-    counter: type[np.number]
-
-
 class Placing(Fold):
-    """`placed` and `at_floor` are as `walk` takes them."""
+    """`placed` is as `walk` takes it, in a type that can count all the rows of the source."""
 
-    def __init__(self, placement: Placement) -> None:
-        self._placement: Placement | None = placement
-        powers = 1 if placement.among.weight is None else 4
+    def __init__(self, scores: ScoreRange, among: SortedScores, outline: Outline) -> None:
+        self._range, self._among, design = scores, among, outline.design
+        self.are_rows = design.weight is None and not outline.counted
+        counter = np.uint32 if self.are_rows and design.rows_per_group.sum() < 2**32 else float
         # Few scores tie, and pages that are never written take no memory.
-        self.placed = np.zeros((2, len(placement.among.scores), powers), placement.counter)
-        self.at_floor = np.zeros((placement.range.groups, powers))
+        self.placed = np.zeros((3, len(among.scores), 1 if design.weight is None else 4), counter)
         # A merge reads all the sorted scores, so plain rows wait until they are many.
         self._waiting, self._sorted, self._size = np.empty(0), np.empty(0), 0
 
     def add(self, items: Items, groups: Array) -> None:
-        assert self._placement
-        (inputs, design), ((side, ceiling, most, all_groups), among, _) = items, self._placement
+        (inputs, design), (side, ceiling, most, all_groups) = items, self._range
         is_positive, scores = inputs.truth, inputs.prediction.astype(float, copy=False)
-        floor = float(among.scores[0])
-        if not inputs.extent or inputs.extent.low <= floor:
-            on_floor = rows_within(scores, is_positive, Within(side, floor, floor))
-            self._add_at_floor(on_floor, design, groups)
-        within = Within(1 - side, floor, ceiling)
-        if all_groups == 1 and design.mass is None:
-            if self._size + len(scores) > len(self._waiting):
-                self._place_waiting()
-            if len(scores) > len(self._waiting):
-                self._waiting, self._sorted = np.empty((2, max(most // 4, 2 * len(scores))))
-            self._size += copy_within(scores, is_positive, within, self._waiting[self._size :])
+        floor = float(self._among.scores[0])
+
+        def place_rows(rows: Array, placed: Array) -> None:
+            offsets = rows.searchsorted(design.offsets)
+            rows = take(rows, _ascending(take(scores, rows), offsets))
+            weight, count = (
+                c if c is None else take(c, rows) for c in (design.weight, design.count)
+            )
+            place(*self._among, groups, take(scores, rows), offsets, weight, count, placed)
+
+        own = Within(side, floor, floor if self.are_rows else ceiling)
+        if not inputs.extent or inputs.extent.low <= own.high:
+            place_rows(rows_within(scores, is_positive, own), self.placed[OWN - TIED :])
+        rows = rows_within(scores, is_positive, Within(1 - side, floor, ceiling))
+        if all_groups > 1 or not self.are_rows:
+            place_rows(rows, self.placed)
             return
-        rows = rows_within(scores, is_positive, within)
-        offsets = rows.searchsorted(design.offsets)
-        rows = take(rows, _ascending(take(scores, rows), offsets))
-        weight, count = (c if c is None else take(c, rows) for c in (design.weight, design.count))
-        of_rows = take(scores, rows), offsets, weight, count
-        place(among.scores, among.offsets, groups, *of_rows, self.placed)
+        if self._size + len(rows) > len(self._waiting):
+            self._place_waiting()
+        if len(rows) > len(self._waiting):
+            self._waiting, self._sorted = np.empty((2, max(most // 4, 2 * len(scores))))
+        take(scores, rows, out=self._waiting[self._size :][: len(rows)])
+        self._size += len(rows)
 
     def _place_waiting(self) -> None:
         """In two halves that meet at a sorted score, so that no counter has two writers."""
         if not self._size:
             return
-        assert self._placement
-        among, scores = self._placement.among.scores, self._sorted[: self._size]
+        among, scores = self._among.scores, self._sorted[: self._size]
         sort_scores(self._waiting[: self._size], scores)
         cut, self._size = among.searchsorted(scores[len(scores) // 2], "right") - 1, 0
         first_above, only_group = scores.searchsorted(among[cut]), np.zeros(1, np.int64)
@@ -286,20 +254,12 @@ class Placing(Fold):
         halves = [0, cut + 1, 0, first_above], [cut, len(among), first_above, len(scores)]
         run(place_half, list(np.array(halves)))
 
-    def _add_at_floor(self, rows: Array, design: Design, groups: Array) -> None:
-        group = groups[design.offsets.searchsorted(rows, "right") - 1]
-        sums = np.ones(len(rows)) if design.count is None else design.count[rows]
-        for power in range(self.at_floor.shape[1]):
-            self.at_floor[:, power] += np.bincount(group, sums, len(self.at_floor))
-            sums = sums if design.weight is None else sums * design.weight[rows]
-
     def close(self) -> None:
         self._place_waiting()
-        self._placement, self._waiting, self._sorted = None, np.empty(0), np.empty(0)
+        del self._among, self._waiting, self._sorted
 
     def absorb(self, later: Self) -> None:
         self.placed += later.placed
-        self.at_floor += later.at_floor
 
 
 class Cells(NamedTuple):
@@ -340,7 +300,7 @@ class ExactCurve:
 
     def walk(self, among: SortedScores, placed: Placing) -> None:
         """Down the next range."""
-        groups, powers = placed.at_floor.shape
+        groups, powers = len(self._totals), placed.placed.shape[2]
         most = 2 * len(among.scores) + groups
         if self._thinned:
             most = min(most, int(_MOST_CELLS_A_STEP * self._steps.sum()))
@@ -350,9 +310,9 @@ class ExactCurve:
         offsets, sums = np.zeros(groups + 1, np.int64), np.zeros((most, 2, powers))
         edges, open_below = np.empty(most), np.empty(most, bool)
         walk(
-            *among, self._side, placed.placed, placed.at_floor,
+            *among, self._side, placed.are_rows, placed.placed,
             np.ascontiguousarray(self._totals[:, :, 1]), np.array(self._max_fprs, float), thinning,
-            self._readings, np.empty(powers), offsets, edges, open_below, sums,
+            self._readings, offsets, edges, open_below, sums,
         )  # fmt: skip
         occupied = np.flatnonzero(sums[: offsets[-1], :, 0].any(axis=1))
         edges = edges[occupied]

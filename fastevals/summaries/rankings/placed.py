@@ -13,9 +13,8 @@ from fastevals.design.design import Design
 from fastevals.kernels.ranking.curve import Curve
 from fastevals.kernels.ranking.ordering import Ordering
 from fastevals.kernels.ranking.runs import runs_of
-from fastevals.kernels.ranking.slopes import slope_powers_of_runs
+from fastevals.kernels.ranking.slopes import slope_powers_of
 from fastevals.kernels.resampling.curve import counted_runs
-from fastevals.runtime.memory import empty
 from fastevals.summaries.base import Items
 from fastevals.summaries.rankings.summary import Curves, CurveStatistic, Ranking
 
@@ -88,19 +87,9 @@ class RunRanking(Curves):
         return np.stack([self.class_weights, squares, cubes, rows], axis=1)
 
     def slope_powers(self, statistic: CurveStatistic) -> tuple[Array, Array]:
-        if (powers := super().slope_powers(statistic)) is not None:
-            return powers
-        squares, cubes = [self._counts] * 2 if self.design.plain else self._weight_sums[1:]
-        return slope_powers_of_runs(self.curve, statistic.slopes(self), squares, cubes)
-
-    @lazy
-    def _counts(self) -> Array:
-        """The plain rows in the step up to each point, as classes by points."""
-        counts = empty((2, len(self.curve.tp)))
-        for of_class, running in zip(counts, (self.curve.fp, self.curve.tp), strict=True):
-            np.subtract(running[1:], running[:-1], out=of_class[1:])
-        counts[:, self.curve.offsets[:-1]] = 0
-        return counts
+        if self.design.weight is None:
+            return statistic.slope_powers(self)
+        return slope_powers_of(self.curve, statistic.slopes(self), self._weight_sums[1:])
 
     def as_counted(self, most_counts: Array | float = math.inf) -> Ranking:
         """Each class of each run as counted items, which are cut to hold at most so many rows."""

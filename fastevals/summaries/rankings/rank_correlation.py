@@ -11,7 +11,7 @@ from fastevals._types import Array
 from fastevals.binding.inputs import NUMBERS, Reads
 from fastevals.design.influence import Influence, KnownInfluence, by_group
 from fastevals.kernels.ranking.ordering import Ordering, order_descending
-from fastevals.kernels.ranking.ranks import centred_ranks, rank_correlations, rank_products
+from fastevals.kernels.ranking.ranks import centred_ranks, rank_correlations
 from fastevals.kernels.resampling.draws import Draws, weights_of
 from fastevals.runtime.blocks import LEAST_TASK_ROWS
 from fastevals.runtime.pool import run
@@ -58,8 +58,8 @@ class Ranks(Summary[RankCorrelation]):
 
     @lazy
     def _products(self) -> tuple[Array, Array, Array]:
-        design = self.design
-        xx, yy, xy = rank_products(self._x.ranks, self._y.ranks, design.mass, design.offsets)
+        (_, x), (_, y), total = self._x, self._y, self.design.group_totals
+        xx, yy, xy = (total(self._weighted(u * v)) for u, v in ((x, x), (y, y), (x, y)))
         return xx, yy, np.where(self._x.varies & self._y.varies, xy, np.nan)
 
     def value(self, statistic: RankCorrelation) -> Array:

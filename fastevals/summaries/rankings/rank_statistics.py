@@ -14,7 +14,6 @@ from fastevals.kernels.ranking.curve import Curve, area, peaks_of, precision_are
 from fastevals.kernels.ranking.slopes import (
     area_slope_powers,
     area_slopes,
-    precision_slope_powers,
     precision_slopes,
 )
 from fastevals.kernels.resampling.curve import Reading, Swept
@@ -112,63 +111,43 @@ def _least_precision_area(curve: Curve) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Area(RankStatistic):
-    """The area under the ROC curve."""
+    """`floor` plus `scale` times the area under the ROC curve."""
 
     has_resampled_influence = True
+    floor, scale = 0, 1
+
+    def _scaled(self, ordered_pairs: Array, totals: Curve | Swept) -> Array:
+        share = ordered_pairs / (totals.positives * totals.negatives)
+        return np.asarray(self.floor + self.scale * share)
 
     def value(self, ranking: Curves) -> Array:
-        negatives, positives = ranking.class_weights
-        return np.asarray(ranking.ordered_pairs / (positives * negatives))
+        return self._scaled(ranking.ordered_pairs, ranking.curve)
 
     def slopes(self, ranking: Curves) -> Array:
-        curve = ranking.curve
-        ordered_pairs = ranking.group_values(self) * curve.positives * curve.negatives
-        return area_slopes(curve, ordered_pairs, 1.0)
+        slopes = area_slopes(ranking.curve, ranking.ordered_pairs, 1.0)
+        return slopes if self.scale == 1 else self.scale * slopes
 
     def range_in_bins(self, ranking: Ranking) -> Range:
-        pairs = ranking.curve.positives * ranking.curve.negatives
-        return Range(*(area(curve, 1.0) / pairs for curve in extreme_curves(ranking.curve)))
+        return Range(*(self._scaled(area(c, 1.0), c) for c in extreme_curves(ranking.curve)))
 
     def slope_powers(self, ranking: Curves) -> tuple[Array, Array]:
-        return area_slope_powers(ranking.curve, ranking.ordered_pairs)
+        squares, cubes = area_slope_powers(ranking.curve, ranking.ordered_pairs)
+        return self.scale**2 * squares, self.scale**3 * cubes
 
     def of_sweeps(self, sweeps: Sweeps) -> Array:
-        totals = sweeps.totals
-        return np.asarray(totals.area / (totals.positives * totals.negatives))
+        return self._scaled(sweeps.totals.area, sweeps.totals)
 
     def resampled_variance(self, sweeps: Sweeps) -> Array:
         """DeLong's, from the placements of each class."""
-        auc, totals = self.of_sweeps(sweeps), sweeps.totals
+        totals = sweeps.totals
+        auc = totals.area / (pairs := totals.positives * totals.negatives)
         squares = sweeps.read(Reading.NEGATIVE_PLACEMENTS, auc) * bessel(totals.negatives)
         squares += sweeps.read(Reading.POSITIVE_PLACEMENTS, 1 - auc) * bessel(totals.positives)
-        return np.asarray(squares / (totals.positives * totals.negatives) ** 2)
+        return np.asarray(self.scale**2 * squares / pairs**2)
 
 
-@dataclass(frozen=True, eq=False)
-class Gini(RankStatistic):
-    """Twice the area, less 1."""
-
-    has_resampled_influence = True
-    _AREA = Area()
-
-    def value(self, ranking: Curves) -> Array:
-        return np.asarray(2 * ranking.group_values(self._AREA) - 1)
-
-    def slopes(self, ranking: Curves) -> Array:
-        return 2 * self._AREA.slopes(ranking)
-
-    def range_in_bins(self, ranking: Ranking) -> Range:
-        return Range(*(2 * end - 1 for end in self._AREA.range_in_bins(ranking)))
-
-    def slope_powers(self, ranking: Curves) -> tuple[Array, Array]:
-        squares, cubes = self._AREA.slope_powers(ranking)
-        return 4 * squares, 8 * cubes
-
-    def of_sweeps(self, sweeps: Sweeps) -> Array:
-        return np.asarray(2 * self._AREA.of_sweeps(sweeps) - 1)
-
-    def resampled_variance(self, sweeps: Sweeps) -> Array:
-        return 4 * self._AREA.resampled_variance(sweeps)
+class Gini(Area):
+    floor, scale = -1, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,9 +205,6 @@ class AveragePrecision(RankStatistic):
 
     def slopes(self, ranking: Curves) -> Array:
         return precision_slopes(ranking.curve, ranking.group_values(self))
-
-    def slope_powers(self, ranking: Curves) -> tuple[Array, Array]:
-        return precision_slope_powers(ranking.curve, ranking.group_values(self))
 
     def of_sweeps(self, sweeps: Sweeps) -> Array:
         return np.asarray(sweeps.totals.precision_area / sweeps.totals.positives)

@@ -19,7 +19,7 @@ from fastevals.design.leverage import Leverage, WeightSums
 from fastevals.kernels.coding.codes import joined, take
 from fastevals.kernels.ranking.curve import Curve, area, peaks_of, trace
 from fastevals.kernels.ranking.ordering import Ordering, order_descending
-from fastevals.kernels.ranking.slopes import total_by_unit
+from fastevals.kernels.ranking.slopes import slope_powers_of, total_by_unit
 from fastevals.kernels.ranking.walking import slopes_at
 from fastevals.kernels.resampling.curve import (
     Reading,
@@ -68,9 +68,9 @@ class CurveStatistic(Statistic):
     def range_in_bins(self, ranking: "Ranking") -> "Range":
         """The values that any order of the rows within each bin can give."""
 
-    def slope_powers(self, ranking: "Curves") -> tuple[Array, Array] | None:
-        """Plain rows' squared and cubed slopes by class and group, without visiting the rows."""
-        return None
+    def slope_powers(self, ranking: "Curves") -> tuple[Array, Array]:
+        """Plain rows' sums of squared and of cubed slopes, each as classes by groups."""
+        return slope_powers_of(ranking.curve, self.slopes(ranking), None)
 
 
 class Range(NamedTuple):
