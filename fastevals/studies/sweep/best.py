@@ -17,8 +17,7 @@ from fastevals.inference.options import Request, request_of
 from fastevals.inference.threshold_search import NO_POINT, Constraint, Search
 from fastevals.inference.verdicts import require_direction
 from fastevals.metrics._metric import Definition
-from fastevals.results.advice import threshold_note
-from fastevals.results.wording import note_texts
+from fastevals.results.wording import note_texts, threshold_note
 from fastevals.studies.sweep.curves import Curves, class_metrics, counts_at
 from fastevals.summaries.rankings.summary import Ranking
 from fastevals.summaries.rankings.thresholds import scores_at

@@ -19,14 +19,13 @@ from fastevals.inference.options import ANALYTIC, Bootstrap, Interval, Request, 
 from fastevals.inference.plan import plan
 from fastevals.metrics._lookup import Metrics
 from fastevals.metrics._metric import Metric
-from fastevals.results.advice import BINNED_THRESHOLDS, constraint_meaning, threshold_meaning
 from fastevals.results.context import Context
 from fastevals.results.plots.curves import grid_for_bands, plot_against_threshold, plot_curve
-from fastevals.results.record import Record
 from fastevals.results.report import Report
-from fastevals.results.result import Evaluation, Refusal, Result
+from fastevals.results.result import Evaluation, Record, Refusal, Result
 from fastevals.results.selection import group_keys, matching, require_one
 from fastevals.results.view import View
+from fastevals.results.wording import BINNED_THRESHOLDS, constraint_meaning, threshold_meaning
 from fastevals.studies._running import running
 from fastevals.studies._snapshot import Snapshot
 from fastevals.studies._subject import open_evidence
