@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from fastevals._errors import InputError
+from fastevals._errors import InputError, optional_import
 from fastevals.passes.source import ARRIVAL, Rereadable, Result, Scan
 from fastevals.passes.tasks import (
     MOST_BYTES_IN_A_TASK,
@@ -16,7 +16,6 @@ from fastevals.passes.tasks import (
     unpacked,
 )
 from fastevals.reading.header import require_columns
-from fastevals.results.optional import optional_import
 from fastevals.runtime.progress import Advance, start_job
 
 _RESULTS_PER_MERGE = 8

@@ -12,7 +12,7 @@ from typing import Any, cast
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastevals._errors import InputError
+from fastevals._errors import InputError, optional_import
 from fastevals.passes.source import ARRIVAL, Rereadable, Result, Scan
 from fastevals.passes.tasks import (
     MOST_BYTES_IN_A_TASK,
@@ -24,7 +24,6 @@ from fastevals.passes.tasks import (
 )
 from fastevals.reading.batches import regrouped
 from fastevals.reading.header import require_columns
-from fastevals.results.optional import optional_import
 from fastevals.runtime.progress import start_job
 
 # How many neighbours each level of the tree merges; the last takes all that are left. The depth is

@@ -16,17 +16,17 @@ from fastevals._estimates import Verdict
 from fastevals._version import __version__
 from fastevals.binding.problem import Problem
 from fastevals.columns.periods import clock_times, fitting_period, is_made_of
+from fastevals.inference.paired import model_pairs
 from fastevals.results.confusion import MOST_PRINTED_CLASSES
 from fastevals.results.drift import Drift, changed
 from fastevals.results.page import Picture, Section
-from fastevals.results.plots.off_screen import figure_of
+from fastevals.results.plots.style import figure_of
 from fastevals.results.report import Report
 from fastevals.results.result import Result
 from fastevals.results.rounding import exact
 from fastevals.results.view import View
 from fastevals.states.accumulator import Accumulator
 from fastevals.states.stored import StoredEvidence
-from fastevals.studies._pairings import model_pairs
 from fastevals.studies.calibration import calibration
 from fastevals.studies.compare import compare
 from fastevals.studies.confusion import confusion

@@ -19,13 +19,12 @@ from fastevals.design.design import Design
 from fastevals.inference.estimation import estimate
 from fastevals.inference.formulas import normal_quantile, t_quantile
 from fastevals.inference.measures import Measure
-from fastevals.inference.paired import paired_tests
+from fastevals.inference.paired import model_pairs, paired_tests, pairings_of
 from fastevals.inference.plan import plan, require_per_row
 from fastevals.inference.variance_error import variance_error
 from fastevals.metrics._lookup import Metrics
-from fastevals.results.advice import sample_size_meaning
 from fastevals.results.result import Result
-from fastevals.studies._pairings import model_pairs, pairings_of
+from fastevals.results.wording import sample_size_meaning
 from fastevals.studies._running import running
 from fastevals.studies._subject import open_evidence
 from fastevals.studies._tidy import EstimateRows, context_of, with_groups
