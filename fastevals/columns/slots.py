@@ -18,10 +18,6 @@ MODEL_KEYWORDS = ("y_pred", "y_score", *MATRIX_KEYWORDS, "outcome")
 NUMERIC_KEYWORDS = {"y_score", *MATRIX_KEYWORDS, "sample_weight", "count"}
 # With any of these, several rows make one item.
 GATHERING_KEYWORDS = ("query", "item", "model")
-NO_BATCHES_OF = (
-    "{} need the rows in memory. States, Dask and Spark summarise one target and one prediction a "
-    "row, a batch at a time. Read them into a frame, and pass that to the verb itself."
-)
 ONE_ENTRY_A_LABEL = "Give each row a value for every class in labels, in that order."
 
 

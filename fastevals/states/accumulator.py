@@ -11,6 +11,8 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from fastevals._errors import InputError, listing
+from fastevals.binding.binding import MOST_ROWS
+from fastevals.binding.shapes import together_by
 from fastevals.columns.keywords import Columns, ValueKeywords, names_columns
 from fastevals.columns.slots import Slot
 from fastevals.evidence.base import Accumulated
@@ -19,12 +21,11 @@ from fastevals.metrics._lookup import Metrics
 from fastevals.reading.batches import batches_of
 from fastevals.reading.paths import paths_of
 from fastevals.runtime.progress import reporting_to
-from fastevals.states.buffer import Buffer, columns_in_memory, copies_if_small
+from fastevals.states.buffer import Buffer, columns_in_memory, copies_if_small, may_wait
 from fastevals.states.file import from_bytes, to_bytes
 from fastevals.states.intake import require_servable, state_of
 from fastevals.states.lineage import Lineage, loaded, saved
 from fastevals.states.pile import Pile
-from fastevals.states.precedent import can_have_precedent, precedent_of
 from fastevals.states.settings import Settings, clustering_of, settings_of
 from fastevals.states.state import State
 from fastevals.states.values import (
@@ -164,6 +165,7 @@ class Accumulator(Accumulated):
 
         Without column names, pass the `values` instead, by the keywords of `Predictions` and `by`.
         Every update has the keywords and models of the first. The arrays may be reused at once.
+        An item or a query must have all its rows, from every model, in one update.
 
         `key` names the batch, as text. One that was already counted is refused, here and in a
         merge. `encoding` and `escape` are those of these text files; a saved or merged state does
@@ -174,8 +176,8 @@ class Accumulator(Accumulated):
         if values:
             settings = _clustered_by(values.get("cluster"), settings)
         # A key seeds its own rows' random draws, so they are not summarised with others.
-        may_wait = key is None and can_have_precedent(settings, columns)
-        if copies := copies_if_small(columns) if may_wait else None:
+        can_wait = key is None and may_wait(settings, columns)
+        if copies := copies_if_small(columns) if can_wait else None:
             with self._lock:
                 if self._buffer and self._buffer.take(copies):
                     return
@@ -190,22 +192,16 @@ class Accumulator(Accumulated):
                 "escape": escape or self._text_options.get("escape"),
             }
             batch = as_batch(values, columns, settings) if values else batch
-            with batches_of(batch, keywords, settings.under("by") or None) as batches:
+            whole = {"rows": MOST_ROWS} if together_by(keywords) else {}  # so that no item is cut
+            with batches_of(batch, keywords, settings.under("by") or None, **whole) as batches:
                 added = self._summary_of(batches, added, key)
             with self._lock:
                 self._flush()
                 self._count(added)
                 # With copies of its columns, batches like this one may wait.
-                self._buffer = self._buffer_for(copies) if copies and added.contents else None
-
-    def _buffer_for(self, columns: dict[Slot, Any]) -> Buffer | None:
-        """Each row that waits may be the first of its group or unit."""
-        if self._settings.clustering == "Serial":
-            return None  # any text may turn out not to be a date
-        if not (precedent := precedent_of(columns, self._pile.first)):
-            return None
-        rows = min(precedent.most_rows - self._pile.rows, self._pile.room)
-        return Buffer(replace(precedent, most_rows=int(rows)))
+                self._buffer = (
+                    Buffer.like(copies, self._pile) if copies and added.contents else None
+                )
 
     def _summary_of(self, batches: Iterable[Any], added: State, key: str | None) -> State:
         with self._lock:

@@ -20,6 +20,7 @@ from fastevals.columns.slots import Slot
 from fastevals.reading.paths import Location
 from fastevals.states.distributions import Distribution, Distributions
 from fastevals.states.intake import require_servable
+from fastevals.states.item_keys import ItemKeys
 from fastevals.states.migrations import MIGRATIONS, Arrays
 from fastevals.states.roles import Role
 from fastevals.states.seen import Seen
@@ -51,6 +52,9 @@ def to_bytes(state: State) -> bytes:
         header |= {"task": contents.task, "seen": contents.seen.record(), "tables": tables}
     if state.distributions:
         header["distributions"] = _write_distributions(state.distributions, arrays)
+    if state.items:
+        header["items"], of_items = state.items.stored()
+        arrays |= {f"items/{name}": pa.array(array) for name, array in of_items.items()}
     columns = {name: pa.LargeListArray.from_arrays([0, len(a)], a) for name, a in arrays.items()}
     header_column = pa.array([json.dumps(header)], pa.large_string())
     return sealed(pa.table({"header": header_column, **columns}))
@@ -213,7 +217,11 @@ def _state(header: Any, arrays: Arrays) -> State:
         distributions = _distributions(header["distributions"], folders, settings)
     keys, ids = (frozenset(map(str, header[name])) for name in ("keys", "ids"))
     draws = frozenset(map(int, header["draws"]))
-    return State(settings, contents, int(header["dropped"]), keys, ids, distributions, draws)
+    items = None
+    if "items" in header:
+        of_items = {name: array.to_numpy() for name, array in folders["items"].items()}
+        items = ItemKeys.restored(Stored(header["items"], of_items))
+    return State(settings, contents, int(header["dropped"]), keys, ids, distributions, draws, items)
 
 
 def _contents(header: Any, folders: dict[str, Arrays], settings: Settings) -> Contents:

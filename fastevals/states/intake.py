@@ -15,7 +15,6 @@ from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.binding.binding import NoRows, bind, bind_predictions
 from fastevals.binding.inputs import CLASSES, SCORES
-from fastevals.binding.problem import Problem
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked_together
 from fastevals.columns.hashing import stable_hashes
@@ -27,7 +26,6 @@ from fastevals.columns.periods import (
     times_of,
     units_into_period,
 )
-from fastevals.columns.slots import NO_BATCHES_OF
 from fastevals.design.independent import ONLY_POISSON
 from fastevals.evidence.dataset import Dataset
 from fastevals.evidence.frame import Frame
@@ -37,8 +35,9 @@ from fastevals.kernels.coding.codes import compact, joined
 from fastevals.metrics._catalogue import NAMED
 from fastevals.runtime.pool import run, thread_count
 from fastevals.states.distributions import NO_TIMES, Distribution, Distributions
+from fastevals.states.item_keys import ItemKeys
 from fastevals.states.roles import Kept, Role, is_composite, kept_forms
-from fastevals.states.seen import TARGETS, Seen
+from fastevals.states.seen import TARGETS, Seen, planned_before_rows
 from fastevals.states.segments import Segments
 from fastevals.states.settings import PERIOD, NeedsRows, Settings
 from fastevals.states.state import Contents, State, require_room
@@ -61,12 +60,7 @@ def require_servable(settings: Settings) -> None:
             "y_true is needed: the name of the column of targets. Only a state with time and every "
             "can do without, to show how the predictions shift."
         )
-    problem = Problem(settings.slots, settings.keywords, Seen.assumed(settings), partial=True)
-    if not settings.has_targets:
-        return
-    if any(metric.of_all_labels for metric in settings.metrics or []):
-        raise NeedsRows(NO_BATCHES_OF.format("Several labels or outputs"))
-    wanted = plan(problem, settings.metrics).wanted
+    problem, wanted = planned_before_rows(settings)
     types = {kept.summary_type for each in wanted for kept in kept_forms(each, problem)}
     options, pooled = settings.bootstrap, MergedMoments in types or settings.retention.weighted
     if options and options.scheme == "multinomial" and pooled and not settings.clustered:
@@ -111,7 +105,8 @@ def batch_of(dataset: Dataset, frame: Frame, settings: Settings) -> Batch:
     """The keys of the `frame` are the `by` columns of the settings."""
     task, wanted = plan(dataset.problem, settings.metrics)
     sharing: dict[Role, list[Kept]] = {}
-    for each in [*wanted, *(_for_confusion(dataset) if task == "classification" else [])]:
+    of_classes = task == "classification" and dataset.problem.has_one_target
+    for each in [*wanted, *(_for_confusion(dataset) if of_classes else [])]:
         if each.reads == SCORES and each.model in dataset.models.scores:
             dataset.models.scores[each.model].require_exact_as_float()
         for kept in kept_forms(each, dataset.problem):
@@ -137,16 +132,18 @@ def state_of(data: Any, earlier: State, salt: str, is_keyed: bool) -> State:
             state = replace(summarised(batch, earlier, str(draw)), draws=frozenset([draw]))
     except NoRows as nothing:
         state = State(earlier.settings, dropped=nothing.dropped)
-    return (
-        state.merge(state_of_predictions(data, earlier.settings)) if state.settings.every else state
-    )
+    if earlier.settings.every:
+        state = state.merge(state_of_predictions(data, earlier.settings))
+    rows = data.columns if isinstance(data, WithMatrices) else data
+    items = ItemKeys.of_rows(rows, earlier.settings)
+    return state.merge(State(earlier.settings, items=items)) if items else state
 
 
 def _fingerprint(dataset: Dataset) -> str:
     """Some rows are enough, since a merge deals with states that drew alike."""
     size = dataset.grouped().design.size
     rows = np.arange(0, size, 1 + size // _FINGERPRINTED_ROWS)
-    columns = list(dataset.binding.lone_columns.values())[:_FINGERPRINTED_COLUMNS]
+    columns = dataset.binding.telling_columns(every_label=False)[:_FINGERPRINTED_COLUMNS]
     hashes = stable_hashes([column.at(rows) for column in columns])
     return f"{size} {hashlib.sha256(hashes.tobytes()).hexdigest()}"
 
@@ -187,7 +184,7 @@ def summarised(batch: Batch, earlier: State, salt: str, by_unit: bool = True) ->
         _by_unit(batch, earlier, by_group.summaries, seed) if by_unit else None,
         _by_calendar(batch, settings, by_group.summaries) if by_unit else None,
     )
-    if not settings.every or task != "classification":
+    if not settings.every or task != "classification" or not dataset.problem.has_one_target:
         return State(settings, contents, dataset.dropped)
     keys = list(_group_columns(dataset, settings).values())
     classes = {TARGETS: Distribution.of_column(dataset.models.truth, keys, dataset)}
@@ -201,8 +198,7 @@ def _templates(batch: Batch, retention: Retention) -> Summaries:
     retention = retention._replace(weighted=batch.frame.design.weighted)
 
     def empty(sharing: list[Kept]) -> Mergeable[Statistic]:
-        # A model's classes share its allowance.
-        shares = 1 if sharing[0].label is None else len(batch.dataset.problem.classes)
+        shares = sharing[0].sharers(batch.dataset.problem)
         allowed = retention._replace(most_scores=retention.most_scores // shares)
         return sharing[0].summary_type.empty(_statistics(sharing), allowed)
 

@@ -51,6 +51,9 @@ class Pile:
         self.require_new(state.keys)
         rows = self.first.rows + self.rows + state.rows
         if self.first.is_like(state) and state.segments <= self.room and rows < MOST_COUNTED_ROWS:
+            for earlier in self.states if state.items else ():
+                if earlier.items and state.items:
+                    earlier.items.require_apart(state.items, state.settings)
             return self.adding(state)
         (merged := self.first.merge(*self.later, state)).require_plain_classes()
         return Pile(merged)

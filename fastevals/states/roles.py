@@ -10,19 +10,22 @@ from fastevals.inference.measures import Measure
 from fastevals.inference.plan import Wanted
 from fastevals.states.settings import NeedsRows
 from fastevals.summaries.base import Statistic, Summary
+from fastevals.summaries.class_probabilities import OneClass
 from fastevals.summaries.composites import Composite, Part
 from fastevals.summaries.merging import Mergeable
 from fastevals.summaries.rankings.one_vs_rest import EachClass, of_each_class
 
-NOT_YET = False  # until states and passes read their measures through `measures_of`
-
 
 class Role(NamedTuple):
-    """A summary's name in a state and its file. `detail` tells a model's of one kind apart."""
+    """A summary's name in a state and its file. `detail` tells a model's of one kind apart.
+
+    Where rows have several labels, each `label` has summaries of its own.
+    """
 
     model: str
     kind: str
     detail: str | int = ""
+    label: Any = None
 
 
 class Kept(NamedTuple):
@@ -34,8 +37,15 @@ class Kept(NamedTuple):
 
     @property
     def role(self) -> Role:
-        reduce = self.wanted.metric.statistic.reduce
-        return Role(self.wanted.model, self.summary_type.kind, "" if reduce is None else reduce.key)
+        model, metric, _, label = self.wanted
+        reduce = metric.statistic.reduce
+        return Role(model, self.summary_type.kind, "" if reduce is None else reduce.key, label)
+
+    def sharers(self, problem: Problem) -> int:
+        """How many of a model's labels or classes have such a summary, and so share its room."""
+        if isinstance(self.wanted.metric.statistic.reduce, OneClass):
+            return len(problem.classes)
+        return 1 if self.wanted.label is None else len(problem.outputs)
 
 
 def is_composite(wanted: Wanted) -> bool:
@@ -46,7 +56,7 @@ def is_composite(wanted: Wanted) -> bool:
 def kept_forms(wanted: Wanted, problem: Problem) -> list[Kept]:
     """One, or one for each class's own scores, or one for each part of a composite."""
     statistic = wanted.metric.statistic
-    if isinstance(statistic, Composite) and NOT_YET:
+    if isinstance(statistic, Composite):
         needs = statistic.needs(problem.outputs, problem.classes_in(wanted.model, wanted.reads))
         return [_kept(_asking(wanted, part)._replace(label=label), label) for part, label in needs]
     if isinstance(statistic, EachClass):
@@ -78,6 +88,6 @@ def _kept(wanted: Wanted, label: Any) -> Kept:
     if (summary_type := wanted.metric.statistic.mergeable) is None:
         raise NeedsRows(
             f"{wanted.metric.name!r} needs all the rows at once, and a state does not keep them. "
-            "Evaluate the rows themselves, or leave it out or ask for it per class."
+            "Evaluate the rows themselves, or leave it out."
         )
     return Kept(wanted, summary_type, label)

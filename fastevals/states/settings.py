@@ -1,6 +1,6 @@
 """What an accumulator was told to keep, in a form that can be stored and compared."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from numbers import Integral
 from typing import Any, cast
@@ -14,11 +14,8 @@ from fastevals.columns.clusterings import Crossed, Serial
 from fastevals.columns.keywords import Columns, named_columns, require_known
 from fastevals.columns.periods import CALENDAR_UNITS, finer_unit
 from fastevals.columns.slots import (
-    GATHERING_KEYWORDS,
     MODEL_KEYWORDS,
-    NO_BATCHES_OF,
     Slot,
-    has_outputs,
     keywords_of,
     slots_of,
 )
@@ -204,18 +201,6 @@ def _shown(setting: str, value: Any) -> str:
     return f"{value!r:.300}"
 
 
-def require_separable_rows(keywords: Mapping[str, Any], has_data: bool) -> None:
-    """Refuse rows that cannot be summarised a batch at a time."""
-    if gathering := [each for each in GATHERING_KEYWORDS if keywords.get(each) is not None]:
-        raise NeedsRows(
-            f"{gathering[0]} needs the rows in memory, since the rows of one query or item may lie "
-            "in different batches. Pass the rows or their files to the verb itself, or score each "
-            "item first and accumulate those as outcome."
-        )
-    if has_outputs(keywords, has_data):
-        raise NeedsRows(NO_BATCHES_OF.format("Several labels or outputs"))
-
-
 def clustering_of(cluster: Any) -> str | None:
     return type(cluster).__name__ if isinstance(cluster, Serial | Crossed) else None
 
@@ -242,7 +227,6 @@ def settings_of(
     every: Any = None,
 ) -> Settings:
     require_known(columns)
-    require_separable_rows(columns, has_data=True)
     keywords: dict[str, Any] = {
         keyword: list(value) if isinstance(value, Iterator) else value
         for keyword, value in columns.items()

@@ -16,6 +16,7 @@ from fastevals.binding.weights import MOST_COUNTED_ROWS
 from fastevals.columns.slots import TARGETS
 from fastevals.inference.plan import plan
 from fastevals.states.distributions import Distributions
+from fastevals.states.item_keys import ItemKeys
 from fastevals.states.roles import Role
 from fastevals.states.seen import Seen
 from fastevals.states.segments import Segments, ranks_of
@@ -130,15 +131,20 @@ class State:
     ids: frozenset[str] = field(default_factory=frozenset)
     distributions: Distributions | None = None  # if it keeps periods
     draws: frozenset[int] = field(default_factory=frozenset)
+    items: ItemKeys | None = None  # if several rows make one
 
     def merge(self, *others: "State") -> "State":
         states, settings = [self, *others], self.settings
-        filled, draws = _drawn_apart(states)
-        example: Any = filled[0].seen.example_label if filled else 0
+        examples = (state.contents.seen.example_label for state in states if state.contents)
+        example = next(examples, 0)
         for incoming in dict.fromkeys(state.settings for state in others):
             if incoming is not self.settings:
                 settings = settings.joined(incoming, example)
-        keys, ids = _distinct_updates(states)
+        (keys, ids), items = _distinct_updates(states), None
+        if met := [state.items for state in states if state.items]:
+            items = ItemKeys.merge(met, settings)
+            states = [state._if_it_has(items.models) for state in states]
+        filled, draws = _drawn_apart(states)
         if len(filled) > 1:
             filled = [Contents.merge(filled, settings)]
         spreads = [state.distributions for state in states if state.distributions]
@@ -146,7 +152,23 @@ class State:
             spreads = [Distributions.merge(spreads, settings)]
         contents, distributions = next(iter(filled), None), next(iter(spreads), None)
         dropped = sum(state.dropped for state in states)
-        return State(settings, contents, dropped, keys, ids, distributions, draws)
+        return State(settings, contents, dropped, keys, ids, distributions, draws, items)
+
+    def _if_it_has(self, models: frozenset[str]) -> "State":
+        """Rows of a long table that lack a model altogether have no item that every model has."""
+        contents, spreads = self.contents, self.distributions
+        if contents and (lacking := models.difference(contents.seen.models)):
+            if self.settings.options["missing"] != "drop":
+                raise InputError(
+                    f"The model {min(lacking)!r} has no row for {self.rows:,} or more of the "
+                    "items or queries, in a batch that has none of its rows. Add the rows, or keep "
+                    'only what every model has with missing="drop".'
+                )
+            dropped = self.dropped + contents.seen.gathered_rows
+            return replace(self, contents=None, distributions=None, dropped=dropped)
+        if spreads and not contents and models.difference(slot.name for slot in spreads.by_slot):
+            return replace(self, distributions=None)
+        return self
 
     @lazy
     def rows(self) -> int:
@@ -166,6 +188,7 @@ class State:
         """About how many numbers it holds."""
         tables = self.contents.tables.values() if self.contents else ()
         of_summaries = sum(summary.size for table in tables for summary in table.summaries.values())
+        of_summaries += len(self.items.hashes) if self.items else 0
         return of_summaries + sum(len(t) * (len(t.keys) + 1) for t in self._key_tables.values())
 
     @property
@@ -191,6 +214,8 @@ class State:
         """Whether that state brings no new kind of thing, so that only limits can part the two."""
         if added.settings is not self.settings or added.ids or added.draws:
             return False
+        if added.items and not (self.items and added.items.models == self.items.models):
+            return False
         for name, segments in added._key_tables.items():
             if name not in self._key_tables or segments.types != self._key_tables[name].types:
                 return False
@@ -211,14 +236,17 @@ class State:
 
     def of_models(self, models: list[str]) -> "State":
         """For reading alone, since the other models' summaries are still there."""
-        slots = {s: name for s, name in self.settings.slots.items() if s.is_of_none_but(models)}
+        slots, contents = self.settings.slots, self.contents
+        if contents and contents.seen.models:
+            contents = replace(contents, seen=contents.seen.of_models(models))
+        else:
+            slots = {slot: name for slot, name in slots.items() if slot.is_of_none_but(models)}
         if distributions := self.distributions:
             by_slot = distributions.by_slot
             kept = {slot: by_slot[slot] for slot in by_slot if slot.is_of_none_but(models)}
             distributions = replace(distributions, by_slot=kept)
-        return replace(
-            self, settings=replace(self.settings, slots=slots), distributions=distributions
-        )
+        settings = replace(self.settings, slots=slots)
+        return replace(self, settings=settings, contents=contents, distributions=distributions)
 
 
 def _drawn_apart(states: list[State]) -> tuple[list[Contents], frozenset[int]]:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastevals._arrow import numbers_in
-from fastevals._errors import InputError, listing
+from fastevals._errors import InputError, listing, warn
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import Classes
@@ -28,6 +28,7 @@ from fastevals.evidence.grouping import By, Codes, Grouping, Rows, Source, T
 from fastevals.inference.measures import Measure
 from fastevals.inference.plan import Wanted
 from fastevals.states.distributions import problem_without_targets
+from fastevals.states.item_keys import MOST_KEYS
 from fastevals.states.roles import Kept, Role, is_composite, kept_forms, measures_of
 from fastevals.states.segments import Segments, columns_of
 from fastevals.states.settings import NO_STRATA, PERIOD, Settings
@@ -116,11 +117,16 @@ class StoredEvidence(Evidence, Source):
                 f"There are no rows to evaluate: {state.dropped:,} were dropped as missing or "
                 "ignored, and no others were accumulated. Check the batches."
             )
+        if state.items and state.items.was_sampled:
+            warn(
+                f"This state has over {MOST_KEYS:,} items or queries, so only some were checked "
+                "for rows in more than one update. One that has counts once for each."
+            )
         self.contents = state.contents
         counts = {
             role.model: summary
             for role, summary in self.contents.summaries.items()
-            if isinstance(summary, TalliedCounts) and not role.detail
+            if isinstance(summary, TalliedCounts) and not role.detail and role.label is None
         }
         seen = replace(self.contents.seen, counts=counts)
         self.problem = Problem(self.settings.slots, self.settings.keywords, seen)

@@ -12,7 +12,7 @@ from fastevals.columns.keywords import UNNAMED_MODEL, Columns, ValueKeywords, na
 from fastevals.columns.row_order import indexes_of, require_one_order
 from fastevals.columns.slots import MATRIX_KEYWORDS, MODEL_KEYWORDS, Slot, slots_of
 from fastevals.states.intake import WithMatrices, require_servable
-from fastevals.states.settings import NeedsRows, Settings, require_separable_rows
+from fastevals.states.settings import NeedsRows, Settings
 
 _SLOT_OF_A_SINGLE = {
     **{keyword: Slot(keyword) for keyword in ("y_true", "sample_weight", "count", "model")},
@@ -53,7 +53,6 @@ def values_by_slot(values: Mapping[str, Any], settings: Settings) -> dict[Slot, 
         slots = {_SLOT_OF_A_SINGLE[keyword]: column for keyword, column in values.items()}
         if slots.keys() == settings.slots.keys():
             return slots
-    require_separable_rows(values, has_data=False)
     require_one_order(indexes_of(values))
     slots = slots_of({**values, "labels": settings.options["labels"]}, has_data=False)
     for name, column in named_columns("by", values.get("by"), "by", has_data=False).items():

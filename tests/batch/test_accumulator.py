@@ -82,7 +82,6 @@ def test_verbs_that_need_the_rows():
     [
         (PREDICTED | {"metrics": "spearman"}, "needs all the rows"),
         (PREDICTED | {"metrics": fe.metrics.from_function("f", max)}, "needs all the rows"),
-        (MODELS["probabilities"] | {"metrics": "roc_auc_macro"}, "per class"),
         (PREDICTED | {"metrics": "roc_auc"}, "needs scores"),
         (SCORES | {"interval": fe.Bootstrap(scheme="multinomial")}, "Poisson"),
         (SCORES | {"interval": fe.Bootstrap(strata="y")}, "strata"),

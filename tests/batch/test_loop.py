@@ -347,5 +347,3 @@ def test_refusals_name_their_cause(tmp_path):
     fed(GOOD).save(tmp_path / "state.arrow")
     with pytest.raises(fe.InputError, match="threshold cannot be set here"):
         fe.evaluate(tmp_path / "state.arrow", threshold=0.3)
-    with pytest.raises(fe.InputError, match="need the rows in memory"):
-        fe.Accumulator(y_true="y", y_pred="p", metrics="subset_accuracy")

@@ -12,7 +12,6 @@ from tests.shapes.cases import SHAPES, UNITS
 each_shape = pytest.mark.parametrize("name", SHAPES)
 DESIGNS = [{}, {"sample_weight": "weight"}, {"count": "count"}, {"cluster": "cluster"}]
 each_design = pytest.mark.parametrize("design", DESIGNS, ids=lambda design: "".join(design))
-IN_STATES = ["outcomes", "passes", "logits"]
 
 
 def ask(verb, name, table=None, **options):
@@ -116,18 +115,18 @@ def test_verbs_of_one_target_work_or_say_why_not(name, verb):
 
 @each_shape
 @each_design
-def test_a_state_gives_what_the_rows_do_or_says_why_not(name, design, tmp_path):
+def test_a_state_gives_what_the_rows_do(name, design, tmp_path):
     table, columns, _ = SHAPES[name]
-    if name not in IN_STATES:
-        with pytest.raises(fe.InputError, match="the rows in memory"):
-            fe.Accumulator(**columns)
-        return
     total = fe.Accumulator(metrics=smooth(name), **columns, **design)
-    for start in range(0, UNITS, 9):
-        total.update(table[start : start + 9])
+    for _, rows in table.groupby(table["unit"] // 30):
+        total.update(rows)
     total.save(tmp_path / "state")
     expected = ask(fe.evaluate, name, metrics=smooth(name), **design)
-    assert_same(fe.evaluate(tmp_path / "state"), expected)
+    if name in ("labels", "outputs") and "cluster" not in design:  # from random buckets of rows
+        assert_alike(fe.evaluate(tmp_path / "state"), expected, ["value"])
+        assert_alike(fe.evaluate(tmp_path / "state"), expected, ["std_error"], rtol=0.2)
+    else:
+        assert_same(fe.evaluate(tmp_path / "state"), expected)
     assert_alike(
         fe.compare(total), ask(fe.compare, name, metrics=smooth(name), **design), ["value"]
     )
