@@ -31,7 +31,7 @@ PROBES = 5
 _PROBED_SHARES = (np.arange(PROBES) + 0.5) / PROBES
 _SAMPLED_ROWS_A_CELL, _GOLDEN_RATIO = 32, (5**0.5 - 1) / 2
 _MOST_PARTS, _ROWS_A_CELL = 32, 32
-_TALLY_ROWS, _ROWS_AHEAD, _ROWS_A_LINE = 128, 512, 16
+_TALLY_ROWS, _ROWS_AHEAD = 128, np.uint64(1024)
 # Neighbouring rows go to separate copies of a small table, so that no add has to wait.
 _SMALL_TABLE, _COPIES = 1 << 8, 4
 
@@ -131,23 +131,19 @@ def probe_rows(layout: Layout) -> Array:
 
 @kernel
 def _tally(
-    layout: Layout, true: Array | None, predicted: Array, classes: int, values: Array | None,
-    times: Array | None, copies: int | None, start: int, stop: int, places: Out, table: Out,
+    offsets: Array, codes: Array | None, true: Array | None, predicted: Array, classes: int,
+    values: Array | None, times: Array | None, copies: int | None, start: int, stop: int,
+    places: Out, table: Out,
 ) -> None:  # fmt: skip
     """A tile's `places` are found first, in vectors, so that no add waits for its address."""
-    sums, cell, word = flattened(table), 0, np.uint32
-    base, has_powers = word(classes), table.shape[2] > 1
+    sums, segment, word, base = flattened(table), 0, np.uint32, np.uint32(classes)
     while start < stop:
-        end = min(start + len(places), stop)
-        end, cell = (end, MIXED) if len(layout.codes) else next_tile(layout, start, end, cell)
-        first, size = np.uint64(start), np.uint64(end - start)
-        for ahead in range(start + _ROWS_AHEAD, end + _ROWS_AHEAD, _ROWS_A_LINE):
-            prefetch(layout.codes, ahead if cell == MIXED else 0)
-            if true is not None:
-                prefetch(true, ahead)
-                prefetch(predicted, ahead)
+        while offsets[segment + 1] <= start:
+            segment += 1
+        first = np.uint64(start)
+        size = np.uint64(min(len(places), min(stop, offsets[segment + 1]) - start))
         for i in range(size):
-            key = word(layout.codes[first + i] if cell == MIXED else cell)
+            key = word(segment if codes is None else codes[first + i])
             if true is not None:
                 key = word(word(word(key * base) + true[first + i]) * base + predicted[first + i])
             if copies is not None:
@@ -155,16 +151,18 @@ def _tally(
             places[i] = key
         for i in range(size):
             count = 1 if times is None else times[first + i]
+            if codes is not None:
+                prefetch(codes, first + i + _ROWS_AHEAD)
             if values is None:
                 sums[places[i]] += count
-            elif has_powers:
+            elif table.shape[2] > 1:
                 value = values[first + i]
                 square = count * value * value
                 powers = row_of(count, count * value, square, square * value)
                 add_row(sums, ROW_WIDTH * np.int64(places[i]), powers)
             else:
                 sums[places[i]] += count * values[first + i]
-        start = end
+        start += np.int64(size)
 
 
 def tally(
@@ -180,7 +178,7 @@ def tally(
     copies = _COPIES if size <= _SMALL_TABLE else None
 
     def add_rows(rows: slice, table: Array) -> None:
-        given = layout, true, predicted, classes, values, times
+        given = layout.offsets, layout.codes if len(layout.codes) else None, true, predicted, classes, values, times
         _tally(*given, copies, rows.start, rows.stop, np.empty(_TALLY_ROWS, np.uint32), table)
 
     shape = size, copies or 1, ROW_WIDTH if powers and values is not None else 1
