@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from fastevals._errors import InputError
 from fastevals.design.sampler import Sampler
 from fastevals.kernels.resampling.draws import Draws
 from fastevals.runtime.intrinsics import WIDTH
@@ -10,12 +11,24 @@ from fastevals.runtime.pool import run
 from fastevals.runtime.progress import reporting_to, start_job
 
 MOST_KEPT_VALUES = 100_000_000
+_FEWER = 'Use fewer replicates, groups or metrics in a call, or interval="analytic".'
 _BATCH_BYTES = 160 * 2**20
 # Subsamples gain too little from wider batches to be worth more, unless to fill a vector.
 _TABLE_BYTES = 80 * 2**20
 _VECTOR_LANES = 64
 
 Result = TypeVar("Result")
+
+
+def require_room(
+    results: int, replicates: int, what: str = "replicates", fix: str = _FEWER,
+    most: int = MOST_KEPT_VALUES,
+) -> None:  # fmt: skip
+    if results * replicates > most:
+        raise InputError(
+            f"{replicates:,} {what} of {results:,} results (groups x models x metrics x classes) "
+            f"make {results * replicates:,} numbers, and the limit is {most:,}. {fix}"
+        )
 
 
 def run_batches(

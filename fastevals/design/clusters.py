@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from fastevals._estimates import Notes, Remark, Unit
-from fastevals._lazy import deferrable
+from fastevals._lazy import deferrable, lazy
 from fastevals._types import Array
 from fastevals.design.dependence import Dependence, Spread, bessel
 from fastevals.design.design import Design
 from fastevals.design.influence import Influence
 from fastevals.design.sampler import combinations_of
 from fastevals.design.units import Units
-from fastevals.kernels.coding.codes import compact, joined, take
+from fastevals.kernels.coding.codes import compact, joined
 
 FEW_CLUSTERS = 30
 # Limits on looking for a likeness between clusters. Fewer would leave too few degrees of freedom
@@ -29,7 +29,10 @@ class Clusters(Dependence):
     `size` is the number of codes, if that is known without a look at them.
     """
 
-    codes: deferrable[Array] = deferrable()
+    if TYPE_CHECKING:  # to which the descriptor would look like a default
+        codes: deferrable[Array]
+    else:
+        codes: Array = deferrable()
     size: int | None = field(default=None, kw_only=True)
 
     unit = Unit.CLUSTER
@@ -39,15 +42,12 @@ class Clusters(Dependence):
     def clusters(self) -> int:
         return self._size
 
-    @property
+    @lazy
     def _size(self) -> int:
         return self.size or int(self.codes.max()) + 1
 
-    def take(self, rows: Array) -> Self:
-        return replace(self, codes=take(self.codes, rows), size=None)
-
-    def reordered(self, later: Callable[[Array], Callable[[], Array]]) -> Self:
-        return replace(self, codes=later(self.codes), size=self._size)
+    def arranged(self, arrange: Callable[[Array], Any]) -> Self:
+        return replace(self, codes=arrange(self.codes), size=self._size)
 
     def copied(self, copy: Array) -> "Clusters":
         return type(self)(combinations_of(self.codes, copy))

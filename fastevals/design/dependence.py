@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from types import MappingProxyType
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -70,11 +70,8 @@ class Dependence(ABC):
     # Why a variance can be missing where the value is not.
     too_few: ClassVar[Remark] = Remark.ONE_UNIT
 
-    @abstractmethod
-    def take(self, rows: Array) -> Self: ...
-
-    def reordered(self, later: Callable[[Array], Callable[[], Array]]) -> Self:
-        """For the same rows in another order, in which `later` puts a column when it is needed."""
+    def arranged(self, arrange: Callable[[Array], Any]) -> Self:
+        """For other rows. `arrange` turns a column of these into theirs, now or deferred."""
         return self
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """What the rows stand for: their groups, weights, counts and dependence."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -15,7 +16,7 @@ from fastevals.design.units import Units
 from fastevals.kernels.coding.codes import group_rows, joined, take
 from fastevals.kernels.means.moments import power_sums
 from fastevals.kernels.means.scattering import Layout, tally, totals_by
-from fastevals.runtime.blocks import offsets_of, segment_of_each
+from fastevals.runtime.blocks import offsets_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,11 @@ class Design:
     unsorted: ClassVar["Design | None"] = None
 
     @lazy
+    def layout(self) -> Layout:
+        """Of the rows in their groups."""
+        return self.scattered or Layout.of_offsets(self.offsets)
+
+    @lazy
     def size(self) -> int:
         return (self.unsorted or self).layout.rows
 
@@ -51,21 +57,9 @@ class Design:
         return (self.unsorted or self).layout.size
 
     @property
-    def codes(self) -> Array | None:
-        """Each row's group, if the rows do not lie group after group."""
-        return None if self.scattered is None else self.scattered.codes
-
-    @property
     def group_of_row(self) -> Array | None:
         """None where all rows are of one group."""
-        if self.groups == 1:
-            return None
-        return segment_of_each(self.offsets) if self.codes is None else self.codes
-
-    @lazy
-    def layout(self) -> Layout:
-        """Of the rows in their groups."""
-        return self.scattered or Layout.of_offsets(self.offsets)
+        return self.layout.cell_of_row
 
     @property
     def cells(self) -> Layout:
@@ -79,13 +73,9 @@ class Design:
         if (unsorted := self.unsorted) is None:
             return self.dependence.units_of(self)
         units, later = unsorted.units, unsorted._later
-        return replace(
-            units,
-            row_weight=later(units.row_weight),
-            count=later(units.count),
-            members=later(units.members),
-            ids=unsorted._sorted_origins if units.members is None else units.ids,
-        )
+        ids = partial(unsorted._origins_at, None) if units.members is None else units.ids
+        weight, count, members = map(later, (units.row_weight, units.count, units.members))
+        return replace(units, row_weight=weight, count=count, members=members, ids=ids)
 
     @property
     def weighted(self) -> bool:
@@ -124,13 +114,7 @@ class Design:
             return power_sums(tally(self.cells, self.mass)[:, 0], self.units.offsets, None)
         if self.weight is None:
             return np.array([self.rows_per_group] * 3)
-        if self.unevenness is not None:
-            return np.array(
-                [self.group_totals(self.mean_weight(p) * self.count) for p in (1, 2, 3)]
-            )
-        if self.codes is None:
-            return power_sums(self.weight, self.offsets, self.count)
-        return tally(self.layout, self.weight, self.count, powers=True)[:, 1:].T
+        return self.powers_by(self.layout)[:, 1:].T
 
     @property
     def leverage(self) -> Leverage:
@@ -140,54 +124,43 @@ class Design:
 
     def take(self, rows: Array, offsets: Array) -> "Design":
         """These rows, in groups at `offsets`."""
-        weight, count, unevenness = (
-            None if column is None else take(column, rows)
-            for column in (self.weight, self.count, self.unevenness)
-        )
-        return replace(
-            self,
-            offsets=offsets,
-            weight=weight,
-            count=count,
-            dependence=self.dependence.take(rows),
-            unevenness=unevenness,
-            origins=rows if self.origins is None else take(self.origins, rows),
-            scattered=None,
-        )
+        return self._arranged_by(partial(take, index=rows), offsets, self._origins_at(rows))
 
     def in_groups(self, codes: Array, groups: int) -> "Design":
         """All the rows, in the stable order of their `codes`, every one of which occurs."""
-        codes, _ = joined((codes, groups))  # in the one type that the kernels are compiled for
-        layout = Layout.of_codes(codes, groups)
-        unsorted = replace(self, offsets=partial(_offsets_of, layout), scattered=layout)
-        later = unsorted._later
-        design = Design(
+        layout = Layout.of_codes(*joined((codes, groups)))  # in the type that kernels expect
+        unsorted = replace(self, offsets=layout.sorted_offsets, scattered=layout)
+        offsets, origins = (
             partial(getattr, unsorted, "offsets"),
-            later(self.weight),
-            later(self.count),
-            self.weight_scale,
-            self.dependence.reordered(later),
-            later(self.unevenness),
-            unsorted._sorted_origins,
+            partial(unsorted._origins_at, None),
         )
+        design = self._arranged_by(unsorted._later, offsets, origins)
         object.__setattr__(design, "unsorted", unsorted)
         return design
 
+    def _arranged_by(self, arrange: Callable[[Array], Any], offsets: Any, origins: Any) -> "Design":
+        weight, count, unevenness = (
+            None if column is None else arrange(column)
+            for column in (self.weight, self.count, self.unevenness)
+        )
+        dependence = self.dependence.arranged(arrange)
+        return Design(offsets, weight, count, self.weight_scale, dependence, unevenness, origins)
+
     @lazy
     def order(self) -> Array:
-        """The rows of an unsorted design, group after group."""
-        assert self.codes is not None
-        return group_rows(self.codes, self.groups)[0]
+        """Scattered rows, group after group."""
+        return group_rows(self.layout.codes, self.groups)[0]
 
     def sorted(self, column: Array) -> Array:
         """A column of these rows, group after group."""
-        return column if self.codes is None else take(column, self.order)
+        return take(column, self.order) if self.scattered else column
 
     def _later(self, column: Array | None) -> Any:
         return None if column is None else partial(self.sorted, column)
 
-    def _sorted_origins(self) -> Array:
-        return self.order if self.origins is None else self.sorted(self.origins)
+    def _origins_at(self, rows: Array | None) -> Array:
+        rows = self.order if rows is None else rows
+        return rows if self.origins is None else take(self.origins, rows)
 
     def of_groups(self) -> "Design":
         """One counted row for each group, for when only their sums are kept."""
@@ -201,8 +174,8 @@ class Design:
         """The sum of `column` by group, where None stands for ones."""
         if column is None:
             return (self.offsets[1:] - self.offsets[:-1]).astype(float)
-        if self.codes is not None:
-            return totals_by(self.codes, self.groups, column)
+        if self.scattered:
+            return tally(self.scattered, column)[:, 0]
         return np.add.reduceat(column, self.offsets[:-1], dtype=float)
 
     def rows_in(self, chosen: Array) -> Array:
@@ -222,22 +195,22 @@ class Design:
             return raised
         return np.asarray(raised * self.unevenness[:, power - 2])
 
+    def powers_by(self, cells: Layout, *sides: Any) -> Array:
+        """By cell, the rows and, with weights, Σw, Σw² and Σw³. The `sides` are as for `tally`."""
+        table = tally(cells, self.weight, self.count, True, *sides)
+        for power in () if self.unevenness is None else (2, 3):
+            table[:, power] = tally(cells, self.weight, self.count_for(power), True, *sides)[
+                :, power
+            ]
+        return table
+
     def weight_sums(self, codes: Array, size: int, power: int) -> Array:
-        """By code, the sum of this power of the rows' weights. Power 0 counts the rows."""
-        if self.weight is None or not power:
-            return totals_by(codes, size, self.count)
-        layout, count = Layout.of_codes(codes, size), self.count_for(power)
-        return tally(layout, self.weight, count, powers=True)[:, power]
+        """By code, the rows for power 0, and their weight for 1."""
+        return totals_by(codes, size, self.weight if power else None, self.count)
 
     def weight_powers(self, codes: Array, size: int) -> Array:
-        """Codes by (Σw, Σw², Σw³), in one pass. Without weights, one column serves for all."""
-        if self.unevenness is not None:
-            return np.column_stack([self.weight_sums(codes, size, power) for power in (1, 2, 3)])
-        return tally(Layout.of_codes(codes, size), self.weight, self.count, powers=True)[:, -3:]
-
-
-def _offsets_of(groups: Layout) -> Array:
-    return offsets_of(tally(groups)[:, 0])
+        """Codes by (Σw, Σw², Σw³). Without weights, one column serves for all."""
+        return self.powers_by(Layout.of_codes(codes, size))[:, -3:]
 
 
 def pooled_design(rows: Array, weighted: bool, weight_scale: float) -> Design:

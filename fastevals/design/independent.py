@@ -31,9 +31,6 @@ class IndependentRows(Dependence):
     from_squares = True
     too_few = Remark.TOO_FEW_ROWS
 
-    def take(self, rows: Array) -> Self:
-        return self
-
     def copied(self, copy: Array) -> Self:
         return self
 

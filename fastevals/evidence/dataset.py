@@ -135,7 +135,7 @@ class Dataset(Evidence):
     def _grouped(self, by: Any) -> Frame:
         columns = self.binding.further("by", by)
         for column in columns.values():
-            if is_string(column.values):
+            if column.dtype is None and is_string(column.values):
                 warn_of_lookalikes(distinct(column), "groups", "Spell each one way.")
         return self._whole.grouped(columns)
 

@@ -5,9 +5,11 @@ import numpy as np
 from fastevals._errors import InputError
 from fastevals._estimates import BOOTSTRAP_METHODS, Estimates, Method, Remark
 from fastevals._types import Array
+from fastevals.design.batches import require_room
 from fastevals.inference.closed_form import closed_form, wald
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
+from fastevals.inference.plan import Wanted
 from fastevals.metrics._metric import Definition
 from fastevals.summaries.base import ReplicateBatch, Statistic
 
@@ -31,6 +33,12 @@ def estimate(measures: list[Measure], request: Request) -> list[Estimates]:
             estimates.widen(bound, measure.metric.bounds, Remark.BINS_MOVE_VALUE)
         results.append(estimates)
     return results
+
+
+def require_room_to_resample(wanted: list[Wanted], groups: int, request: Request) -> None:
+    """Before the summaries are made. Once they are, a metric of each class counts for more."""
+    if metrics := sum(is_resampled(one.metric, request) for one in wanted):
+        require_room(groups * metrics, request.bootstrap.replicates)
 
 
 def is_resampled(metric: Definition, request: Request) -> bool:

@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastevals.columns.encoding import encode
-from fastevals.kernels.classes.confusion import count_cells, cross_integers
+from fastevals.kernels.classes.confusion import cross_integers
 from fastevals.kernels.coding.codes import compact, group_rows, joined, narrow_codes, sum_by, take
-from fastevals.kernels.means.scattering import Layout
 from fastevals.runtime.pool import using_threads
 from tests.checks import assert_equal
 
@@ -48,22 +47,6 @@ def test_long_text_columns_survive_encoding(kind, labels, start):
 def test_text_with_many_values_survives_encoding():
     rows = [f"user {k % 700}" for k in range(5000)]
     assert decoded(encode(pa.chunked_array([rows]))) == rows
-
-
-@pytest.mark.parametrize(("classes", "groups"), [(2, 1), (10, 7), (200, 1), (5000, 3)])
-def test_tallies_match_a_counter(classes, groups):
-    rng = np.random.default_rng(0)
-    true, predicted = rng.integers(0, classes, (2, 280_000)).astype(np.uint32)
-    group = np.sort(rng.integers(0, groups, len(true)))
-    expected = sorted(Counter(((group * classes + true) * classes + predicted).tolist()).items())
-    in_order = Layout.of_offsets(group.searchsorted(np.arange(groups + 1)))
-    keys, counts = count_cells(in_order, true, predicted, classes, None, None)
-    assert list(zip(keys, counts[:, 0], strict=True)) == expected
-    twos, threes = np.full((2, len(true)), [[2.0], [3.0]])
-    rows = rng.permutation(len(true))
-    mixed = Layout.of_codes(group[rows].astype(np.uint32), groups)
-    _, powers = count_cells(mixed, true[rows], predicted[rows], classes, twos, threes)
-    assert_equal(powers, counts * [3, 6, 12, 24])
 
 
 @pytest.mark.parametrize(("late", "fits"), [(5, True), (-9, True), (200, False), (-(2**63), False)])

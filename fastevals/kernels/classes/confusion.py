@@ -4,19 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.kernels.coding.chunks import Chunks, spans
-from fastevals.kernels.coding.codes import compact, joined
-from fastevals.kernels.means.scattering import Layout, tally
-from fastevals.runtime.blocks import over_rows, segment_of_each
+from fastevals.runtime.blocks import over_rows
 from fastevals.runtime.intrinsics import flattened
 from fastevals.runtime.jit import Out, helper, kernel
 from fastevals.runtime.memory import empty
 
 TP, FP, FN, TN = range(4)
 _WINDOW = 64  # how many consecutive integers `cross_integers` can count
-_SMALL_TABLE = 1 << 10
 
 
 class Counted(NamedTuple):
@@ -27,33 +23,6 @@ class Counted(NamedTuple):
 
     keys: Array
     powers: Array
-
-
-def cells_of(layout: Layout, true: Array, predicted: Array, classes: int) -> tuple[Array, Array]:
-    """The keys of the occupied cells, and each row's place among them."""
-    if layout.size * classes**2 >= 2**63:
-        raise InputError("There are too many clusters for this many classes. Use fewer of either.")
-    segments = None
-    if layout.size > 1:
-        segments = layout.codes if len(layout.codes) else segment_of_each(layout.offsets)
-    return compact(*joined((segments, layout.size), (true, classes), (predicted, classes)))
-
-
-def count_cells(
-    layout: Layout, true: Array, predicted: Array, classes: int, weight: Array | None,
-    count: Array | None,
-) -> Counted:  # fmt: skip
-    """The powers are the rows and, with weights, Σw, Σw² and Σw³.
-
-    A table of every cell is used only where it is no larger than a column.
-    """
-    entries = layout.size * classes**2 * (1 if weight is None else 4)
-    if entries > max(layout.rows, _SMALL_TABLE):
-        keys, cells = cells_of(layout, true, predicted, classes)
-        return Counted(keys, tally(Layout.of_codes(cells, len(keys)), weight, count, powers=True))
-    table = tally(layout, weight, count, powers=True, sides=(true, predicted), classes=classes)
-    keys = np.flatnonzero(table[:, 0] > 0)
-    return Counted(keys, table if len(keys) == len(table) else table.take(keys, axis=0))
 
 
 class Places(NamedTuple):
@@ -149,7 +118,9 @@ class Touches(NamedTuple):
 
 
 @kernel
-def _find_touches(cells: Places, parts: Parts, touch_of: Out, out: Out) -> int:
+def _find_touches(
+    cells: Places, parts: Parts, touch_of: Out, units: Out, slots: Out, counts: Out
+) -> int:
     """Returns their number. `touch_of` has each class's latest, which starts as -1."""
     touches = first = 0
     for part in range(len(parts.unit)):
@@ -158,20 +129,20 @@ def _find_touches(cells: Places, parts: Parts, touch_of: Out, out: Out) -> int:
         first = first if part and parts.unit[part - 1] == unit else touches
         for k in (true, predicted):
             if touch_of[k] < first:
-                touch_of[k], out.unit[touches] = touches, unit
-                out.slot[touches] = cells.group[cell] * len(touch_of) + np.int64(k)
+                touch_of[k], units[touches] = touches, unit
+                slots[touches] = cells.group[cell] * len(touch_of) + np.int64(k)
                 for outcome in range(3):
-                    out.counts[touches, outcome] = 0
+                    counts[touches, outcome] = 0
                 touches += 1
-        out.counts[touch_of[true], TP if true == predicted else FN] += mass
-        out.counts[touch_of[predicted], FP] += 0.0 if true == predicted else mass
+        counts[touch_of[true], TP if true == predicted else FN] += mass
+        counts[touch_of[predicted], FP] += 0.0 if true == predicted else mass
     return touches
 
 
 def touches_of(cells: Places, parts: Parts, classes: int) -> Touches:
     most = min(2 * len(parts.unit), (int(parts.unit[-1]) + 1) * classes)
     room = Touches(empty(most, np.int64), empty(most, np.int64), empty((most, 3)))
-    number = _find_touches(cells, parts, np.full(classes, -1), room)
+    number = _find_touches(cells, parts, np.full(classes, -1), *room)
     return Touches(*(column[:number] for column in room))
 
 

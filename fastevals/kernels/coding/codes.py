@@ -23,7 +23,7 @@ _FIRST_ROWS = 1 << 14
 
 
 @kernel
-def _narrow(values: Array, limit: float | None, codes: Out) -> int:
+def _narrow(values: Array, limit: float | None, codes: Out) -> Any:
     """Returns a bit for each code seen, or 0 unless all values are whole and from -1 to 62.
 
     Floats need a `limit`, past which they have no integer.

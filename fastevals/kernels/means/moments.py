@@ -6,27 +6,38 @@ tile is in the L1 cache: by vector sums if it has one cell, and otherwise row by
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.coding.chunks import GRAIN_ROWS, Chunks
+from fastevals.kernels.coding.chunks import GRAIN_ROWS
 from fastevals.kernels.means.scattering import (
     MIXED,
     NO_CODES,
+    PROBES,
     Layout,
     add_row,
     next_tile,
+    probe_rows,
     summed_in_parts,
 )
-from fastevals.kernels.means.terms import USUAL_TERMS, fill_term, usual_terms
+from fastevals.kernels.means.terms import (
+    CENTRED,
+    FIRST_CENTRE,
+    ON_ERROR,
+    PIVOT,
+    PREDICTION_CENTRE,
+    USUAL_TERMS,
+    fill_term,
+    usual_terms,
+)
 from fastevals.runtime.blocks import Blocks, over_rows
 from fastevals.runtime.intrinsics import flattened, multiply, row_of
 from fastevals.runtime.jit import Out, helper, kernel, summing_helper
 from fastevals.runtime.memory import aligned, empty
 
-TILE_ROWS = 512
+TILE_ROWS, _GROUPS_AT_ONCE = 512, 4096
 _NO_NUMBERS = np.empty(0)
 
 Product = tuple[int, ...]
@@ -34,13 +45,13 @@ Product = tuple[int, ...]
 
 
 class TermColumns(NamedTuple):
-    """Terms of two columns, with the rows in `groups`.
+    """Terms of two columns, which are arrays or `Chunks`, with the rows in `groups`.
 
     `constants` is groups by terms by (a, b, pivot).
     """
 
-    truth: Array | Chunks
-    prediction: Array | Chunks
+    truth: Any
+    prediction: Any
     terms: Array
     constants: Array
     groups: Layout
@@ -268,6 +279,34 @@ def cell_totals(columns: TermColumns, cells: Layout, weight: Array | None) -> Ar
         return _usual_sums(columns, cells, weight, _FIRST_WIDTH)[[4, 0, 1, 2, 3]]
     pairs: list[Product] = [(entry, entry) for entry in range(1 + len(columns.terms))]
     return _sums_of_pairs(columns, cells, weight, None, pairs, 1)[:, :, 0]
+
+
+def centre(columns: TermColumns, with_pivots: bool) -> None:
+    """Fill in each group's constants by the median of a few rows, which is near enough to the mean.
+
+    The columns that terms multiply are centred, so that a constant is exactly 0. The other terms
+    get pivots, which only their higher powers need.
+    """
+    terms = columns.terms.tolist()
+    centred = [t for t, term in enumerate(terms) if term in CENTRED]
+    if not centred and not with_pivots:
+        return
+    probes = probe_rows(columns.groups)
+    for first in range(0, len(probes), _GROUPS_AT_ONCE):
+        rows, constants = (a[first : first + _GROUPS_AT_ONCE] for a in (probes, columns.constants))
+        y, p = columns.truth[rows], columns.prediction[rows]
+        if centred:
+            truth, prediction, error = np.sort([y, p, p - y.astype(float)])[..., PROBES // 2]
+            constants[:, :, PREDICTION_CENTRE] = prediction[:, None]
+            for t in centred:
+                constants[:, t, FIRST_CENTRE] = error if terms[t] in ON_ERROR else truth
+        if with_pivots:  # each probe is a cell, for the kernel that the rows will need anyway
+            groups = Layout.of_offsets(np.arange(0, y.size + 1, PROBES))
+            few = TermColumns(y.ravel(), p.ravel(), columns.terms, constants, groups)
+            alone = Layout.of_codes(np.arange(y.size, dtype=np.uint32), y.size)
+            values = cell_totals(few, alone, None)[1:].reshape(len(terms), -1, PROBES)
+            values[centred] = 0
+            constants[:, :, PIVOT] = np.sort(values)[..., PROBES // 2].T
 
 
 @kernel

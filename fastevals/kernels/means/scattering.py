@@ -11,7 +11,7 @@ import numpy as np
 
 from fastevals._types import Array
 from fastevals.kernels.coding.chunks import Chunks, spans
-from fastevals.runtime.blocks import LEAST_TASK_ROWS
+from fastevals.runtime.blocks import LEAST_TASK_ROWS, offsets_of, segment_of_each
 from fastevals.runtime.intrinsics import (
     ROW_WIDTH,
     add,
@@ -55,6 +55,16 @@ class Layout(NamedTuple):
     def rows(self) -> int:
         return int(self.offsets[-1])
 
+    @property
+    def cell_of_row(self) -> Array | None:
+        """None where there is one cell."""
+        if self.size == 1:
+            return None
+        return self.codes if len(self.codes) else segment_of_each(self.offsets)
+
+    def sorted_offsets(self) -> Array:
+        return offsets_of(tally(self)[:, 0])
+
     def within(self, rows: slice) -> "Layout":
         """For columns that have been cut down to these rows."""
         offsets = self.offsets - rows.start if rows.start else self.offsets
@@ -62,7 +72,7 @@ class Layout(NamedTuple):
 
 
 @helper
-def next_tile(layout: Layout, start: int, stop: int, earlier_cell: int) -> tuple[int, int]:
+def next_tile(layout: Layout, start: int, stop: int, earlier_cell: int) -> tuple[int, Any]:
     """Where a tile from `start` ends, by `stop` at the latest, and its one cell or MIXED."""
     if not len(layout.codes):
         cell = earlier_cell
@@ -78,7 +88,7 @@ def next_tile(layout: Layout, start: int, stop: int, earlier_cell: int) -> tuple
 
 
 @helper
-def add_row(sums: Array, place: int, row: Any) -> None:
+def add_row(sums: Array, place: Any, row: Any) -> None:
     store_row(sums, place, add(load_row(sums, place), row))
 
 
@@ -162,7 +172,7 @@ def _tally(
                 add_row(sums, ROW_WIDTH * np.int64(places[i]), powers)
             else:
                 sums[places[i]] += count * values[first + i]
-        start += np.int64(size)
+        start += int(size)
 
 
 def tally(
@@ -178,7 +188,15 @@ def tally(
     copies = _COPIES if size <= _SMALL_TABLE else None
 
     def add_rows(rows: slice, table: Array) -> None:
-        given = layout.offsets, layout.codes if len(layout.codes) else None, true, predicted, classes, values, times
+        given = (
+            layout.offsets,
+            layout.codes if len(layout.codes) else None,
+            true,
+            predicted,
+            classes,
+            values,
+            times,
+        )
         _tally(*given, copies, rows.start, rows.stop, np.empty(_TALLY_ROWS, np.uint32), table)
 
     shape = size, copies or 1, ROW_WIDTH if powers and values is not None else 1

@@ -137,8 +137,8 @@ class Cells:
         """Σu² and Σu³, by groups by 1 by replicates, of values that are units by replicates."""
         powers = np.zeros((2, self.groups, of_units.shape[1]))
         offsets = self.clusters.unit_offsets if self.clusters else self.offsets
-        factors = map(np.ascontiguousarray, (of_units, copies.squares, copies.cubes))
-        unit_powers(offsets, *factors, lanes_of(of_units), powers)
+        values, squares, cubes = map(np.ascontiguousarray, (of_units, *copies[:2]))
+        unit_powers(offsets, values, squares, cubes, lanes_of(of_units), powers)
         return powers[:, :, None]
 
     @lazy
@@ -153,11 +153,11 @@ class Cells:
         """
         squared, lanes = slopes[TN] * slopes[TN], slopes.shape[-1]
         powers = np.multiply([squared, squared * slopes[TN]], weight_powers, order="C")
-        factors = self.unit_weights[:, 0], slopes.reshape(4, -1, lanes), *copies[:2]
-        by_slot = powers.reshape(2, -1, lanes)
-        correct_class_powers(
-            self._touches, *map(np.ascontiguousarray, factors), lanes_of(slopes), by_slot
+        flat, squares, cubes = map(
+            np.ascontiguousarray, (slopes.reshape(4, -1, lanes), *copies[:2])
         )
+        weights, out = self.unit_weights[:, 0], powers.reshape(2, -1, lanes)
+        correct_class_powers(self._touches, weights, flat, squares, cubes, lanes_of(slopes), out)
         return np.asarray(powers)
 
 

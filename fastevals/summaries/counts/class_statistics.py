@@ -1,6 +1,5 @@
 """The forms that a formula over confusion counts can take, each with its derivative."""
 
-from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -13,10 +12,15 @@ from fastevals._types import Array
 from fastevals.binding.classes import Classes
 from fastevals.binding.inputs import CLASSES, Reads
 from fastevals.design.leverage import Leverage, WeightSums
-from fastevals.summaries.base import Items, Statistic
+from fastevals.summaries.base import Items
 from fastevals.summaries.counts.cells import FN, FP, TN, TP, Table
-from fastevals.summaries.counts.confusion import Confusion
-from fastevals.summaries.counts.jackknife import jackknife_bias, rows_by_entry
+from fastevals.summaries.counts.confusion import (
+    FEW_CLASSES,
+    CellFormula,
+    Confusion,
+    jackknife_bias,
+    rows_by_entry,
+)
 from fastevals.summaries.counts.summary import Counts
 from fastevals.summaries.derivatives import slopes_of
 
@@ -26,21 +30,17 @@ if TYPE_CHECKING:
 Formula = Callable[[Array, Array, Array, Array], Array]
 """Of tp, fp, fn and tn."""
 
-KishSize = Callable[["ClassStatistic"], Array]
+KishSize = Callable[[CellFormula], Array]
 """Gives the effective size of a sum of cells: its square over the sum of its units' squares."""
 
-_FEW_CLASSES = 32  # trying heavy rows for each of more would take time by their square
 _DIFFERENCE_STEP = 1e-5
 _SMALL_COUNT = 9.5  # clear of the rounding of whole counts
 _ANY_TABLE = np.reshape([7.0, 2, 3, 11], (4, 1, 1, 1))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ClassStatistic(Statistic):
-    """`is_mean` marks the mean of a loss per row, whose variance takes n - 1."""
-
+class ClassStatistic(CellFormula):
     reads: Reads = CLASSES
-    is_mean: bool = False
 
     takes_any_order: ClassVar[bool] = True
 
@@ -52,72 +52,6 @@ class ClassStatistic(Statistic):
         from fastevals.summaries.counts.tallied import TalliedCounts
 
         return TalliedCounts
-
-    @abstractmethod
-    def value(self, confusion: Confusion) -> Array: ...
-
-    @abstractmethod
-    def effects(self, confusion: Confusion, label: int) -> Array:
-        """Cells by replicates: the change in the value per unit of weight in a cell."""
-
-    def notes(self, confusion: Confusion) -> Notes:
-        return {}
-
-    def bias(self, confusion: Confusion) -> Array | None:
-        """An estimate of it, where it can rival the standard error."""
-        return None
-
-    def powers(self, confusion: Confusion) -> Array:
-        """Σu² and Σu³ over each group's units."""
-        of_units = confusion.cells.unit_effects(self.effects(confusion, 0))
-        return confusion.cells.powers(of_units, confusion.copies)
-
-    def with_heavy_rows(self, confusion: Confusion) -> Iterator[tuple["ClassStatistic", Confusion]]:
-        """The alternatives that its interval must allow for, and what to read off those."""
-        if (heavy := confusion.heavy_rows) and len(confusion.cells.classes) > _FEW_CLASSES:
-            heavy = heavy.strongest(self.effects(heavy.with_a_trace_of_each, 0))
-        return ((self, alternatives) for alternatives in (heavy.confusions() if heavy else ()))
-
-    def slopes(self, confusion: Confusion) -> Array:
-        """The value's slope by each entry of the classes' tables, where it has that form."""
-        return np.zeros(confusion.table.shape)
-
-    def _finite_slopes(self, confusion: Confusion) -> Array:
-        return np.nan_to_num(self.slopes(confusion), posinf=0, neginf=0)
-
-    def outcome_effects(self, confusion: Confusion) -> Array:
-        """Those of an unseen row, with the axes of `Influence.outcome_effects`.
-
-        A class's false alarm is another's miss, and so on. That other is the mean of the rest.
-        Where it is the row's true class, the row has its weight.
-        """
-        slopes, weights = self._finite_slopes(confusion), confusion.unseen_weights
-        excess, others = slopes - slopes[TN], max(len(confusion.cells.classes) - 1, 1)
-
-        def of_another(by_class: Array) -> Array:
-            return np.asarray((by_class.sum(axis=1, keepdims=True) - by_class) / others)
-
-        effects = (slopes[TN].sum(axis=1, keepdims=True) + excess) * weights
-        effects[FN] += of_another(excess[FP]) * weights[FN]
-        effects[FP] += of_another(excess[FN] * weights[FN])
-        effects[TN] += of_another(excess[TP] * weights[TP])
-        return np.asarray(np.moveaxis(effects, 2, -1)[:, :, None])
-
-    def unseen_variance(self, confusion: Confusion) -> Array:
-        """The variance from one row in each empty tp, fp and fn, which the rows alone miss."""
-        empty = confusion.table[:TN] == 0
-        if not empty.any():
-            return np.zeros(1)
-        squared_weights = empty * confusion.unseen_weights[:TN] ** 2
-        return self._row_effects(confusion, self._finite_slopes(confusion), squared_weights)
-
-    def leverage(self, confusion: Confusion) -> Leverage:
-        return confusion.leverage
-
-    def _row_effects(self, confusion: Confusion, slopes: Array, entries: Array) -> Array:
-        """The sum of the squared effects of a unit of weight, times `entries`."""
-        effects = slopes[:TN] - slopes[TN] + slopes[TN].sum(axis=1, keepdims=True)
-        return np.asarray((entries * effects**2).sum(axis=(0, 2))[:, None])
 
     def trials_in(self, kish_size: KishSize) -> Array:
         """A cautious number of trials: the effective size of the rarest true class."""
@@ -193,10 +127,10 @@ class PerClass(ClassStatistic):
         powers = confusion.cells.class_powers(slopes, confusion.copies, confusion.weight_powers)
         return powers[:, :, self._chosen(confusion.cells.classes)]
 
-    def with_heavy_rows(self, confusion: Confusion) -> Iterator[tuple[ClassStatistic, Confusion]]:
+    def with_heavy_rows(self, confusion: Confusion) -> Iterator[tuple[CellFormula, Confusion]]:
         """Of many classes, each needs only the rows that could move its own table."""
         classes = confusion.cells.classes
-        if len(classes) <= _FEW_CLASSES or confusion.row_copies is None:
+        if len(classes) <= FEW_CLASSES or confusion.row_copies is None:
             return super().with_heavy_rows(confusion)
         of_one = replace(self, every_class=False)
         return of_one.with_heavy_rows(confusion.against_rest(self._chosen(classes)))

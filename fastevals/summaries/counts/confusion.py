@@ -1,19 +1,23 @@
-"""Confusion matrices, for any number of groups and replicates at once."""
+"""Confusion matrices of any number of groups and replicates, and what a formula reads of them."""
 
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fastevals._estimates import Notes
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import HIT_OR_MISS
 from fastevals.design.leverage import Leverage, WeightSums
 from fastevals.kernels.coding.codes import compact
+from fastevals.summaries.base import Statistic
 from fastevals.summaries.counts.cells import FN, FP, TN, TP, Cells, Copies
 
 _MOST_TABLE_ENTRIES, _MOST_ENTRIES_AT_ONCE = 40_000_000, 1 << 18
 _MOST_CLASSES_WITH_EVERY_CELL = 4
+FEW_CLASSES = 32  # trying heavy rows for each of more would take time by their square
 _STRONGEST_ROWS = 12
 _ROUNDING = 1e-9
 
@@ -172,6 +176,117 @@ class HeavyRows:
         )
         copies = Copies(squares, cubes, rows)
         return Confusion(self.cells, mass, rows, copies, copies)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CellFormula(Statistic):
+    """What a summary asks of a statistic of classes.
+
+    `is_mean` marks the mean of a loss per row, whose variance takes n - 1.
+    """
+
+    is_mean: bool = False
+
+    @abstractmethod
+    def trials_in(self, kish_size: Callable[["CellFormula"], Array]) -> Array: ...
+
+    @abstractmethod
+    def value(self, confusion: Confusion) -> Array: ...
+
+    @abstractmethod
+    def effects(self, confusion: Confusion, label: int) -> Array:
+        """Cells by replicates: the change in the value per unit of weight in a cell."""
+
+    def notes(self, confusion: Confusion) -> Notes:
+        return {}
+
+    def bias(self, confusion: Confusion) -> Array | None:
+        """An estimate of it, where it can rival the standard error."""
+        return None
+
+    def powers(self, confusion: Confusion) -> Array:
+        """Σu² and Σu³ over each group's units."""
+        of_units = confusion.cells.unit_effects(self.effects(confusion, 0))
+        return confusion.cells.powers(of_units, confusion.copies)
+
+    def with_heavy_rows(self, confusion: Confusion) -> Iterator[tuple["CellFormula", Confusion]]:
+        """The alternatives that its interval must allow for, and what to read off those."""
+        if (heavy := confusion.heavy_rows) and len(confusion.cells.classes) > FEW_CLASSES:
+            heavy = heavy.strongest(self.effects(heavy.with_a_trace_of_each, 0))
+        return ((self, alternatives) for alternatives in (heavy.confusions() if heavy else ()))
+
+    def slopes(self, confusion: Confusion) -> Array:
+        """The value's slope by each entry of the classes' tables, where it has that form."""
+        return np.zeros(confusion.table.shape)
+
+    def _finite_slopes(self, confusion: Confusion) -> Array:
+        return np.nan_to_num(self.slopes(confusion), posinf=0, neginf=0)
+
+    def outcome_effects(self, confusion: Confusion) -> Array:
+        """Those of an unseen row, with the axes of `Influence.outcome_effects`.
+
+        A class's false alarm is another's miss, and so on. That other is the mean of the rest.
+        Where it is the row's true class, the row has its weight.
+        """
+        slopes, weights = self._finite_slopes(confusion), confusion.unseen_weights
+        excess, others = slopes - slopes[TN], max(len(confusion.cells.classes) - 1, 1)
+
+        def of_another(by_class: Array) -> Array:
+            return np.asarray((by_class.sum(axis=1, keepdims=True) - by_class) / others)
+
+        effects = (slopes[TN].sum(axis=1, keepdims=True) + excess) * weights
+        effects[FN] += of_another(excess[FP]) * weights[FN]
+        effects[FP] += of_another(excess[FN] * weights[FN])
+        effects[TN] += of_another(excess[TP] * weights[TP])
+        return np.asarray(np.moveaxis(effects, 2, -1)[:, :, None])
+
+    def unseen_variance(self, confusion: Confusion) -> Array:
+        """The variance from one row in each empty tp, fp and fn, which the rows alone miss."""
+        empty = confusion.table[:TN] == 0
+        if not empty.any():
+            return np.zeros(1)
+        squared_weights = empty * confusion.unseen_weights[:TN] ** 2
+        return self._row_effects(confusion, self._finite_slopes(confusion), squared_weights)
+
+    def leverage(self, confusion: Confusion) -> Leverage:
+        return confusion.leverage
+
+    def _row_effects(self, confusion: Confusion, slopes: Array, entries: Array) -> Array:
+        """The sum of the squared effects of a unit of weight, times `entries`."""
+        effects = slopes[:TN] - slopes[TN] + slopes[TN].sum(axis=1, keepdims=True)
+        return np.asarray((entries * effects**2).sum(axis=(0, 2))[:, None])
+
+
+def jackknife_bias(
+    table: Array,
+    rows_in_entries: Array,
+    rows: Array,
+    terms_of: Callable[[Array], Sequence[Array]],
+    combine: Callable[..., Array],
+) -> Array:
+    """Quenouille's (1956), for `combine` of the sums over classes of the terms of their tables.
+
+    The rows in one entry of a class's table all change its terms alike, so one is left out for all.
+    """
+    terms = terms_of(table)
+    sums = [term.sum(axis=1, keepdims=True) for term in terms]
+    value = combine(*sums)
+    bias = np.zeros(value.shape)
+    for entry, count in enumerate(rows_in_entries):
+        reduced = table.copy()
+        reduced[entry] *= np.where(count > 1 + _ROUNDING, 1 - 1 / count, 0)
+        changes = zip(sums, terms, terms_of(reduced), strict=True)
+        without_row = combine(*(total - before + after for total, before, after in changes))
+        bias += np.nansum(count * (without_row - value), axis=1, keepdims=True)
+    return np.asarray(bias * (1 - 1 / rows))
+
+
+def rows_by_entry(confusion: Confusion) -> Array:
+    """Kish's number of rows, with the axes of the table."""
+    if confusion.row_copies is None:
+        return np.asarray(confusion.table * (confusion.rows / confusion.total)[:, None])
+    squares = confusion.cells.table(confusion.row_copies.squares)
+    return np.where(squares > 0, confusion.table**2 / squares, 0)
 
 
 def _cells_to_try(weights: Array) -> tuple[Array, Array]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,33 +11,24 @@ from fastevals._estimates import Notes
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.design.dependence import bessel
-from fastevals.design.design import Design
-from fastevals.design.influence import Influence
+from fastevals.design.design import Design, pooled_design
+from fastevals.design.influence import Alternatives, Difference, Influence, Squares, by_group
+from fastevals.design.leverage import NO_LEVERAGE, Leverage
 from fastevals.design.sampler import combinations_of
-from fastevals.kernels.classes.confusion import Counted, Parts, cells_of, count_cells
+from fastevals.kernels.classes.confusion import Counted, Parts
 from fastevals.kernels.coding.codes import compact, group_rows, joined, sum_by, take
+from fastevals.kernels.means.scattering import Layout
 from fastevals.kernels.resampling.draws import Draws, weights_of
 from fastevals.kernels.resampling.sums import resampled_sums
 from fastevals.summaries.base import Items, Resampler, RowInfluence, Summary
-from fastevals.summaries.counts.cell_influence import CellInfluence, CountsInfluence
 from fastevals.summaries.counts.cells import Cells, Copies, quotient_and_remainder
-from fastevals.summaries.counts.confusion import Confusion
-
-if TYPE_CHECKING:
-    from fastevals.summaries.counts.class_statistics import ClassStatistic
+from fastevals.summaries.counts.confusion import CellFormula, Confusion
 
 MOST_GROUPS_TIMES_CLASSES = 2_000_000
+_SMALL_TABLE = 1 << 10
 
 
-class JointCells(NamedTuple):
-    """The pairs of two models' cells that occur, with their sums of powers of weight."""
-
-    cell: Array
-    baseline_cell: Array
-    powers: Array
-
-
-class Counts(Summary["ClassStatistic"]):
+class Counts(Summary[CellFormula]):
     """The counts read the `unsorted` items. Only what is wanted row by row puts them in order."""
 
     def __init__(self, items: Items) -> None:
@@ -62,15 +52,24 @@ class Counts(Summary["ClassStatistic"]):
             keys = crossed.true * size + crossed.predicted
             order = keys.argsort()
             return Counted(keys[order], crossed.rows[order, None].astype(float))
-        if design.unevenness is not None:
-            keys, cell_of_item = cells_of(cells, *inputs.columns, size)
-            by_power = [design.weight_sums(cell_of_item, len(keys), power) for power in range(4)]
-            return Counted(keys, np.column_stack(by_power))
-        keys, powers = count_cells(cells, *inputs.columns, size, design.weight, design.count)
-        if design.codes is not None and design.dependence.rows_are_units:
-            firsts = keys.searchsorted(np.arange(cells.size) * size**2)
-            design.note_rows(np.add.reduceat(powers[:, 0], firsts))
-        return Counted(keys, powers)
+        # A table of every cell is made only where it is no larger than a column.
+        if cells.size * size**2 * (4 if design.weighted else 1) > max(design.size, _SMALL_TABLE):
+            keys, places = self._occupied(cells)
+            return Counted(keys, design.powers_by(Layout.of_codes(places, len(keys))))
+        table = design.powers_by(cells, inputs.columns, size)
+        if design.scattered and design.dependence.rows_are_units:
+            design.note_rows(table[:, 0].reshape(cells.size, -1).sum(axis=1))
+        keys = np.flatnonzero(table[:, 0] > 0)
+        return Counted(keys, table if len(keys) == len(table) else table.take(keys, axis=0))
+
+    def _occupied(self, cells: Layout) -> tuple[Array, Array]:
+        """The keys of the occupied cells, and each unsorted item's place among them."""
+        if cells.size * len(self.classes) ** 2 >= 2**63:
+            raise InputError(
+                "There are too many clusters for this many classes. Use fewer of either."
+            )
+        sides = ((codes, len(self.classes)) for codes in self.unsorted.inputs.columns)
+        return compact(*joined((cells.cell_of_row, cells.size), *sides))
 
     @lazy
     def counted(self) -> Counted:
@@ -80,15 +79,16 @@ class Counts(Summary["ClassStatistic"]):
 
     @lazy
     def _cell_of_unsorted(self) -> Array:
-        inputs, design = self.unsorted
-        keys, cell_of_item = cells_of(design.layout, *inputs.columns, len(self.classes))
-        if design.dependence.rows_are_units and not np.array_equal(keys, self.counted.keys):
+        """Where rows are the units."""
+        keys, places = self._occupied(self.unsorted.design.layout)
+        if not np.array_equal(keys, self.counted.keys):
             raise InputError(CHANGED)
-        return cell_of_item
+        return places
 
     @lazy
     def cell_of_item(self) -> Array:
-        return self.unsorted.design.sorted(self._cell_of_unsorted)
+        rows, places = self.unsorted.design, self._cell_of_unsorted
+        return places if rows is self.design else rows.sorted(places)
 
     @property
     def _sides(self) -> tuple[Array, Array]:
@@ -127,43 +127,40 @@ class Counts(Summary["ClassStatistic"]):
             cells, mass, rows, Copies(once, once, units.per_group[:, None]), row_copies
         )
 
-    def value(self, statistic: "ClassStatistic") -> Array:
+    def value(self, statistic: CellFormula) -> Array:
         return statistic.value(self.confusion)
 
-    def influence(self, statistic: "ClassStatistic") -> Influence:
+    def influence(self, statistic: CellFormula) -> Influence:
         return CountsInfluence(statistic, self)
 
-    def row_influence(self, statistic: "ClassStatistic", as_units: bool) -> RowInfluence:
+    def row_influence(self, statistic: CellFormula, as_units: bool) -> RowInfluence:
         confusion, labels = self.confusion, len(statistic.labels(self.classes))
         effects = np.array([statistic.effects(confusion, label)[:, 0] for label in range(labels)])
         if as_units and statistic.is_mean:
             effects *= np.sqrt(bessel(self.design.rows_per_group))[confusion.cells.group]
         return _InfluenceByCell(confusion.cells.keys, len(self.classes), effects)
 
-    def notes(self, statistic: "ClassStatistic") -> Notes:
+    def notes(self, statistic: CellFormula) -> Notes:
         return statistic.notes(self.confusion)
 
     @lazy
-    def _joint_cells(self) -> "WeakKeyDictionary[Counts, JointCells]":
+    def _joint_cells(self) -> "WeakKeyDictionary[Counts, Counted]":
         return WeakKeyDictionary()
 
-    def crossed_with(self, baseline: "Counts") -> JointCells:
+    def crossed_with(self, baseline: "Counts") -> Counted:
+        """The pairs of the two models' cells that occur."""
         if baseline not in self._joint_cells:
-            size, design = len(baseline.counted.keys), self.unsorted.design
-            if design.codes is baseline.unsorted.design.codes:
-                own, other = self._cell_of_unsorted, baseline._cell_of_unsorted
-            else:
-                design, own, other = self.design, self.cell_of_item, baseline.cell_of_item
-            keys, joint_cell = compact(*joined((own, len(self.counted.keys)), (other, size)))
-            powers = design.weight_powers(joint_cell, len(keys))
-            self._joint_cells[baseline] = JointCells(keys // size, keys % size, powers)
+            both = ((one._cell_of_unsorted, len(one.counted.keys)) for one in (self, baseline))
+            keys, pairs = compact(*joined(*both))
+            powers = self.unsorted.design.weight_powers(pairs, len(keys))
+            self._joint_cells[baseline] = Counted(keys, powers)
         return self._joint_cells[baseline]
 
-    def has_influence_in_replicates(self, statistic: "ClassStatistic") -> bool:
+    def has_influence_in_replicates(self, statistic: CellFormula) -> bool:
         return True
 
     def resampler(
-        self, statistics: Sequence["ClassStatistic"], with_influence: bool
+        self, statistics: Sequence[CellFormula], with_influence: bool
     ) -> Resampler["_ResampledCounts"]:
         cells, design = self.confusion.cells, self.design
         if cells.clusters:
@@ -218,11 +215,109 @@ class _ResampledCounts:
     confusion: Confusion
     design: Design
 
-    def value(self, statistic: "ClassStatistic") -> Array:
+    def value(self, statistic: CellFormula) -> Array:
         return statistic.value(self.confusion)
 
-    def influence(self, statistic: "ClassStatistic") -> Influence:
+    def influence(self, statistic: CellFormula) -> Influence:
         return CellInfluence(statistic, self.confusion, self.design)
+
+
+class CellInfluence(Influence):
+    """That of a confusion matrix alone, as a replicate has. A cell's rows share an effect."""
+
+    def __init__(self, statistic: CellFormula, confusion: Confusion, design: Design) -> None:
+        super().__init__(design, len(statistic.labels(confusion.cells.classes)))
+        self.statistic, self.confusion = statistic, confusion
+
+    def values(self, label: int) -> Array | None:
+        return None
+
+    def _correction(self, rows: Array) -> Array | float:
+        return self.design.dependence.row_correction(rows) if self.statistic.is_mean else 1.0
+
+    def squares(self) -> Squares:
+        squares, cubes = self.statistic.powers(self.confusion)
+        squares, units = np.maximum(squares, 0), self.confusion.copies.units[:, None]
+        return Squares(squares * self._correction(units), cubes / squares**1.5, units)
+
+    def leverage(self) -> Leverage:
+        return self.statistic.leverage(self.confusion)
+
+    def with_unseen_rows(self) -> Iterator[Alternatives]:
+        for statistic, confusion in self.statistic.with_heavy_rows(self.confusion):
+            design = pooled_design(confusion.rows[:, 0], weighted=True, weight_scale=1.0)
+            influence = _WithHeavyRow(statistic, confusion, design)
+            yield Alternatives(statistic.value(confusion), influence)
+
+    def trials(self) -> Sequence[Array]:
+        return [self.statistic.trials_in(self._kish_size)]
+
+    def _kish_size(self, trials: CellFormula) -> Array:
+        return np.asarray(trials.value(self.confusion) ** 2 / trials.powers(self.confusion)[0])
+
+    def possible_bias(self) -> Array | None:
+        return self.statistic.bias(self.confusion)
+
+    def outcome_effects(self) -> Array:
+        return self.statistic.outcome_effects(self.confusion)
+
+    def unseen_variance(self) -> Array:
+        return self.statistic.unseen_variance(self.confusion)
+
+
+class _WithHeavyRow(CellInfluence):
+    """That row is itself the allowance for heavy weights."""
+
+    def leverage(self) -> Leverage:
+        return NO_LEVERAGE
+
+    def possible_bias(self) -> None:
+        return None
+
+    def with_unseen_rows(self) -> Iterator[Alternatives]:
+        return iter(())
+
+
+class CountsInfluence(CellInfluence):
+    """That of the items themselves, whose cells are known."""
+
+    def __init__(self, statistic: CellFormula, counts: Counts) -> None:
+        super().__init__(statistic, counts.confusion, counts.design)
+        self.counts = counts
+
+    def effects(self, label: int) -> Array:
+        """By cell, the influence of a unit of weight."""
+        effects = self.statistic.effects(self.confusion, label)
+        scale = np.sqrt(self._correction(self.design.rows_per_group[:, None]))
+        return np.asarray(effects * (scale[self.confusion.cells.group] if scale.ndim else scale))
+
+    def values(self, label: int) -> Array:
+        if not self.design.dependence.rows_are_units:
+            return self.confusion.cells.unit_effects(self.effects(label))[:, 0]
+        return self.design.units.totals(take(self.effects(label).ravel(), self.counts.cell_of_item))
+
+    def minus(self, baseline: Influence) -> Influence:
+        if isinstance(baseline, CountsInfluence) and self.design.dependence.rows_are_units:
+            return _CellDifference(self, baseline)
+        return super().minus(baseline)
+
+
+class _CellDifference(Difference):
+    """Rows that share a cell in both models share an effect on the difference too."""
+
+    def __init__(self, model: CountsInfluence, baseline: CountsInfluence) -> None:
+        super().__init__(model, baseline)
+        self._model, self._baseline = model, baseline
+
+    def _squares_of(self, label: int) -> Squares:
+        keys, powers = self._model.counts.crossed_with(self._baseline.counts)
+        cell, baseline_cell = np.divmod(keys, len(self._baseline.counts.counted.keys))
+        gaps = self._model.effects(label)[cell, 0] - self._baseline.effects(label)[baseline_cell, 0]
+        _, square_copies, cube_copies = np.broadcast_to(powers, (len(cell), 3)).T
+        group = self._model.confusion.cells.group[cell]
+        squares = np.bincount(group, square_copies * gaps**2)
+        cubes = np.bincount(group, cube_copies * gaps**2 * gaps)
+        return Squares.of_powers(*map(by_group, (squares, cubes, self.design.rows_per_group)))
 
 
 def collapsed(models: list[Counts], strata: Array | None) -> tuple[list[Counts], Array | None]:

@@ -9,26 +9,16 @@ import numpy as np
 from fastevals._types import Array
 from fastevals.binding.inputs import NUMBERS, Reads
 from fastevals.kernels.means.terms import Term
-from fastevals.summaries.base import Items, Reduce, Statistic
-from fastevals.summaries.moments.row_moments import RowMoments
-from fastevals.summaries.moments.sums import Feature
+from fastevals.summaries.base import Items, Reduce
+from fastevals.summaries.moments.summary import RowMoments
+from fastevals.summaries.moments.sums import Feature, MeanFormula
 
 if TYPE_CHECKING:
     from fastevals.summaries.moments.merged import MergedMoments
 
 
 @dataclass(frozen=True, eq=False)
-class OfMeans(Statistic):
-    """`formula` of the means of `features`, times the total weight if `summed`.
-
-    `is_share` marks a mean of numbers in [0, 1], and `is_proportion` one of only 0 and 1.
-    """
-
-    features: tuple[Feature, ...]
-    formula: Callable[..., Array] = np.positive
-    summed: bool = False
-    is_share: bool = field(default=False, kw_only=True)
-    is_proportion: bool = field(default=False, kw_only=True)
+class OfMeans(MeanFormula):
     reads: Reads = field(default=NUMBERS, kw_only=True)
 
     takes_any_order: ClassVar[bool] = True

@@ -1,39 +1,43 @@
 """Moments: the summary behind every metric that is a formula of means."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastevals._estimates import Notes, Remark
+from fastevals._lazy import lazy
 from fastevals._types import Array
+from fastevals.design.batches import run_batches
 from fastevals.design.dependence import bessel
-from fastevals.design.influence import Influence, by_group
+from fastevals.design.influence import Difference, Influence, Squares, by_group
+from fastevals.design.sampler import Sampler
 from fastevals.design.units import Units
-from fastevals.kernels.means.moments import Combination, Product, TermColumns, combined_terms
-from fastevals.kernels.means.terms import EPSILON, PIVOT, Term
+from fastevals.kernels.means import moments
+from fastevals.kernels.means.moments import Combination, Product, TermColumns
+from fastevals.kernels.means.terms import EPSILON, FIRST_CENTRE, PIVOT, Term
 from fastevals.kernels.resampling.draws import Draws
 from fastevals.kernels.resampling.sums import resampled_unit_sums
 from fastevals.runtime.memory import empty
 from fastevals.summaries.base import Items, Resampler, RowInfluence, Summary
+from fastevals.summaries.class_probabilities import RULES_OUT
 from fastevals.summaries.moments.sums import (
     UNITS,
     WEIGHT,
     Feature,
     Gradient,
+    MeanFormula,
     MeansInfluence,
     Sums,
     features_of,
     products_for,
 )
 
-if TYPE_CHECKING:
-    from fastevals.summaries.moments.means import OfMeans
-
-
+# A mean this many times the typical loss has lost digits that a difference of two may need.
+_SWAMPING = 1e6
 _UNSEEN_MISTAKES = 3  # rows that have none rule out a rate above about 3 / n
 
 
@@ -59,10 +63,10 @@ class InfluenceByTerms(RowInfluence):
         return Combination(TermColumns(y, p, self.terms, constants, items.design.layout), factors)
 
     def of(self, items: Items, groups: Array) -> Iterator[Array]:
-        yield combined_terms(self.on(items, groups), items.design.weight)
+        yield moments.combined_terms(self.on(items, groups), items.design.weight)
 
 
-class Moments(Summary["OfMeans"]):
+class Moments(Summary[MeanFormula]):
     """`constants` is groups by features by 3. `Sums` says what x is."""
 
     features: Sequence[Feature]
@@ -93,21 +97,21 @@ class Moments(Summary["OfMeans"]):
         )
         return Sums(self.features, pivots, products, total, design)
 
-    def serves(self, statistics: Sequence["OfMeans"]) -> bool:
+    def serves(self, statistics: Sequence[MeanFormula]) -> bool:
         if not set(features_of(statistics)) <= set(self.features):
             return False
         needed = products_for(statistics, self.features, with_influence=True)
         return not self.design.dependence.rows_are_units or self.sums.products.keys() >= {*needed}
 
-    def value(self, statistic: "OfMeans") -> Array:
+    def value(self, statistic: MeanFormula) -> Array:
         return self.sums.value(statistic)
 
-    def influence(self, statistic: "OfMeans") -> Influence:
+    def influence(self, statistic: MeanFormula) -> Influence:
         return MeansInfluence(
             self.sums, statistic, self._times_units, partial(self._bias, statistic)
         )
 
-    def row_influence(self, statistic: "OfMeans", as_units: bool) -> InfluenceByTerms:
+    def row_influence(self, statistic: MeanFormula, as_units: bool) -> InfluenceByTerms:
         gradient = self.sums.gradient(statistic)
         factors = np.hstack([*gradient.values()])[:, :, 0]
         if as_units and not statistic.is_proportion:
@@ -116,7 +120,7 @@ class Moments(Summary["OfMeans"]):
         terms = np.array([self.features[feature].term for feature in used])
         return InfluenceByTerms(terms, self.constants.take(used, 1), factors)
 
-    def _bias(self, statistic: "OfMeans") -> Array | None:
+    def _bias(self, statistic: MeanFormula) -> Array | None:
         """Rows that are certain and all right do not show what a wrong one adds to the log loss."""
         if Feature(Term.LOG_LOSS) not in statistic.features or not self.certain.any():
             return None
@@ -128,16 +132,16 @@ class Moments(Summary["OfMeans"]):
         effects = (units.at_each(slope[:, 0, 0]) * x[entry] for entry, slope in gradient.items())
         return np.asarray(reduce(np.add, effects))
 
-    def notes(self, statistic: "OfMeans") -> Notes:
+    def notes(self, statistic: MeanFormula) -> Notes:
         if Feature(Term.LOG_LOSS) not in statistic.features:
             return {}
         certain_and_right = (self.certain > 0) & (self.clipped == 0)
         return {Remark.CLIPPED: by_group(self.clipped), Remark.CERTAIN: by_group(certain_and_right)}
 
-    def has_influence_in_replicates(self, statistic: "OfMeans") -> bool:
+    def has_influence_in_replicates(self, statistic: MeanFormula) -> bool:
         return True
 
-    def resampler(self, statistics: Sequence["OfMeans"], with_influence: bool) -> Resampler[Sums]:
+    def resampler(self, statistics: Sequence[MeanFormula], with_influence: bool) -> Resampler[Sums]:
         design = self.design
         # Where every weight is 1, it changes no product.
         same_as = {
@@ -162,6 +166,165 @@ class Moments(Summary["OfMeans"]):
             return replace(self.sums, products=products)
 
         return Resampler(resample, len(design.units), 8 * design.groups * (len(distinct) + 32))
+
+
+class RowMoments(Moments):
+    """The sums read the `unsorted` items. Only what is wanted row by row puts them in order.
+
+    Given `constants`, the groups are summed about those, and no rows are probed for their centres.
+    """
+
+    def __init__(
+        self, items: Items, statistics: Sequence[MeanFormula], constants: Array | None = None
+    ) -> None:
+        super().__init__(items)
+        self.features, self.unsorted = features_of(statistics), items.unsorted
+        needed = products_for(statistics, self.features, with_influence=True)
+        pairs = [product for product in needed if len(set(product)) == 2 and 0 not in product]
+        self._terms = _terms_of(self.unsorted, self.features, constants, with_pivots=True)
+        self.constants = self._terms.constants
+        by_rows = self.design.dependence.rows_are_units
+        self.sums = self._sums_of(self._sum_rows(pairs) if by_rows else None)
+        firsts = (self.sums.products[1 + j,] for j in range(len(self.features)))
+        if not all(math.isfinite(first.sum()) for first in firsts):
+            self.inputs.verify()
+
+    def _sum_rows(self, pairs: list[Product]) -> dict[Product, Array]:
+        design = self.unsorted.design
+        sums = moments.sum_products(self._terms, design.weight, design.count, pairs)
+        if design.scattered and (counted := WEIGHT if design.weight is None else UNITS) in sums:
+            design.note_rows(sums[counted])
+        if design.weight is None or design.unevenness is not None:
+            sums[0,], sums[0, 0], sums[0, 0, 0] = design.unit_weight_sums
+        return sums | {UNITS: design.rows_per_group}
+
+    @lazy
+    def _sorted_terms(self) -> TermColumns:
+        y, p = self.inputs.columns[:2]
+        return self._terms._replace(truth=y, prediction=p, groups=self.design.layout)
+
+    @lazy
+    def unit_vectors(self) -> Array:
+        design = self.unsorted.design
+        return moments.cell_totals(self._terms, design.cells, design.mass)
+
+    def _vectors_of(self, units: slice) -> Array:
+        """Rows are too many to keep every term of, so a block's terms are worked out again."""
+        if not self.design.dependence.rows_are_units:
+            return super()._vectors_of(units)
+        return moments.row_vectors(self._sorted_terms, self.design.weight, units)
+
+    def influence(self, statistic: MeanFormula) -> Influence:
+        if not self.design.dependence.rows_are_units:
+            return super().influence(statistic)
+        return _RowInfluence(self, statistic)
+
+    def is_swamped(self, statistic: MeanFormula) -> bool:
+        if statistic.formula is not np.positive or statistic.is_proportion:
+            return False
+        j = self.features.index(statistic.features[0])
+        typical = np.abs(self.sums.pivots[j])
+        excess = np.abs(self.sums.products[1 + j,] / self.sums.products[WEIGHT])
+        return bool((excess > _SWAMPING * np.where(typical > 0, typical, 1)).any())
+
+    def losses(self, statistic: MeanFormula) -> Array:
+        j, columns = self.features.index(statistic.features[0]), self._sorted_terms
+        unpivoted = self.constants.take([j], axis=1)
+        unpivoted[:, :, PIVOT] = 0
+        columns = columns._replace(terms=columns.terms[[j]], constants=unpivoted)
+        return np.asarray(moments.row_vectors(columns, None, slice(0, self.design.size))[1])
+
+    @property
+    def _may_clip(self) -> bool:
+        extent = self.inputs.extent
+        inside = extent and min(extent.low, 1 - extent.high) >= EPSILON
+        return Feature(Term.LOG_LOSS) in self.features and not inside
+
+    @lazy
+    def clipped(self) -> Array:  # type: ignore[override]
+        if not self._may_clip:
+            return np.zeros(self.design.groups)
+        (is_positive, probability), design = self.unsorted.inputs.columns, self.unsorted.design
+        return design.rows_in(np.where(is_positive, probability, 1.0 - probability) < EPSILON)
+
+    @lazy
+    def certain(self) -> Array:  # type: ignore[override]
+        if not self._may_clip:
+            return np.zeros(self.design.groups)
+        (outcome, probability), design = self.unsorted.inputs.columns, self.unsorted.design
+        return design.rows_in((probability == 0) | (probability == 1) | (outcome == RULES_OUT))
+
+    def poisson_sums(
+        self, statistics: Sequence[MeanFormula], replicates: int, seed: int, with_influence: bool
+    ) -> dict[Product, Array]:
+        """Each product's sums as groups by replicates. Those of other rows can be added."""
+        resampler = self.resampler(statistics, with_influence)
+        batches = run_batches(
+            lambda _, draws: resampler.resample(draws).products,
+            Sampler(self.design, replicates, seed, poisson=True),
+            resampler.items,
+            resampler.bytes_per_lane,
+        )
+        return {
+            product: np.hstack([batch[product][:, 0] for batch in batches])[:, :replicates]
+            for product in batches[0]
+        }
+
+
+class _RowInfluence(MeansInfluence):
+    """That of independent rows, which are at hand."""
+
+    def __init__(self, summary: RowMoments, statistic: MeanFormula) -> None:
+        super().__init__(summary.sums, statistic, bias=partial(summary._bias, statistic))
+        self._summary, self.rows = summary, summary.unsorted.design
+
+    @lazy
+    def combination(self) -> Combination:
+        of_rows = self._summary.row_influence(self._statistic, as_units=True)
+        return of_rows.on(self._summary.unsorted, np.arange(self.design.groups))
+
+    def values(self, label: int) -> Array:
+        return self.rows.sorted(moments.combined_terms(self.combination, self.rows.weight))
+
+    def minus(self, baseline: Influence) -> Influence:
+        if isinstance(baseline, _RowInfluence) and self.rows.unevenness is None:
+            return _RowDifference(self, baseline)
+        return super().minus(baseline)
+
+
+class _RowDifference(Difference):
+    def __init__(self, model: _RowInfluence, baseline: _RowInfluence) -> None:
+        super().__init__(model, baseline)
+        self._model, self._baseline = model, baseline
+
+    def squares(self) -> Squares:
+        rows, sides = self._model.rows, (self._model.combination, self._baseline.combination)
+        _, squares, cubes = moments.gap_power_sums(*sides, rows.weight, rows.count)
+        return Squares.of_powers(*map(by_group, (squares, cubes, rows.rows_per_group)))
+
+
+def _terms_of(
+    items: Items, features: Sequence[Feature], constants: Array | None, with_pivots: bool
+) -> TermColumns:
+    (y, p, *_), groups = items.inputs.in_place, items.design.layout
+    terms = np.array([term for term, _ in features])
+    if constants is not None:
+        return TermColumns(y, p, terms, constants, groups)
+    constants = np.zeros((groups.size, len(features), 3))
+    constants[:, :, FIRST_CENTRE] = [parameter for _, parameter in features]
+    moments.centre(columns := TermColumns(y, p, terms, constants, groups), with_pivots)
+    return columns
+
+
+def mean_values(items: Items, statistics: Sequence[MeanFormula]) -> list[Array]:
+    """Each statistic by group, for callers that want no influence."""
+    (inputs, design), features = items, features_of(statistics)
+    columns = _terms_of(items, features, None, with_pivots=False)
+    total, *sums = moments.cell_totals(columns, design.layout, design.mass)
+    means = {feature: summed / total for feature, summed in zip(features, sums, strict=True)}
+    if not all(math.isfinite(mean.sum()) for mean in means.values()):
+        inputs.verify()
+    return [statistic.formula(*map(means.get, statistic.features)) for statistic in statistics]
 
 
 def _sum_over_units(x: Array, units: Units, product: Product) -> Array:

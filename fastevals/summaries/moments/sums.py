@@ -1,10 +1,10 @@
 """Formulas of means, and their influence from sums of products alone."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from itertools import combinations_with_replacement
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +15,8 @@ from fastevals.design.influence import Influence, Squares
 from fastevals.design.leverage import Leverage, WeightSums
 from fastevals.kernels.means.moments import Product
 from fastevals.kernels.means.terms import CENTRED, Term
+from fastevals.summaries.base import Statistic
 from fastevals.summaries.derivatives import slopes_of
-
-if TYPE_CHECKING:
-    from fastevals.summaries.moments.means import OfMeans
 
 UNITS: Product = ()
 WEIGHT: Product = (0,)
@@ -32,16 +30,30 @@ class Feature(NamedTuple):
     parameter: float = 0.0
 
 
-def features_of(statistics: Sequence["OfMeans"]) -> list[Feature]:
+@dataclass(frozen=True, eq=False)
+class MeanFormula(Statistic):
+    """`formula` of the means of `features`, times the total weight if `summed`.
+
+    `is_share` marks a mean of numbers in [0, 1], and `is_proportion` one of only 0 and 1.
+    """
+
+    features: tuple[Feature, ...]
+    formula: Callable[..., Array] = np.positive
+    summed: bool = False
+    is_share: bool = field(default=False, kw_only=True)
+    is_proportion: bool = field(default=False, kw_only=True)
+
+
+def features_of(statistics: Sequence[MeanFormula]) -> list[Feature]:
     return sorted({feature for statistic in statistics for feature in statistic.features})
 
 
-def _entries(statistic: "OfMeans", features: Sequence[Feature]) -> list[int]:
+def _entries(statistic: MeanFormula, features: Sequence[Feature]) -> list[int]:
     return [1 + features.index(feature) for feature in statistic.features]
 
 
 def products_for(
-    statistics: Sequence["OfMeans"], features: Sequence[Feature], with_influence: bool
+    statistics: Sequence[MeanFormula], features: Sequence[Feature], with_influence: bool
 ) -> list[Product]:
     """The sums that these formulas need. Entry 0 of x is the weight, and () counts units."""
     needed: set[Product] = set()
@@ -67,24 +79,24 @@ class Sums:
     total: Array
     design: Design
 
-    def _formula(self, statistic: "OfMeans") -> Callable[..., Array]:
+    def _formula(self, statistic: MeanFormula) -> Callable[..., Array]:
         if statistic.summed:
             return lambda *means: statistic.formula(*means) * self.total
         return statistic.formula
 
-    def _means(self, statistic: "OfMeans") -> list[Array]:
+    def _means(self, statistic: MeanFormula) -> list[Array]:
         return [
             self.products[entry,] / self.products[WEIGHT] + self.pivots[entry - 1]
             for entry in _entries(statistic, self.features)
         ]
 
-    def value(self, statistic: "OfMeans") -> Array:
+    def value(self, statistic: MeanFormula) -> Array:
         return self._formula(statistic)(*self._means(statistic))
 
-    def influence(self, statistic: "OfMeans") -> Influence:
+    def influence(self, statistic: MeanFormula) -> Influence:
         return MeansInfluence(self, statistic)
 
-    def gradient(self, statistic: "OfMeans") -> Gradient:
+    def gradient(self, statistic: MeanFormula) -> Gradient:
         weight = self.products[WEIGHT]
         formula = self._formula(statistic)
         is_plain_mean = formula is np.positive
@@ -112,7 +124,7 @@ class MeansInfluence(Influence):
     def __init__(
         self,
         sums: Sums,
-        statistic: "OfMeans",
+        statistic: MeanFormula,
         times_units: Callable[[Gradient], Array | None] = lambda gradient: None,
         bias: Callable[[], Array | None] = lambda: None,
     ) -> None:
