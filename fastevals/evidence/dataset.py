@@ -103,8 +103,10 @@ class Dataset(Evidence):
             weight, scale = scaled_weights(columns[Slot("sample_weight")])
         if Slot("count") in columns:
             count = checked_counts(columns[Slot("count")])
-        offsets = np.array([0, len(next(iter(self.binding.bound.values())))])
-        return Design(offsets, weight, count, scale, self._dependence())
+        size = len(next(iter(self.binding.bound.values())))
+        if weight is None and self._partial and self.problem.shape.masks and self.problem.ignored:
+            weight = np.ones(size)  # as other batches may have, even if this one masks nothing
+        return Design(np.array([0, size]), weight, count, scale, self._dependence())
 
     def _dependence(self) -> Dependence:
         if not (clusters := self.binding.under("cluster").values()):

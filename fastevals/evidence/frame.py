@@ -60,7 +60,10 @@ class Frame(Groups):
         return self._inputs[model, reads]
 
     def items(self, wanted: Wanted) -> Items:
-        statistic, is_of_rows = wanted.metric.statistic, wanted.label is None
+        statistic = wanted.metric.statistic
+        is_of_rows = wanted.label is None and (
+            not statistic.reduce or statistic.reduce.keeps_design
+        )
         if self.ungrouped and self.design.unsorted and statistic.takes_any_order and is_of_rows:
             return _SortedLater.of(self.ungrouped.items(wanted).inputs, self.design)
         in_given_order = statistic.reduce and statistic.reduce.in_given_order
