@@ -74,6 +74,9 @@ class Dependence(ABC):
         """For other rows. `arrange` turns a column of these into theirs, now or deferred."""
         return self
 
+    def take(self, rows: Array) -> Self:
+        return self.arranged(lambda column: column[rows])
+
     @abstractmethod
     def units_of(self, design: "Design") -> Units: ...
 
