@@ -135,7 +135,8 @@ def _drawn_by_runs(
         counted = runs.as_counted()
     else:
         return {}, sampler
-    return dict.fromkeys(rankings, counted), replace(sampler, design=counted.design)
+    drawn: dict[int, Any] = dict.fromkeys(rankings, counted)
+    return drawn, replace(sampler, design=counted.design)
 
 
 def _run(

@@ -39,16 +39,19 @@ class ScoreTally(Fold):
 
     def add(self, items: Items, groups: Array) -> None:
         (is_positive, scores), design = items.inputs.columns, items.design
-        columns, offsets = [scores, is_positive, design.weight, design.count], design.offsets
+        weight, count, offsets = design.weight, design.count, design.offsets
         if self._windows is not None:
             group, inside = groups[segment_of_each(offsets)], np.zeros(design.size, bool)
             for low, high in self._windows.swapaxes(0, 1):
                 inside |= (scores >= low[group]) & (scores <= high[group])
             if not len(rows := np.flatnonzero(inside)):
                 return
-            columns = [None if column is None else column[rows] for column in columns]
-            offsets = rows.searchsorted(offsets)
-        scores, is_positive, weight, count = columns
+            scores, is_positive, offsets = (
+                scores[rows],
+                is_positive[rows],
+                rows.searchsorted(offsets),
+            )
+            weight, count = (None if column is None else column[rows] for column in (weight, count))
         shift, sizes = self.bins.shift if self.bins else 0, np.zeros(self._groups, np.int64)
         tally = tally_scores(scores, is_positive, shift, offsets, weight, count)
         sizes[groups] = np.diff(tally.offsets)
