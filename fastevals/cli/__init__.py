@@ -43,10 +43,10 @@ def _status_of(arguments: Sequence[str]) -> int:
 def _run(arguments: Sequence[str]) -> int:
     from cyclopts import CycloptsError
 
-    from fastevals.cli.app import app, register_commands, with_config
+    from fastevals.cli.app import app
+    from fastevals.cli.config import with_config
     from fastevals.cli.overwriting import protect_files
 
-    register_commands(arguments)
     arguments = with_config(arguments)
     try:
         command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)

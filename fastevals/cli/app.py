@@ -1,15 +1,19 @@
-"""The program that the commands register with, and --config, which reads flags from TOML."""
+"""The commands. Each hands its flags to a verb, which is imported only then."""
 
-from collections.abc import Iterator, Sequence
-from importlib import import_module
-from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, cast
 
 from cyclopts import App, Parameter
 
-from fastevals._errors import InputError, explained, suggestion
+import fastevals as fe
+from fastevals._errors import InputError, require_choice
 from fastevals._version import __version__
+from fastevals.cli import flags
+from fastevals.cli.output import GATE, OUTPUT, PLOT, GateFlags, OutputFlags, PlotFlags
+from fastevals.cli.streams import say
+from fastevals.results.export import is_stream
+from fastevals.results.result import Result
+from fastevals.runtime.pool import using_threads
 
 app = App(
     name="fastevals",
@@ -18,75 +22,483 @@ app = App(
     version=__version__,
     default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
 )
-
-# The module that defines each command.
-MODULES = {
-    **dict.fromkeys(("evaluate", "confusion", "subsample", "sample-size", "demo"), "evaluation"),
-    **dict.fromkeys(("compare", "leaderboard", "slices", "drift"), "comparisons"),
-    **dict.fromkeys(("sweep", "calibration"), "thresholds"),
-    **dict.fromkeys(("accumulate", "merge", "warmup"), "batch"),
-    "compare-runs": "runs",
-    "report": "report",
-}
-_FLAG = "--config"
+StateFile = Annotated[Path, Parameter(name=["--output", "-o"], help="The state file to write.")]
 
 
-def register_commands(arguments: Sequence[str]) -> None:
-    """The one that is run or, for the help and for a misspelt name, all of them."""
-    named = MODULES.get(arguments[0]) if arguments else None
-    for module in [named] if named else MODULES.values():
-        import_module(f"fastevals.cli.{module}")
+@app.command
+def evaluate(
+    paths: flags.Paths,
+    /,
+    *,
+    study: flags.Study = flags.STUDY,
+    by: flags.By = None,
+    out: GateFlags = GATE,
+    plot_kind: Literal["intervals", "predicted", "residuals"] = "intervals",
+) -> int:
+    """Each model's metrics, with confidence intervals."""
+    report = fe.evaluate(paths, by=by, **study.keywords())
+
+    def draw() -> object:
+        if plot_kind == "intervals":
+            return report.plot()
+        return fe.Predictions(paths, **study.columns.keywords()).plot(plot_kind)
+
+    return out.show_and_judge(report, draw=draw)
 
 
-def with_config(arguments: Sequence[str]) -> list[str]:
-    """The arguments, with the file's flags in the place of --config. Those typed win."""
-    flags = [token.partition("=")[0] for token in takewhile("--".__ne__, arguments)]
-    if _FLAG not in flags:
-        return list(arguments)
-    place = flags.index(_FLAG)
-    _, equals, path = arguments[place].partition("=")
-    if not equals:
-        path = "".join(arguments[place + 1 : place + 2])
-    if not path or flags.count(_FLAG) > 1 or arguments[0] not in MODULES:
-        raise InputError("--config takes one file, after the command: evaluate --config eval.toml")
-    settings = _read(path)
-    of_commands = {
-        name: settings.pop(name) for name in MODULES if isinstance(settings.get(name), dict)
-    }
-    settings |= of_commands.get(arguments[0], {})
-    after = place + (1 if equals else 2)
-    added = _as_flags(settings, arguments[0], list(map(_spelled, flags)), path)
-    return [*arguments[:place], *arguments[after : len(flags)], *added, *arguments[len(flags) :]]
+@app.command
+def confusion(
+    paths: flags.Paths,
+    /,
+    *,
+    columns: flags.Columns = flags.COLUMNS,
+    by: flags.By = None,
+    normalize: Literal["true", "pred", "all", "row", "column", "total"] | None = None,
+    out: PlotFlags = PLOT,
+    threads: flags.Threads = None,
+) -> None:
+    """Which classes get mixed up.
+
+    Args:
+        normalize: Divide by each true class (row), each predicted class (column), or all rows
+            (total).
+    """
+    cells = fe.confusion(paths, normalize=normalize, by=by, threads=threads, **columns.keywords())
+    out.show_and_plot(cells)
 
 
-def _read(path: str) -> dict[str, Any]:
-    import tomllib
+@app.command
+def subsample(
+    paths: flags.Paths,
+    /,
+    *,
+    question: flags.Question = flags.QUESTION,
+    by: flags.By = None,
+    fractions: Annotated[list[float] | None, flags.listed("fraction")] = None,
+    sizes: Annotated[list[int] | None, flags.listed("size")] = None,
+    repeats: int = 100,
+    replace: bool = False,
+    seed: int = 0,
+    interval: Literal["analytic", "wald", "none"] = "analytic",
+    level: float = 0.95,
+    summary: bool = False,
+    out: PlotFlags = PLOT,
+    plot_kind: Literal["all", "one"] = "all",
+) -> None:
+    """How much a metric moves with the size of the test set.
 
-    with explained(f"Cannot read {path} as TOML", "", OSError, ValueError):
-        return tomllib.loads(Path(path).expanduser().read_text("utf-8-sig"))
+    Args:
+        fractions: Shares of the rows to draw. Default: 0.05, 0.1, ... 1.
+        sizes: Numbers of rows, or of clusters, to draw instead.
+        repeats: Draws of each size.
+        replace: Draw with replacement.
+        summary: Export a row per size, as the table shows, instead of a row per draw.
+    """
+    study = fe.subsample(
+        paths,
+        by=by,
+        fractions=fractions,
+        sizes=sizes,
+        repeats=repeats,
+        replace=replace,
+        seed=seed,
+        interval=None if interval == "none" else interval,
+        level=level,
+        **question.keywords(),
+    )
+    out.show_and_plot(study.summary if summary else study, lambda: study.plot(plot_kind))
 
 
-def _spelled(token: str) -> str:
-    """A flag as the help lists it: --y_score is --y-score, and -oout.csv is -o."""
-    return token.replace("_", "-") if token.startswith("--") else token[:2]
+@app.command
+def sample_size(
+    paths: flags.Paths,
+    /,
+    *,
+    question: flags.Question = flags.QUESTION,
+    margin: float,
+    relative: bool = False,
+    baseline: str | None = None,
+    power: float = 0.8,
+    by: flags.By = None,
+    level: float = 0.95,
+    out: OutputFlags = OUTPUT,
+) -> None:
+    """How many test rows a margin of error needs.
+
+    Args:
+        margin: Half the width that the interval should have.
+        relative: Read the margin as a share of the metric's value.
+        baseline: Give the rows needed to detect a difference of the margin from this model.
+        power: The chance of detecting that difference.
+    """
+    sizes = fe.sample_size(
+        paths,
+        margin=margin,
+        relative=relative,
+        baseline=baseline,
+        power=power,
+        by=by,
+        level=level,
+        **question.keywords(),
+    )
+    out.show(sizes)
 
 
-def _as_flags(settings: dict[str, Any], command: str, typed: list[str], path: str) -> Iterator[str]:
-    known = app[command].assemble_argument_collection()
-    by_flag = {flag: each for each in known for flag in each.names if flag.startswith("--")}
-    for key, value in settings.items():
-        if (flag := f"--{key.replace('_', '-')}") not in by_flag:
-            near = suggestion(key, [name.removeprefix("--") for name in by_flag])
-            raise InputError(
-                f"{path} has the key {key!r}, which is not a flag of {command}.{near} Put another "
-                "command's flags in a table of its name, such as [drift]."
-            )
-        values = value if isinstance(value, list) else [value]
-        if any(isinstance(each, dict | list) for each in values):
-            raise InputError(f"{key} in {path} must be a text, a number or a list of those.")
-        if not set(by_flag[flag].names).isdisjoint(typed):
-            continue
-        if by_flag[flag].token_count()[0] > 1:
-            yield from (flag, *map(str, values))
-        else:
-            yield from (f"{flag}={each}" for each in values)
+@app.command
+def demo(*, out: PlotFlags = PLOT) -> None:
+    """Evaluate two models of flight delays on a packaged sample."""
+    report = fe.evaluate(
+        fe.datasets.flights(),
+        y_true="late",
+        y_score=["p_logistic", "p_boosted"],
+        cluster="date",
+        missing="drop",
+    )
+    report._footer = [
+        "Will a flight from New York be late? The clusters are days, whose flights share weather.",
+        "Data: nycflights13 (CC0), US Bureau of Transportation Statistics, via Hadley Wickham.",
+    ]
+    out.show_and_plot(report)
+
+
+@app.command
+def compare(
+    paths: flags.Paths,
+    /,
+    *,
+    study: flags.Study = flags.STUDY,
+    baseline: str | None = None,
+    all_pairs: bool = False,
+    agreement: bool = False,
+    by: flags.By = None,
+    out: GateFlags = GATE,
+) -> int:
+    """Whether each model is better than the baseline.
+
+    Args:
+        baseline: Default: the first model.
+        all_pairs: Compare each model with every earlier one.
+        agreement: Show how alike the models behave instead.
+    """
+    comparison = fe.compare(
+        paths, baseline=baseline, all_pairs=all_pairs, by=by, **study.keywords()
+    )
+    return out.show_and_judge(comparison, "agreement" if agreement else None)
+
+
+@app.command
+def leaderboard(
+    paths: flags.Paths,
+    /,
+    *,
+    study: flags.Study = flags.STUDY,
+    by: flags.By = None,
+    out: GateFlags = GATE,
+) -> int:
+    """Which of many models is best."""
+    return out.show_and_judge(fe.leaderboard(paths, by=by, **study.keywords()))
+
+
+@app.command
+def slices(
+    paths: flags.Paths,
+    /,
+    *,
+    study: flags.Study = flags.STUDY,
+    by: list[str],
+    depth: int = 1,
+    min_rows: int = 30,
+    disparity: bool = False,
+    out: GateFlags = GATE,
+) -> int:
+    """Where a model does worse than on the other rows.
+
+    Args:
+        by: A column to slice by. Repeat for several.
+        depth: 2 also takes the combinations of every two columns.
+        min_rows: Smaller slices are left out.
+        disparity: Show each column's largest gap between two slices instead.
+    """
+    gaps = fe.slices(paths, by=by, depth=depth, min_rows=min_rows, **study.keywords())
+    return out.show_and_judge(gaps.disparity if disparity else gaps)
+
+
+@app.command
+def drift(
+    paths: flags.Paths,
+    /,
+    *,
+    study: flags.Study = flags.STUDY,
+    every: str,
+    time: str | None = None,
+    reference: Annotated[flags.Several, Parameter(consume_multiple=True)] = None,
+    tolerance: float = 0.0,
+    monitor: bool = False,
+    shift: bool = False,
+    by: flags.By = None,
+    out: GateFlags = GATE,
+) -> int:
+    """Whether the earlier assessment still holds.
+
+    Args:
+        every: hour, day, week, month, year, or a number of rows.
+        time: The column of dates or timestamps.
+        reference: START END, or a file with the same columns. Default: the first period.
+        tolerance: A change no larger than this is not drift.
+        monitor: Make it safe to rerun as whole periods arrive: later ones change no verdict.
+        shift: Show how the predictions have moved instead. This needs no --y-true.
+    """
+    if reference and len(reference) > 2:
+        raise InputError("--reference takes START END, or one file.")
+    span_or_rows: Any = reference
+    if reference and len(reference) == 1:
+        span_or_rows = fe.Predictions(reference, **study.columns.keywords())
+    periods = fe.drift(
+        paths,
+        time=time,
+        every=flags.period_of(every),
+        reference=span_or_rows,
+        tolerance=tolerance,
+        monitor=monitor,
+        by=by,
+        **study.keywords(),
+    )
+    return out.show_and_judge(periods, "shift" if shift or not len(periods) else None)
+
+
+@app.command
+def sweep(
+    paths: flags.Paths,
+    /,
+    *,
+    study: flags.Study = flags.STUDY,
+    by: flags.By = None,
+    best: str | None = None,
+    subject_to: flags.Several = None,
+    confidence: float | None = None,
+    at: float | None = None,
+    points: int | None = None,
+    bands: Literal["roc", "pr"] | None = None,
+    out: PlotFlags = PLOT,
+    plot_kind: Literal["roc", "pr", "gain", "threshold"] = "roc",
+) -> None:
+    """Counts and rates at every threshold, or the best threshold.
+
+    Args:
+        best: Find each curve's best threshold for this metric.
+        subject_to: A constraint on the best threshold, such as "precision >= 0.8".
+        confidence: Hold each constraint on new rows too, with a confidence such as 0.95.
+        at: Give the class metrics at this threshold.
+        points: Thin each curve to this many rows.
+        bands: Give this curve on a grid, with bootstrap intervals.
+    """
+    choices = [choice for choice in (best, at, points, bands) if choice is not None]
+    if len(choices) > 1 or (subject_to and not best):
+        raise InputError(
+            "Give at most one of --best, --at, --points and --bands; --subject-to goes with --best."
+        )
+    if confidence is not None and not subject_to:
+        raise InputError("--confidence goes with --subject-to. For intervals, use --level.")
+    metric = (keywords := study.keywords()).pop("metrics")
+    curves = fe.sweep(paths, by=by, **keywords)
+    result: Result = curves
+    if best is not None:
+        every_curve = range(len(curves._curve_keys()))
+        result = curves._best(every_curve, best, subject_to, confidence, curves._curves.request)
+    elif at is not None:
+        result = curves.at(at, metric)
+    elif bands is not None:
+        result = curves.bands(bands)
+    elif points is not None:
+        result = curves.thinned(points)
+    out.show_and_plot(result, lambda: curves.plot(plot_kind, metrics=metric or best))
+
+
+@app.command
+def calibration(
+    paths: flags.Paths,
+    /,
+    *,
+    columns: flags.Columns = flags.COLUMNS,
+    bins: int = 10,
+    strategy: Literal["quantile", "uniform"] = "quantile",
+    by: flags.By = None,
+    intervals: flags.Intervals = flags.INTERVALS,
+    out: PlotFlags = PLOT,
+    threads: flags.Threads = None,
+) -> None:
+    """Whether the probabilities mean what they say.
+
+    Args:
+        strategy: Bins of equal counts, or of equal widths.
+    """
+    keywords = columns.keywords() | intervals.keywords()
+    curves = fe.calibration(paths, bins=bins, strategy=strategy, by=by, threads=threads, **keywords)
+    out.show_and_plot(curves)
+
+
+@app.command
+def compare_runs(
+    paths: flags.Paths,
+    /,
+    *,
+    metric: Annotated[list[str], Parameter(help="A column of results. Repeat for several.")],
+    model: str = "model",
+    run: str | None = None,
+    fold: str | None = None,
+    baseline: str | None = None,
+    test: str | None = None,
+    direction: flags.Several = None,
+    level: float = 0.95,
+    encoding: str | None = None,
+    escape: str | None = None,
+    show: Literal["comparison", "distribution", "diagnostics"] | None = None,
+    out: GateFlags = GATE,
+    plot_kind: Literal["runs", "folds", "qq"] = "runs",
+) -> int:
+    """Which training procedure is better, over folds or seeds.
+
+    Args:
+        model: The column that names the procedure.
+        run: The column of seeds or repeats. Default: run, if there is one.
+        fold: The column of folds. Default: fold, if there is one.
+        baseline: The model to compare with. Default: the first.
+        test: corrected_t (the default over folds), t, wilcoxon, or welch (the default over runs).
+        direction: Which way is better: higher or lower, or METRIC=higher for each metric that needs
+            it.
+        level: The confidence level.
+        encoding: The encoding of text files. Default: UTF-8.
+        escape: What stands before a quote inside a quoted cell of a text file: a backslash, as
+            Spark writes it, or a second quote.
+        show: The table to give. Default: the comparison or, for one model, the distribution.
+    """
+    comparison = fe.compare_runs(
+        paths,
+        metrics=metric,
+        model=model,
+        run=run,
+        fold=fold,
+        baseline=baseline,
+        test=cast("Any", test),
+        direction=_direction(direction or []),
+        level=level,
+        encoding=encoding,
+        escape=escape,
+    )
+    show = show or ("comparison" if len(comparison) else "distribution")
+    part = None if show == "comparison" else show
+    return out.show_and_judge(comparison, part, lambda: comparison.plot(plot_kind))
+
+
+def _direction(directions: list[str]) -> Any:
+    if all("=" in text for text in directions):
+        return dict(text.rsplit("=", 1) for text in directions)
+    if len(directions) > 1:
+        raise InputError("Give --direction once for all metrics, or each time as METRIC=higher.")
+    return directions[0]
+
+
+@app.command
+def report(
+    paths: flags.Paths,
+    /,
+    *,
+    output: Annotated[Path, Parameter(name=["--output", "-o"])] = Path("report.html"),
+    study: flags.Study = flags.STUDY,
+    baseline: str | None = None,
+    by: flags.Several = None,
+    time: str | None = None,
+    every: str | None = None,
+    title: str = "Model evaluation",
+) -> None:
+    """One HTML page to share, with all that the given columns allow.
+
+    Args:
+        output: The page to write.
+        baseline: The model to compare with. Default: the first.
+        by: A column to slice by. Repeat for several, which each get a section.
+        time: The column of dates or timestamps, for a section on drift.
+        every: hour, day, week, month, year, or a number of rows. Default: what gives up to 36
+            periods.
+        title: The page's heading.
+    """
+    if not is_stream(output):
+        require_choice("--output's ending", output.suffix.lower(), (".html", ".htm"))
+    page = fe.report(
+        paths,
+        baseline=baseline,
+        by=by,
+        time=time,
+        every=flags.period_of(every) if every else None,
+        title=title,
+        **study.keywords(),
+    )
+    page.write(output)
+    say(f"{output}: {page._headings}.")
+
+
+def _save(total: "fe.Accumulator", output: Path) -> None:
+    total.save(output)
+    say(f"{output}: {total.rows:,} rows, {total.dropped:,} dropped.")
+
+
+@app.command
+def accumulate(
+    paths: flags.Paths,
+    /,
+    *,
+    output: StateFile,
+    question: flags.Question = flags.QUESTION,
+    by: flags.By = None,
+    time: str | None = None,
+    every: Literal["hour", "day", "week", "month", "year"] | None = None,
+    intervals: flags.Methods = flags.METHODS,
+    key: str | None = None,
+    max_scores: int = 1_000_000,
+) -> None:
+    """Boil predictions down to a state file, which merges and evaluates.
+
+    Args:
+        time: A column of dates or timestamps, for drift. With it, --y-true may be left out.
+        every: The shortest period that drift will be asked for.
+        key: A name for these rows, such as their day. A merge refuses to count a key twice.
+        max_scores: The most cells of scores for each model. Past it, scores are binned.
+    """
+    total = fe.Accumulator(
+        metrics=question.metric,
+        by=by,
+        time=time,
+        every=every,
+        interval=intervals.chosen(),
+        max_scores=max_scores,
+        **question.columns.keywords(),
+    )
+    with using_threads(question.threads):
+        total.update(paths, key=key)
+    _save(total, output)
+
+
+@app.command
+def merge(
+    paths: Annotated[list[str], Parameter(help="State files, or globs or folders of them.")],
+    /,
+    *,
+    output: StateFile,
+) -> None:
+    """Merge state files into one."""
+    _save(fe.Accumulator.load(paths), output)
+
+
+@app.command
+def warmup(*, native: bool = False) -> None:
+    """Compile the usual kernels into the cache, as when building an image.
+
+    Args:
+        native: Compile for this very CPU. Without it, the code runs on any that has AVX2.
+    """
+    from fastevals.runtime.warmup import warm_up
+    from fastevals.studies._running import running
+
+    with running(threads=None):
+        warm_up(native)
+    say(f"The usual kernels are compiled for {'this CPU' if native else 'any CPU with AVX2'}.")

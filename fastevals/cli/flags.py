@@ -19,9 +19,6 @@ Paths = Annotated[
     ),
 ]
 Several = list[str] | None
-MetricNames = Annotated[
-    Several, Parameter(help="A metric, such as roc_auc or 'cost(fp=1, fn=4)'. Repeat for several.")
-]
 By = Annotated[
     Several,
     Parameter(
@@ -184,3 +181,27 @@ class Intervals(Methods):
 
 
 COLUMNS, METHODS, INTERVALS = Columns(), Methods(), Intervals()
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    columns: Columns = COLUMNS
+    metric: Several = None
+    """A metric, such as roc_auc or 'cost(fp=1, fn=4)'. Repeat for several."""
+    threads: Threads = None
+
+    def keywords(self) -> dict[str, Any]:
+        return self.columns.keywords() | {"metrics": self.metric, "threads": self.threads}
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Study(Question):
+    intervals: Intervals = INTERVALS
+
+    def keywords(self) -> dict[str, Any]:
+        return super().keywords() | self.intervals.keywords()
+
+
+QUESTION, STUDY = Question(), Study()

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -60,18 +61,13 @@ class PlotFlags(OutputFlags):
     plot: Path | None = None
     """Also draw it, to a .png, .svg or .pdf file."""
 
-    def show_and_plot(self, result: Result, draw: Callable[[], Any]) -> None:
+    def show_and_plot(self, result: Any, draw: Callable[[], Any] | None = None) -> None:
         self.show(result)
         if self.plot is not None:
             ending = self.plot.suffix.lower()
             require_choice("--plot's ending", ending, (".png", ".svg", ".pdf"))
-            with figure_of(draw, {}) as figure:
-                write_whole(
-                    self.plot, lambda draft: figure.savefig(draft, dpi=150, format=ending[1:])
-                )
-
-
-OUTPUT, PLOT = OutputFlags(), PlotFlags()
+            with figure_of(draw or result.plot, {}) as figure:
+                write_whole(self.plot, partial(figure.savefig, dpi=150, format=ending[1:]))
 
 
 def _readable(_: Any, rules: list[str] | None) -> None:
@@ -79,39 +75,44 @@ def _readable(_: Any, rules: list[str] | None) -> None:
         parse_rule(rule)
 
 
-@Parameter(name="*", group="Gate")
+@Parameter(name="*", group="Output")
 @dataclass(frozen=True, kw_only=True)
-class GateFlags:
-    require: Annotated[list[str] | None, Parameter(validator=_readable)] = None
+class GateFlags(PlotFlags):
+    require: Annotated[list[str] | None, Parameter(group="Gate", validator=_readable)] = None
     """A rule such as "roc_auc >= 0.62", for every row of its metric, or
     "roc_auc[model=new] >= 0.62" for some. Repeat for several. Exits with 0 on a pass, 1 on a fail,
     and 3 if inconclusive."""
-    verdicts: Path | None = None
+    verdicts: Annotated[Path | None, Parameter(group="Gate")] = None
     """Write each rule's verdict on each estimate to this file, in the format of its ending."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.verdicts and not self.require:
             raise InputError("--verdicts writes what --require finds. Give a rule too.")
         if self.verdicts:
             require_writable(self.verdicts.suffix.lower())
 
+    def show_and_judge(
+        self, report: Report, part: str | None = None, draw: Callable[[], Any] | None = None
+    ) -> int:
+        """The exit status, in which a failed gate outranks a failure to show it, or its `part`.
 
-GATE = GateFlags()
+        The verdict goes to standard error, so that the output stays what it would be without.
+        """
+        shown = _succeeds(
+            lambda: self.show_and_plot(getattr(report, part) if part else report, draw)
+        )
+        verdict = "pass"
+        if self.require:
+            gate = report.check(*self.require)
+            say(str(gate))
+            verdict = gate.verdict
+            if path := self.verdicts:
+                shown &= _succeeds(lambda: gate.write(path))
+        return _STATUS[verdict] if shown or verdict == "fail" else ERROR
 
 
-def show_and_judge(show: Callable[[], None], report: Report, flags: GateFlags) -> int:
-    """The exit status, in which a failed gate outranks a failure to show the result.
-
-    The verdict goes to standard error, so that the output stays what it would be without.
-    """
-    shown, verdict = _succeeds(show), "pass"
-    if flags.require:
-        gate = report.check(*flags.require)
-        say(str(gate))
-        verdict = gate.verdict
-        if path := flags.verdicts:
-            shown &= _succeeds(lambda: gate.write(path))
-    return _STATUS[verdict] if shown or verdict == "fail" else ERROR
+OUTPUT, PLOT, GATE = OutputFlags(), PlotFlags(), GateFlags()
 
 
 def _succeeds(write: Callable[[], None]) -> bool:

@@ -29,8 +29,7 @@ _RULE_OF_PRINTED_TABLE = "\n───".encode()
 def protect_files(arguments: Mapping[str, Any], writes_state: bool, may_update: bool) -> None:
     """Before the work, refuse any output that would lose something."""
     destinations = vars(arguments["out"]) if "out" in arguments else arguments
-    verdicts = arguments["gate"].verdicts if "gate" in arguments else None
-    named = filter(None, [*map(destinations.get, ("output", "plot")), verdicts])
+    named = filter(None, map(destinations.get, ("output", "plot", "verdicts")))
     outputs = [path for path in (Path(name).expanduser() for name in named) if not is_stream(path)]
     for first, second in combinations(outputs, 2):
         if os.path.realpath(first) == os.path.realpath(second):

@@ -66,10 +66,8 @@ def results():
 
 
 def commands():
-    from fastevals.cli import main
     from fastevals.cli.app import app
 
-    main(["--version"])  # registers the commands
     names = sorted(name for name in app if not name.startswith("-"))
     yield "commands", names
     for name in names:
