@@ -11,8 +11,8 @@ from fastevals.results.rounding import UNDEFINED
 
 _MOST_NAMED_CLASSES = 40
 _MOST_ANNOTATED_CLASSES = 12
-_MOST_DOTS = 2000
-_BINS = 120
+MOST_DOTS = 2000
+BINS = 120
 _SLANTED = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 
 
@@ -46,11 +46,11 @@ def plot_points(
 ) -> Any:
     """Dots or, for many or weighted rows, their density. The guide has `slope` through 0."""
     ax = style.axes(ax, 6.0, 5.0)
-    if len(x) <= _MOST_DOTS and mass is None:
+    if len(x) <= MOST_DOTS and mass is None:
         ax.scatter(x, y, s=12, alpha=0.5, color=style.colour(0), linewidths=0)
     else:
         (x_edges, x_bins), (y_edges, y_bins) = _edges_and_bins(x), _edges_and_bins(y)
-        density = np.bincount(y_bins * _BINS + x_bins, mass, _BINS**2).reshape(_BINS, _BINS)
+        density = np.bincount(y_bins * BINS + x_bins, mass, BINS**2).reshape(BINS, BINS)
         occupied = np.ma.masked_equal(density, 0)
         image = ax.pcolormesh(
             x_edges, y_edges, occupied, norm="log", cmap="viridis", rasterized=True
@@ -67,5 +67,5 @@ def plot_points(
 def _edges_and_bins(values: Array) -> tuple[Array, Array]:
     low, high = float(values.min()), float(values.max())
     width = (high - low) or 1.0
-    bins = np.minimum(((values - low) * (_BINS / width)).astype(np.int64), _BINS - 1)
-    return np.linspace(low, low + width, _BINS + 1), bins
+    bins = np.minimum(((values - low) * (BINS / width)).astype(np.int64), BINS - 1)
+    return np.linspace(low, low + width, BINS + 1), bins
