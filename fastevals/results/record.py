@@ -1,3 +1,0 @@
-from fastevals.results.result import Record
-
-__all__ = ["Record"]
