@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastevals._estimates import Estimates, Remark
+from fastevals._estimates import Estimates, Remark, Unit
 from fastevals._types import Array
 from fastevals.design.influence import by_group
 from fastevals.inference.absent_classes import leeway_against_rest
@@ -110,20 +110,23 @@ class AgainstRests:
         groups, side = groups[taken], _Side.of(rests, estimates, self._level)
         for known, found in zip(self._rests, side, strict=True):
             known[..., groups, :, :] = found[..., taken, :, :]
+        are_clusters = rests.design.dependence.unit is not Unit.ROW
         if rests.design.dependence.bucketed:
-            self._count_units_by_rows(groups)
-        if not rests.design.dependence.rows_are_units:
+            self._count_units_by_rows(groups, are_clusters)
+        if are_clusters:
             (correlation,) = correlations(facing, [rests], [slices])
             self._correlation[groups] = np.broadcast_to(correlation, side.value.shape)[taken]
         self.lacks_rest[groups] = False
 
-    def _count_units_by_rows(self, groups: Array) -> None:
-        """Buckets hide how many clusters a rest has. They are taken to be like a small slice's."""
+    def _count_units_by_rows(self, groups: Array, are_clusters: bool) -> None:
+        """Buckets hide how many times as many units a rest has as its slice.
+
+        Its rows say that too, unless the slice has clusters in most buckets, and so may share them.
+        """
         inside, rests = self._inside, self._rests
-        by_rows = np.where(
-            2 * inside.units < rests.units, inside.units * rests.rows / inside.rows, 0
-        )
-        rests.units[groups] = np.maximum(rests.units, by_rows)[groups]
+        is_shared = are_clusters & (2 * inside.units > rests.units)
+        by_rows = np.where(is_shared, rests.units, inside.units * rests.rows / inside.rows)
+        rests.units[groups] = by_rows[groups]
 
     def gaps(self) -> SliceGaps:
         """A small slice may lack the rare, large errors, and so seem both better and more certain.

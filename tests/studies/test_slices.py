@@ -199,6 +199,18 @@ def test_buckets_do_not_make_a_small_slice_surer(monkeypatch):
     assert_same_gaps(fe.slices(state, by="site"), fe.slices(table, **options), 0.1)
 
 
+def test_buckets_of_rows_do_not_make_a_small_slice_surer():
+    """An average over outputs has its variance from buckets, and 300 rows fill most of those."""
+    random, row = np.random.default_rng(1), np.arange(20_000)
+    error = random.exponential(size=(2, len(row))) + 60 * ((row % 100 == 99) & (row >= 300))
+    table = {"a": 0.0 * row, "b": 0.0 * row, "pa": error[0], "pb": error[1]}
+    table["site"] = np.where(row < 300, 0, 1 + row % 2)
+    options = {"y_true": ["a", "b"], "y_pred": ["pa", "pb"], "metrics": "mae_macro", "by": "site"}
+    state = fe.Accumulator(**options)
+    state.update(table)
+    assert_same_gaps(fe.slices(state, by="site"), fe.slices(table, **options), 0.15)
+
+
 def test_a_state_is_sliced_only_by_its_own_columns():
     state = fe.Accumulator(by="site", **COLUMNS)
     state.update(TABLE)
