@@ -1,9 +1,11 @@
 """Every verb, source, shape of data and kind of dependence, and what may be refused.
 
-`python -m tests.engines.grid` rewrites the table in docs/sources.md.
+`python -m tests.engines.grid` rewrites the table in docs/large-data.md.
 """
 
+import re
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -153,3 +155,50 @@ VERBS = {
     ),
 }
 SOURCES = ["files", "a stream", "a state", "Dask", "Spark"]
+FILES, STREAM, STATE, DASK, SPARK = SOURCES
+
+
+_CUTS = ["recall_at_fpr(0.1)", "precision_top(0.2)", "average_precision", "ks"]
+_WHOLE = fe.metrics.from_function("widest", lambda y, p: np.ptp(y - p), direction="lower")
+_STRATIFIED = {"interval": fe.Bootstrap(200, strata="site")}
+# Further questions: the shape that each is asked of, its keywords, and whether it needs all the
+# rows at once. Files and streams are then read whole, and the other sources refuse.
+QUESTIONS = {
+    "Quantiles": ("numbers", {"metrics": ["median_absolute_error", "max_error"]}, False),
+    "`ece` and `calibration_slope`": (
+        "scores",
+        {"metrics": ["ece(10)", "calibration_slope"]},
+        False,
+    ),
+    "Operating points and top shares": ("scores", {"metrics": _CUTS}, False),
+    "The bootstrap": ("scores", {"interval": fe.Bootstrap(2000)}, False),
+    "The bootstrap's `strata`": ("scores", _STRATIFIED, True),
+    "`spearman`": ("numbers", {"metrics": ["spearman"]}, True),
+    "`from_function`": ("numbers", {"metrics": [_WHOLE]}, True),
+}
+
+PAGE = Path(__file__).parents[2] / "docs" / "large-data.md"
+
+
+def page():
+    """With the table of what the tests show each source to support."""
+
+    def row(what, needs_rows=False):
+        cells = ["Read whole"] * 2 + ["Refused"] * 3 if needs_rows else ["Yes"] * len(SOURCES)
+        return f"| {what} | {' | '.join(cells)} |"
+
+    lines = [
+        f"| | {' | '.join(source[0].upper() + source[1:] for source in SOURCES)} |",
+        "| --- " * (len(SOURCES) + 1) + "|",
+        row(", ".join(f"`{verb}`" for verb in [*VERBS, "report"])),
+        row(", ".join(SHAPES).capitalize()),
+        row(", ".join(DEPENDENCE).replace("independent", "Independent")),
+        *(row(name, needs_rows) for name, (*_, needs_rows) in QUESTIONS.items()),
+        row("`subsample`", needs_rows=True),
+    ]
+    table = "\n".join(["<!-- sources -->", *lines, "<!-- end -->"])
+    return re.sub("<!-- sources -->.*<!-- end -->", table, PAGE.read_text(), flags=re.DOTALL)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())

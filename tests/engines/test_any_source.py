@@ -1,6 +1,8 @@
 """Whatever the source, a verb gives what it gives on the same rows in memory."""
 
 import itertools
+import os
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,12 +11,24 @@ import pytest
 
 import fastevals as fe
 from fastevals.passes import file_source
-from fastevals.studies import _subject
+from fastevals.studies import _sections, _subject
+from fastevals.studies.predictions import dataset_of
 from tests.checks import assert_close
-from tests.engines.grid import DEPENDENCE, SHAPES, SOURCES, VERBS
+from tests.engines.grid import (
+    DEPENDENCE,
+    FILES,
+    PAGE,
+    QUESTIONS,
+    SHAPES,
+    SOURCES,
+    SPARK,
+    STATE,
+    STREAM,
+    VERBS,
+    page,
+)
 
 PARTS = 3
-NOT_YET = pytest.mark.xfail(reason="the sources are being brought to one fold", strict=False)
 
 
 def parts_of(table):
@@ -84,12 +98,48 @@ def assert_same_table(actual, expected):
             assert ours.to_pylist() == theirs.to_pylist(), name
 
 
+def assert_same_but_for_draws(actual, expected):
+    """Buckets or replicates were drawn, so the errors are memory's only to within chance."""
+    exact = [
+        name
+        for name in ("model", "baseline", "metric", "label", "value", "n")
+        if name in expected.column_names
+    ]
+    assert_same_table(actual.select(exact), expected.select(exact))
+    assert_close(actual["std_error"], expected["std_error"], rtol=0.15)
+    for end in {"lower", "upper"} & set(expected.column_names):
+        width = np.subtract(expected["upper"], expected["lower"])
+        assert_close(np.subtract(actual[end], expected[end]) / width, 0 * width, atol=0.1)
+
+
+def is_paired_by_buckets(verb, source, dependence):
+    """A state without clusters pairs its models through random buckets of rows."""
+    has_pairs = verb in ("compare", "leaderboard")
+    return source == STATE and has_pairs and "cluster" not in DEPENDENCE[dependence]
+
+
 def cells():
-    for verb, source, shape, dependence in itertools.product(VERBS, SOURCES, SHAPES, DEPENDENCE):
-        if shape in VERBS[verb][2] and (verb, dependence) != ("sample_size", "Crossed"):
-            cell = verb, source, shape, dependence
-            name = "-".join(part.removeprefix("a ").replace(" ", "_") for part in cell)
-            yield pytest.param(*cell, id=name, marks=[pytest.mark.slow, NOT_YET])
+    """Spark, and the quick tests, take a diagonal, on which every value of each axis occurs."""
+    for places in itertools.product(
+        *(enumerate(axis) for axis in (VERBS, SOURCES, SHAPES, DEPENDENCE))
+    ):
+        (v, s, h, d), cell = zip(*places, strict=True)
+        verb, source, shape, dependence = cell
+        shapes = VERBS[verb][2]
+        if shape not in shapes or (verb, dependence) == ("sample_size", "Crossed"):
+            continue
+        on_diagonal = (shapes.index(shape) - v - s) % len(shapes) == 0 and (d - v - s) % len(
+            DEPENDENCE
+        ) == 0
+        if (
+            source in (SPARK, STREAM)
+            and not on_diagonal
+            and not os.environ.get("FASTEVALS_EVERY_CELL")
+        ):
+            continue
+        name = "-".join(part.removeprefix("a ").replace(" ", "_") for part in cell)
+        is_quick = on_diagonal and source in (FILES, STATE)
+        yield pytest.param(*cell, id=name, marks=[] if is_quick else pytest.mark.slow)
 
 
 @pytest.mark.parametrize(("verb", "source", "shape", "dependence"), list(cells()))
@@ -98,4 +148,70 @@ def test_a_cell_equals_the_rows_in_memory(verb, source, shape, dependence, as_so
     keywords = keywords | DEPENDENCE[dependence] | {"metrics": metrics}
     expected = call(table, **keywords)
     data, keywords = as_source(source, table, keywords, kept)
-    assert_same_table(call(data, **keywords).to_arrow(), expected.to_arrow())
+    actual = call(data, **keywords)
+    if is_paired_by_buckets(verb, source, dependence):
+        assert_same_but_for_draws(actual.to_arrow(), expected.to_arrow())
+    else:
+        assert_same_table(actual.to_arrow(), expected.to_arrow())
+    if verb == "drift":
+        assert_same_table(actual.shift.to_arrow(), expected.shift.to_arrow())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("question", QUESTIONS)
+def test_only_what_needs_all_the_rows_is_refused(question, source, as_source, monkeypatch):
+    shape, asked, needs_rows = QUESTIONS[question]
+    table, keywords, metrics = SHAPES[shape]
+    keywords = keywords | {"metrics": metrics, "by": "site"} | asked
+
+    def answer():
+        data, given = as_source(source, table, keywords, {})
+        if needs_rows:
+            monkeypatch.setattr(_subject, "dataset_of", dataset_of)
+        return fe.evaluate(data, **given).to_arrow()
+
+    expected = fe.evaluate(table, **keywords).to_arrow()
+    if needs_rows and source not in (FILES, STREAM):
+        with pytest.raises(fe.InputError, match="rows"):
+            answer()
+    elif "interval" in asked and not needs_rows:
+        assert_same_but_for_draws(answer(), expected)
+    else:
+        assert_same_table(answer(), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_subsample_needs_the_rows(source, as_source):
+    table, keywords, metrics = SHAPES["numbers"]
+    keywords = keywords | {"metrics": metrics}
+    study = partial(fe.subsample, fractions=[0.5], repeats=5)
+    data, given = as_source(source, table, keywords, {})
+    if source in (FILES, STREAM):
+        assert_same_table(study(data, **given).to_arrow(), study(table, **keywords).to_arrow())
+    else:
+        with pytest.raises(fe.InputError, match="needs the rows"):
+            study(data, **given)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("shape", ["scores", "a long table"])
+def test_a_report_has_the_tables_of_the_rows(shape, source, as_source, monkeypatch):
+    monkeypatch.setattr(_sections.Sections, "_pictures", lambda *_: [])
+    monkeypatch.setattr(_sections, "_MOST_DESCRIBED", 2)
+    monkeypatch.setattr(_sections, "_LEAST_RANKED", 2)
+    table, keywords, metrics = SHAPES[shape]
+    keywords = keywords | {"metrics": metrics[:1], "cluster": "user"}
+    asked = {"by": "site", "time": "date"}
+    _, *expected = fe.report(table, **keywords, **asked)._sections
+    data, given = as_source(source, table, keywords, asked | {"every": "day"})
+    _, *sections = fe.report(data, **given, **asked)._sections
+    assert sections == expected
+    assert {"Leaderboard", "Comparison", "Worst slices", "Drift"} < {s.heading for s in sections}
+    assert "of 'a', 'b' alone" in sections[0].lines[-1]
+
+
+def test_the_manual_has_this_table():
+    assert "<!-- sources -->" in page() == PAGE.read_text()
