@@ -164,7 +164,7 @@ _STRATIFIED = {"interval": fe.Bootstrap(200, strata="site")}
 # Further questions: the shape that each is asked of, its keywords, and whether it needs all the
 # rows at once. Files and streams are then read whole, and the other sources refuse.
 QUESTIONS = {
-    "Quantiles": ("numbers", {"metrics": ["median_absolute_error", "max_error"]}, False),
+    "Quantiles": ("numbers", {"metrics": ["median_ae", "max_error"]}, False),
     "`ece` and `calibration_slope`": (
         "scores",
         {"metrics": ["ece(10)", "calibration_slope"]},

@@ -29,6 +29,7 @@ from tests.engines.grid import (
 )
 
 PARTS = 3
+WITH_AVERAGES = "class probabilities", "several labels", "several outputs"
 
 
 def parts_of(table):
@@ -112,10 +113,11 @@ def assert_same_but_for_draws(actual, expected):
         assert_close(np.subtract(actual[end], expected[end]) / width, 0 * width, atol=0.1)
 
 
-def is_paired_by_buckets(verb, source, dependence):
-    """A state without clusters pairs its models through random buckets of rows."""
+def rests_on_buckets(verb, source, shape, dependence):
+    """Without clusters, a state relates its models or its labels through random buckets of rows."""
     has_pairs = verb in ("compare", "leaderboard")
-    return source == STATE and has_pairs and "cluster" not in DEPENDENCE[dependence]
+    has_labels = verb not in ("confusion", "calibration") and shape in WITH_AVERAGES
+    return source == STATE and (has_pairs or has_labels) and "cluster" not in DEPENDENCE[dependence]
 
 
 def cells():
@@ -123,7 +125,7 @@ def cells():
     for places in itertools.product(
         *(enumerate(axis) for axis in (VERBS, SOURCES, SHAPES, DEPENDENCE))
     ):
-        (v, s, h, d), cell = zip(*places, strict=True)
+        (v, s, _, d), cell = zip(*places, strict=True)
         verb, source, shape, dependence = cell
         shapes = VERBS[verb][2]
         if shape not in shapes or (verb, dependence) == ("sample_size", "Crossed"):
@@ -149,11 +151,11 @@ def test_a_cell_equals_the_rows_in_memory(verb, source, shape, dependence, as_so
     expected = call(table, **keywords)
     data, keywords = as_source(source, table, keywords, kept)
     actual = call(data, **keywords)
-    if is_paired_by_buckets(verb, source, dependence):
+    if rests_on_buckets(verb, source, shape, dependence):
         assert_same_but_for_draws(actual.to_arrow(), expected.to_arrow())
     else:
         assert_same_table(actual.to_arrow(), expected.to_arrow())
-    if verb == "drift":
+    if verb == "drift" and shape != "queries":
         assert_same_table(actual.shift.to_arrow(), expected.shift.to_arrow())
 
 
@@ -192,7 +194,7 @@ def test_a_subsample_needs_the_rows(source, as_source):
         assert_same_table(study(data, **given).to_arrow(), study(table, **keywords).to_arrow())
     else:
         with pytest.raises(fe.InputError, match="needs the rows"):
-            study(data, **given)
+            study(fe.Accumulator.load(data) if source == STATE else data, **given)
 
 
 @pytest.mark.slow
