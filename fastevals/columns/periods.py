@@ -1,7 +1,6 @@
 """Cutting rows into periods of time, or into blocks."""
 
 import datetime as dt
-import math
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -231,21 +230,18 @@ def _later(floors: Array, periods: Array | int) -> Array:
     return np.asarray(floors + np.asarray(periods, f"m8[{unit}]"))
 
 
-def fitting_period(times: Array, most: int) -> str | int:
-    """The shortest period of the calendar, or else a number of rows, that gives about `most`.
+def fitting_period(times: Array, most: int) -> str | None:
+    """The shortest period of the calendar that gives about `most`, if these are dates.
 
     One day cannot tell its own weather from a change, so weeks are taken once there are two.
     """
-    present = times[~np.isnan(times)]
-    if _is_datetime(times) and len(present):
-        has_weeks = np.ptp(present.astype("M8[D]")) >= np.timedelta64(13, "D")
+    if _is_datetime(times) and len(times):
+        has_weeks = np.ptp(times.astype("M8[D]")) >= np.timedelta64(13, "D")
         for name, unit in CALENDAR_UNITS.items():
-            if name == "day" and has_weeks:
-                continue
-            first, last = (end.astype(f"M8[{unit}]") for end in (present.min(), present.max()))
-            if (last - first).astype(int) < most:
+            first, last = (end.astype(f"M8[{unit}]") for end in (times.min(), times.max()))
+            if (last - first).astype(int) < most and not (name == "day" and has_weeks):
                 return name
-    return max(math.ceil(len(present) / most), 1)
+    return None
 
 
 def every_code(last: int) -> Array:
