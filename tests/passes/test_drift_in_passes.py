@@ -63,8 +63,8 @@ def assert_same_table(streamed, in_memory):
             assert streamed[name].equals(in_memory[name]), name
 
 
-def assert_as_in_memory(path, **keywords):
-    in_memory = fe.drift(ROWS, **keywords)
+def assert_as_in_memory(path, rows=ROWS, **keywords):
+    in_memory = fe.drift(rows, **keywords)
     with pytest.MonkeyPatch.context() as patch:
         patch.delattr(_subject, "dataset_of")
         streamed = fe.drift(path, **keywords)
@@ -159,12 +159,8 @@ def test_batches_with_no_row_to_use_still_have_their_place(path, every):
     scores = pa.array(in_order["new"].to_numpy(), mask=batch == 2)
     pq.write_table(rows := pa.table({"y": targets, "p": scores, "day": in_order["day"]}), path)
     keywords = {"y_true": "y", "y_score": "p", "metrics": "brier", "missing": "drop"}
-    streamed, in_memory = (
-        fe.drift(data, **keywords, time="day", every=every) for data in (path, rows)
-    )
-    assert [row.n for row in in_memory][-1] == 0
-    assert_same_table(streamed, in_memory)
-    assert_same_table(streamed.shift, in_memory.shift)
+    assert list(fe.drift(path, **keywords, time="day", every=every))[-1].n == 0
+    assert_as_in_memory(path, rows, **keywords, time="day", every=every)
 
 
 @pytest.mark.parametrize("time", [None, "day"])
@@ -174,4 +170,4 @@ def test_blocks_take_shuffled_items_as_they_came(path, time):
     rows = pa.table({"item": item, "day": item % 5, "loss": random.normal(size=SIZE)})
     pq.write_table(rows, path)
     keywords = {"outcome": "loss", "direction": "lower", "item": "item", "time": time, "every": 90}
-    assert_same_table(fe.drift(path, **keywords), fe.drift(rows, **keywords))
+    assert_as_in_memory(path, rows, **keywords)

@@ -212,3 +212,13 @@ def test_a_few_single_days_are_judged_by_their_rows_unless_more_are_to_come():
     welch = stats.ttest_ind(rows["loss"][40:], rows["loss"][:20], equal_var=False)
     assert last.p_value == pytest.approx(welch.pvalue)
     assert list(fe.drift(rows, **options, monitor=True))[-1].verdict == "unclear"
+
+
+def test_a_state_allows_for_days_in_an_average_over_outputs():
+    """Its rows' error comes from buckets of rows, which are no days."""
+    rows = stream(28, 3).assign(zero=0.0)
+    outputs = {"y_true": {"a": "loss", "b": "p"}, "y_pred": {"a": "zero", "b": "zero"}}
+    options = {**outputs, "metrics": "mae_macro"}
+    weeks = fe.drift(accumulated(rows, "week", **options), every="week")
+    assert_same(weeks, fe.drift(rows, **options, time="when", every="week"), 1e-6, UNTESTED)
+    assert all(row.method.startswith("clustered") for row in weeks)

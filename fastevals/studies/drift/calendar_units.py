@@ -12,8 +12,11 @@ import numpy as np
 from fastevals._estimates import Estimates, Remark
 from fastevals._types import Array
 from fastevals.design.influence import by_group
+from fastevals.evidence.base import Measured
 from fastevals.inference.contrast import Uncertain
+from fastevals.inference.estimation import estimate
 from fastevals.inference.measures import Measure
+from fastevals.inference.options import Request
 from fastevals.inference.sides import uncertain
 from fastevals.studies.drift.timeline import Layout
 
@@ -30,14 +33,17 @@ class Estimated(NamedTuple):
     measure: Measure
     estimates: Estimates
     units: Array
+    units_are_days: bool  # a reference of other rows may have no dates, or clusters of its own
 
     @classmethod
-    def of(cls, measure: Measure, estimates: Estimates) -> "Estimated":
-        return cls(measure, estimates, by_group(measure.design.units.per_group))
-
-    @property
-    def rows_are_units(self) -> bool:
-        return self.measure.design.dependence.rows_are_units
+    def all_in(cls, side: Measured, request: Request) -> list["Estimated"]:
+        are_days = side.grouping.names_units
+        return [
+            cls(measure, estimates, by_group(measure.design.units.per_group), are_days)
+            for measure, estimates in zip(
+                side.measures, estimate(side.measures, request), strict=True
+            )
+        ]
 
     @property
     def shows_spread(self) -> Array:
@@ -50,9 +56,7 @@ class Estimated(NamedTuple):
 def excess_of_days(by_row: Estimated, by_day: Estimated) -> Array:
     """Stacked: the degrees of freedom, and on each the design effect and the variance of a day."""
     of_rows, of_days = by_row.estimates.std_error**2, by_day.estimates.std_error**2
-    # A reference of other rows may have no dates, or clusters of its own.
-    has_days = by_row.rows_are_units and not by_day.rows_are_units
-    is_usable = by_day.shows_spread & (of_rows > 0) & has_days
+    is_usable = by_day.shows_spread & (of_rows > 0) & by_day.units_are_days
     terms = [np.ones(of_rows.shape), of_days / of_rows, by_day.units * (of_days - of_rows)]
     return np.where(is_usable, (by_day.units - 1) * np.array(terms), 0)
 

@@ -14,7 +14,6 @@ from fastevals.design.influence import by_group
 from fastevals.evidence.base import Evidence, Measured
 from fastevals.inference.absent_classes import leeway_against_reference
 from fastevals.inference.contrast import Contrast, Uncertain
-from fastevals.inference.estimation import estimate
 from fastevals.inference.formulas import SIDES
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
@@ -107,10 +106,7 @@ class DriftTest:
         return [side for pair in zip(periods, references, strict=True) for side in pair]
 
     def _sides(self, periods: Measured, reference: Measured, *requests: Request) -> list[_Sides]:
-        of_periods, of_reference = (
-            map(Estimated.of, side.measures, estimate(side.measures, request))
-            for side, request in zip((periods, reference), requests, strict=True)
-        )
+        of_periods, of_reference = map(Estimated.all_in, (periods, reference), requests)
         correlations: list[Any] = [0.0] * len(periods.measures)
         share_units = self.layout.is_cut or not periods.design.dependence.rows_are_units
         if share_units and not self.layout.outside and self.request.interval is not None:
