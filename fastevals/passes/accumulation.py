@@ -1,6 +1,7 @@
 """States, taken in during a pass."""
 
 import uuid
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -11,10 +12,12 @@ from fastevals.columns.slots import Slot, column_names
 from fastevals.evidence.clustering import Coarsening
 from fastevals.inference.options import Interval
 from fastevals.metrics._lookup import Metrics
-from fastevals.passes.passes import BoundRows, KnownGroups, Pass, Sink
+from fastevals.metrics._metric import Definition
+from fastevals.passes.passes import BoundRows, JoinedSink, KnownGroups, Pass, Sink
 from fastevals.passes.source import Rereadable
 from fastevals.states.accumulator import Accumulator
 from fastevals.states.intake import Batch, batch_of, bound_batch, state_of_predictions, summarised
+from fastevals.states.item_keys import ItemKeys
 from fastevals.states.pile import Pile
 from fastevals.states.settings import Settings
 from fastevals.states.state import State
@@ -34,24 +37,40 @@ class AccumulatorKeywords(Columns, total=False):
 def accumulated(source: Rereadable, settings: Settings) -> Accumulator:
     if settings.takes_values:
         raise InputError("Name the frame's columns: y_true, and y_pred, y_score or y_proba.")
-    one_pass = Pass(settings, [partial(_AccumulatorSink, settings)])
+    one_pass = Pass(settings, [partial(StateSink, settings, _as_accumulated, keeps_items=True)])
     scanned = source.scan(one_pass, column_names(settings.slots), "Accumulating")
     state, ids = scanned.sinks[0].state(), frozenset([uuid.uuid4().hex])
     draws = frozenset([scanned.checksum])  # the rows seeded them
     dropped = scanned.dropped + state.dropped  # a merge may drop items that a model lacks
-    return Accumulator._holding(replace(state, dropped=dropped, ids=ids, draws=draws))
+    items = state.items and replace(state.items, was_sampled=False)  # the source keeps them whole
+    return Accumulator._holding(replace(state, dropped=dropped, ids=ids, draws=draws, items=items))
 
 
-class _StateSink(Sink):
-    def __init__(self, settings: Settings) -> None:
-        self._pile = Pile(State(settings))
+class StateSink(Sink):
+    """`planned` says what to summarise of a batch. A state for later updates `keeps_items`."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        planned: Callable[[Settings, BoundRows], Batch | None],
+        by_unit: bool = True,
+        keeps_items: bool = False,
+    ) -> None:
+        self._pile, self._planned = Pile(State(settings)), planned
+        self._by_unit, self._keeps_items = by_unit, keeps_items
 
     def state(self) -> State:
         return self._pile.merged()
 
-    def _add(self, batch: Batch, salt: str, by_unit: bool = True) -> None:
-        state = summarised(batch, self._pile.first, salt, by_unit)
-        self._append(replace(state, dropped=0))  # the pass counts those
+    def add(self, batch: BoundRows) -> None:
+        settings = self._pile.first.settings
+        if items := ItemKeys.of_rows(batch.data, settings, self._keeps_items):
+            self._append(State(settings, items=items))
+        if settings.every:
+            self._append(state_of_predictions(batch.data, settings))
+        if planned := self._planned(settings, batch):
+            state = summarised(planned, self._pile.first, batch.salt, self._by_unit)
+            self._append(replace(state, dropped=0))  # the pass counts those
 
     def _append(self, state: State) -> None:
         """The first rows do not wait, since later ones are summarised as they were."""
@@ -63,72 +82,60 @@ class _StateSink(Sink):
 
     def close(self) -> None:
         self._pile = Pile(self.state())
+        del self._planned
 
 
-class _AccumulatorSink(_StateSink):
-    def add(self, batch: BoundRows) -> None:
-        if (settings := self._pile.first.settings).has_targets:
-            self._add(bound_batch(batch.dataset.binding, settings), batch.salt)
-
-    def add_unbound(self, data: Any) -> None:
-        if (settings := self._pile.first.settings).every:
-            self._append(state_of_predictions(data, settings))
+def _as_accumulated(settings: Settings, batch: BoundRows) -> Batch | None:
+    dataset = batch.dataset if settings.has_targets else None
+    return bound_batch(dataset.binding, settings) if dataset else None
 
 
-class GroupSink(_StateSink):
-    """The summaries of a grouping's groups that need no passes of their own."""
+def first_sink(settings: Settings, known: KnownGroups) -> StateSink:
+    """Of the settings' own groups, the summaries that make no passes of their own."""
+    return StateSink(settings, partial(_merging_exactly, known), by_unit=False)
 
-    def __init__(self, settings: Settings, known: KnownGroups) -> None:
-        super().__init__(settings)
-        self._known = known
 
-    def _planned(self, batch: BoundRows) -> Batch | None:
-        if not (rows := batch.in_groups(self._known)):
+def group_sink(settings: Settings, known: KnownGroups) -> JoinedSink[State]:
+    """The same for any other groups, of which only rows tell the names of the keys."""
+
+    def state_of(batch: BoundRows) -> State | None:
+        if not (rows := batch.in_groups(known)):
             return None
-        if not (first := self._pile.first).contents:  # only rows tell the names of the keys
-            settings = _with_columns(first.settings, "by", list(rows.frame.keys))
-            self._pile = Pile(replace(first, settings=settings))
-        return batch_of(batch.dataset, rows.frame, self._pile.first.settings)
+        grouped = _with_columns(settings, "by", rows.frame.keys)
+        planned = _merging_exactly(known, grouped, batch)
+        return planned and summarised(planned, State(grouped), batch.salt, by_unit=False)
 
-    def add(self, batch: BoundRows) -> None:
-        if not (planned := self._planned(batch)):
-            return
-        sharing = {
-            role: merging
-            for role, forms in planned.sharing.items()
-            if (
-                merging := [kept for kept in forms if not kept.wanted.metric.statistic.makes_passes]
-            )
-        }
-        if asked := {metric.name for metric in self._pile.first.settings.metrics or []}:
-            sharing = {
-                r: forms for r, forms in sharing.items() if forms[0].wanted.metric.name in asked
-            }
-        self._add(planned._replace(sharing=sharing), batch.salt, by_unit=False)
-
-    def absorb(self, later: Self) -> None:
-        if not self._pile.first.contents:
-            self._pile = later._pile
-        elif later._pile.first.contents:
-            super().absorb(later)
+    return JoinedSink(state_of, State.merge)
 
 
-class UnitSink(GroupSink):
+def _merging_exactly(known: KnownGroups, settings: Settings, batch: BoundRows) -> Batch | None:
+    if not (rows := batch.in_groups(known)):
+        return None
+    planned, asked = batch_of(rows.dataset, rows.frame, settings), settings.metrics or []
+    names = {metric.name for metric in asked}
+
+    def merges(metric: Definition) -> bool:
+        return not metric.statistic.makes_passes and (not names or metric.name in names)
+
+    sharing = planned.sharing.items()
+    merging = {role: [k for k in forms if merges(k.wanted.metric)] for role, forms in sharing}
+    return planned._replace(sharing={role: forms for role, forms in merging.items() if forms})
+
+
+def unit_sink(settings: Settings, known: KnownGroups, coarsening: Coarsening | None) -> StateSink:
     """A grouping's whole state. A `coarsening` joins the units that a state would not hash."""
+    if known.names_units:
+        settings = replace(_with_columns(settings, "cluster", ["unit"]), clustering=None)
 
-    def __init__(self, settings: Settings, known: KnownGroups, coarsening: Coarsening | None):
-        if known.names_units:
-            settings = replace(_with_columns(settings, "cluster", ["unit"]), clustering=None)
-        super().__init__(settings, known)
-        self._coarsening = coarsening if settings.clustering else None
+    def with_units(settings: Settings, batch: BoundRows) -> Batch | None:
+        if not (rows := batch.in_groups(known)):
+            return None
+        units = coarsening.keys(rows.units) if coarsening and settings.clustering else rows.units
+        return batch_of(rows.dataset, rows.frame, settings)._replace(clusters=units)
 
-    def add(self, batch: BoundRows) -> None:
-        if planned := self._planned(batch):
-            units = batch.clusters(self._known)
-            units = self._coarsening.keys(units) if self._coarsening else units
-            self._add(planned._replace(clusters=units), batch.salt)
+    return StateSink(_with_columns(settings, "by", known.keys), with_units)
 
 
-def _with_columns(settings: Settings, keyword: str, names: list[str]) -> Settings:
+def _with_columns(settings: Settings, keyword: str, names: Iterable[str]) -> Settings:
     slots = {slot: name for slot, name in settings.slots.items() if slot.keyword != keyword}
     return replace(settings, slots=slots | {Slot(keyword, name): name for name in names})

@@ -98,7 +98,7 @@ class CellTotals(Sink):
 
     def add(self, batch: BoundRows) -> None:
         if rows := batch.in_groups(self._known):
-            units = batch.clusters(self._known)
+            units = rows.units
             self._append(
                 self._cells_of(rows, self.coarsening.keys(units) if self.coarsening else units)
             )

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from fastevals._errors import InputError
 from fastevals._types import Array
+from fastevals.binding.binding import NoRows
 from fastevals.binding.inputs import Reads
 from fastevals.columns.slots import Slot
 from fastevals.evidence.base import Evidence, Groups, Measured
@@ -17,7 +18,7 @@ from fastevals.inference.measures import Derived, Measure
 from fastevals.inference.options import Request
 from fastevals.inference.plan import Wanted
 from fastevals.metrics._metric import Definition
-from fastevals.passes.accumulation import GroupSink, UnitSink
+from fastevals.passes.accumulation import first_sink, group_sink, unit_sink
 from fastevals.passes.groups import (
     Findings,
     correlations_of_rows,
@@ -27,12 +28,13 @@ from fastevals.passes.groups import (
     totalled,
 )
 from fastevals.passes.own_passes import FirstFolds, first_sinks, summaries_from_passes
-from fastevals.passes.passes import KnownGroups, Reader, RowsSink
+from fastevals.passes.passes import BoundRows, JoinedSink, KnownGroups, Reader
 from fastevals.passes.source import Rereadable
 from fastevals.states.distributions import problem_without_targets
 from fastevals.states.roles import kept_forms
 from fastevals.states.seen import TARGETS
 from fastevals.states.settings import NO_STRATA, Settings
+from fastevals.states.state import State
 from fastevals.states.stored import StoredEvidence
 from fastevals.summaries.composites import Composite
 
@@ -71,7 +73,7 @@ class StreamedEvidence(Evidence, Source):
             self.dropped = reader.dropped
             return
         by, early = By(settings.under("by")) if settings.under("by") else None, first_sinks(reader)
-        new_sink = partial(GroupSink, settings, KnownGroups(by))
+        new_sink = partial(first_sink, settings, KnownGroups(by))
         of_groups, *sinks = reader.scan([new_sink, *early.values()], "Reading")
         state = of_groups.state()
         self.dropped = reader.dropped + state.dropped  # a merge drops items that a model lacks
@@ -171,9 +173,9 @@ class StreamedEvidence(Evidence, Source):
 
     def _in_groups(self, groupings: Sequence[Grouping]) -> list[_Summed]:
         new = [grouping for grouping in groupings if id(grouping) not in self._groupings]
-        new_sinks = [partial(GroupSink, self.reader.settings, KnownGroups(by)) for by in new]
+        new_sinks = [partial(group_sink, self.reader.settings, KnownGroups(by)) for by in new]
         for by, sink in zip(new, self.reader.scan(new_sinks, "Summing by group"), strict=True):
-            self._groupings[id(by)] = self._summed(by, self._as_stored(sink), {})
+            self._groupings[id(by)] = self._summed(by, self._as_stored(sink.result), {})
         return [self._groupings[id(grouping)] for grouping in groupings]
 
     def _summed(self, by: Grouping | None, stored: StoredEvidence, folds: FirstFolds) -> _Summed:
@@ -184,14 +186,15 @@ class StreamedEvidence(Evidence, Source):
     def _states(self, groupings: Sequence[_Summed]) -> list[StoredEvidence]:
         new, settings = [summed for summed in groupings if not summed.state], self.reader.settings
         new_sinks = [
-            partial(UnitSink, settings, s.known, s.findings and s.findings.coarsening) for s in new
+            partial(unit_sink, settings, s.known, s.findings.coarsening if s.findings else None)
+            for s in new
         ]
         for summed, sink in zip(new, self.reader.scan(new_sinks, "Keeping the units"), strict=True):
-            summed.state = self._as_stored(sink)
+            summed.state = self._as_stored(sink.state())
         return [cast(StoredEvidence, summed.state) for summed in groupings]
 
-    def _as_stored(self, sink: GroupSink) -> StoredEvidence:
-        stored = StoredEvidence(replace(sink.state(), dropped=self.dropped))
+    def _as_stored(self, state: State) -> StoredEvidence:
+        stored = StoredEvidence(replace(state, dropped=self.dropped))
         stored.problem = self.problem  # which all the rows settled, chosen or not
         return stored
 
@@ -221,12 +224,21 @@ class _RowsWith(Source):
         self._reader, self._slot, self.most_bytes = reader, slot, reader.source.most_bytes
 
     def fold(self, of_batch: Callable[[Rows], T], join: Callable[[T, T], T], doing: str) -> T:
-        (sink,) = self._reader.scan([partial(RowsSink, self._slot, of_batch, join)], doing)
+        (sink,) = self._reader.scan(
+            [partial(JoinedSink, partial(_of_rows, self._slot, of_batch), join)], doing
+        )
         if sink.result is None:
             raise InputError(
                 f"There are no rows to evaluate: {self._reader.dropped:,} were dropped."
             )
         return cast(T, sink.result)
+
+
+def _of_rows(slot: Slot | None, of_rows: Callable[[Rows], T], batch: BoundRows) -> T | None:
+    try:
+        return of_rows(batch.dataset.rows_with(slot) if batch.dataset else batch.bind(slot))
+    except NoRows:
+        return None
 
 
 def _predictions_in(rows: Any) -> tuple[list[Slot], bool]:

@@ -110,8 +110,8 @@ def derived_measures(
 
 def _summarised(known: KnownGroups, derived: Derived, batch: BoundRows) -> list[Part[Any]]:
     rows, statistic = batch.in_groups(known), derived.metric.statistic
-    assert rows
-    assert statistic.mergeable
+    if not rows or not statistic.mergeable:
+        return []
     empty = statistic.mergeable.empty([statistic], Retention(0, rows.frame.design.weighted, False))
     return [Part(empty.of_batch(rows.items(derived), [statistic], seed=0), rows.groups)]
 

@@ -49,7 +49,9 @@ def first_sinks(reader: Reader) -> dict[Hashable, Callable[[], Sink]]:
 
 class _FirstSink(ItemSink):
     def add(self, batch: BoundRows) -> None:
-        if not batch.dataset.problem.outputs:  # as a column of lists turns out to have
+        if (
+            batch.dataset and not batch.dataset.problem.outputs
+        ):  # as a column of lists turns out to have
             super().add(batch)
 
 

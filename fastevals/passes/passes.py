@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Generic, NamedTuple, Self
@@ -22,7 +21,7 @@ from fastevals.columns.slots import Slot
 from fastevals.design.design import Design
 from fastevals.evidence.dataset import Dataset
 from fastevals.evidence.frame import Frame
-from fastevals.evidence.grouping import Grouping, Rows, T
+from fastevals.evidence.grouping import Grouping, T
 from fastevals.inference.measures import Derived
 from fastevals.inference.plan import Wanted
 from fastevals.passes.source import ARRIVAL, Rereadable, Scan
@@ -59,7 +58,15 @@ class KnownGroups:
     def names_units(self) -> bool:
         return bool(self.grouping and self.grouping.names_units)
 
-    def numbers_of(self, frame: Frame) -> Array:
+    def rows_of(self, dataset: Dataset) -> "RowsInGroups | None":
+        frame = dataset.grouped()
+        if self.grouping:
+            if not len((codes := self.grouping.codes(dataset)).of_row):
+                return None
+            frame = frame.in_groups(codes)
+        return RowsInGroups(dataset, frame, self._numbers_of(frame), self)
+
+    def _numbers_of(self, frame: Frame) -> Array:
         """Of a batch's groups, among all."""
         if not self.keys:
             return np.arange(frame.design.groups)
@@ -74,9 +81,21 @@ class KnownGroups:
 class RowsInGroups(NamedTuple):
     """A batch's rows, with the number among all the groups of each of the `frame`'s."""
 
+    dataset: Dataset
     frame: Frame
     groups: Array
-    weight_scale: float
+    known: KnownGroups
+
+    @property
+    def weight_scale(self) -> float:
+        return (self.known.design or self.frame.design).weight_scale
+
+    @property
+    def units(self) -> list[Column]:
+        """The columns that name each row's unit, on all the rows."""
+        if self.known.grouping and self.known.names_units:
+            return [self.known.grouping.units(self.dataset)]
+        return list(self.dataset.binding.under("cluster").values())
 
     @property
     def group_of_row(self) -> Array:
@@ -95,33 +114,24 @@ class RowsInGroups(NamedTuple):
         return Items(inputs, design)
 
 
+@dataclass(eq=False)
 class BoundRows:
-    """One batch. Its `salt` is unlike any other's."""
+    """One batch: its `data` as it came, and its `dataset`, unless no row is left to evaluate.
 
-    def __init__(self, dataset: Dataset, salt: str) -> None:
-        self.dataset, self.salt = dataset, salt
-        self._latest: dict[KnownGroups, RowsInGroups | None] = {}
+    `bind` gives its rows that have a column, and its `salt` is unlike any other's.
+    """
+
+    data: Any
+    bind: Callable[[Slot | None], Dataset]
+    dataset: Dataset | None = None
+    salt: str = ""
+    _latest: dict[KnownGroups, RowsInGroups | None] = field(default_factory=dict)
 
     def in_groups(self, known: KnownGroups) -> RowsInGroups | None:
         """None if the grouping chooses no row here. Its sinks come in a row, and share this."""
         if known not in self._latest:
-            self._latest = {known: self._in_groups(known)}
+            self._latest = {known: known.rows_of(self.dataset) if self.dataset else None}
         return self._latest[known]
-
-    def _in_groups(self, known: KnownGroups) -> RowsInGroups | None:
-        frame = self.dataset.grouped()
-        if known.grouping:
-            if not len((codes := known.grouping.codes(self.dataset)).of_row):
-                return None
-            frame = frame.in_groups(codes)
-        scale = (known.design or frame.design).weight_scale
-        return RowsInGroups(frame, known.numbers_of(frame), scale)
-
-    def clusters(self, known: KnownGroups) -> list[Column]:
-        """The columns that name each row's unit, on all the rows."""
-        if known.grouping and known.grouping.names_units:
-            return [known.grouping.units(self.dataset)]
-        return list(self.dataset.binding.under("cluster").values())
 
 
 class Sink(ABC):
@@ -132,12 +142,6 @@ class Sink(ABC):
 
     @abstractmethod
     def absorb(self, later: Self) -> None: ...
-
-    def add_unbound(self, data: Any) -> None:  # noqa: B027
-        """Take the batch as it came, with the rows that binding will drop."""
-
-    def add_unused(self, bind: Callable[[Slot | None], Dataset]) -> None:  # noqa: B027
-        """Take a batch that has no row to evaluate. `bind` gives its rows with a column."""
 
     def close(self) -> None:  # noqa: B027
         """Finish the partition, and let go of what need not travel."""
@@ -182,18 +186,6 @@ class JoinedSink(Sink, Generic[T]):
             self.result = later if self.result is None else self._join(self.result, later)
 
 
-class RowsSink(JoinedSink[T]):
-    """A fold over the rows that have a column, as `Evidence.rows_with` gives them."""
-
-    def __init__(self, slot: Slot | None, of_rows: Callable[[Rows], T], join: Callable[[T, T], T]):
-        super().__init__(lambda batch: of_rows(batch.dataset.rows_with(slot)), join)
-        self._slot = slot
-
-    def add_unused(self, bind: Callable[[Slot | None], Dataset]) -> None:
-        with suppress(NoRows):
-            self.add(BoundRows(bind(self._slot), salt=""))
-
-
 @dataclass
 class Scanned:
     """`checksum` is the same for the same rows, in any order and batches."""
@@ -229,21 +221,20 @@ class Pass(Scan[Scanned]):
         return scanned
 
     def _add(self, scanned: Scanned, data: Any, place: tuple[int, int], salt: str) -> None:
-        for sink in scanned.sinks:
-            sink.add_unbound(data)
+        batch = BoundRows(data, partial(self._bound, data, place))
         try:
-            dataset = self._bound(data, place, TARGETS)
+            batch.dataset = dataset = batch.bind(TARGETS)
         except NoRows as nothing:
             scanned.dropped += nothing.dropped
-            for sink in scanned.sinks:
-                sink.add_unused(partial(self._bound, data, place))
-            return
-        checksum = self._checksum(dataset.binding) if self.checks_rows else 0
-        # So random draws repeat for the same rows, and differ in another job's partition.
-        batch = BoundRows(dataset, f"{salt}/{checksum}")
-        for sink in scanned.sinks if len(dataset.problem.models) >= self.models else []:
+        else:
+            checksum = self._checksum(dataset.binding) if self.checks_rows else 0
+            _count(scanned, Scanned([], dataset.design.size, dataset.dropped, checksum))
+            # So random draws repeat for the same rows, and differ in another job's partition.
+            batch.salt = f"{salt}/{checksum}"
+            if len(dataset.problem.models) < self.models:
+                return
+        for sink in scanned.sinks:
             sink.add(batch)
-        _count(scanned, Scanned([], dataset.design.size, dataset.dropped, checksum))
 
     def _bound(self, data: Any, place: tuple[int, int], slot: Slot | None) -> Dataset:
         """The rows that have a column or, with none, all of them."""

@@ -1,6 +1,6 @@
 """Measures of groups, with the influence that a further pass found for their units."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from fastevals._types import Array
 from fastevals.design.design import Design
 from fastevals.design.gaps import AllGaps, GapInfluence, HasGaps
-from fastevals.design.influence import Influence, Squares, Supposition, by_group
+from fastevals.design.influence import Alternatives, Influence, Squares, by_group
 from fastevals.design.leverage import Leverage
 from fastevals.summaries.base import S, Summary
 from fastevals.summaries.recentred import Recentred
@@ -43,7 +43,7 @@ class _FromGroups(Influence):
     def trials(self) -> Sequence[Array]:
         return self._of_groups.trials()
 
-    def with_unseen_rows(self) -> Supposition | None:
+    def with_unseen_rows(self) -> Iterator[Alternatives]:
         return self._of_groups.with_unseen_rows()
 
     def possible_bias(self) -> Array | None:

@@ -101,7 +101,7 @@ def _products(sides: Sides, facing: Array, batch: BoundRows) -> list[Array] | No
     if not rows or not other_rows:
         return None
     design, other = rows.frame.design, other_rows.frame.design
-    numbers = np.arange(batch.dataset.design.size)
+    numbers = np.arange(rows.dataset.design.size)
     place = np.full(len(numbers), -1)
     place[other.arranged(numbers)] = np.arange(other.size)
     place, group = design.arranged(place), rows.group_of_row
