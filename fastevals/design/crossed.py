@@ -15,9 +15,8 @@ from fastevals.design.dependence import Spread, bessel
 from fastevals.design.design import Design
 from fastevals.design.influence import Influence, by_group
 from fastevals.design.leverage import Leverage
-from fastevals.design.sampler import Sampler, combinations_of
+from fastevals.design.sampler import Sampler, Widening, combinations_of
 from fastevals.design.units import Units
-from fastevals.design.widening import Widening
 from fastevals.kernels.resampling.draws import NO_IDS, Draws, weights_of
 from fastevals.runtime.memory import aligned
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from fastevals._lazy import deferrable, lazy
 from fastevals._types import Array
-from fastevals.design.dependence import Dependence
-from fastevals.design.independent import IndependentRows, PooledRows
+from fastevals.design.dependence import Dependence, IndependentRows, PooledRows
 from fastevals.design.leverage import Leverage, WeightSums
 from fastevals.design.units import Units
 from fastevals.kernels.coding.codes import group_rows, joined, take

@@ -165,9 +165,6 @@ class Alternatives(NamedTuple):
     influence: Influence
 
 
-Supposition = Alternatives
-
-
 class KnownInfluence(Influence):
     """Influence values that are already written out."""
 

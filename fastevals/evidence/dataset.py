@@ -18,9 +18,8 @@ from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked_together
 from fastevals.columns.keywords import Columns, require_known
 from fastevals.columns.slots import Slot
-from fastevals.design.dependence import Dependence
+from fastevals.design.dependence import Dependence, IndependentRows
 from fastevals.design.design import Design
-from fastevals.design.independent import IndependentRows
 from fastevals.evidence.base import Evidence
 from fastevals.evidence.frame import Frame
 from fastevals.evidence.grouping import Grouping, Rows, T

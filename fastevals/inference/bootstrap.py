@@ -11,8 +11,7 @@ from fastevals._estimates import Estimates, Method, Remark, Resampling
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.design.influence import Influence, Squares, by_group
-from fastevals.design.sampler import Sampler, combinations_of
-from fastevals.design.widening import Widening
+from fastevals.design.sampler import Sampler, Widening, combinations_of
 from fastevals.inference import formulas
 from fastevals.inference.closed_form import closed_form
 from fastevals.inference.measures import Measure

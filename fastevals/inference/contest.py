@@ -22,7 +22,7 @@ from fastevals.metrics._metric import ANY, Definition
 from fastevals.summaries.base import Items
 from fastevals.summaries.counts.cells import FN, FP, TN, TP
 from fastevals.summaries.moments.means import OfMeans
-from fastevals.summaries.moments.row_moments import RowMoments
+from fastevals.summaries.moments.summary import RowMoments
 from fastevals.summaries.moments.sums import Feature
 
 _ROUNDING = 1e-13

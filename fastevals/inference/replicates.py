@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastevals._errors import InputError
 from fastevals._types import Array
-from fastevals.design.batches import MOST_KEPT_VALUES, run_batches
+from fastevals.design.batches import require_room, run_batches
 from fastevals.design.sampler import Sampler
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
@@ -34,21 +33,13 @@ class Resampled(NamedTuple):
     std_errors: Array | None
 
 
-def require_room(
-    measures: list[Measure], replicates: int, what: str, fix: str, most: int = MOST_KEPT_VALUES
-) -> None:
-    rows = sum(measure.design.groups * len(measure.labels) for measure in measures)
-    if rows * replicates > most:
-        raise InputError(
-            f"{replicates:,} {what} of {rows:,} results (groups x models x metrics x classes) make "
-            f"{rows * replicates:,} numbers, and the limit is {most:,}. {fix}"
-        )
+def results_of(measures: list[Measure]) -> int:
+    return sum(measure.design.groups * len(measure.labels) for measure in measures)
 
 
 def resampled(measures: list[Measure], request: Request, with_errors: bool) -> list[Resampled]:
     """Each measure's bootstrap. Those of one design share their draws."""
-    fix = 'Use fewer replicates, groups or metrics in a call, or interval="analytic".'
-    require_room(measures, request.bootstrap.replicates, "replicates", fix)
+    require_room(results_of(measures), request.bootstrap.replicates)
     results: dict[int, Resampled] = {}
     for design in dict.fromkeys(measure.design for measure in measures):
         alike = {index: m for index, m in enumerate(measures) if m.design is design}

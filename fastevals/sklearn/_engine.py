@@ -31,7 +31,7 @@ from fastevals.summaries.counts import cells as engine_cells
 from fastevals.summaries.counts.confusion import Confusion
 from fastevals.summaries.counts.summary import Counts
 from fastevals.summaries.moments.means import OfMeans
-from fastevals.summaries.moments.row_moments import mean_values
+from fastevals.summaries.moments.summary import mean_values
 from fastevals.summaries.moments.sums import Feature
 from fastevals.summaries.rankings.placed import ranking_of
 from fastevals.summaries.rankings.summary import Ranking

@@ -26,7 +26,7 @@ from fastevals.columns.periods import (
     times_of,
     units_into_period,
 )
-from fastevals.design.independent import ONLY_POISSON
+from fastevals.design.dependence import ONLY_POISSON
 from fastevals.evidence.dataset import Dataset
 from fastevals.evidence.frame import Frame
 from fastevals.evidence.grouping import NUMBER, Codes

@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 from fastevals._arrow import text_array
 from fastevals.columns.keywords import Columns
+from fastevals.inference.estimation import require_room_to_resample
 from fastevals.inference.options import ANALYTIC, Interval
 from fastevals.inference.paired import judged_pairings, model_pairs, pairings_of
 from fastevals.inference.plan import plan
@@ -48,6 +49,7 @@ def compare(
         pairs = model_pairs(evidence.problem.models, baseline, all_pairs)
         planned, groups = plan(evidence.problem, definitions), evidence.paired(pairs, by)
         require_directions(planned)
+        require_room_to_resample(planned.wanted, groups.design.groups, request)
         pairings = pairings_of(groups.measures(planned.wanted), pairs, definitions is not None)
         estimates, p_values, adjusted, judged = zip(
             *judged_pairings(pairings, request), strict=True

@@ -3,7 +3,7 @@
 from typing import Any, Unpack
 
 from fastevals.columns.keywords import Columns
-from fastevals.inference.estimation import estimate
+from fastevals.inference.estimation import estimate, require_room_to_resample
 from fastevals.inference.options import ANALYTIC, Interval
 from fastevals.inference.plan import plan
 from fastevals.metrics._lookup import Metrics
@@ -56,6 +56,7 @@ def evaluate(
     with running(threads, progress):
         evidence, definitions, request = open_evidence(data, columns, metrics, by, interval, level)
         planned, groups = plan(evidence.problem, definitions), evidence.grouped(by)
+        require_room_to_resample(planned.wanted, groups.design.groups, request)
         measures = groups.measures(planned.wanted)
         rows = EstimateRows(measures, estimate(measures, request))
         return report_of(evidence, groups, planned, rows, request.shown_level)

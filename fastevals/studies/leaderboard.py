@@ -13,7 +13,7 @@ from fastevals._errors import InputError
 from fastevals._estimates import Estimates
 from fastevals._types import Array
 from fastevals.columns.keywords import Columns
-from fastevals.inference.estimation import estimate
+from fastevals.inference.estimation import estimate, require_room_to_resample
 from fastevals.inference.leading import with_leading_metric
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import ANALYTIC, Interval
@@ -64,6 +64,7 @@ def leaderboard(
         planned = plan(problem, definitions)
         planned = planned if definitions else with_leading_metric(planned, problem)
         require_directions(planned)
+        require_room_to_resample(planned.wanted, groups.design.groups, request)
         measures = groups.measures(planned.wanted)
         contests = _contests(measures, len(problem.models))
         for places in contests:  # before the pairs take their memory

@@ -11,12 +11,13 @@ from fastevals._errors import InputError, require_whole
 from fastevals._estimates import Estimates
 from fastevals._types import Array
 from fastevals.columns.keywords import Columns
+from fastevals.design.batches import require_room
 from fastevals.design.design import Design
 from fastevals.design.sampler import Sampler
 from fastevals.evidence.frame import Frame
 from fastevals.inference.options import Bootstrap, request_of
 from fastevals.inference.plan import plan, require_per_row
-from fastevals.inference.replicates import MOST_ROWS_WITHOUT_REPLACEMENT, require_room
+from fastevals.inference.replicates import MOST_ROWS_WITHOUT_REPLACEMENT, results_of
 from fastevals.inference.subsamples import evaluate_draws, rows_drawn
 from fastevals.metrics._lookup import Metrics, definitions_of
 from fastevals.results.subsample import Subsamples
@@ -98,7 +99,7 @@ def subsample(
         frame.design.dependence.require_scattered_draws()
         measures, draws = frame.measures(planned.wanted), steps.units.shape[1] * repeats
         fix = "Use fewer repeats, sizes, groups or metrics in a call."
-        require_room(measures, draws, "draws", fix, MOST_RESULT_ROWS)
+        require_room(results_of(measures), draws, "draws", fix, MOST_RESULT_ROWS)
 
         each_draw = _Sizes(*(values.repeat(repeats, axis=1) for values in steps))
         # An empty draw has no row in the result, but kernels need something to work on.

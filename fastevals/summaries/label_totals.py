@@ -28,7 +28,7 @@ from fastevals.summaries.base import Items, Reduce, Resampler
 from fastevals.summaries.composites import Need, Part, Term, all_resampled, mapped
 from fastevals.summaries.counts.cells import TN
 from fastevals.summaries.counts.class_statistics import PerClass
-from fastevals.summaries.counts.jackknife import rows_by_entry
+from fastevals.summaries.counts.confusion import rows_by_entry
 from fastevals.summaries.counts.summary import MOST_GROUPS_TIMES_CLASSES, Counts
 
 _ROUNDING = 1e-13

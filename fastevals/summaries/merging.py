@@ -12,8 +12,8 @@ import numpy as np
 
 from fastevals._types import Array
 from fastevals.binding.classes import Classes
+from fastevals.design.dependence import IndependentRows
 from fastevals.design.design import Design
-from fastevals.design.independent import IndependentRows
 from fastevals.kernels.ranking.score_tallies import Tally
 from fastevals.summaries.base import Items, S, Summary
 

@@ -28,7 +28,7 @@ from fastevals.summaries.composites import (
 )
 from fastevals.summaries.counts.cells import FN, FP, TN, TP
 from fastevals.summaries.counts.class_statistics import Formula
-from fastevals.summaries.counts.jackknife import jackknife_bias
+from fastevals.summaries.counts.confusion import jackknife_bias
 from fastevals.summaries.derivatives import slopes_of
 from fastevals.summaries.label_totals import (
     BOTH,

@@ -1,7 +1,7 @@
 """Counts of rows that are gone. Their items are the cells."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from fastevals.kernels.coding.codes import compact, sum_by
 from fastevals.kernels.ranking.score_tallies import Tally
 from fastevals.runtime.blocks import segment_of_each
 from fastevals.summaries.base import Items
+from fastevals.summaries.counts.confusion import CellFormula
 from fastevals.summaries.counts.summary import MOST_GROUPS_TIMES_CLASSES, Counts
 from fastevals.summaries.merging import (
     NO_SEGMENTS,
@@ -29,14 +30,11 @@ from fastevals.summaries.merging import (
     restored_tally,
 )
 
-if TYPE_CHECKING:
-    from fastevals.summaries.counts.class_statistics import ClassStatistic
-
 # A stored key is true × 2³¹ + predicted, as places among the sorted labels.
 _STORED_BASE = 1 << 31
 
 
-class TalliedCounts(Counts, Mergeable["ClassStatistic"]):
+class TalliedCounts(Counts, Mergeable[CellFormula]):
     """Cells in order of (segment, true, predicted). `sums` is cells by powers of weight."""
 
     kind = "classes"
@@ -65,10 +63,10 @@ class TalliedCounts(Counts, Mergeable["ClassStatistic"]):
         return Limit(MOST_GROUPS_TIMES_CLASSES // classes, refusal, pools_periods=True)
 
     @classmethod
-    def empty(cls, statistics: Sequence["ClassStatistic"], retention: Retention) -> Self:
+    def empty(cls, statistics: Sequence[CellFormula], retention: Retention) -> Self:
         return cls(NO_SEGMENTS, NO_CLASSES, np.empty(0, np.int64), np.empty((0, retention.powers)))
 
-    def of_batch(self, items: Items, statistics: Sequence["ClassStatistic"], seed: int) -> Self:
+    def of_batch(self, items: Items, statistics: Sequence[CellFormula], seed: int) -> Self:
         counts, design = Counts(items), items.design
         return type(self)(design.of_groups(), counts.classes, *counts.sums)
 

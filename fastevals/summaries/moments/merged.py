@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,26 +30,23 @@ from fastevals.summaries.merging import (
     require,
 )
 from fastevals.summaries.moments.recentring import common_centres, recentred
-from fastevals.summaries.moments.row_moments import RowMoments
-from fastevals.summaries.moments.summary import Moments
+from fastevals.summaries.moments.summary import Moments, RowMoments
 from fastevals.summaries.moments.sums import (
     UNITS,
     WEIGHT,
     Feature,
     Gradient,
+    MeanFormula,
     Sums,
     features_of,
     products_for,
 )
 
-if TYPE_CHECKING:
-    from fastevals.summaries.moments.means import OfMeans
-
 Products = dict[Product, Array]
 
 
 @dataclass(eq=False)
-class MergedMoments(Moments, Mergeable["OfMeans"]):
+class MergedMoments(Moments, Mergeable[MeanFormula]):
     """`products` are segments by 1, and `replicates` segments by replicates.
 
     By unit there are first powers only, and no replicates.
@@ -93,7 +90,7 @@ class MergedMoments(Moments, Mergeable["OfMeans"]):
         return replace(self.sums, products=products)
 
     @classmethod
-    def empty(cls, statistics: Sequence["OfMeans"], retention: Retention) -> Self:
+    def empty(cls, statistics: Sequence[MeanFormula], retention: Retention) -> Self:
         features, replicates = features_of(statistics), retention.replicates
         summed = products_for(statistics, features, not retention.by_unit)
         resampled = products_for(statistics, features, retention.studentized) if replicates else []
@@ -108,7 +105,7 @@ class MergedMoments(Moments, Mergeable["OfMeans"]):
             np.empty(0),
         )
 
-    def of_batch(self, items: Items, statistics: Sequence["OfMeans"], seed: int) -> Self:
+    def of_batch(self, items: Items, statistics: Sequence[MeanFormula], seed: int) -> Self:
         retention, replicates = self.retention, {}
         moments = RowMoments(items, statistics, self.constants if retention.by_unit else None)
         if self.replicates:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastevals._estimates import Notes, Remark
 from fastevals._types import Array
-from fastevals.design.independent import IndependentRows
+from fastevals.design.dependence import IndependentRows
 from fastevals.design.influence import Addend, Influence, WeightedSum, by_group
 from fastevals.design.leverage import NO_LEVERAGE, Leverage
 from fastevals.kernels.resampling.draws import Draws
