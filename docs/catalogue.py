@@ -6,10 +6,9 @@ from pathlib import Path
 from fastevals.binding import inputs
 from fastevals.binding.outcomes import Outcomes
 from fastevals.binding.queries import Queries
-from fastevals.metrics._catalogue import NAMED
+from fastevals.metrics._catalogue import EXAMPLES, NAMED
 from fastevals.metrics._classes import PER_CLASS
 from fastevals.metrics._lookup import USUAL, defaults_of, definition_of, definitions_named
-from fastevals.metrics._spelling import EXAMPLES
 
 PAGE = Path(__file__).with_name("metrics.md")
 DEFAULTS = [metric for task in USUAL for metric in defaults_of(task)]

@@ -40,7 +40,7 @@ _HOMES = {
     "from_counts": "_user",
     "from_function": "_user",
     "hit_rate": "_queries",
-    "lift": "_cuts",
+    "lift": "_parametric",
     "map": "_queries",
     "mean_of": "_user",
     "mrr": "_queries",
@@ -49,28 +49,31 @@ _HOMES = {
     "pass_at": "_outcomes",
     "pinball": "_parametric",
     "precision_at": "_queries",
-    "precision_top": "_cuts",
+    "precision_top": "_parametric",
     "profit": "_parametric",
     "quantile": "_outcomes",
     "ratio_of": "_user",
     "recall_at": "_queries",
-    "recall_at_fpr": "_cuts",
-    "recall_top": "_cuts",
+    "recall_at_fpr": "_parametric",
+    "recall_top": "_parametric",
     "top_k_accuracy": "_parametric",
     "tweedie_deviance": "_parametric",
 }
 
 if TYPE_CHECKING:
-    from fastevals.metrics._cuts import lift, precision_top, recall_at_fpr, recall_top
     from fastevals.metrics._metric import Metric
     from fastevals.metrics._outcomes import pass_at, quantile
     from fastevals.metrics._parametric import (
         cost,
         ece,
         fbeta,
+        lift,
         partial_auc,
         pinball,
+        precision_top,
         profit,
+        recall_at_fpr,
+        recall_top,
         top_k_accuracy,
         tweedie_deviance,
     )

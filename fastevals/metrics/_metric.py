@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Literal, NamedTuple
 
 from fastevals._estimates import ORDER_STATISTIC_METHODS, Method
@@ -57,6 +58,9 @@ class Definition:
     @property
     def is_order_statistic(self) -> bool:
         return self.method in ORDER_STATISTIC_METHODS
+
+
+Loss = partial(Definition, direction="lower", bounds=LOSS, method=Method.HALL)
 
 
 class Metric:

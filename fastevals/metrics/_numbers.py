@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from fastevals._estimates import Method
 from fastevals._types import Array
 from fastevals.binding import inputs
 from fastevals.kernels.means.terms import Term
-from fastevals.metrics._metric import ANY, LOSS, SHARE, SIGNED, Definition, Scale
+from fastevals.metrics._metric import ANY, SHARE, SIGNED, Definition, Loss, Scale
 from fastevals.summaries.moments.largest_error import LargestError
 from fastevals.summaries.moments.means import OfMeans, mean_of_items, ratio_of_items
 from fastevals.summaries.moments.number_losses import (
@@ -56,15 +55,13 @@ def _explained(name: str, about: str, statistic: OfMeans) -> Definition:
     )
 
 
-_loss = partial(Definition, direction="lower", bounds=LOSS, method=Method.HALL)
-
 TARGET_VARIANCE = OfMeans(_of(*_TRUTH), _variance_or_zero)
 ERROR_VARIANCE = OfMeans(_of(Term.RESIDUAL, Term.SQUARED_RESIDUAL), _variance_or_zero)
 
 
 def deviance(name: str, about: str, power: float) -> Definition:
     statistic = mean_of_items(inputs.NUMBERS, Deviances(float(power)))
-    return _loss(
+    return Loss(
         name,
         about,
         statistic if power else OfMeans(_of(Term.SQUARED_ERROR)),
@@ -73,20 +70,20 @@ def deviance(name: str, about: str, power: float) -> Definition:
 
 
 METRICS = [
-    _loss("mse", "The mean squared error", OfMeans(_of(Term.SQUARED_ERROR))),
-    _loss(
+    Loss("mse", "The mean squared error", OfMeans(_of(Term.SQUARED_ERROR))),
+    Loss(
         "rmse",
         "The square root of `mse`",
         OfMeans(_of(Term.SQUARED_ERROR), np.sqrt),
         scale=Scale(np.square, np.sqrt),
     ),
-    _loss("mae", "The mean absolute error", OfMeans(_of(Term.ABSOLUTE_ERROR))),
+    Loss("mae", "The mean absolute error", OfMeans(_of(Term.ABSOLUTE_ERROR))),
     _explained(
         "r2",
         "1 − `mse` / variance of the targets",
         OfMeans(_of(Term.SQUARED_ERROR, *_TRUTH), lambda mse, y, yy: 1 - mse / _variance(y, yy)),
     ),
-    _loss(
+    Loss(
         "sse",
         "The sum of squared errors, with no factor of one half",
         OfMeans(_of(Term.SQUARED_ERROR), summed=True),
@@ -100,7 +97,7 @@ METRICS = [
         bounds=ANY,
         method=Method.HALL,
     ),
-    _loss(
+    Loss(
         "mape",
         "The mean absolute error relative to the target, as a fraction",
         OfMeans(_of(Term.RELATIVE_ERROR)),
@@ -114,8 +111,8 @@ METRICS = [
             lambda e, ee, y, yy: 1 - (ee - e * e) / _variance(y, yy),
         ),
     ),
-    _loss("max_error", "The largest absolute error", LargestError(), method=Method.NONE),
-    _loss(
+    Loss("max_error", "The largest absolute error", LargestError(), method=Method.NONE),
+    Loss(
         "median_ae",
         "The median absolute error",
         Quantile(share=0.5),
@@ -146,20 +143,20 @@ METRICS = [
         method=Method.DELTA,
         undefined=_CONSTANT_COLUMN,
     ),
-    _loss(
+    Loss(
         "wape",
         "The sum of absolute errors over the sum of absolute targets",
         ratio_of_items(inputs.NUMBERS, ErrorAndSize()),
         method=Method.DELTA,
         undefined="every target is zero",
     ),
-    _loss(
+    Loss(
         "smape",
         "The mean absolute error relative to the mean size of target and prediction, from 0 to 2",
         mean_of_items(inputs.NUMBERS, SymmetricError()),
         bounds=(0.0, 2.0),
     ),
-    _loss(
+    Loss(
         "rmsle",
         "The `rmse` of ln(1 + value)",
         OfMeans(_of(Term.SQUARED_ERROR), np.sqrt, reduce=LogarithmicError()),

@@ -6,7 +6,7 @@ from fastevals._estimates import Method
 from fastevals.binding.inputs import CLASS_PROBABILITIES, LOGITS, PROBABILITIES
 from fastevals.kernels.means.terms import Term
 from fastevals.metrics._areas import ONE_CLASS
-from fastevals.metrics._metric import ANY, LOSS, SHARE, SIGNED, Definition, Scale
+from fastevals.metrics._metric import ANY, LOSS, SHARE, SIGNED, Definition, Loss, Scale
 from fastevals.summaries.class_probabilities import ChanceOfTruth, LossOfLogits, SquaredDistance
 from fastevals.summaries.moments.means import OfMeans, mean_of_items, ratio_of_items
 from fastevals.summaries.moments.sums import Feature
@@ -22,25 +22,15 @@ _LOG_LOSS_OF_ALL = replace(_LOG_LOSS, reads=CLASS_PROBABILITIES, reduce=ChanceOf
 _BRIER = OfMeans((Feature(Term.SQUARED_ERROR),), reads=PROBABILITIES)
 _BRIER_OF_ALL = mean_of_items(CLASS_PROBABILITIES, SquaredDistance())
 
-_LOG_LOSS_OF_LOGITS = Definition(
-    "log_loss",
-    "",
-    mean_of_items(CLASS_PROBABILITIES, LossOfLogits()),
-    direction="lower",
-    bounds=LOSS,
-    method=Method.HALL,
-)
+_LOG_LOSS_OF_LOGITS = Loss("log_loss", "", mean_of_items(CLASS_PROBABILITIES, LossOfLogits()))
 
 METRICS = [
-    Definition(
+    Loss(
         "log_loss",
         "The mean of −ln(probability of the true class), clipped at 2.2e-16",
         _LOG_LOSS,
-        direction="lower",
-        bounds=LOSS,
         of_all_classes=(_LOG_LOSS_OF_ALL, LOSS),
         special_cases=((LOGITS, _LOG_LOSS_OF_LOGITS),),
-        method=Method.HALL,
     ),
     Definition(
         "brier",

@@ -41,16 +41,13 @@ _REPORT_COLUMNS = frozenset(
 )
 
 
-def with_groups(
-    groups: Groups, group_of_row: Array, columns: dict[str, Any], reserved: Collection[str] = ()
+def with_keys(
+    by: dict[str, pa.Array],
+    group_of_row: Array,
+    columns: dict[str, Any],
+    reserved: Collection[str] = (),
 ) -> pa.Table:
     """The `by` columns, then `columns`. Names in related tables are `reserved`."""
-    return with_keys(groups.keys, group_of_row, columns, reserved)
-
-
-def with_keys(
-    by: dict[str, pa.Array], group_of_row: Array, columns: dict[str, Any], reserved: Collection[str]
-) -> pa.Table:
     names = _by_names(by, {*columns, *reserved})
     keys = [values.take(numbers_array(group_of_row)) for values in by.values()]
     return table_of(dict(zip(names, keys, strict=True)) | columns)

@@ -23,7 +23,7 @@ from fastevals.results.calibration import Calibration
 from fastevals.runtime.blocks import offsets_of, segment_of_each
 from fastevals.studies._running import running
 from fastevals.studies._subject import open_evidence
-from fastevals.studies._tidy import EstimateRows, context_of, with_groups
+from fastevals.studies._tidy import EstimateRows, context_of, with_keys
 from fastevals.summaries.base import Items
 from fastevals.summaries.rankings.one_vs_rest import OneVsRest
 from fastevals.summaries.rankings.stretched import Stretched
@@ -75,7 +75,7 @@ def calibration(
                 "model": repeated_text(model, len(group)),
                 "label": pa.repeat(label, len(group)),
             }
-            tables.append(with_groups(groups, group, keys | of_bins))
+            tables.append(with_keys(groups.keys, group, keys | of_bins))
         table = pa.concat_tables(tables)
         return Calibration(table, context_of(evidence, groups, planned, table))
 

@@ -15,7 +15,7 @@ from fastevals.results.comparison import Comparison
 from fastevals.studies._agreement import agreement_of
 from fastevals.studies._running import running
 from fastevals.studies._subject import open_evidence
-from fastevals.studies._tidy import EstimateRows, context_of, with_groups
+from fastevals.studies._tidy import EstimateRows, context_of, with_keys
 
 
 def compare(
@@ -55,8 +55,8 @@ def compare(
             *judged_pairings(pairings, request), strict=True
         )
         rows = EstimateRows([pairing.model for pairing in pairings], estimates)
-        table = with_groups(
-            groups,
+        table = with_keys(
+            groups.keys,
             rows.index(0).ravel(),
             {
                 **rows.keys([pairing.baseline.model for pairing in pairings]),

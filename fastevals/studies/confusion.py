@@ -16,7 +16,7 @@ from fastevals.inference.plan import plan
 from fastevals.results.confusion import CellPlaces, Confusion
 from fastevals.studies._running import running
 from fastevals.studies._subject import open_evidence
-from fastevals.studies._tidy import context_of, with_groups
+from fastevals.studies._tidy import context_of, with_keys
 from fastevals.summaries.counts.cells import FN, FP, TP
 from fastevals.summaries.counts.summary import Counts
 from fastevals.summaries.recentred import resolutions
@@ -109,4 +109,4 @@ def _labelled(
     columns = codes | {"model": taken(text_array(list(labels)), codes["model"])}
     for name in codes.keys() & {"true", "predicted", "label"}:
         columns[name] = taken(all_labels, first_label + codes[name])
-    return with_groups(groups, columns.pop("group"), columns, _RESERVED)
+    return with_keys(groups.keys, columns.pop("group"), columns, _RESERVED)

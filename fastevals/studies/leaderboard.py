@@ -27,7 +27,7 @@ from fastevals.results.joint import Uncertainty, joint_ends
 from fastevals.results.leaderboard import Leaderboard
 from fastevals.studies._running import running
 from fastevals.studies._subject import open_evidence
-from fastevals.studies._tidy import EstimateRows, context_of, with_groups
+from fastevals.studies._tidy import EstimateRows, context_of, with_keys
 
 
 def leaderboard(
@@ -97,8 +97,8 @@ def leaderboard(
             "tied_for_best": numbers_array((lower == 1) & ~np.isnan(rank)),
         }
         group = rows.index(0).ravel()
-        table = with_groups(
-            groups, group, rows.keys() | rows.columns(request.shown_level) | standings
+        table = with_keys(
+            groups.keys, group, rows.keys() | rows.columns(request.shown_level) | standings
         )
         contest = by_row([np.full(ranked.rank.shape, k) for k, ranked in enumerate(ranks)])
         label = by_row([np.indices(ranked.rank.shape)[1] for ranked in ranks])

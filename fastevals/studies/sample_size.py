@@ -1,6 +1,7 @@
 """How many test rows do I need?"""
 
 import math
+from functools import reduce
 from statistics import NormalDist
 from typing import Any, Unpack
 
@@ -21,17 +22,18 @@ from fastevals.inference.formulas import normal_quantile, t_quantile
 from fastevals.inference.measures import Measure
 from fastevals.inference.paired import model_pairs, paired_tests, pairings_of
 from fastevals.inference.plan import plan, require_per_row
-from fastevals.inference.variance_error import variance_error
 from fastevals.metrics._lookup import Metrics
 from fastevals.results.result import Result
 from fastevals.results.wording import sample_size_meaning
 from fastevals.studies._running import running
 from fastevals.studies._subject import open_evidence
-from fastevals.studies._tidy import EstimateRows, context_of, with_groups
+from fastevals.studies._tidy import EstimateRows, context_of, with_keys
 
 _FEW_UNITS = 100
 # Past this ratio of rows_upper to rows, the pilot hardly knows its variance.
 _UNSURE = 1.5
+# The excess kurtosis over the squared skewness: 1.5 for a gamma, and more for a lognormal.
+_KURTOSIS_PER_SQUARED_SKEW = 2
 
 
 def sample_size(
@@ -115,7 +117,7 @@ def sample_size(
             "rows_lower": _whole(np.ceil(rows.flat(list(map(np.divide, sizes, factors))))),
             "rows_upper": _whole(np.ceil(rows.flat(list(map(np.multiply, sizes, upward))))),
         }
-        table = with_groups(groups, rows.index(0).ravel(), rows.keys(baselines) | answer)
+        table = with_keys(groups.keys, rows.index(0).ravel(), rows.keys(baselines) | answer)
         meaning = sample_size_meaning(level, None if baseline is None else power)
         return Result(table, context_of(evidence, groups, planned, table).title(), [meaning])
 
@@ -149,3 +151,23 @@ def _units_needed(pilot: Estimates, design: Design, margin: Array, z: float, lev
 def _whole(numbers: Array) -> pa.Array:
     known = numbers < 2**63
     return with_nulls(numbers_array(np.where(known, numbers, 0).astype(np.int64)), ~known)
+
+
+def variance_error(measure: Measure, baseline: Measure | None = None) -> Array:
+    """The relative standard error of the variance of a measure, or of its lead over a baseline.
+
+    That is √((kurtosis − 1) / n). States keep no fourth powers, so a measure's kurtosis is judged
+    from its skew. That would not do for a difference, which is often symmetric.
+    """
+    influence, of_baseline = measure.influence(), baseline.influence() if baseline else None
+    if influence is None:
+        return np.full(measure.value().shape, np.nan)
+    if of_baseline:
+        influence = influence.minus(of_baseline)
+    spread = influence.spread()
+    skews = (np.abs(skew) for skew in (spread.skew, influence.tail_skew()) if skew is not None)
+    skew = reduce(np.fmax, skews, np.zeros(spread.variance.shape))
+    variance = 2 / spread.degrees + _KURTOSIS_PER_SQUARED_SKEW * skew**2
+    if of_baseline:
+        variance = np.fmax(variance, influence.concentration())
+    return np.asarray(np.sqrt(variance))

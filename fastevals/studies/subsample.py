@@ -24,7 +24,7 @@ from fastevals.results.subsample import Subsamples
 from fastevals.results.wording import unit_text
 from fastevals.studies._running import running
 from fastevals.studies._subject import with_further_columns
-from fastevals.studies._tidy import EstimateRows, context_of, with_groups
+from fastevals.studies._tidy import EstimateRows, context_of, with_keys
 from fastevals.studies.predictions import dataset_of
 
 MOST_RESULT_ROWS = 5_000_000
@@ -163,7 +163,7 @@ def _table(
     """The keys, the sizes and then `columns`, without the rows of empty draws."""
     fraction, size = (rows.flat([values[:, None]] * len(rows.measures)) for values in sizes)
     columns = rows.keys() | {"fraction": fraction, "size": size} | columns
-    table = with_groups(frame, rows.index(0).ravel(), columns, reserved)
+    table = with_keys(frame.keys, rows.index(0).ravel(), columns, reserved)
     return table if size.all() else table.filter(size > 0)
 
 

@@ -12,13 +12,12 @@ from fastevals._estimates import Estimates, Remark, Unit, Verdict
 from fastevals._types import Array
 from fastevals.design.influence import by_group
 from fastevals.evidence.base import Evidence, Measured
-from fastevals.inference.absent_classes import leeway_against_reference
 from fastevals.inference.contrast import Contrast, Uncertain
 from fastevals.inference.formulas import SIDES
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
 from fastevals.inference.plan import Wanted, plan
-from fastevals.inference.sides import undefined_labels
+from fastevals.inference.sides import leeway_against_reference, undefined_labels
 from fastevals.inference.verdicts import holm_in_sequence, holm_within, verdicts
 from fastevals.results.joint import Uncertainty
 from fastevals.studies._tidy import EstimateRows
