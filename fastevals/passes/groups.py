@@ -28,7 +28,7 @@ from fastevals.passes.row_influence import (
 )
 from fastevals.states.roles import Kept, measures_of
 from fastevals.summaries.base import Statistic, Summary
-from fastevals.summaries.composites import effective_units
+from fastevals.summaries.composites import Composed, effective_units
 from fastevals.summaries.merging import Destination, Part, Retention
 from fastevals.summaries.recentred import Recentred
 
@@ -146,7 +146,9 @@ def totalled(reader: Reader, groupings: Sequence[Findings]) -> list[Findings]:
 def _of_several(found: Findings) -> dict[int, RowFormula]:
     """Those of functions of other statistics, whose squares no summary knows."""
     return {
-        p: formula for p, formula in found.formulas.items() if formula.terms[0].slope is not None
+        p: formula
+        for p, formula in found.formulas.items()
+        if isinstance(found.exact[p].summary, Composed)
     }
 
 
