@@ -249,7 +249,8 @@ class Accumulator(Accumulated):
         """Read a state file, or merge those of a glob, a folder or a list."""
         if not (paths := paths_of(path)):
             raise InputError(f"load takes the path of a state file, not {type(path).__name__}.")
-        return cls._holding(*loaded(paths))
+        with np.errstate(all="ignore"):
+            return cls._holding(*loaded(paths))
 
     @property
     def keys(self) -> frozenset[str]:

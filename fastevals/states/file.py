@@ -4,8 +4,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -143,24 +142,14 @@ def read_bytes(location: Location) -> bytes:
 
 
 def from_bytes(data: bytes, name: str) -> State:
-    part = part_from_bytes(data, name)
-    with laid_out(name):
-        return checked(part)
+    with laid_out(name), np.errstate(all="ignore"):
+        return checked(part_from_bytes(data, name))
 
 
-@contextmanager
-def laid_out(name: str, refusals: tuple[type[Exception], ...] = ()) -> Iterator[None]:
-    """Whatever goes wrong in here, but for `refusals`, shows a file that we did not write."""
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    except refusals:
-        raise
-    except (*_MALFORMED, pa.ArrowException, OSError) as error:
-        raise InputError(
-            f"{name} has a valid checksum, but not the layout of a state file ({error!r:.200}). "
-            "Accumulate its rows again."
-        ) from error
+def laid_out(name: str) -> AbstractContextManager[None]:
+    """Whatever goes wrong in here shows a file that we did not write."""
+    problem = f"{name} has a valid checksum, but not the layout of a state file"
+    return explained(problem, "Accumulate its rows again.", *_MALFORMED, pa.ArrowException, OSError)
 
 
 def part_from_bytes(data: bytes, name: str) -> State:

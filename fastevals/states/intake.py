@@ -1,22 +1,21 @@
 """Boiling one batch of rows down to a state."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from fastevals._arrow import numbers_array
+from fastevals._arrow import numbers_array, numbers_in
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.binding.binding import NoRows, bind, bind_predictions
 from fastevals.binding.inputs import CLASSES, SCORES
 from fastevals.columns.column import Column
-from fastevals.columns.encoding import ranked_together
+from fastevals.columns.encoding import Encoded, ranked_together
 from fastevals.columns.hashing import stable_hashes
 from fastevals.columns.keywords import Columns
 from fastevals.columns.periods import (
@@ -31,7 +30,6 @@ from fastevals.evidence.dataset import Dataset
 from fastevals.evidence.frame import Frame
 from fastevals.evidence.grouping import NUMBER, Codes
 from fastevals.inference.plan import Wanted, plan
-from fastevals.kernels.coding.codes import compact, joined
 from fastevals.metrics._catalogue import NAMED
 from fastevals.runtime.pool import run, thread_count
 from fastevals.states.distributions import NO_TIMES, Distribution, Distributions
@@ -61,7 +59,7 @@ def require_servable(settings: Settings) -> None:
             "can do without, to show how the predictions shift."
         )
     problem, wanted = planned_before_rows(settings)
-    types = {kept.summary_type for each in wanted for kept in kept_forms(each, problem)}
+    types = {kept.summary_type for asked in wanted for kept in kept_forms(asked, problem)}
     options, pooled = settings.bootstrap, MergedMoments in types or settings.retention.weighted
     if options and options.scheme == "multinomial" and pooled and not settings.clustered:
         raise NeedsRows(ONLY_POISSON)
@@ -106,14 +104,14 @@ def batch_of(dataset: Dataset, frame: Frame, settings: Settings) -> Batch:
     task, wanted = plan(dataset.problem, settings.metrics)
     sharing: dict[Role, list[Kept]] = {}
     of_classes = task == "classification" and dataset.problem.has_one_target
-    for each in [*wanted, *(_for_confusion(dataset) if of_classes else [])]:
-        if each.reads == SCORES and each.model in dataset.models.scores:
-            dataset.models.scores[each.model].require_exact_as_float()
-        for kept in kept_forms(each, dataset.problem):
+    for asked in [*wanted, *(_for_confusion(dataset) if of_classes else [])]:
+        if asked.reads == SCORES and asked.model in dataset.models.scores:
+            dataset.models.scores[asked.model].require_exact_as_float()
+        for kept in kept_forms(asked, dataset.problem):
             sharing.setdefault(kept.role, []).append(kept)
-        if isinstance(each.metric.statistic, EachClass):
-            dataset.require_inputs(each.model, each.reads)
-            dataset.models.probabilities[each.model].by_class()
+        if isinstance(asked.metric.statistic, EachClass):
+            dataset.require_inputs(asked.model, asked.reads)
+            dataset.models.probabilities[asked.model].by_class()
     clusters = list(dataset.binding.under("cluster").values())
     pairs = len(dataset.problem.models) > 1 or any(map(is_composite, wanted))
     return Batch(dataset, frame, task, sharing, clusters, pairs)
@@ -171,7 +169,7 @@ def summarised(batch: Batch, earlier: State, salt: str, by_unit: bool = True) ->
     seed = _seed_of(f"{settings.bootstrap and settings.bootstrap.seed} {salt}")
     templates = _templates(batch, settings.retention)
     if earlier.contents:
-        templates |= earlier.contents.summaries
+        templates |= earlier.contents.by_group.summaries
     groups = Segments(list(batch.frame.keys.values()), batch.frame.design.rows_per_group)
     require_room(groups, templates, settings)  # before their memory is spent
     by_group = _table(batch, batch.frame, groups, templates, seed)
@@ -182,7 +180,7 @@ def summarised(batch: Batch, earlier: State, salt: str, by_unit: bool = True) ->
         Seen.in_rows(dataset.models, task, settings),
         by_group,
         _by_unit(batch, earlier, by_group.summaries, seed) if by_unit else None,
-        _by_calendar(batch, settings, by_group.summaries) if by_unit else None,
+        _by_calendar(batch, earlier, by_group.summaries) if by_unit else None,
     )
     if not settings.every or task != "classification" or not dataset.problem.has_one_target:
         return State(settings, contents, dataset.dropped)
@@ -226,95 +224,79 @@ def _table(
     return Table(segments, by_role, design.weighted, design.weight_scale)
 
 
-class _UnitRows(NamedTuple):
-    """The rows of a `frame`, with the `group` and the `unit` of each, and the units' `keys`."""
-
-    frame: Frame
-    group: Array | None
-    unit: Array
-    keys: list[pa.Array]
-    buckets: int = 0
-
-    @classmethod
-    def by_columns(cls, frame: Frame, columns: list[Column]) -> "_UnitRows":
-        unit, keys = ranked_together([column.encoded for column in columns])
-        rows, group = _as_given(frame)
-        return cls(rows, group, rows.design.arranged(unit), keys)
-
-
-def _as_given(frame: Frame) -> tuple[Frame, Array | None]:
-    """Its rows before they were grouped, which spares gathering them, and the group of each."""
-    return frame.ungrouped or frame, (frame.design.unsorted or frame.design).group_of_row
-
-
 def _of_units(
-    batch: Batch, settings: Settings, by_group: Summaries, rows: _UnitRows, buckets: int = 0
+    batch: Batch,
+    earlier: State,
+    by_group: Summaries,
+    rows: Frame,
+    columns: list[Encoded],
+    buckets: int = 0,
 ) -> Table:
-    """In at most so many `buckets`, if earlier rows are in buckets."""
-    group_keys, units = list(batch.frame.keys.values()), len(rows.keys[0])
-    digits = (rows.group, batch.frame.design.groups), (rows.unit, units)
-    occupied, segment = compact(*joined(*digits))
-    its_group, its_unit = np.divmod(occupied, units)
-    keys = [key.take(numbers_array(its_group)) for key in group_keys]
-    keys += [key.take(numbers_array(its_unit)) for key in rows.keys]
-    segments = Segments(keys, np.bincount(segment, rows.frame.design.count).astype(float))
-    segments, places, buckets = within_budget(
-        segments, rows.buckets, buckets, by_group.values(), settings
-    )
-    if buckets != rows.buckets:
-        segment = places.astype(np.uint32)[segment]
+    """The first of the `columns` has the rows' groups, and the others their units or `buckets`."""
+    settings, so_far = earlier.settings, earlier.contents and earlier.contents.by_unit
+    segment, (its_group, *unit_keys) = ranked_together(columns)
+    keys = [*(key.take(its_group) for key in batch.frame.keys.values()), *unit_keys]
+    segments = Segments(keys, np.bincount(segment, rows.design.count).astype(float))
+    most_buckets = so_far.buckets if so_far and (buckets or batch.clusters) else 0
+    segments, places, fitting = within_budget(segments, buckets, most_buckets, by_group, settings)
     groups = np.empty(len(segments), np.int64)
-    groups[places] = its_group
+    groups[places] = numbers_in(its_group)
     templates = {
-        role: by_group[role].ready_for_units(empty, groups, buckets > 0)
+        role: by_group[role].ready_for_units(empty, groups, fitting > 0)
         for role, empty in _templates(batch, settings.unit_retention).items()
     }
-    by_segment = rows.frame.in_groups(
-        Codes(segment, {NUMBER: numbers_array(np.arange(len(segments)))})
-    )
-    return replace(_table(batch, by_segment, segments, templates), buckets=buckets)
+    segment = segment if fitting == buckets else places.astype(np.uint32)[segment]
+    by_segment = rows.in_groups(Codes(segment, {NUMBER: numbers_array(np.arange(len(groups)))}))
+    return replace(_table(batch, by_segment, segments, templates), buckets=fitting)
 
 
-def _by_calendar(batch: Batch, settings: Settings, by_group: Summaries) -> Table | None:
-    if not settings.every or not settings.calendar_unit:
+def _numbered(codes: Any, size: int) -> Encoded:
+    return Encoded(codes, np.arange(size), np.arange(size))
+
+
+def _as_given(frame: Frame, units: Sequence[Column] = ()) -> tuple[Frame, list[Encoded]]:
+    """Its rows before they were grouped, which spares gathering, and their groups and units."""
+    rows, design = frame.ungrouped or frame, frame.design.unsorted or frame.design
+    group = design.group_of_row if design.groups > 1 else np.zeros(design.size, np.uint8)
+    of_units = [column.at(rows.design.origins).encoded for column in units]
+    return rows, [_numbered(group, design.groups), *of_units]
+
+
+def _by_calendar(batch: Batch, earlier: State, by_group: Summaries) -> Table | None:
+    if not (settings := earlier.settings).every or not settings.calendar_unit:
         return None
     units = units_into_period(clock_times(_times(batch.dataset, settings)), settings.every)
     if not units.any():
         return None
-    rows = _UnitRows.by_columns(batch.frame, [Column("time", units)])
-    return _of_units(batch, settings, by_group, rows)
+    return _of_units(batch, earlier, by_group, *_as_given(batch.frame, [Column("time", units)]))
 
 
 def _by_unit(batch: Batch, earlier: State, by_group: Summaries, seed: int) -> Table | None:
-    settings, so_far = earlier.settings, earlier.contents and earlier.contents.by_unit
-    summarise = partial(
-        _of_units, batch, settings, by_group, buckets=so_far.buckets if so_far else 0
-    )
-    if settings.clustering == "Serial":
+    summarise = partial(_of_units, batch, earlier, by_group)
+    if earlier.settings.clustering == "Serial":
         ranks_in_time(*batch.clusters)  # refuses what has no order in time
     if batch.clusters:
-        return summarise(_UnitRows.by_columns(batch.frame, batch.clusters))
+        return summarise(*_as_given(batch.frame, batch.clusters))
     if not batch.pairs:
         return None
-    blocks = map(summarise, _in_random_buckets(batch.frame, seed))
-    return reduce(lambda a, b: Table.of_units([a, b], by_group, settings), blocks)
+    blocks = (summarise(*block, ROW_BUCKETS) for block in _in_random_buckets(batch.frame, seed))
+    return reduce(lambda a, b: Table.of_units([a, b], by_group, earlier.settings), blocks)
 
 
-def _in_random_buckets(frame: Frame, seed: int) -> Iterator[_UnitRows]:
+def _in_random_buckets(frame: Frame, seed: int) -> Iterator[tuple[Frame, list[Encoded]]]:
     """Each row in a bucket of its own drawing, and so each of the rows that a count stands for."""
-    (frame, group), generator = _as_given(frame), np.random.default_rng(seed)
-    design, keys = frame.design, [numbers_array(np.arange(ROW_BUCKETS))]
-    if design.count is None:
-        buckets = generator.integers(ROW_BUCKETS, size=design.size, dtype=np.uint32)
-        yield _UnitRows(frame, group, buckets, keys, ROW_BUCKETS)
+    (frame, (group,)), generator = _as_given(frame), np.random.default_rng(seed)
+    if frame.design.count is None:
+        buckets = generator.integers(ROW_BUCKETS, size=frame.design.size, dtype=np.uint32)
+        yield frame, [group, _numbered(buckets, ROW_BUCKETS)]
         return
-    counts = design.count.astype(np.int64)
+    counts = frame.design.count.astype(np.int64)
     block_of_row = np.minimum(counts, ROW_BUCKETS).cumsum() // _PIECES_AT_ONCE
-    for block in np.split(np.arange(design.size), np.flatnonzero(np.diff(block_of_row)) + 1):
+    for block in np.split(np.arange(len(counts)), np.flatnonzero(np.diff(block_of_row)) + 1):
         rows, buckets, count = _pieces(block, counts, generator)
         pieces = frame.take(rows, np.array([0, len(rows)]))
         pieces = replace(pieces, design=replace(pieces.design, count=count))
-        yield _UnitRows(pieces, None if group is None else group[rows], buckets, keys, ROW_BUCKETS)
+        yield pieces, [group._replace(codes=group.codes[rows]), _numbered(buckets, ROW_BUCKETS)]
 
 
 def _pieces(rows: Array, counts: Array, generator: np.random.Generator) -> tuple[Array, ...]:

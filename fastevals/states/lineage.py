@@ -13,7 +13,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from fastevals._errors import InputError, listing
+from fastevals._errors import InputError, explained, listing
 from fastevals.reading.paths import locate
 from fastevals.results.export import is_stream, write_whole
 from fastevals.states.file import (
@@ -118,7 +118,7 @@ def loaded(paths: list[str]) -> tuple[State, list[Lineage]]:
             yield state
 
     name = locations[0].name if len(locations) == 1 else f"A file of {listing(paths)}"
-    with laid_out(name, refusals=(InputError,)):
+    with laid_out(name):
         total = checked(Pile.of(states()).merged())
     return total, [lineage] if lineage.files else []
 
@@ -128,7 +128,7 @@ def saved(
 ) -> tuple[State, list[Lineage]]:
     """What the file holds afterwards, and that state's lineages."""
     file = os.path.realpath(os.path.expanduser(path))
-    lineage = next((each for each in lineages if file in each.files), None)
+    lineage = next((known for known in lineages if file in known.files), None)
     with _turn_at(path) as checksum:
         if lineage and checksum and checksum != lineage.files[file].checksum:
             whole = lineage.with_rows_gained(state, file)
@@ -152,10 +152,8 @@ def _turn_at(path: str | os.PathLike[str]) -> Iterator[bytes | None]:
     """Keep other writers waiting, and give the checksum of the state that is there, if any."""
     file = Path(path).expanduser()
     while os.path.isfile(file) and not is_stream(file):
-        try:
+        with explained(f"Cannot write {path}", "Check the file.", OSError):
             held = file.open("rb+")
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}. Check the file.") from error
         with held:
             start = held.read(START_BYTES)
             if start and not checksum_in(start):

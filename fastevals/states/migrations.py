@@ -13,7 +13,7 @@ from fastevals._types import Array
 from fastevals.design.design import Design
 from fastevals.kernels.ranking.score_tallies import coarsened, least_exact_scores, score_keys
 from fastevals.summaries.base import Items
-from fastevals.summaries.merging import Destination, Part, Retention, Stored
+from fastevals.summaries.merging import Destination, Part, Retention, Stored, require
 from fastevals.summaries.rankings.score_bins import ScoreBins
 from fastevals.summaries.rankings.tallied import TalliedRanking
 
@@ -49,6 +49,12 @@ def _from_format_2(header: Any, arrays: Arrays) -> tuple[Any, Arrays]:
         if kind == "sums":
             facts = facts | {"flags": []}
             arrays.setdefault(f"{path}/certain", pa.array(np.zeros(len(arrays[f"{folder}/rows"]))))
+        if kind == "classes":  # a key was true × 2³¹ + predicted, within its segment's offsets
+            size = 2 if facts["labels"] is None else len(facts["labels"])
+            true, predicted = np.divmod(arrays[f"{path}/keys"].to_numpy(), 1 << 31)
+            require(max(true.max(), predicted.max()) < size, "its cells and its classes")
+            segment = np.searchsorted(arrays[f"{path}/offsets"], np.arange(len(true)), "right") - 1
+            arrays[f"{path}/keys"] = pa.array((segment * size + true) * size + predicted)
         if kind == "scores" and facts["shift"] and not facts.get("mirrored"):
             kind = _UnmirroredRanking.kind
         return {"role": role, "kind": kind, "facts": facts}

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fastevals.binding.weights import MOST_COUNTED_ROWS
 from fastevals.states.state import State, require_no_key
 
 # In numbers held. A state's objects and its part in a merge cost as much as the second.
@@ -14,14 +13,13 @@ _LEAST_SIZE_TO_MERGE, _SIZE_OF_AN_EMPTY_STATE = 1 << 21, 1 << 12
 class Pile:
     """A state, and `later` ones that wait until they outweigh it, so that it is seldom copied.
 
-    `size`, `rows` and `segments` are the totals of those that wait.
+    `size` and `rows` are the totals of those that wait.
     """
 
     first: State
     later: tuple[State, ...] = ()
     size: int = 0
     rows: int = 0
-    segments: int = 0
 
     @classmethod
     def of(cls, states: Iterable[State]) -> "Pile":
@@ -43,14 +41,12 @@ class Pile:
         size = self.size + state.size + _SIZE_OF_AN_EMPTY_STATE
         if size > max(self.first.size, _LEAST_SIZE_TO_MERGE):
             return Pile(self.first.merge(*self.later, state))
-        rows, segments = self.rows + state.rows, self.segments + state.segments
-        return Pile(self.first, (*self.later, state), size, rows, segments)
+        return Pile(self.first, (*self.later, state), size, self.rows + state.rows)
 
     def accepting(self, state: State) -> "Pile":
         """What a merge would refuse is refused now: only a state that is sure to merge waits."""
         self.require_new(state.keys)
-        rows = self.first.rows + self.rows + state.rows
-        if self.first.is_like(state) and state.segments <= self.room and rows < MOST_COUNTED_ROWS:
+        if self.first.is_like(state) and state.rows <= self.room:
             for earlier in self.states if state.items else ():
                 if earlier.items and state.items:
                     earlier.items.require_apart(state.items, state.settings)
@@ -60,8 +56,8 @@ class Pile:
 
     @property
     def room(self) -> float:
-        """So many more groups or units are sure to be within the limits."""
-        return self.first.room - self.segments
+        """So many more rows are sure to be within the limits."""
+        return self.first.room - self.rows
 
     def require_new(self, keys: frozenset[str]) -> None:
         if keys and not all(keys.isdisjoint(state.keys) for state in self.states):

@@ -1,6 +1,5 @@
 """All that an accumulator knows, as a value that never changes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -41,14 +40,6 @@ class Contents:
     by_calendar: Table | None = None
 
     @property
-    def segments(self) -> Segments:
-        return self.by_group.segments
-
-    @property
-    def summaries(self) -> Summaries:
-        return self.by_group.summaries
-
-    @property
     def tables(self) -> dict[str, Table]:
         """By their names in a file."""
         named = {"groups": self.by_group, "units": self.by_unit, "calendar": self.by_calendar}
@@ -57,8 +48,9 @@ class Contents:
     @property
     def by_period(self) -> Table:
         """Each period as its own first unit. No more is known of rows that kept no finer ones."""
-        keys = [*self.segments.keys, numbers_array(np.zeros(len(self.segments), np.int64))]
-        return replace(self.by_group, segments=Segments(keys, self.segments.rows))
+        groups = self.by_group.segments
+        keys = [*groups.keys, numbers_array(np.zeros(len(groups), np.int64))]
+        return replace(self.by_group, segments=Segments(keys, groups.rows))
 
     def shuffled(self, settings: Settings, seed: list[int]) -> "Contents":
         """With its replicates and its buckets of rows renumbered, for a merge to sort."""
@@ -66,7 +58,7 @@ class Contents:
         order = generator.permutation(settings.retention.replicates)
         summaries: dict[Role, Any] = {
             role: summary.with_replicates(order) if isinstance(summary, MergedMoments) else summary
-            for role, summary in self.summaries.items()
+            for role, summary in self.by_group.summaries.items()
         }
         if by_unit and not settings.clustered:
             *keys, buckets = by_unit.segments.keys
@@ -174,7 +166,7 @@ class State:
     def rows(self) -> int:
         if self.distributions and not self.settings.has_targets:
             return int(self.distributions.of_all_rows.rows.sum())
-        return int(self.contents.segments.rows.sum()) if self.contents else 0
+        return int(self.contents.by_group.segments.rows.sum()) if self.contents else 0
 
     @lazy
     def _key_tables(self) -> dict[Any, Segments]:
@@ -191,21 +183,19 @@ class State:
         of_summaries += len(self.items.hashes) if self.items else 0
         return of_summaries + sum(len(t) * (len(t.keys) + 1) for t in self._key_tables.values())
 
-    @property
-    def segments(self) -> int:
-        """The most groups or units that it can add to another state."""
-        if not self.contents or not (self.settings.under("by") or self.settings.clustering):
-            return 0
-        by_unit = self.contents.by_unit if self.settings.clustering else None
-        return len((by_unit or self.contents.by_group).segments)
-
     @lazy
     def room(self) -> float:
-        """So many more groups or units are sure to be within the limits."""
-        contents, settings, spare = self.contents, self.settings, [math.inf]
+        """So many more rows are within the limits, even if each starts a group or a unit."""
+        contents, settings, spare = (
+            self.contents,
+            self.settings,
+            [MOST_COUNTED_ROWS - 1.0 - self.rows],
+        )
         if contents and settings.under("by"):
-            limits = filter(None, (summary.limit for summary in contents.summaries.values()))
-            spare += [limit.groups - len(contents.segments) for limit in limits]
+            limits = filter(
+                None, (summary.limit for summary in contents.by_group.summaries.values())
+            )
+            spare += [limit.groups - len(contents.by_group.segments) for limit in limits]
         if contents and contents.by_unit and settings.clustering:
             spare.append(settings.most_units - len(contents.by_unit.segments))
         return min(spare)

@@ -11,7 +11,6 @@ from fastevals._arrow import numbers_in
 from fastevals._errors import InputError, listing, warn
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.binding.classes import Classes
 from fastevals.binding.ignored import MASK
 from fastevals.binding.inputs import Input, Reads
 from fastevals.binding.problem import Problem
@@ -36,7 +35,7 @@ from fastevals.states.state import State
 from fastevals.states.table import Table
 from fastevals.summaries.base import Statistic, Summary
 from fastevals.summaries.counts.tallied import TalliedCounts
-from fastevals.summaries.merging import LEFT_OUT, Destination, Mergeable, Part
+from fastevals.summaries.merging import LEFT_OUT, Destination, Part
 from fastevals.summaries.rankings.stretched import InRowBuckets, QuantilesByUnit, Stretched
 
 
@@ -125,12 +124,12 @@ class StoredEvidence(Evidence, Source):
         self.contents = state.contents
         counts = {
             role.model: summary
-            for role, summary in self.contents.summaries.items()
+            for role, summary in self.contents.by_group.summaries.items()
             if isinstance(summary, TalliedCounts) and not role.detail and role.label is None
         }
         seen = replace(self.contents.seen, counts=counts)
         self.problem = Problem(self.settings.slots, self.settings.keywords, seen)
-        self.binned = any(summary.caveats for summary in self.contents.summaries.values())
+        self.binned = any(summary.caveats for summary in self.contents.by_group.summaries.values())
 
     def strata(self, columns: Any) -> Array:
         raise InputError(NO_STRATA)
@@ -148,7 +147,7 @@ class StoredEvidence(Evidence, Source):
             )
 
     @lazy
-    def _key_tables(self) -> dict[Table, KeyTable]:
+    def key_tables(self) -> dict[Table, KeyTable]:
         def of(number: int, table: Table) -> KeyTable:
             is_calendar = table is self.contents.by_calendar
             steps = numbers_in(table.segments.keys[-1]) if is_calendar else None
@@ -159,7 +158,7 @@ class StoredEvidence(Evidence, Source):
     def fold(self, of_batch: Callable[[Rows], T], join: Callable[[T, T], T], doing: str) -> T:
         if not self.problem.has_targets:
             return self.rows_with(None).fold(of_batch, join, doing)
-        return of_batch(self._key_tables[self.contents.by_calendar or self.contents.by_group])
+        return of_batch(self.key_tables[self.contents.by_calendar or self.contents.by_group])
 
     def rows_with(self, slot: Slot | None) -> Source:
         if not (distributions := self._distributions):
@@ -191,25 +190,29 @@ class StoredEvidence(Evidence, Source):
         return name, None if span is None else self._distributions.whole_periods_in(span, stored)
 
     def grouped(self, by: Any = None) -> Groups:
-        return self._grouped(by, self.settings.clustered and bool(self.contents.by_unit))
+        return _StoredGroups(self, by, self.settings.clustered and bool(self.contents.by_unit))
 
     def paired(self, pairs: list[tuple[str, str]], by: Any = None) -> Groups:
-        return self._grouped(by, by_unit=True)
+        return _StoredGroups(self, by, by_unit=True)
 
-    def _grouped(self, by: Any, by_unit: bool) -> "_StoredGroups":
-        """Regrouping is a merge, of the segments that the grouping puts together."""
-        grouping, groups = by if isinstance(by, Grouping) else By(by), self.contents.by_group
+    def units_for(self, grouping: Grouping) -> tuple[Table, Clusters]:
+        """A table by unit, and how its segments vary together."""
+        if not grouping.names_units:
+            return self._own_units
 
-        def units() -> _Regrouping:
-            table, clusters = self._units_named(grouping) if grouping.names_units else self._units
-            return _Regrouping.of_units(table, grouping.codes(self._key_tables[table]), clusters)
+        def units_in(keys: KeyTable) -> Clusters:
+            return clusters_of([grouping.units(keys)], None)
 
-        codes, by_unit = grouping.codes(self._key_tables[groups]), by_unit or grouping.names_units
-        return _StoredGroups(codes.keys, self, _Regrouping.of_groups(groups, codes), units, by_unit)
+        # The table by group has the finer bins, and serves unless the units split its periods.
+        if days := self.contents.by_calendar:
+            clusters = units_in(self.key_tables[days])
+            at_start = units_in(replace(self.key_tables[days], place=(1, 0), steps=None))
+            if not np.array_equal(clusters.codes, at_start.codes):
+                return days, clusters
+        return self.contents.by_group, units_in(self.key_tables[self.contents.by_group])
 
     @lazy
-    def _units(self) -> tuple[Table, Clusters]:
-        """The table by unit, and how its segments vary together."""
+    def _own_units(self) -> tuple[Table, Clusters]:
         table, settings = self.contents.by_unit, self.settings
         if not table:
             raise InputError(
@@ -223,26 +226,13 @@ class StoredEvidence(Evidence, Source):
         columns = columns_of(table.segments.keys[len(settings.under("by")) :])
         return table, clusters_of(columns, settings.keywords["cluster"])
 
-    def _units_named(self, grouping: Grouping) -> tuple[Table, Clusters]:
-        """The table by group has the finer bins, and serves unless the units split its periods."""
-
-        def units_in(table: Table) -> tuple[Table, Clusters]:
-            return table, clusters_of([grouping.units(self._key_tables[table])], None)
-
-        groups, days = self.contents.by_group, self.contents.by_calendar
-        if days:
-            _, clusters = units_in(days)
-            starts = replace(self._key_tables[days], place=(1, 0), steps=None)
-            at_start = clusters_of([grouping.units(starts)], None)
-            if not np.array_equal(clusters.codes, at_start.codes):
-                return days, clusters
-        return units_in(groups)
-
     def correlations(self, first: Measured, second: Measured, facing: Array) -> list[Any]:
         """Independent rows are gone, so those in common are taken to vary as the others do."""
         if not first.design.dependence.rows_are_units:
             return super().correlations(first, second, facing)
-        ours, theirs = (self._grouped(side.grouping, False).groups for side in (first, second))
+        ours, theirs = (
+            _StoredGroups(self, side.grouping, False).groups for side in (first, second)
+        )
         is_common = (ours.places != LEFT_OUT) & (facing[ours.places] == theirs.places)
         common = np.bincount(
             ours.places[is_common], ours.table.segments.rows[is_common], len(facing)
@@ -280,28 +270,26 @@ class _Regrouping:
         dependence = clusters.take(chosen[example])
         return replace(units, design=replace(units.design, offsets=offsets, dependence=dependence))
 
-    def summary(self, role: Role, classes: Classes) -> Mergeable[Statistic]:
-        stored = self.table.summaries[role]
-        return stored.merge([Part(stored, self.places)], Destination(self.design, classes))
 
-
-@dataclass(eq=False)
 class _StoredGroups(Groups):
-    """Unless all its measures are `by_unit`, the `units` are made only for a composite."""
+    """Regrouping is a merge, of the segments that the grouping puts together.
 
-    keys: dict[str, pa.Array]
-    evidence: StoredEvidence
-    groups: _Regrouping
-    units: Callable[[], _Regrouping]
-    by_unit: bool
-    _summaries: dict[tuple[Role, bool], Summary[Statistic]] = field(default_factory=dict)
+    Unless all its measures are `by_unit`, the units are made only for a composite.
+    """
 
-    def __post_init__(self) -> None:
+    def __init__(self, evidence: StoredEvidence, by: Any, by_unit: bool) -> None:
+        self.evidence, self._grouping = evidence, by if isinstance(by, Grouping) else By(by)
+        self.by_unit, table = by_unit or self._grouping.names_units, evidence.contents.by_group
+        codes = self._grouping.codes(evidence.key_tables[table])
+        self.keys, self.groups = codes.keys, _Regrouping.of_groups(table, codes)
         self.design = (self._units if self.by_unit else self.groups).design
+        self._summaries: dict[tuple[Role, bool], Summary[Statistic]] = {}
 
     @lazy
     def _units(self) -> _Regrouping:
-        return self.units()
+        table, clusters = self.evidence.units_for(self._grouping)
+        codes = self._grouping.codes(self.evidence.key_tables[table])
+        return _Regrouping.of_units(table, codes, clusters)
 
     def measures(self, wanted: list[Wanted]) -> list[Measure]:
         return [measure for asked in wanted for measure in self._measures(asked)]
@@ -337,7 +325,9 @@ class _StoredGroups(Groups):
         classes, reduce = self.evidence.problem.classes_in(model, reads), metric.statistic.reduce
         classes = reduce.classes(classes) if reduce else classes
         regrouping = self._units if by_unit else self.groups
-        summary = metric.statistic.of_merged(regrouping.summary(kept.role, classes))
+        part = Part(regrouping.table.summaries[kept.role], regrouping.places)
+        merged = part.summary.merge([part], Destination(regrouping.design, classes))
+        summary = metric.statistic.of_merged(merged)
         if by_unit and summary.caveats:  # or else the units have lost nothing
             joined: Callable[..., Summary[Any]] = (
                 QuantilesByUnit if metric.is_order_statistic else Stretched

@@ -4,7 +4,7 @@ A unit is a cluster, a bucket of clusters once those are too many, or a bucket o
 which pairs the models. For drift it may also be a day or an hour, counted from its period's start.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -64,7 +64,7 @@ class Table:
         names = ["bucket"] if buckets else settings.under("cluster").values() or ["time"]
         alike = [_in_buckets(table.segments, len(by), table.buckets, buckets) for table in tables]
         segments, places = Segments.union(alike, [*by, *names])
-        segments, moved, buckets = within_budget(segments, buckets, 0, by_group.values(), settings)
+        segments, moved, buckets = within_budget(segments, buckets, 0, by_group, settings)
         summaries = {
             role: summary.fitted_for_units([table.summaries[role] for table in tables], buckets > 0)
             for role, summary in by_group.items()
@@ -103,11 +103,7 @@ def _in_buckets(segments: Segments, by: int, buckets_now: int, buckets: int) -> 
 
 
 def within_budget(
-    segments: Segments,
-    buckets: int,
-    most_buckets: int,
-    summaries: Iterable[Mergeable[Statistic]],
-    settings: Settings,
+    segments: Segments, buckets: int, most_buckets: int, summaries: Summaries, settings: Settings
 ) -> tuple[Segments, Array, int]:
     """The finest units that fit, the place there of each segment, and their number of buckets.
 
@@ -118,7 +114,7 @@ def within_budget(
     if settings.clustering:
         _require_few_related_units(len(segments), settings)
         return segments, places, 0
-    widths = [summary.cells_by_unit for summary in summaries]
+    widths = [summary.cells_by_unit for summary in summaries.values()]
 
     def fit() -> bool:
         if most_buckets and not 0 < buckets <= most_buckets:

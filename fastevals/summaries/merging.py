@@ -14,7 +14,6 @@ from fastevals._types import Array
 from fastevals.binding.classes import Classes
 from fastevals.design.dependence import IndependentRows
 from fastevals.design.design import Design
-from fastevals.kernels.ranking.score_tallies import Tally
 from fastevals.summaries.base import Items, S, Summary
 
 NO_SEGMENTS = Design(np.zeros(1, np.int64), count=np.empty(0))
@@ -141,20 +140,6 @@ class Mergeable(Summary[S]):
 def require(holds: object, what: str) -> None:
     if not holds:
         raise ValueError(f"{what} do not fit together")
-
-
-def restored_tally(arrays: dict[str, Array], segments: int, sides: int, powers: int) -> Tally:
-    offsets, keys = (arrays[name].astype(np.int64, casting="no") for name in ("offsets", "keys"))
-    sums = arrays["sums"].astype(float, casting="no").reshape(len(keys), sides, powers)
-    sizes = np.diff(offsets)
-    whole = len(sizes) == segments and offsets[0] == 0 and offsets[-1] == len(keys)
-    require(whole and offsets.min() >= 0 and (sizes > 0).all(), "its cells and its groups")
-    falling = keys[1:] < keys[:-1]
-    falling[offsets[1:-1] - 1] = True
-    rows = sums[:, :, 0]
-    counted = (rows == np.rint(rows)).all() and rows.any(axis=1).all()
-    require(falling.all() and counted and 0 <= sums.min() <= sums.max() < 2**60, "its cells")
-    return Tally(offsets, keys, sums)
 
 
 def design_of_cells(segments: Design, segment: Array, sums: Array) -> Design:

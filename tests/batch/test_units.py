@@ -164,7 +164,7 @@ def test_the_cells_that_merges_copy_grow_as_the_updates_do(monkeypatch):
     copied, merge = [], state.Contents.merge
 
     def counting(parts, settings):
-        copied.append(sum(part.segments.rows.sum() for part in parts))
+        copied.append(sum(part.by_group.segments.rows.sum() for part in parts))
         return merge(parts, settings)
 
     monkeypatch.setattr(state.Contents, "merge", counting)

@@ -12,8 +12,6 @@ from fastevals.binding.inputs import NO_CLASSES, Inputs
 from fastevals.design.design import Design
 from fastevals.kernels.classes.confusion import Counted
 from fastevals.kernels.coding.codes import compact, sum_by
-from fastevals.kernels.ranking.score_tallies import Tally
-from fastevals.runtime.blocks import segment_of_each
 from fastevals.summaries.base import Items
 from fastevals.summaries.counts.confusion import CellFormula
 from fastevals.summaries.counts.summary import MOST_GROUPS_TIMES_CLASSES, Counts
@@ -27,11 +25,7 @@ from fastevals.summaries.merging import (
     Stored,
     design_of_cells,
     require,
-    restored_tally,
 )
-
-# A stored key is true × 2³¹ + predicted, as places among the sorted labels.
-_STORED_BASE = 1 << 31
 
 
 class TalliedCounts(Counts, Mergeable[CellFormula]):
@@ -48,10 +42,6 @@ class TalliedCounts(Counts, Mergeable[CellFormula]):
     @lazy
     def design(self) -> Design:  # type: ignore[override]
         return design_of_cells(self._segments, self._segment, self._sums)
-
-    @property
-    def size(self) -> int:
-        return self._sums.size + 4 * len(self._sums)
 
     @property
     def limit(self) -> Limit:
@@ -92,32 +82,22 @@ class TalliedCounts(Counts, Mergeable[CellFormula]):
         return codes[self.inputs.truth], codes[self.inputs.prediction]
 
     def stored(self) -> Stored:
-        classes = _union([self.classes])
-        true, predicted = self._sides_among(classes)
-        keys = true * _STORED_BASE + predicted
-        order = np.lexsort((-keys, self._segment))
-        offsets = self._segment.searchsorted(np.arange(self._segments.size + 1))
-        labels = None if classes.by_place else list(classes.labels)
-        return Stored({"labels": labels}, Tally(offsets, keys[order], self._sums[order])._asdict())
+        labels = None if self.classes.by_place else list(self.classes.labels)
+        return Stored({"labels": labels}, {"keys": self.counted.keys, "sums": self._sums})
 
     @classmethod
     def restored(cls, stored: Stored, segments: Design, retention: Retention) -> Self:
-        labels = stored.facts["labels"]
-        require(labels is None or labels == sorted(set(labels)), "its classes")
+        labels, keys = stored.facts["labels"], stored.arrays["keys"].astype(np.int64, casting="no")
         classes = HIT_OR_MISS if labels is None else Classes(tuple(labels), None)
-        tally, size = (
-            restored_tally(stored.arrays, segments.size, 1, retention.powers),
-            len(classes),
-        )
-        true, predicted = codes = np.divmod(tally.keys, _STORED_BASE)
-        require(0 <= np.min(codes) <= np.max(codes) < size, "its cells and its classes")
-        keys = (segment_of_each(tally.offsets) * size + true) * size + predicted
-        order = np.argsort(keys)
-        return cls(segments, classes, keys[order], tally.sums[order, 0])
+        sums = stored.arrays["sums"].astype(float, casting="no").reshape(-1, retention.powers)
+        rows = np.bincount(np.minimum(keys // len(classes) ** 2, segments.size), sums[:, 0])
+        counted = np.array_equal(rows, segments.count) and sums[:, 0].min() >= 1
+        require(counted and 0 <= sums.min() <= sums.max() < 2**60, "its cells")
+        return cls(segments, classes, keys, sums)
 
 
-def _union(each: Sequence[Classes]) -> Classes:
+def _union(parts: Sequence[Classes]) -> Classes:
     """Negative and positive stay so, whatever they turn out to be called."""
-    if any(classes.by_place for classes in each):
+    if any(classes.by_place for classes in parts):
         return HIT_OR_MISS
-    return Classes(tuple(sorted({label for classes in each for label in classes.labels})), None)
+    return Classes(tuple(sorted({label for classes in parts for label in classes.labels})), None)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -129,11 +128,6 @@ class MergedMoments(Moments, Mergeable[MeanFormula]):
         return replace(empty, constants=self.constants[groups])
 
     @property
-    def size(self) -> int:
-        by_segment = len(self.products) + len(self.replicates) * self.retention.replicates
-        return self.design.size * by_segment + self.constants.size
-
-    @property
     def limit(self) -> Limit | None:
         if not (numbers := len(self.replicates) * self.retention.replicates):
             return None
@@ -207,36 +201,16 @@ class MergedMoments(Moments, Mergeable[MeanFormula]):
             stacked = arrays[name].astype(float, copy=False).reshape(len(facts[name]), size, width)
             return dict(zip(map(tuple, facts[name]), stacked, strict=True))
 
-        features = tuple(Feature(Term[term], float(value)) for term, value in facts["features"])
+        features = [Feature(Term[term], float(value)) for term, value in facts["features"]]
         constants = arrays["constants"].astype(float).reshape(size, len(features), 3)
         products, replicates = sums("products", 1), sums("replicates", retention.replicates)
-        _require_enough_products(features, tuple(products), tuple(replicates))
         counts = [arrays[name].reshape(size) for name in ("clipped", "certain", *facts["flags"])]
-        require(np.isfinite(counts).all(), "its sums")
+        firsts = {(entry,) for entry in range(1 + len(features))}
+        require(firsts <= products.keys() and np.isfinite(counts).all(), "its sums")
         clipped, certain, *flags = counts
         flagged = {Remark[n]: by_group(rows) for n, rows in zip(facts["flags"], flags, strict=True)}
-        return cls(
-            segments,
-            retention,
-            features,
-            constants,
-            products,
-            replicates,
-            clipped,
-            certain,
-            flagged,
-        )
-
-
-@lru_cache(maxsize=16)
-def _require_enough_products(
-    features: tuple[Feature, ...], products: tuple[Product, ...], replicates: tuple[Product, ...]
-) -> None:
-    """Recentring reads every sum that a merge needs."""
-    require({(entry,) for entry in range(1 + len(features))} <= {*products}, "its sums")
-    constants = np.zeros((1, len(features), 3))
-    for kept in (products, replicates):
-        recentred(dict.fromkeys(kept, np.ones((1, 1))), features, constants, constants)
+        by_segment = constants, products, replicates, clipped, certain, flagged
+        return cls(segments, retention, features, *by_segment)
 
 
 def _stacked(

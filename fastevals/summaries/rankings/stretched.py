@@ -74,7 +74,7 @@ class Stretched(Recentred[S]):
         fine, coarse = self.fine.influence(statistic), self.by_unit.influence(statistic)
         if not fine or not coarse:
             return None
-        return _StretchedInfluence(self._finite_stretch(statistic), coarse, fine)
+        return _UnitInfluence(coarse, fine, self._finite_stretch(statistic))
 
     def has_influence_in_replicates(self, statistic: S) -> bool:
         return False
@@ -92,15 +92,6 @@ class Stretched(Recentred[S]):
         return replace(shifted, resample=lambda draws: stretched(shifted.resample(draws)))
 
 
-class _StretchedInfluence(WeightedSum):
-    def __init__(self, stretch: Array, coarse: Influence, fine: Influence) -> None:
-        super().__init__([Addend(stretch, coarse)], fine.trials)
-        self._fine = fine
-
-    def possible_bias(self) -> Array | None:
-        return self._fine.possible_bias()
-
-
 class InRowBuckets(Recentred[S]):
     """A bucket evens out its rows' weights, so their leverage comes from the summary `of_rows`."""
 
@@ -112,31 +103,29 @@ class InRowBuckets(Recentred[S]):
         of_buckets, of_rows = self.by_unit.influence(statistic), self._of_rows.influence(statistic)
         if not of_buckets or not of_rows or of_buckets.is_of_quantile:
             return of_buckets
-        return _BucketInfluence(of_buckets, of_rows)
+        return _BucketInfluence(of_buckets, of_rows, 1.0)
 
 
-class _BucketInfluence(Influence):
-    def __init__(self, of_buckets: Influence, of_rows: Influence) -> None:
-        super().__init__(of_buckets.design, of_buckets.labels)
-        self._of_buckets, self._of_rows = of_buckets, of_rows
+class _UnitInfluence(WeightedSum):
+    """The units' values, times a `stretch` by group. The rest is better known `of_rows`."""
 
-    def values(self, label: int) -> Array | None:
-        return self._of_buckets.values(label)
+    def __init__(self, by_unit: Influence, of_rows: Influence, stretch: float | Array) -> None:
+        super().__init__([Addend(stretch, by_unit)], of_rows.trials)
+        self._of_rows = of_rows
 
+    def possible_bias(self) -> Array | None:
+        return self._of_rows.possible_bias()
+
+
+class _BucketInfluence(_UnitInfluence):
     def leverage(self) -> Leverage:
         return self._of_rows.leverage() if self.design.weighted else NO_LEVERAGE
-
-    def trials(self) -> Sequence[Array]:
-        return self._of_rows.trials()
 
     def unseen_variance(self) -> Array:
         return self._of_rows.unseen_variance()
 
     def outcome_effects(self) -> Array | None:
         return self._of_rows.outcome_effects()
-
-    def possible_bias(self) -> Array | None:
-        return self._of_rows.possible_bias()
 
     def tail_skew(self) -> Array | None:
         return self._of_rows.tail_skew()

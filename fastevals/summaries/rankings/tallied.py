@@ -28,7 +28,6 @@ from fastevals.summaries.merging import (
     Stored,
     design_of_cells,
     require,
-    restored_tally,
 )
 from fastevals.summaries.rankings.score_bins import MOST_SHIFT, ScoreBins
 from fastevals.summaries.rankings.summary import CurveStatistic, Ranking
@@ -197,7 +196,7 @@ class TalliedRanking(Ranking, Mergeable[CurveStatistic]):
     @classmethod
     def restored(cls, stored: Stored, segments: Design, retention: Retention) -> Self:
         (facts, arrays), shift = stored, int(stored.facts["shift"])
-        tally = restored_tally(arrays, segments.size, 2, retention.powers)
+        tally = _restored_tally(arrays, segments.size, retention.powers)
         bins = cls.bins_type(tally, shift)
         require(0 <= shift <= MOST_SHIFT and not np.isnan(bins.least).any(), "its scores")
         mean = bins.least.clip(0, 1)
@@ -208,6 +207,20 @@ class TalliedRanking(Ranking, Mergeable[CurveStatistic]):
         bins = replace(bins, tally=tally._replace(sums=sums))
         unit_shift = shift if retention.by_unit else None
         return cls(segments, bins, int(facts["most"]), unit_shift=unit_shift)
+
+
+def _restored_tally(arrays: dict[str, Array], segments: int, powers: int) -> Tally:
+    offsets, keys = (arrays[name].astype(np.int64, casting="no") for name in ("offsets", "keys"))
+    sums = arrays["sums"].astype(float, casting="no").reshape(len(keys), 2, powers)
+    sizes = np.diff(offsets)
+    whole = len(sizes) == segments and offsets[0] == 0 and offsets[-1] == len(keys)
+    require(whole and offsets.min() >= 0 and (sizes > 0).all(), "its cells and its groups")
+    falling = keys[1:] < keys[:-1]
+    falling[offsets[1:-1] - 1] = True
+    rows = sums[:, :, 0]
+    counted = (rows == np.rint(rows)).all() and rows.any(axis=1).all()
+    require(falling.all() and counted and 0 <= sums.min() <= sums.max() < 2**60, "its cells")
+    return Tally(offsets, keys, sums)
 
 
 def _weights(powers: Array) -> Array:
