@@ -76,12 +76,14 @@ class SparkSource(Rereadable):
         require_columns(names, present, "the data")
         numbered = frame.toDF(*(f"c{position}" for position in range(len(present))))
         rows = numbered.select(*(f"c{present.index(name)}" for name in names))
+        if not self._key:
+            return rows
         # As bytes, text is told apart whatever its collation.
         key = [
             rows[name].cast("binary") if kind.startswith("string") else rows[name]
             for name, kind in rows.dtypes[: len(self._key)]
         ]
-        return rows.repartition(*key).sortWithinPartitions(*key) if key else rows
+        return rows.repartition(*key).sortWithinPartitions(*key)
 
 
 def _scan_partition(broadcast: Any, names: list[str], batches: RecordBatches) -> RecordBatches:
