@@ -50,11 +50,12 @@ def test_periods_serve_drift(engine, targets):
     assert_same(periods.shift, expected.shift)
 
 
-def test_outcomes_accumulate_and_queries_are_refused(engine):
-    frame, settings = engine.frame(FLIGHTS, 3), {"outcome": "late", "missing": "drop"}
+@pytest.mark.parametrize(
+    "settings", [{"outcome": "late"}, {"y_true": "late", "y_score": "p_boosted", "query": "date"}]
+)
+def test_other_shapes_accumulate(engine, settings):
+    frame, settings = engine.frame(FLIGHTS, 3), settings | {"missing": "drop"}
     assert_same(fe.evaluate(engine.accumulate(frame, **settings)), fe.evaluate(FLIGHTS, **settings))
-    with pytest.raises(fe.InputError, match="query needs the rows in memory"):
-        engine.accumulate(frame, y_true="late", y_score="p_boosted", query="date")
 
 
 def test_many_partitions_of_which_some_are_empty(engine):
