@@ -42,17 +42,18 @@ class Column:
 
     @property
     def stored(self) -> Values | Chunks:
+        """The values, without joining their chunks."""
         return self.__dict__["values"]
 
     def __len__(self) -> int:
         return len(self.stored)
 
-    @property
+    @lazy
     def dtype(self) -> np.dtype[Any] | None:
         """None unless the values are numbers or booleans, with no null."""
         return self.stored.dtype if isinstance(self.stored, np.ndarray | Chunks) else None
 
-    @property
+    @lazy
     def is_float(self) -> bool:
         return (dtype := self.dtype) is not None and dtype.kind == "f"
 

@@ -10,11 +10,12 @@ from fastevals._types import Array
 from fastevals.columns.arrays import Values, as_arrow, is_text
 from fastevals.kernels.coding.chunks import Chunks, concatenated, whole_of
 from fastevals.kernels.coding.codes import compact, joined, narrow_codes, shifted_codes, take
-from fastevals.kernels.coding.strings import MOST_CODES, code_strings
+from fastevals.kernels.coding.strings import code_strings
 from fastevals.runtime.memory import empty
 
-# Below this, Arrow's general encoder is done before a kernel has been set up.
-_LEAST_CHUNK_ROWS = 4096
+# With fewer rows a chunk for each code, Arrow's encoder is done before a kernel has been set up.
+_LEAST_ROWS_A_CODE = 16
+_STRING_CODES = (256, np.uint8), (4096, np.uint32)
 
 
 class Encoded(NamedTuple):
@@ -47,7 +48,9 @@ def encode(values: Values | Chunks) -> Encoded:
     if pa.types.is_dictionary(values.type):
         return _encode_categories(values)
     if is_text(values.type):
-        return _encode_few_strings(values) or _encode_by_hashing(values)
+        for most, kind in _STRING_CODES:
+            if encoded := _encode_few_strings(values, most, kind):
+                return encoded
     return _encode_by_hashing(values)
 
 
@@ -82,25 +85,25 @@ def _encode_by_hashing(column: pa.ChunkedArray) -> Encoded:
     return Encoded(codes, np.arange(len(distinct)), distinct)
 
 
-def _encode_few_strings(column: pa.ChunkedArray) -> Encoded | None:
+def _encode_few_strings(column: pa.ChunkedArray, most: int, kind: type) -> Encoded | None:
     """The kernel codes each part of a chunk afresh, so its codes are then made to agree."""
-    if column.null_count or len(column) < _LEAST_CHUNK_ROWS * column.num_chunks:
+    if column.null_count or len(column) < _LEAST_ROWS_A_CODE * most * column.num_chunks:
         return None
-    codes, start = np.empty(len(column), np.uint8), 0
+    codes, start = empty(len(column), kind), 0
     code_of: dict[str, int] = {}
     for chunk in filter(len, column.chunks):
         chunk_codes = codes[start : start + len(chunk)]
         start += len(chunk)
-        parts = code_strings(*_string_buffers(chunk), chunk_codes)
+        parts = code_strings(*_string_buffers(chunk), chunk_codes, most)
         if parts is None:
             return None
         for rows, first_rows in parts:
             strings = [chunk[row].as_py() for row in first_rows.tolist()]
             agreed = [code_of.setdefault(string, len(code_of)) for string in strings]
-            if len(code_of) > MOST_CODES:
+            if len(code_of) > most:
                 return None
             if agreed != list(range(len(agreed))):
-                chunk_codes[rows] = take(np.array(agreed, np.uint8), chunk_codes[rows])
+                chunk_codes[rows] = take(np.array(agreed, kind), chunk_codes[rows])
     return Encoded(codes, np.arange(len(code_of)), text_array(list(code_of)))
 
 

@@ -30,7 +30,7 @@ class Clusters(Dependence):
     """
 
     if TYPE_CHECKING:  # to which the descriptor would look like a default
-        codes: deferrable[Array]
+        codes: Array
     else:
         codes: Array = deferrable()
     size: int | None = field(default=None, kw_only=True)

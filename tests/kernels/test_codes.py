@@ -44,9 +44,10 @@ def test_long_text_columns_survive_encoding(kind, labels, start):
     assert len(encoded.values) == len(set(rows[start:]))
 
 
-def test_text_with_many_values_survives_encoding():
-    rows = [f"user {k % 700}" for k in range(5000)]
-    assert decoded(encode(pa.chunked_array([rows]))) == rows
+@pytest.mark.parametrize("values", [700, 5000])
+def test_text_with_many_values_survives_encoding(values):
+    rows = [f"user {k % values}" for k in range(140_000)]
+    assert decoded(encode(pa.chunked_array([rows[:70_001], rows[70_001:]]))) == rows
 
 
 @pytest.mark.parametrize(("late", "fits"), [(5, True), (-9, True), (200, False), (-(2**63), False)])

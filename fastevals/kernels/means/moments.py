@@ -33,7 +33,7 @@ from fastevals.kernels.means.terms import (
     usual_terms,
 )
 from fastevals.runtime.blocks import Blocks, over_rows
-from fastevals.runtime.intrinsics import flattened, multiply, row_of
+from fastevals.runtime.intrinsics import ROW_WIDTH, flattened, multiply, row_of
 from fastevals.runtime.jit import Out, helper, kernel, summing_helper
 from fastevals.runtime.memory import aligned, empty
 
@@ -82,26 +82,29 @@ def _fill_entry(of: TermColumns, term: int, rows: slice, group: int, out: Array)
 
 @summing_helper
 def _add_powers(u: Array, v: Array, count: Array, cell: int, codes: Array, sums: Array) -> None:
-    """Add Σu, Σuv and Σuv² to `sums`, which is cells by those three or by the first alone."""
-    has_powers = sums.shape[1] > 1
+    """Add Σu, Σuv, Σuv² and the rows to `sums`, which is cells by those or by the first alone."""
+    flat, has_powers = flattened(sums), sums.shape[1] > 1
     if cell == MIXED:
         for i in range(len(u)):
-            counted = u[i] * count[i] if len(count) else u[i]
-            sums[codes[i], 0] += counted
+            times, factor, code = count[i] if len(count) else 1.0, v[i], codes[i]
+            counted = times * u[i]
             if has_powers:
-                sums[codes[i], 1] += counted * v[i]
-                sums[codes[i], 2] += counted * v[i] * v[i]
+                powers = row_of(counted, counted * factor, counted * factor * factor, times)
+                add_row(flat, ROW_WIDTH * np.int64(code), powers)
+            else:
+                flat[code] += counted
         return
-    first = second = third = 0.0
+    first = second = third = rows = 0.0
     for i in range(len(u)):
         counted = u[i] * count[i] if len(count) else u[i]
         first += counted
         second += counted * v[i]
         third += counted * v[i] * v[i]
-    sums[cell, 0] += first
-    if has_powers:
-        sums[cell, 1] += second
-        sums[cell, 2] += third
+    for i in range(len(count)):
+        rows += count[i]
+    totals = first, second, third, rows if len(count) else float(len(u))
+    for k in range(sums.shape[1]):
+        sums[cell, k] += totals[k]
 
 
 @helper
@@ -121,7 +124,7 @@ def _sum_products(
     """`tile` is entries of x by rows, and `table` is `pairs` of them by cells by sums."""
     start = group = 0
     while start < len(columns.truth):
-        stop, group, cell = _next_cells(columns, cells, start, start + TILE_ROWS, group)
+        stop, group, cell = _next_cells(columns, cells, start, start + tile.shape[1], group)
         rows, size = slice(start, stop), stop - start
         if len(weight):
             for i in range(size):
@@ -235,11 +238,11 @@ def _sums_of_pairs(
     columns: TermColumns, cells: Layout, weight: Array | None, count: Array | None,
     pairs: list[Product], powers: int,
 ) -> Array:  # fmt: skip
-    """Pairs (u, v) of entries of x, by cells, by the first `powers` of Σu, Σuv and Σuv²."""
-    pair_table = np.array(pairs)
+    """Pairs (u, v) of entries of x, by cells, by the first `powers` of `_add_powers`."""
+    pair_table, tile_rows = np.array(pairs), TILE_ROWS * (2 if len(columns.terms) < 3 else 1)
 
     def add(rows: slice, table: Array) -> None:
-        tile = aligned((1 + len(columns.terms), TILE_ROWS))
+        tile = aligned((1 + len(columns.terms), tile_rows))
         tile[0] = 1
         optional = _part_of(weight, rows), _part_of(count, rows)
         _sum_products(columns.within(rows), cells.within(rows), *optional, pair_table, tile, table)
@@ -251,25 +254,25 @@ def _sums_of_pairs(
 def sum_products(
     columns: TermColumns, weight: Array | None, count: Array | None, pairs: list[Product]
 ) -> dict[Product, Array]:
-    """By group: each term's products with itself and any weight up to degree 3, and `pairs`."""
+    """By group: each term's products with itself and the weight up to degree 3, and `pairs`."""
     entries = range(1, 1 + len(columns.terms))
     if count is None and pairs == _USUAL_PAIRS and columns.terms.tolist() == USUAL_TERMS:
         width = _UNWEIGHTED_WIDTH if weight is None else _WEIGHTED_WIDTH
         usual = _usual_sums(columns, columns.groups, weight, width)
-        sums = dict(zip(_USUAL_PRODUCTS, usual, strict=False))
+        sums = {(): usual[4]} | dict(zip(_USUAL_PRODUCTS, usual, strict=False))
     else:
         pairs = [*pairs, *((t, t) for t in entries)]
-        if weight is not None or len(columns.groups.codes):
-            pairs.append((0, 0))
         if weight is not None:
-            pairs += [*((0, t) for t in entries), *((t, 0) for t in entries)]
-        table, sums = _sums_of_pairs(columns, columns.groups, weight, count, pairs, 3), {}
-        for (u, v), (first, second, third) in zip(pairs, table.transpose(0, 2, 1), strict=True):
-            sums[u,], sums[min(u, v), max(u, v)] = first, second
+            pairs += [(0, 0), *((0, t) for t in entries), *((t, 0) for t in entries)]
+        table, sums = _sums_of_pairs(columns, columns.groups, weight, count, pairs, ROW_WIDTH), {}
+        for (u, v), powers in zip(pairs, table.transpose(0, 2, 1), strict=True):
+            sums[u,], sums[min(u, v), max(u, v)], third, sums[()] = powers
             if u == v or not u * v:
                 sums[*sorted((u, v, v))] = third
-    for t in entries if weight is None else ():
-        sums[0, t], sums[0, 0, t], sums[0, t, t] = sums[t,], sums[t,], sums[t, t]
+    if weight is None:  # a weight of 1 changes no product
+        sums[0,] = sums[0, 0] = sums[0, 0, 0] = sums[()]
+        for t in entries:
+            sums[0, t], sums[0, 0, t], sums[0, t, t] = sums[t,], sums[t,], sums[t, t]
     return sums
 
 
@@ -343,14 +346,20 @@ class Combination(NamedTuple):
 def _combine(of: Combination, rows: slice, group: int, tile: Array, total: Array) -> None:
     """Before the weight."""
     codes, factors = of.columns.groups.codes[rows], of.factors
-    factor = factors[max(group, 0), 0]
+    of_weight = factors[max(group, 0), 0]
     for i in range(len(total)):
-        total[i] = factors[codes[i], 0] if group == MIXED else factor
+        total[i] = of_weight
+    for i in range(len(total) if group == MIXED else 0):
+        total[i] = factors[codes[i], 0]
     for t in range(len(of.columns.terms)):
         _fill_entry(of.columns, t, rows, group, tile)
-        factor = factors[max(group, 0), 1 + t]
-        for i in range(len(total)):
-            total[i] += tile[i] * (factors[codes[i], 1 + t] if group == MIXED else factor)
+        if group == MIXED:
+            for i in range(len(total)):
+                total[i] += tile[i] * factors[codes[i], 1 + t]
+        else:
+            factor = factors[group, 1 + t]
+            for i in range(len(total)):
+                total[i] += tile[i] * factor
 
 
 @kernel
@@ -402,8 +411,8 @@ def gap_power_sums(
         sides, tiles = (model.within(rows), baseline.within(rows)), aligned((3, TILE_ROWS))
         _sum_gap_powers(*sides, _part_of(weight, rows), _part_of(count, rows), tiles, table)
 
-    groups, columns = model.columns.groups, model.columns[:2] + baseline.columns[:2]
-    return summed_in_parts(add, groups.rows, groups.size, (groups.size, 3), *columns).T
+    groups = model.columns.groups
+    return summed_in_parts(add, groups.rows, groups.size, (groups.size, ROW_WIDTH)).T[:3]
 
 
 @kernel
@@ -416,7 +425,7 @@ def _power_sums(x: Array, count: Array, codes: Array, bounds: Array, _: Array, o
 def power_sums(values: Array, offsets: Array, count: Array | None) -> Array:
     """The sums of the first three powers of `values`: powers by segments."""
     task = partial(_power_sums, values, _part_of(count, slice(None)), NO_CODES)
-    return Blocks(offsets).reduce(task, 3).T
+    return Blocks(offsets).reduce(task, ROW_WIDTH).T[:3]
 
 
 @kernel

@@ -30,7 +30,7 @@ NO_CODES = np.empty(0, np.uint32)
 PROBES = 5
 _PROBED_SHARES = (np.arange(PROBES) + 0.5) / PROBES
 _SAMPLED_ROWS_A_CELL, _GOLDEN_RATIO = 32, (5**0.5 - 1) / 2
-_MOST_PARTS, _ROWS_A_CELL = 32, 32
+_MOST_PARTS, _ROWS_A_CELL = 16, 32
 _TALLY_ROWS, _ROWS_AHEAD = 128, np.uint64(1024)
 # Neighbouring rows go to separate copies of a small table, so that no add has to wait.
 _SMALL_TABLE, _COPIES = 1 << 8, 4
@@ -100,8 +100,9 @@ def summed_in_parts(
     if rows < LEAST_TASK_ROWS:
         add_rows(slice(0, rows), table := np.zeros(shape, dtype))
         return table
-    most = min(rows // max(LEAST_TASK_ROWS, _ROWS_A_CELL * cells), _MOST_PARTS)
-    parts = 1 << max(most, 1 + (rows > 4 * max(LEAST_TASK_ROWS, cells))).bit_length() - 1
+    most = min(rows // max(2 * LEAST_TASK_ROWS, _ROWS_A_CELL * cells), _MOST_PARTS)
+    least = 2 if rows > 2 * max(LEAST_TASK_ROWS, 2 * cells) else 1
+    parts = 1 << max(most, least).bit_length() - 1  # a power of two shares out evenly
     tables = empty((parts, *shape), dtype)
 
     def fill(part: int) -> None:

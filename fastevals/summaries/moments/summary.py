@@ -192,11 +192,11 @@ class RowMoments(Moments):
     def _sum_rows(self, pairs: list[Product]) -> dict[Product, Array]:
         design = self.unsorted.design
         sums = moments.sum_products(self._terms, design.weight, design.count, pairs)
-        if design.scattered and (counted := WEIGHT if design.weight is None else UNITS) in sums:
-            design.note_rows(sums[counted])
-        if design.weight is None or design.unevenness is not None:
+        if design.scattered:
+            design.note_rows(sums[UNITS])
+        if design.unevenness is not None:
             sums[0,], sums[0, 0], sums[0, 0, 0] = design.unit_weight_sums
-        return sums | {UNITS: design.rows_per_group}
+        return sums
 
     @lazy
     def _sorted_terms(self) -> TermColumns:
@@ -320,8 +320,8 @@ def mean_values(items: Items, statistics: Sequence[MeanFormula]) -> list[Array]:
     """Each statistic by group, for callers that want no influence."""
     (inputs, design), features = items, features_of(statistics)
     columns = _terms_of(items, features, None, with_pivots=False)
-    total, *sums = moments.cell_totals(columns, design.layout, design.mass)
-    means = {feature: summed / total for feature, summed in zip(features, sums, strict=True)}
+    sums = moments.sum_products(columns, design.weight, design.count, [])
+    means = {feature: sums[1 + j,] / sums[WEIGHT] for j, feature in enumerate(features)}
     if not all(math.isfinite(mean.sum()) for mean in means.values()):
         inputs.verify()
     return [statistic.formula(*map(means.get, statistic.features)) for statistic in statistics]
