@@ -24,6 +24,7 @@ def alike_by_day(size=6000, days=1500):
     y = random.random(size) < 1 / (1 + np.exp(-risk))
     p, q = (1 / (1 + np.exp(-random.normal(y, 1, (2, size))))).round(3)
     keys = {"date": day.astype("M8[D]"), "shop": shop, "site": random.integers(3, size=size)}
+    keys["weight"] = random.lognormal(shop / 10)
     return pa.table({"y": y, "p": p, "q": q, "text": keys["date"].astype(str), **keys})
 
 
@@ -37,9 +38,10 @@ RELATED = {
 }
 
 
+@pytest.mark.parametrize("weights", [None, "weight"])
 @pytest.mark.parametrize("kind", RELATED)
-def test_thousands_of_related_clusters_give_what_the_rows_do(kind):
-    keywords = SCORES | {"y_score": ["p", "q"], "cluster": RELATED[kind]}
+def test_thousands_of_related_clusters_give_what_the_rows_do(kind, weights):
+    keywords = SCORES | {"y_score": ["p", "q"], "cluster": RELATED[kind], "sample_weight": weights}
     first, *rest = thirds(ROWS)
     stored = pickle.loads(pickle.dumps(accumulated(*rest, by="site", **keywords)))
     (fresh := fe.Accumulator(by="site", **keywords)).update(first)

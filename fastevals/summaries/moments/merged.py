@@ -163,11 +163,14 @@ class MergedMoments(Moments, Mergeable[MeanFormula]):
             by_part = [s.flagged.get(remark, np.zeros(len(s.clipped))) for s in summaries]
             return by_group(counted(by_part))
 
+        products = added(products)
+        if design.weighted:  # crossed clusters read their margins' weights off the design
+            design = replace(design, weight=products[WEIGHT][:, 0] / design.count)
         return replace(
             summaries[0],
             design=design,
             constants=centres,
-            products=added(products),
+            products=products,
             replicates=added(_stacked(parts, [summary.replicates for summary in summaries], kept)),
             clipped=counted([summary.clipped for summary in summaries]),
             certain=counted([summary.certain for summary in summaries]),
