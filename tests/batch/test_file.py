@@ -19,7 +19,8 @@ from scipy import stats
 
 import fastevals as fe
 from fastevals.states.file import sealed
-from tests.batch import write_many_clusters
+from fastevals.summaries.merging import KINDS as STORED_KINDS
+from tests.batch import write_many_clusters, write_version_3
 from tests.batch.cases import DESIGNS, MODELS, NEVER_TRUE, accumulated, table
 from tests.batch.write_version_2 import WRITTEN, rows_of_version_2, written
 from tests.checks import nonempty
@@ -117,6 +118,36 @@ def test_files_of_version_2_merge_with_new_states_and_are_saved_again(kind, tmp_
     for row, truth in nonempty(zip(report, exact, strict=True)):
         assert row.value == pytest.approx(truth.value, abs=1e-3 if kind == "binned" else 1e-12)
         assert row.std_error == pytest.approx(truth.std_error, rel=rounding)
+
+
+@pytest.mark.parametrize("kind", write_version_3.WRITTEN)
+def test_files_of_version_3_hold_their_rows_and_take_more(kind):
+    """Never rewrite these files either."""
+    saved = fe.Accumulator.load(write_version_3.FOLDER / f"{kind}.arrow")
+    later = write_version_3.state_of(kind, write_version_3.rows_of_version_3(1500, 1800))
+    rows, (keywords, periods) = (
+        write_version_3.rows_of_version_3(0, 1800),
+        write_version_3.WRITTEN[kind],
+    )
+    verb = fe.compare if kind == "paired" else fe.evaluate
+    report, exact = verb(saved.merge(later)), verb(rows, **keywords)
+    if kind not in ("paired", "bucketed", "binned", "bootstrap"):
+        assert_same(report, exact)
+    for row, truth in nonempty(zip(report, exact, strict=True)):
+        assert row.value == pytest.approx(truth.value, abs=1e-3 if kind == "binned" else 1e-9)
+        assert (
+            row.std_error == pytest.approx(truth.std_error, rel=0.15) or row.metric == "max_error"
+        )
+    if kind == "periods":
+        of_rows = fe.drift(rows, **keywords, **periods)
+        assert_same(fe.drift(saved.merge(later), every="week").shift, of_rows.shift)
+
+
+def test_the_files_of_version_3_have_every_kind_of_summary():
+    files = write_version_3.FOLDER.iterdir()
+    headers = [json.loads(feather.read_table(file)["header"][0].as_py()) for file in files]
+    kinds = {part["kind"] for header in headers for part in header["tables"]["groups"]["parts"]}
+    assert kinds >= STORED_KINDS.keys() - {"scores of format 1"}
 
 
 def test_replicates_of_version_1_give_the_interval_that_they_gave_and_the_tail_past_them():
