@@ -67,6 +67,11 @@ def _matched(hashes: Array) -> tuple[Array, Array]:
     return order[ends_tie.view(bool)], place
 
 
+def _count(group: Array, units: list[Column]) -> int:
+    """Of the distinct cells."""
+    return 1 + int(np.count_nonzero(np.diff(np.sort(_hashes(group, stable_hashes(units))))))
+
+
 def _all_keys(parts: Sequence[_Cells]) -> list[pa.Array]:
     by_column = zip(*(part.keys for part in parts), strict=True)
     return [concatenated_keys(list(keys), "cluster") for keys in by_column]
@@ -135,11 +140,12 @@ class CellTotals(Sink):
         release_unused()
         if len(self.parts) > 1:
             self.parts = [_merged(self.parts)]
-        while sum(map(len, self.parts)) > self._most:
-            finer, keys = self.coarsening, self.parts[0].keys
-            self.coarsen(
-                finer.halved() if finer else Coarsening.of(columns_of(keys), self._clustering)
-            )
+        if self.parts and len(cells := self.parts[0]) > self._most:
+            finer, units = self.coarsening, columns_of(cells.keys)
+            fitting = finer.halved() if finer else Coarsening.of(units, self._clustering)
+            while _count(cells.group, fitting.keys(units, finer)) > self._most:
+                fitting = fitting.halved()
+            self.coarsen(fitting)
         release_unused()
 
     def coarsen(self, coarsening: Coarsening | None) -> None:
