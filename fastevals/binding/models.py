@@ -21,11 +21,11 @@ from fastevals.binding.inputs import (
     inputs_of_numbers,
 )
 from fastevals.binding.inputs import at_or_above as at_or_above
-from fastevals.binding.logits import checked_logits
 from fastevals.binding.probabilities import (
     Probabilities,
     ProbabilityInputs,
     as_probabilities,
+    checked_logits,
     checked_probabilities,
     in_order_of,
 )

@@ -1,17 +1,18 @@
-"""The shape of several labels or outputs a row, and the inputs that they give."""
+"""The shape of several labels or outputs a row: binding their matrices, and their inputs."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
+import pyarrow as pa
 
-from fastevals._errors import CHANGED, InputError
+from fastevals._errors import CHANGED, InputError, listing
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.binding.classes import Classes
+from fastevals.binding.classes import Classes, declared_labels, plain
 from fastevals.binding.facts import Facts, RowFacts
-from fastevals.binding.ignored import MASK
+from fastevals.binding.ignored import MASK, ignored_numbers
 from fastevals.binding.inputs import (
     CLASSES,
     NUMBERS,
@@ -23,17 +24,22 @@ from fastevals.binding.inputs import (
     at_or_above,
     inputs_of_numbers,
 )
-from fastevals.binding.output_matrices import OUTPUT_KEYWORDS, output_matrices, with_labels_masked
 from fastevals.binding.probabilities import as_probabilities
 from fastevals.binding.shape import ByRow, Shape
+from fastevals.columns.arrays import is_text
 from fastevals.columns.column import Column
-from fastevals.columns.matrix import Matrix, SparseMatrix
-from fastevals.columns.slots import MATRIX_KEYWORDS, TARGETS, Slot
+from fastevals.columns.keywords import UNNAMED_MODEL
+from fastevals.columns.matrix import Matrix, SparseMatrix, native_matrix
+from fastevals.columns.slots import MATRIX_KEYWORDS, TARGETS, Slot, is_matrix
+from fastevals.columns.tensors import without_tensors
+from fastevals.columns.vectors import matrix_of, vectors_in, width_of
 from fastevals.kernels.classes.confusion import Crossed
 from fastevals.kernels.classes.marks import ByLabel, Marks, by_label, marks_in, shared_marks
 from fastevals.kernels.coding.codes import take
 from fastevals.kernels.coding.keys import Extent, extent
 
+_OUTPUT_KEYWORDS = ("y_true", "y_pred", "y_score")
+_SAME_SHAPE = "Give the targets and every model the same labels."
 ABSENT_OR_PRESENT = Classes((0, 1), 1, declared=True, by_place=True)
 
 
@@ -118,7 +124,9 @@ class _Indicators(Inputs):
 
     @property
     def columns(self) -> tuple[Array, ...]:
-        return self.make()
+        return cast(tuple[Array, ...], self.make())
+
+    in_place = columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -259,7 +267,7 @@ class OutputInputs(Inputs):
 
 class SeveralOutputs(Shape):
     chosen_by, name = "y_true with several labels", "several labels or outputs"
-    excluded, takes_tables = (*MATRIX_KEYWORDS, "positive"), OUTPUT_KEYWORDS
+    excluded, takes_tables = (*MATRIX_KEYWORDS, "positive"), _OUTPUT_KEYWORDS
     classes, masks = ABSENT_OR_PRESENT, True
     default_metrics = (
         *("roc_auc_macro", "average_precision_macro", "f1_micro", "f1_macro"),
@@ -270,13 +278,13 @@ class SeveralOutputs(Shape):
     facts = OutputFacts
 
     def read(self, tables: Mapping[Slot, Any], columns: ByRow, labels: Any) -> ByRow:
-        by_label: Any = {s: c for s, c in columns.items() if s.keyword in OUTPUT_KEYWORDS}
+        by_label: Any = {s: c for s, c in columns.items() if s.keyword in _OUTPUT_KEYWORDS}
         others = {slot: column for slot, column in columns.items() if slot not in by_label}
-        return {**output_matrices(tables, by_label, labels), **others}
+        return {**_output_matrices(tables, by_label, labels), **others}
 
     def ignoring(self, columns: ByRow, ignore: list[Any]) -> tuple[ByRow, Array | None]:
         matrices = {slot: given for slot, given in columns.items() if isinstance(given, Matrix)}
-        masked, ignored = with_labels_masked(matrices, ignore)
+        masked, ignored = _with_labels_masked(matrices, ignore)
         return {**columns, **masked}, ignored
 
     def offers(self, facts: Facts, models: list[str]) -> list[Reads]:
@@ -294,3 +302,140 @@ class SeveralOutputs(Shape):
             for column in facts.matrices[slot].columns.values():
                 as_probabilities(column)
         return OutputInputs(tuple, whole=Outputs(facts, slot, reads, least_positive))
+
+
+def _output_matrices(
+    tables: Mapping[Slot, Any], columns: Mapping[Slot, Column], labels: Any
+) -> dict[Slot, Matrix]:
+    """A matrix for the targets and for each model, all with the targets' labels in their order.
+
+    `tables` were given whole, and `columns` one for each label. `labels` names a table's columns.
+    """
+    by_label: dict[Slot, dict[Any, Column]] = {}
+    for slot, column in columns.items():
+        by_label.setdefault(slot._replace(label=None), {})[plain(slot.label)] = column
+    if TARGETS in by_label:
+        if labels is not None:
+            raise InputError("The columns of y_true already have labels. Leave labels out.")
+        parts = by_label.pop(TARGETS)
+        targets = _of_columns(TARGETS, parts, list(parts))
+    else:
+        declared = None if labels is None else declared_labels(labels)
+        targets = _of_table(TARGETS, tables[TARGETS], declared)
+    names = list(targets.labels)
+    return {
+        TARGETS: targets,
+        **{s: _of_table(s, table, names) for s, table in tables.items() if s != TARGETS},
+        **{slot: _of_columns(slot, parts, names) for slot, parts in by_label.items()},
+    }
+
+
+def _title(slot: Slot) -> str:
+    return slot.keyword if slot.name in ("", UNNAMED_MODEL) else f"{slot.keyword} {slot.name!r}"
+
+
+def _of_columns(slot: Slot, by_label: dict[Any, Column], labels: list[Any]) -> Matrix:
+    if by_label.keys() != set(labels):
+        raise InputError(
+            f"{_title(slot)} has the labels {listing(by_label)}, but y_true has "
+            f"{listing(labels)}. {_SAME_SHAPE}"
+        )
+    if len(set(map(len, by_label.values()))) > 1:
+        raise InputError(f"The columns of {_title(slot)} differ in length. Rows pair by position.")
+    matrix = Matrix.of_columns(
+        {k: _with_nulls_as_nan(by_label[k]) for k in labels}, as_floats=False
+    )
+    return replace(matrix, parts=None)
+
+
+def _with_nulls_as_nan(column: Column) -> Column:
+    values = column.values
+    if (
+        isinstance(values, np.ndarray)
+        or not values.null_count
+        or not pa.types.is_primitive(values.type)
+    ):
+        return column
+    return replace(column, values=values.cast(pa.float64(), safe=False).to_numpy())
+
+
+def _of_table(slot: Slot, table: Any, labels: list[Any] | None) -> Matrix:
+    title, is_sparse = _title(slot), hasattr(table, "tocsr")
+    values = _compressed(table, slot) if is_sparse else _dense(table, title, labels)
+    labels = list(range(values.shape[1])) if labels is None else labels
+    if values.shape[1] != len(labels):
+        against = "labels lists" if slot == TARGETS else "y_true has"
+        raise InputError(
+            f"{title} has {values.shape[1]:,} columns, but {against} {len(labels):,}. {_SAME_SHAPE}"
+        )
+    kind = SparseMatrix if is_sparse else Matrix
+    return kind(labels, lambda label: f"{title}, label {label!r},", values)
+
+
+def _compressed(table: Any, slot: Slot) -> Any:
+    if slot.keyword == "y_score":
+        raise InputError(
+            "y_score is sparse, but every label of every row needs a score. If those left out "
+            "are meant to be 0, pass y_score.toarray()."
+        )
+    values = table.tocsr()
+    if not values.has_canonical_format or not values.data.all():
+        values = values.copy()
+        values.sum_duplicates()
+        values.eliminate_zeros()
+    return values
+
+
+def _dense(table: Any, title: str, labels: list[Any] | None) -> Any:
+    if (vectors := vectors_in(table, title)) is not None:
+        width = (width_of(vectors) or 0) if labels is None else len(labels)
+        fix = "Give each row one value for every label: 0 or 1, not the labels that it has."
+        if width < 2 or is_text(getattr(vectors.type, "value_type", vectors.type)):
+            raise InputError(f"{title} holds lists, which stand for several labels. {fix}")
+        return matrix_of(vectors, title, width, fix, as_floats=False)
+    if not is_matrix(table):
+        raise InputError(
+            f"y_true has several labels a row, but {title} is one column. Give it the same shape: "
+            "a matrix of rows by labels, {label: column}, or {model: either of those}."
+        )
+    try:
+        values = np.asanyarray(without_tensors(table))
+        if values.dtype.kind not in "biuf" or np.ma.is_masked(values):
+            values = np.ma.filled(values.astype(float), np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{title} must be a matrix of numbers, with one for every label in each row ({error})."
+        ) from error
+    return native_matrix(values)
+
+
+def _with_labels_masked(
+    matrices: Mapping[Slot, Matrix], ignored: list[Any]
+) -> tuple[dict[Slot, Matrix], Array | None]:
+    """The matrices with their `MASK`, and the rows in which every label is ignored.
+
+    A masked place keeps its row, so that all the labels have the same units, but weighs nothing.
+    It is filled with a right answer that passes every check.
+    """
+    targets = _written_out(matrices[TARGETS])
+    if not (mask := ignored_numbers(targets.values, ignored)).any():
+        return {}, None
+    heeded = targets.values[~mask]
+    heeded = heeded[heeded == heeded]
+    answer = 0 if np.isin(heeded, (0, 1)).all() else heeded[0]
+    masked = {MASK: replace(targets, values=mask)}
+    for slot, matrix in matrices.items():
+        values = (matrix := _written_out(matrix)).values
+        is_score = slot.keyword == "y_score" and not mask.all()
+        filler = (
+            np.fmin.reduce(values[~mask]) if is_score else np.array(answer).astype(values.dtype)
+        )
+        masked[slot] = replace(matrix, values=np.where(mask, filler, values))
+    return masked, np.asarray(mask.all(axis=1))
+
+
+def _written_out(matrix: Matrix) -> Matrix:
+    if not isinstance(matrix, SparseMatrix):
+        return matrix
+    compressed: Any = matrix.values
+    return Matrix(matrix.labels, matrix.name_of, compressed.toarray())

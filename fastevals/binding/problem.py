@@ -4,7 +4,8 @@ That follows from the options and a few facts about the values, which rows and s
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from copy import copy
 from typing import Any
 
 from fastevals._errors import InputError, listing, require_between, require_choice
@@ -62,6 +63,13 @@ class Problem:
                 self.outputs if slot.keyword in tables and slot.label is None else [slot.label]
             )
         ]
+
+    def of_models(self, models: Collection[str]) -> "Problem":
+        """With the same rows and classes, and without the other models."""
+        problem = copy(self)
+        for kind in ("models", "predicted", "scored", "probabilistic", "of_logits", "outcomes"):
+            setattr(problem, kind, [model for model in getattr(self, kind) if model in models])
+        return problem
 
     def _check_shape(self) -> None:
         shape = self.shape

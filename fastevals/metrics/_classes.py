@@ -12,7 +12,7 @@ from fastevals.metrics._metric import SHARE, SIGNED, Definition, Direction, Scal
 from fastevals.summaries.class_averages import AverageTerms, average_terms
 from fastevals.summaries.counts.cells import Table
 from fastevals.summaries.counts.class_statistics import Formula, PerClass, Pooled
-from fastevals.summaries.label_scores import OverlapOfLabels
+from fastevals.summaries.item_scores import OverlapOfLabels
 from fastevals.summaries.moments.means import mean_of_items
 
 AVERAGES = ("macro", "weighted", "micro")

@@ -9,9 +9,9 @@ from fastevals.metrics._classes import OVERALL
 from fastevals.metrics._metric import Definition
 from fastevals.summaries.base import Statistic
 from fastevals.summaries.counts.class_statistics import PerClass, Pooled
-from fastevals.summaries.counts.label_counts import OverLabelCounts
+from fastevals.summaries.item_scores import AllLabelsRight
 from fastevals.summaries.label_averages import OfAllLabels, OverLabels
-from fastevals.summaries.label_scores import AllLabelsRight
+from fastevals.summaries.label_totals import OverLabelCounts
 
 _OF_ONE_LABEL = (inputs.CLASSES, inputs.SCORES, inputs.PROBABILITIES, inputs.NUMBERS)
 # The interval of an average, where it is not the delta method's.

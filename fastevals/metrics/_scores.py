@@ -7,6 +7,7 @@ from fastevals.binding.inputs import CLASS_PROBABILITIES, LOGITS, PROBABILITIES
 from fastevals.kernels.means.terms import Term
 from fastevals.metrics._areas import ONE_CLASS
 from fastevals.metrics._metric import ANY, LOSS, SHARE, SIGNED, Definition, Loss, Scale
+from fastevals.summaries.base import Statistic
 from fastevals.summaries.class_probabilities import ChanceOfTruth, LossOfLogits, SquaredDistance
 from fastevals.summaries.moments.means import OfMeans, mean_of_items, ratio_of_items
 from fastevals.summaries.moments.sums import Feature
@@ -93,13 +94,15 @@ def on_class_probabilities(metric: Definition, average: str | None = None) -> De
         statistic, bounds = metric.of_all_classes
         return replace(metric, statistic=statistic, bounds=bounds)
     assert isinstance(metric.statistic, RankStatistic)
-    from fastevals.summaries.rankings.one_vs_rest import EachClass, OfAllClasses, OverClasses
+    from fastevals.summaries.label_averages import OfAllLabels
+    from fastevals.summaries.rankings.one_vs_rest import EachClass, OverClasses
 
     if average is None:
         undefined = "no row, or every row, is of this class"
         return replace(metric, statistic=EachClass(metric.statistic), undefined=undefined)
-    of_each = replace(metric, statistic=OverClasses(metric.statistic, average == "weighted"))
+    averaged: Statistic = OverClasses(metric.statistic, average == "weighted")
     if average == "micro":
-        of_each = replace(metric, statistic=OfAllClasses(metric.statistic))
+        averaged = OfAllLabels(metric.statistic, reads=CLASS_PROBABILITIES)
     name, base = f"{metric.name}_{average}", (metric, average)
-    return replace(of_each, name=name, method=Method.DELTA, undefined=ONE_CLASS, average_of=base)
+    of_all = replace(metric, statistic=averaged, name=name, average_of=base)
+    return replace(of_all, method=Method.DELTA, undefined=ONE_CLASS)

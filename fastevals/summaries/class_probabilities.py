@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastevals.binding.classes import HIT_OR_MISS, Classes
+from fastevals._types import Array
 from fastevals.binding.inputs import Inputs, to_average
-from fastevals.binding.logits import Logits
-from fastevals.binding.probabilities import ProbabilityInputs
+from fastevals.binding.probabilities import Logits, ProbabilityInputs
 from fastevals.summaries.base import Items, Reduce
+from fastevals.summaries.item_scores import Hits
 
 # In place of 1, the outcome of a positive whose row gives some class a probability of 0.
 RULES_OUT = 2
@@ -66,7 +66,7 @@ class SquaredDistance(Reduce):
 
 
 @dataclass(frozen=True)
-class AmongTop(Reduce):
+class AmongTop(Hits):
     """Each row as a hit or a miss of the claim that its class is among its k most probable."""
 
     k: int
@@ -75,14 +75,11 @@ class AmongTop(Reduce):
     def key(self) -> str:
         return f"top {self.k}"
 
-    def __call__(self, rows: Items) -> Items:
+    def hits(self, rows: Items) -> tuple[Array, Array]:
         inputs = _probabilities(rows)
         rank = inputs.at_rows(inputs.whole.judged.rank)
         hit = (rank < min(self.k, len(inputs.classes))).view(np.uint8)
-        return Items(Inputs.of(np.ones_like(hit), hit, classes=HIT_OR_MISS), rows.design)
-
-    def classes(self, of_rows: Classes) -> Classes:
-        return HIT_OR_MISS
+        return np.ones_like(hit), hit
 
 
 @dataclass(frozen=True)

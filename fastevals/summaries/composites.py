@@ -6,7 +6,7 @@ statistic, and the composite is read from those summaries.
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,12 +14,18 @@ import numpy as np
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import Classes
+from fastevals.binding.inputs import Inputs
 from fastevals.design.design import Design
 from fastevals.design.influence import Addend, Influence, WeightedSum, by_group
 from fastevals.design.leverage import Leverage
-from fastevals.summaries.base import Operand, Resampler, S, Statistic, Summary
+from fastevals.summaries.base import Items, Operand, Reduce, Resampler, Statistic, Summary
+from fastevals.summaries.counts.class_statistics import PerClass
+from fastevals.summaries.item_scores import Hits
 
 Batch = TypeVar("Batch")
+C = TypeVar("C", bound="Composite")
+# A label's (tp, fp, fn, tn) by groups by 1 by replicates.
+TABLE = PerClass(lambda *table: np.array(table))
 
 
 class Need(NamedTuple):
@@ -56,26 +62,51 @@ class Term(NamedTuple):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Composite(Statistic):
     @abstractmethod
-    def needs(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
+    def made_of(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
         """`labels` are those of rows that have several."""
 
     @abstractmethod
+    def of_parts(self, rows: Items, parts: list[Part]) -> "Composed[Any]":
+        """Its summary, from a part for each statistic that it is `made_of`."""
+
+    def needs(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
+        """The first counts the rows, and so knows their weights and units."""
+        return [Need(self.counting(_EveryRow())), *self.made_of(labels, classes)]
+
     def composed(self, parts: list[Part]) -> "Composed[Any]":
-        """Its summary, from one part for each of its needs."""
+        return self.of_parts(Items(Inputs(tuple), parts[0].summary.design), parts[1:])
+
+    def counting(self, step: Reduce | None = None) -> Statistic:
+        return replace(TABLE, reads=self.reads, reduce=step)
+
+    def trials_in(self, kish_size: Callable[[Any], Array]) -> Array | None:
+        return kish_size(None) if self.has_trials else None
+
+    @property
+    def has_trials(self) -> bool:
+        """Whether it is a share, behind which the units are the trials."""
+        return True
 
 
-class Composed(Summary[S]):
+class _EveryRow(Hits):
+    key = "rows"
+
+    def hits(self, rows: Items) -> tuple[Array, Array]:
+        return (np.ones(rows.design.size, np.uint8),) * 2
+
+
+class Composed(Summary[C]):
     """A summary whose influence is a sum of terms."""
 
     @abstractmethod
-    def terms(self, statistic: S) -> list[Term] | None:
+    def terms(self, statistic: C) -> list[Term] | None:
         """None for a statistic that has no closed form."""
 
-    def influence(self, statistic: S) -> Influence | None:
+    def influence(self, statistic: C) -> Influence | None:
         terms = self.terms(statistic)
         return None if terms is None else _Summed(self, statistic, terms)
 
-    def operands(self, statistic: S) -> Sequence[Operand]:
+    def operands(self, statistic: C) -> Sequence[Operand]:
         return [
             Operand(slope, part.wanted(part.statistic), part.summary, optional)
             for slope, _, part, optional in self.terms(statistic) or []
@@ -84,16 +115,16 @@ class Composed(Summary[S]):
 
     # The rest is as in `Influence`.
 
-    def trials(self, statistic: S, terms: list[Term]) -> Sequence[Array]:
-        return [effective_units(self.design)]
+    def trials(self, statistic: C, terms: list[Term]) -> Sequence[Array]:
+        return [effective_units(self.design)] if statistic.has_trials else ()
 
     def leverage(self, terms: list[Term]) -> Leverage:
         return self.design.leverage
 
-    def possible_bias(self, statistic: S, terms: list[Term]) -> Array | None:
+    def possible_bias(self, statistic: C, terms: list[Term]) -> Array | None:
         return None
 
-    def unseen_variance(self, statistic: S, terms: list[Term]) -> Array:
+    def unseen_variance(self, statistic: C, terms: list[Term]) -> Array:
         return np.zeros(1)
 
 
@@ -118,10 +149,9 @@ def mapped(resampler: Resampler[Any], read: Callable[[Any], Batch]) -> Resampler
 
 
 class _Summed(Influence):
-    def __init__(self, summary: Composed[S], statistic: S, terms: list[Term]) -> None:
+    def __init__(self, summary: Composed[Any], statistic: Composite, terms: list[Term]) -> None:
         super().__init__(summary.design)
-        self._summary: Composed[Any] = summary
-        self._statistic, self._terms = statistic, terms
+        self._summary, self._statistic, self._terms = summary, statistic, terms
 
     def values(self, label: int) -> Array | None:
         return self._values
@@ -131,8 +161,8 @@ class _Summed(Influence):
         if len(self._terms) == 1 and (self._terms[0].slope == 1).all():
             return self._terms[0].influence.values(0)
         addends = [
-            Addend(slope, _ZeroIfUndefined(influence) if optional else influence)
-            for slope, influence, _, optional in self._terms
+            Addend(slope, Adjusted(known, known.design, np.nan_to_num) if optional else known)
+            for slope, known, _, optional in self._terms
         ]
         return WeightedSum(addends, self.trials).values(0)
 
@@ -149,11 +179,13 @@ class _Summed(Influence):
         return self._summary.unseen_variance(self._statistic, self._terms)
 
 
-class _ZeroIfUndefined(Influence):
-    def __init__(self, influence: Influence) -> None:
-        super().__init__(influence.design)
-        self._influence = influence
+class Adjusted(Influence):
+    """A function of another's values, which gives those of the units of this `design`."""
+
+    def __init__(self, other: Influence, design: Design, adjust: Callable[[Array], Array]) -> None:
+        super().__init__(design)
+        self._other, self._adjust = other, adjust
 
     def values(self, label: int) -> Array | None:
-        values = self._influence.values(label)
-        return None if values is None else np.nan_to_num(values)
+        values = self._other.values(label)
+        return None if values is None else self._adjust(values)

@@ -1,13 +1,34 @@
-"""Reduce steps that score each item, such as a question by its samples."""
+"""Reduce steps that score each item: a question by its samples, or a row by all its labels."""
 
-from dataclasses import dataclass
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from fastevals._errors import InputError
+from fastevals._estimates import Remark
 from fastevals._types import Array
-from fastevals.binding.inputs import to_average
+from fastevals.binding.classes import HIT_OR_MISS, Classes
+from fastevals.binding.inputs import Inputs, to_average
 from fastevals.summaries.base import Items, Reduce
+
+if TYPE_CHECKING:  # only rows that have several labels load it
+    from fastevals.binding.outputs import OutputInputs
+
+
+class Hits(Reduce):
+    """Makes each row a hit or a miss."""
+
+    @abstractmethod
+    def hits(self, rows: Items) -> tuple[Array, Array]:
+        """The true and the predicted side, as 0 or 1."""
+
+    def __call__(self, rows: Items) -> Items:
+        return Items(Inputs.of(*self.hits(rows), classes=HIT_OR_MISS), rows.design)
+
+    def classes(self, of_rows: Classes) -> Classes:
+        return HIT_OR_MISS
 
 
 def ratio_or_zero(numerator: Array, denominator: Array | int) -> Array:
@@ -37,3 +58,28 @@ class AnyPassAmong(Reduce):
         for drawn in range(self.k):
             none_passes *= np.maximum(samples - passes - drawn, 0) / (samples - drawn)
         return Items(to_average(1 - none_passes), rows.design)
+
+
+def _overlaps(rows: Items) -> tuple[Array, Array]:
+    """For each row, how many labels are both true and predicted, and how many are either."""
+    inputs = cast("OutputInputs", rows.inputs)
+    sets = inputs.whole.true, inputs.whole.predicted, inputs.whole.hits
+    true, predicted, both = (inputs.at_rows(marks).sizes for marks in sets)
+    return both, true + predicted - both
+
+
+class AllLabelsRight(Hits):
+    key = "all labels"
+
+    def hits(self, rows: Items) -> tuple[Array, Array]:
+        hit = np.equal(*_overlaps(rows)).view(np.uint8)
+        return np.ones_like(hit), hit
+
+
+class OverlapOfLabels(Reduce):
+    key = "overlap"
+
+    def __call__(self, rows: Items) -> Items:
+        both, either = _overlaps(rows)
+        overlaps = to_average(ratio_or_zero(both, either))
+        return Items(replace(overlaps, flags={Remark.NO_LABELS: either == 0}), rows.design)

@@ -12,19 +12,18 @@ import numpy as np
 from fastevals._estimates import Notes, Remark
 from fastevals._types import Array
 from fastevals.binding.classes import Classes
-from fastevals.binding.inputs import NUMBERS, Inputs
+from fastevals.binding.inputs import CLASS_PROBABILITIES, NUMBERS
 from fastevals.binding.outputs import OutputInputs
 from fastevals.design.clusters import Clusters
 from fastevals.design.dependence import bessel
 from fastevals.design.design import Design
-from fastevals.design.influence import Influence, KnownInfluence, by_group
+from fastevals.design.influence import KnownInfluence, by_group
 from fastevals.kernels.ranking.label_curves import add_slopes, label_curves
 from fastevals.runtime.blocks import segment_of_each
 from fastevals.runtime.memory import empty
 from fastevals.runtime.pool import run
 from fastevals.summaries.base import (
     Items,
-    Operand,
     Reduce,
     Resampler,
     RowInfluence,
@@ -33,6 +32,7 @@ from fastevals.summaries.base import (
     Values,
 )
 from fastevals.summaries.composites import (
+    Adjusted,
     Composed,
     Composite,
     Need,
@@ -42,12 +42,11 @@ from fastevals.summaries.composites import (
     mapped,
 )
 from fastevals.summaries.counts.cells import FN, TP
+from fastevals.summaries.item_scores import Hits
 from fastevals.summaries.label_totals import (
     TRUE,
     CountedTables,
-    EveryRow,
     MarkedTables,
-    Positives,
     Tables,
     heeding,
     require_few_totals,
@@ -64,19 +63,41 @@ _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class OverLabels(Composite):
-    """The mean of the labels' values, or their mean weighted by their positives."""
-
+class _OfLabels(Composite):
     inner: Statistic
-    is_weighted: bool = False
 
     @property
     def summary_key(self) -> Hashable:
         return type(self), self.inner.summary_key
 
+    @property
+    def has_trials(self) -> bool:
+        return isinstance(self.inner, RankStatistic)
+
+
+@dataclass(frozen=True)
+class _Positives(Hits):
+    """Each of a label's positives as a hit. They are those that come `after` another step."""
+
+    after: Reduce | None = None
+
+    @property
+    def key(self) -> str:
+        return f"positives {self.after.key}" if self.after else "positives"
+
+    def hits(self, rows: Items) -> tuple[Array, Array]:
+        return ((self.after(rows) if self.after else rows).inputs.truth,) * 2
+
+
+@dataclass(frozen=True, eq=False)
+class OverLabels(_OfLabels):
+    """The mean of the labels' values, or their mean weighted by their positives."""
+
+    is_weighted: bool = False
+
     def summarise(self, items: Items, statistics: Sequence[Self]) -> "Average":
         inputs, design = cast(OutputInputs, items.inputs), items.design
-        require_few_totals(design.groups, labels := len(inputs.whole.labels))
+        require_few_totals(design.groups, labels := inputs.width)
         inner = [statistic.inner for statistic in statistics]
 
         def supports() -> Tables:
@@ -89,53 +110,42 @@ class OverLabels(Composite):
             )
             return [self.inner.summarise(self.inner.items_of(*rows), inner) for rows in of_labels]
 
+        def parts_of(statistic: OverLabels) -> list[Part]:
+            return [Part(statistic.inner, summary) for summary in summaries()]
+
         is_plain = inputs.rows is None and design.mass is None and inputs.whole.mask is None
         of_runs = all(isinstance(statistic, _OF_RUNS) for statistic in inner)
         if is_plain and of_runs and inputs.whole.matrix.values.dtype.kind == "f":
-            return _LabelRankings(items, statistics, summaries, supports)
-        return Average.of_rows(items, summaries, supports)
+            return _LabelRankings(items, parts_of, supports, statistics)
+        return Average(items, parts_of, supports)
 
-    def of_each(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
-        return [Need(self.inner, label) for label in labels]
+    def made_of(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
+        return self._with_supports([(Need(self.inner, label), None) for label in labels])
 
-    def support_of(self, need: Need) -> Need:
-        return CountedTables.need(self.reads, need.label, Positives())
+    def _with_supports(self, values: list[tuple[Need, Reduce | None]]) -> list[Need]:
+        """Each value comes with the step that gives its label's inputs, if it takes one."""
+        supports = (Need(self.counting(_Positives(step)), need.label) for need, step in values)
+        return [*(need for need, _ in values), *(supports if self.is_weighted else ())]
 
-    def needs(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
-        values = self.of_each(labels, classes)
-        supports = map(self.support_of, values if self.is_weighted else [])
-        return [CountedTables.need(self.reads, None, EveryRow()), *values, *supports]
-
-    def composed(self, parts: list[Part]) -> "Average":
-        rows, *parts = parts
+    def of_parts(self, rows: Items, parts: list[Part]) -> "Average":
         labels = len(parts) // (2 if self.is_weighted else 1)
-        items, supports = Items(Inputs(tuple), rows.summary.design), CountedTables(parts[labels:])
-        return self.averaged(items, lambda _: parts[:labels], lambda: supports)
+        return self._average(rows, lambda _: parts[:labels], lambda: CountedTables(parts[labels:]))
 
-    def averaged(self, items: Items, *sources: Any) -> "Average":
-        return Average(items, *sources)
+    @property
+    def _average(self) -> "type[Average]":
+        return Average
+
+
+_PartsOf = Callable[[OverLabels], Sequence[Part]]
+_Supports = Callable[[], Tables]
 
 
 class Average(Composed[OverLabels]):
     """Values and shares by label are groups by labels by replicates."""
 
-    def __init__(
-        self,
-        items: Items,
-        parts_of: Callable[[OverLabels], Sequence[Part]],
-        supports: Callable[[], Tables],
-    ) -> None:
+    def __init__(self, items: Items, parts_of: _PartsOf, supports: _Supports) -> None:
         super().__init__(items)
         self._parts_of, self._supports = parts_of, cache(supports)
-
-    @classmethod
-    def of_rows(
-        cls,
-        items: Items,
-        summaries: Callable[[], Sequence[Summary[Any]]],
-        supports: Callable[[], Tables],
-    ) -> Self:
-        return cls(items, _parts_among(summaries), supports)
 
     def serves(self, statistics: Sequence[OverLabels]) -> bool:
         parts = (part for statistic in statistics for part in self._parts_of(statistic))
@@ -209,13 +219,9 @@ class Average(Composed[OverLabels]):
         biases = [by_group(share) * np.nan_to_num(b) for share, b in of_labels if b is not None]
         return np.sum(biases, axis=0) if biases else None
 
-    def trials(self, statistic: OverLabels, terms: list[Term]) -> Sequence[Array]:
-        is_share = isinstance(statistic.inner, RankStatistic)
-        return super().trials(statistic, terms) if is_share else ()
-
     def unseen_variance(self, statistic: OverLabels, terms: list[Term]) -> Array:
         """A label's only positive shows no variance, so it gets the most that a share can have."""
-        if not isinstance(statistic.inner, RankStatistic):
+        if not statistic.has_trials:
             return np.zeros(1)
         is_alone = abs(self._positives(terms) - 1) < _ROUNDING
         share = np.abs(self.value(statistic)).clip(0, 1)
@@ -247,12 +253,6 @@ class Average(Composed[OverLabels]):
         return mapped(all_resampled([*of_labels, *of_supports]), values)
 
 
-def _parts_among(
-    summaries: Callable[[], Sequence[Summary[Any]]],
-) -> Callable[[OverLabels], list[Part]]:
-    return lambda statistic: [Part(statistic.inner, summary) for summary in summaries()]
-
-
 def _averaged(values: Array, shares: Array) -> Array:
     return np.asarray(np.where(shares == 0, 0, shares * values).sum(axis=1, keepdims=True))
 
@@ -274,19 +274,15 @@ class _LabelRankings(Average):
     inputs: OutputInputs
 
     def __init__(
-        self,
-        items: Items,
-        statistics: Sequence[OverLabels],
-        summaries: Callable[[], Sequence[Summary[Any]]],
-        supports: Callable[[], Tables],
+        self, items: Items, parts_of: _PartsOf, supports: _Supports, asked: Sequence[OverLabels]
     ) -> None:
-        super().__init__(items, _parts_among(summaries), supports)
+        super().__init__(items, parts_of, supports)
         self._true_rows = self.inputs.whole.true_rows
         self._sizes = sizes = np.diff(self._true_rows.offsets).astype(float)
-        self._weights_of = {s: sizes if s.is_weighted else np.ones(len(sizes)) for s in statistics}
+        self._weights_of = {s: sizes if s.is_weighted else np.ones(len(sizes)) for s in asked}
         shares = run(self._rank, _cut(range(len(sizes)), _SHARES))
         self._ranked = {}
-        for statistic, of_shares in zip(statistics, zip(*shares, strict=True), strict=True):
+        for statistic, of_shares in zip(asked, zip(*shares, strict=True), strict=True):
             values, biases, by_row = zip(*of_shares, strict=True)
             self._ranked[statistic] = _Ranked(
                 np.hstack(values), np.hstack(biases), reduce(iadd, by_row)
@@ -346,10 +342,9 @@ def _cut(labels: range, parts: int) -> list[range]:
 
 
 @dataclass(frozen=True)
-class AllLabels(Reduce):
+class _AllLabels(Reduce):
     """Every pair of a row and a label as an item, a row's side by side. `then` reduces those."""
 
-    labels: int
     then: Reduce | None = None
     keeps_design = False
 
@@ -358,7 +353,7 @@ class AllLabels(Reduce):
         return f"pairs {self.then.key}" if self.then else "pairs"
 
     def __call__(self, rows: Items) -> Items:
-        (inputs, heeded), design, labels = rows.inputs.pooled(), rows.design, self.labels
+        (inputs, heeded), design, labels = rows.inputs.pooled(), rows.design, rows.inputs.width
         of_item = np.arange(design.size, dtype=np.uint32).repeat(labels)
         pairs = Items(inputs, heeding(design.take(of_item, design.offsets * labels), heeded))
         return self.then(pairs) if self.then else pairs
@@ -368,52 +363,50 @@ class AllLabels(Reduce):
 
 
 @dataclass(frozen=True, eq=False)
-class OfAllLabels(Composite):
-    """The value on all the pairs of a row and a label."""
+class OfAllLabels(_OfLabels):
+    """The value on all the pairs of a row and a label, or of a row and a class."""
 
-    inner: Statistic
-
-    @property
-    def summary_key(self) -> Hashable:
-        return OfAllLabels, self.inner.summary_key
-
-    def summarise(self, items: Items, statistics: Sequence[Self]) -> "Pooled":
+    def summarise(self, items: Items, statistics: Sequence[Self]) -> "_Pooled":
         inner, design = [statistic.inner for statistic in statistics], items.design
-        labels = items.inputs.width
-        inputs, of_pairs = AllLabels(labels, self.inner.reduce)(items)
+        inputs, of_pairs = _AllLabels(self.inner.reduce)(items)
 
         @cache
-        def summary(counted: bool) -> Summary[Any]:
-            in_units = replace(of_pairs, count=of_pairs.count if counted else None)
-            if design.dependence.rows_are_units:  # a row's pairs vary together
-                rows = np.arange(design.size, dtype=np.uint32).repeat(labels)
-                in_units = replace(in_units, dependence=Clusters(rows))
-            return self.inner.summarise(Items(inputs, in_units), inner)
+        def summary(by_row: bool, counted: bool) -> Summary[Any]:
+            pairs = of_pairs
+            if by_row:  # a row's pairs vary together
+                rows = np.arange(design.size, dtype=np.uint32).repeat(items.inputs.width)
+                count = pairs.count if counted else None
+                pairs = replace(pairs, dependence=Clusters(rows), count=count)
+            return self.inner.summarise(Items(inputs, pairs), inner)
 
-        return Pooled(items, lambda statistic, counted: Part(statistic.inner, summary(counted)))
+        def part_of(statistic: OfAllLabels, to_resample: bool) -> Part:
+            by_row = design.dependence.rows_are_units and (to_resample or not self.of_classes)
+            are_counts_drawn = to_resample and design.units.count is not None
+            return Part(statistic.inner, summary(by_row, not are_counts_drawn))
 
-    def needs(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
-        step = AllLabels(len(labels or classes.real), self.inner.reduce)
-        pooled = replace(self.inner, reads=self.reads, reduce=step)
-        return [CountedTables.need(self.reads, None, EveryRow()), Need(pooled)]
+        return _Pooled(items, part_of)
 
-    def composed(self, parts: list[Part]) -> "Pooled":
-        rows, pooled = parts
-        return self.pooled(Items(Inputs(tuple), rows.summary.design), lambda *_: pooled)
+    @property
+    def of_classes(self) -> bool:
+        """Their pairs take DeLong's small-sample factor, and no allowance for bias."""
+        return self.reads == CLASS_PROBABILITIES
 
-    def pooled(self, items: Items, part_of: Callable[[Any, bool], Part]) -> "Pooled":
-        return Pooled(items, part_of)
+    def made_of(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
+        return [Need(replace(self.inner, reads=self.reads, reduce=_AllLabels(self.inner.reduce)))]
+
+    def of_parts(self, rows: Items, parts: list[Part]) -> "_Pooled":
+        return _Pooled(rows, lambda *_: parts[0])
 
 
-class Pooled(Composed[OfAllLabels]):
-    """`part_of` is told whether the rows' counts are to be in the pairs' summary."""
+class _Pooled(Composed[OfAllLabels]):
+    """`part_of` is told whether the pairs are to be resampled."""
 
     def __init__(self, items: Items, part_of: Callable[[OfAllLabels, bool], Part]) -> None:
         super().__init__(items)
         self._part_of = part_of
 
     def _part(self, statistic: OfAllLabels) -> Part:
-        return self._part_of(statistic, True)
+        return self._part_of(statistic, False)
 
     def serves(self, statistics: Sequence[OfAllLabels]) -> bool:
         return all(part.summary.serves([part.statistic]) for part in map(self._part, statistics))
@@ -430,39 +423,35 @@ class Pooled(Composed[OfAllLabels]):
         return {**summary.notes(inner), **summary.flagged}
 
     def terms(self, statistic: OfAllLabels) -> list[Term] | None:
-        term = self._part(statistic).term(np.ones(self.design.groups))
-        if term is None or not statistic.inner.smooth:
+        (inner, summary, _), design, units = self._part(statistic), self.design, self.design.units
+        if not inner.smooth or (of_pairs := summary.influence(inner)) is None:
             return None
-        return [term._replace(influence=_Adjusted(term.influence, self.design, self._by_unit))]
 
-    def _by_unit(self, values: Array) -> Array:
-        """Each of the rows that a count stands for is a unit, with a mean's small-sample factor."""
-        design, units = self.design, self.design.units
-        scale = units.at_each(np.sqrt(design.dependence.row_correction(design.rows_per_group)))
-        return np.asarray(values * scale / (1 if units.count is None else units.count))
+        def by_unit(values: Array) -> Array:
+            if len(values) > len(units):
+                return np.asarray(values.reshape(len(units), -1).sum(axis=1))
+            # Each of the rows that a count stands for is a unit, with a mean's small-sample factor.
+            scale = units.at_each(np.sqrt(design.dependence.row_correction(design.rows_per_group)))
+            return np.asarray(values * scale / (1 if units.count is None else units.count))
 
-    def operands(self, statistic: OfAllLabels) -> Sequence[Operand]:
-        part, slope = self._part(statistic), np.ones(self.design.groups)
-        return [Operand(slope, part.wanted(part.statistic), _ByRow(self, part.summary))]
+        return [Term(np.ones(design.groups), Adjusted(of_pairs, design, by_unit))]
 
-    def pair_influence(self, part: Part, as_units: bool) -> tuple[RowInfluence, Array]:
-        """That of a batch's pairs, and each group's factor for it."""
-        rows = self.design.rows_per_group
-        scale = np.sqrt(bessel(rows)) if as_units else np.ones(len(rows))
-        return part.summary.row_influence(part.statistic, as_units=False), scale
+    def row_influence(self, statistic: OfAllLabels, as_units: bool) -> RowInfluence:
+        (inner, summary, _), rows = self._part(statistic), self.design.rows_per_group
+        of_pairs = summary.row_influence(inner, as_units and statistic.of_classes)
+        as_mean = as_units and not statistic.of_classes
+        scale = np.sqrt(bessel(rows)) if as_mean else np.ones(len(rows))
+        return _SummedByRow(inner, of_pairs, scale)
 
     def possible_bias(self, statistic: OfAllLabels, terms: list[Term]) -> Array | None:
-        return terms[0].influence.possible_bias()
-
-    def trials(self, statistic: OfAllLabels, terms: list[Term]) -> Sequence[Array]:
-        is_share = isinstance(statistic.inner, RankStatistic)
-        return super().trials(statistic, terms) if is_share else ()
+        inner, summary, _ = self._part(statistic)
+        of_pairs = None if statistic.of_classes else summary.influence(inner)
+        return of_pairs.possible_bias() if of_pairs else None
 
     def resampler(
         self, statistics: Sequence[OfAllLabels], with_influence: bool
     ) -> Resampler[Values[OfAllLabels]]:
-        counted = self.design.units.count is None  # or else the draws have the counts in them
-        parts = {statistic: self._part_of(statistic, counted) for statistic in statistics}
+        parts = {statistic: self._part_of(statistic, True) for statistic in statistics}
         summary, inner = parts[statistics[0]].summary, [part.statistic for part in parts.values()]
         return mapped(
             summary.resampler(inner, False),
@@ -470,43 +459,15 @@ class Pooled(Composed[OfAllLabels]):
         )
 
 
-class _Adjusted(Influence):
-    def __init__(
-        self, of_pairs: Influence, design: Design, adjust: Callable[[Array], Array]
-    ) -> None:
-        super().__init__(design)
-        self._of_pairs, self._adjust = of_pairs, adjust
-
-    def values(self, label: int) -> Array | None:
-        values = self._of_pairs.values(label)
-        return None if values is None else self._adjust(values)
-
-    def possible_bias(self) -> Array | None:
-        return self._of_pairs.possible_bias()
-
-
-class _ByRow(Summary[Any]):
-    """A summary of all the pairs, whose influence is summed over each row's."""
-
-    def __init__(self, pooled: Pooled, of_pairs: Summary[Any]) -> None:
-        super().__init__(Items(pooled.inputs, pooled.design))
-        self._pooled, self._of_pairs = pooled, of_pairs
-
-    def value(self, statistic: Any) -> Array:
-        return self._of_pairs.value(statistic)
-
-    def row_influence(self, statistic: Any, as_units: bool) -> RowInfluence:
-        of_pairs = self._pooled.pair_influence(Part(statistic, self._of_pairs), as_units)
-        return _SummedByRow(*of_pairs, statistic.reduce.labels)
-
-
 @dataclass(frozen=True)
 class _SummedByRow(RowInfluence):
+    """The influence on a `statistic` of all the pairs, with a factor for each group."""
+
+    statistic: Statistic
     of_pairs: RowInfluence
     scale: Array
-    pairs_a_row: int
 
     def of(self, items: Items, groups: Array) -> Iterator[Array]:
-        (by_pair,) = self.of_pairs.of(items, groups)
-        scaled = by_pair * self.scale[groups][segment_of_each(items.design.offsets)]
-        yield scaled.reshape(-1, self.pairs_a_row).sum(axis=1)
+        (by_pair,) = self.of_pairs.of(self.statistic.items_of(*items), groups)
+        scale = self.scale[groups][segment_of_each(items.design.offsets)]
+        yield by_pair.reshape(len(scale), -1).sum(axis=1) * scale

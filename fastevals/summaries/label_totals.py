@@ -1,4 +1,4 @@
-"""Each label's 2 × 2 table, from the labels that rows have or from each label's own counts.
+"""Each label's 2 × 2 table, and the averages of class metrics that are read from those.
 
 Tables are (tp, fp, fn, tn) by groups by labels by replicates, and so are slopes by their entries.
 """
@@ -8,15 +8,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import iadd
-from typing import Any, NamedTuple, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
 from fastevals._errors import InputError
+from fastevals._estimates import Notes, Remark
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.binding.classes import HIT_OR_MISS, Classes
-from fastevals.binding.inputs import Inputs, Reads
+from fastevals.binding.classes import Classes
+from fastevals.binding.outputs import OutputInputs
 from fastevals.design.design import Design
 from fastevals.design.influence import KnownInfluence, by_group
 from fastevals.kernels.classes.marks import Marks, label_totals, row_totals
@@ -24,20 +25,30 @@ from fastevals.kernels.coding.codes import compact, group_rows, joined
 from fastevals.kernels.resampling.draws import Draws
 from fastevals.kernels.resampling.sums import resampled_sums
 from fastevals.runtime.blocks import segment_of_each
-from fastevals.summaries.base import Items, Reduce, Resampler
-from fastevals.summaries.composites import Need, Part, Term, all_resampled, mapped
-from fastevals.summaries.counts.cells import TN
-from fastevals.summaries.counts.class_statistics import PerClass
-from fastevals.summaries.counts.confusion import rows_by_entry
+from fastevals.summaries.base import Items, Resampler, Values
+from fastevals.summaries.class_averages import average_terms
+from fastevals.summaries.composites import (
+    TABLE,
+    Composed,
+    Composite,
+    Need,
+    Part,
+    Term,
+    all_resampled,
+    effective_units,
+    mapped,
+)
+from fastevals.summaries.counts.cells import FN, FP, TN, TP
+from fastevals.summaries.counts.class_statistics import Formula, PerClass
+from fastevals.summaries.counts.confusion import jackknife_bias, rows_by_entry
 from fastevals.summaries.counts.summary import MOST_GROUPS_TIMES_CLASSES, Counts
+from fastevals.summaries.derivatives import slopes_of
 
 _ROUNDING = 1e-13
 # Every label of every row starts as a tn. This is how each kind of mark moves it.
-_EVERY_ROW, MASKED = (0, 0, 0, 1), (0, 0, 0, -1)
-TRUE, PREDICTED, BOTH = (0, 0, 1, -1), (0, 1, 0, -1), (1, -1, -1, 1)
+_EVERY_ROW, _MASKED = (0, 0, 0, 1), (0, 0, 0, -1)
+TRUE, _PREDICTED, _BOTH = (0, 0, 1, -1), (0, 1, 0, -1), (1, -1, -1, 1)
 Move = tuple[int, int, int, int]
-
-_TABLE = PerClass(lambda *table: np.array(table))
 
 
 def require_few_totals(groups: int, labels: int) -> None:
@@ -57,11 +68,8 @@ def heeding(design: Design, heeded: Array | None) -> Design:
 
 class Tables(ABC):
     @lazy
-    def table(self) -> Array:
-        return self._table()
-
     @abstractmethod
-    def _table(self) -> Array: ...
+    def table(self) -> Array: ...
 
     @abstractmethod
     def rows_by_entry(self) -> Array:
@@ -75,15 +83,6 @@ class Tables(ABC):
     def resampler(self) -> Resampler[Array]: ...
 
 
-class _Cells(NamedTuple):
-    """The occupied cells of group and label, and their marks' weights, units and offsets."""
-
-    cells: Array
-    weights: Array
-    units: Array
-    offsets: Array
-
-
 @dataclass(frozen=True, eq=False)
 class MarkedTables(Tables):
     """The cost follows the number of marks, and not that of rows times labels."""
@@ -92,7 +91,8 @@ class MarkedTables(Tables):
     design: Design
     labels: int
 
-    def _table(self) -> Array:
+    @lazy
+    def table(self) -> Array:
         return self._table_of(self.design.mass)
 
     def _table_of(self, by_row: Array | None) -> Array:
@@ -120,35 +120,31 @@ class MarkedTables(Tables):
             return [Term(np.ones(design.groups), KnownInfluence.of_rows(effects, design))]
         return [Term(np.ones(design.groups), KnownInfluence(design.units.totals(effects), design))]
 
-    def _cells_of(self, rows: Array, places: Array, labels: int) -> _Cells:
-        design, units = self.design, self.design.units
+    def _totalling(self, marks: Marks, labels: int) -> Resampler[Array]:
+        """The weight of the rows that have each label."""
+        (rows, places), design, units = marks.entries(), self.design, self.design.units
+        if not len(rows):
+            return Resampler(lambda _: np.zeros((design.groups, labels, 1)), 0, 0)
         groups = None if (group := design.group_of_row) is None else group[rows]
         cells, cell = compact(*joined((groups, design.groups), (places, labels)))
         order, offsets = group_rows(cell, len(cells))
         rows = rows[order]
         weights = np.ones(len(rows)) if units.row_weight is None else units.row_weight[rows]
-        return _Cells(cells, weights[None], units.of_row[rows].astype(np.uint32), offsets)
-
-    def resampler(self) -> Resampler[Array]:
-        groups, rows = self.design.groups, np.arange(self.design.size, dtype=np.uint32)
-        every_row = self._cells_of(rows, np.zeros_like(rows), labels=1)
-        marked = {
-            move: self._cells_of(*marks.entries(), self.labels) if marks.sizes.any() else None
-            for move, marks in self.marks.items()
-        }
-
-        def totals(cells: _Cells | None, labels: int, draws: Draws) -> Array:
-            sums = np.zeros((groups * labels, draws.lanes))
-            if cells:
-                sums[cells.cells] = resampled_sums(*cells[1:], draws)[0]
-            return sums.reshape(groups, labels, draws.lanes)
+        unit = units.of_row[rows].astype(np.uint32)
 
         def resample(draws: Draws) -> Array:
-            by_move = {move: totals(cells, self.labels, draws) for move, cells in marked.items()}
-            return _moved({_EVERY_ROW: totals(every_row, 1, draws), **by_move})
+            totals = np.zeros((design.groups * labels, draws.lanes))
+            totals[cells] = resampled_sums(weights[None], unit, offsets, draws)[0]
+            return totals.reshape(design.groups, labels, draws.lanes)
 
-        entries = len(rows) + sum(len(cells.units) for cells in marked.values() if cells)
-        return Resampler(resample, entries, 160 * groups * self.labels)
+        return Resampler(resample, len(rows), 40 * design.groups * labels)
+
+    def resampler(self) -> Resampler[Array]:
+        starts = np.zeros(self.design.size, np.int64)  # as if every row had one label
+        every_row = self._totalling(Marks(starts, starts + 1, np.zeros(1, np.uint32)), 1)
+        marked = (self._totalling(marks, self.labels) for marks in self.marks.values())
+        moves, totals = [_EVERY_ROW, *self.marks], all_resampled([every_row, *marked])
+        return mapped(totals, lambda drawn: _moved(dict(zip(moves, drawn, strict=True))))
 
 
 def _moved(totals: dict[Move, Array]) -> Array:
@@ -169,12 +165,9 @@ class CountedTables(Tables):
 
     parts: Sequence[Part]
 
-    @staticmethod
-    def need(reads: Reads, label: Any, step: Reduce | None = None) -> Need:
-        return Need(replace(_TABLE, reads=reads, reduce=step), label)
-
-    def _table(self) -> Array:
-        return np.concatenate([part.summary.value(_TABLE) for part in self.parts], axis=2)
+    @lazy
+    def table(self) -> Array:
+        return np.concatenate([part.summary.value(TABLE) for part in self.parts], axis=2)
 
     def rows_by_entry(self) -> Array:
         counts = (cast(Counts, part.summary) for part in self.parts)
@@ -189,9 +182,9 @@ class CountedTables(Tables):
         return list(filter(None, terms))
 
     def resampler(self) -> Resampler[Array]:
-        of_labels = all_resampled([p.summary.resampler([_TABLE], False) for p in self.parts])
+        of_labels = all_resampled([p.summary.resampler([TABLE], False) for p in self.parts])
         return mapped(
-            of_labels, lambda batches: np.concatenate([b.value(_TABLE) for b in batches], 2)
+            of_labels, lambda batches: np.concatenate([b.value(TABLE) for b in batches], 2)
         )
 
 
@@ -199,32 +192,107 @@ def _linear(slopes: Array, *table: Array) -> Array:
     return np.asarray(sum(map(np.multiply, slopes, table)))
 
 
-class EveryRow(Reduce):
-    """Each row as a hit. Their counts know the rows' weights and units, whatever else is kept."""
+@dataclass(frozen=True, eq=False)
+class OverLabelCounts(Composite):
+    """An average of a class metric. A row's influence is the sum over its labels."""
 
-    key = "rows"
+    formula: Formula
+    average: str
 
-    def __call__(self, rows: Items) -> Items:
-        hits = np.ones(rows.design.size, np.uint8)
-        return Items(Inputs.of(hits, hits, classes=HIT_OR_MISS), rows.design)
+    def summarise(self, items: Items, statistics: Sequence[Self]) -> "LabelCounts":
+        inputs = cast(OutputInputs, items.inputs)
+        whole = inputs.whole
+        of_all = {
+            TRUE: whole.true,
+            _PREDICTED: whole.predicted,
+            _BOTH: whole.hits,
+            _MASKED: whole.masked,
+        }
+        marks = {move: inputs.at_rows(marks) for move, marks in of_all.items() if marks}
+        return LabelCounts(items, MarkedTables(marks, items.design, inputs.width))
 
-    def classes(self, of_rows: Classes) -> Classes:
-        return HIT_OR_MISS
+    def made_of(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
+        return [Need(self.counting(), label) for label in labels]
+
+    def of_parts(self, rows: Items, parts: list[Part]) -> "LabelCounts":
+        return LabelCounts(rows, CountedTables(parts))
+
+    def weights(self, table: Array) -> Array:
+        supports = table[TP] + table[FN]
+        return np.asarray(supports if self.average == "weighted" else np.ones(supports.shape))
+
+    def terms(self, table: Array) -> Sequence[Array]:
+        """By label, what is summed over the labels."""
+        if self.average == "micro":
+            return list(table)
+        values = self.formula(*table)
+        return average_terms(values, self.weights(table), np.isnan(values))
+
+    def combine(self, *sums: Array) -> Array:
+        return self.formula(*sums) if self.average == "micro" else np.divide(*sums)
+
+    def _sums(self, table: Array) -> list[Array]:
+        return [term.sum(axis=1, keepdims=True) for term in self.terms(table)]
+
+    def value(self, table: Array) -> Array:
+        return self.combine(*self._sums(table))
+
+    def slopes(self, table: Array) -> Array:
+        outer = slopes_of(self.combine, self._sums(table))
+        if self.average == "micro":
+            return np.broadcast_to(np.nan_to_num(outer, posinf=0, neginf=0), table.shape)
+
+        def linearised(*entries: Array) -> Array:
+            terms = zip(outer, self.terms(np.array(entries)), strict=True)
+            return np.asarray(sum(slope * term for slope, term in terms))
+
+        return np.nan_to_num(slopes_of(linearised, list(table)), posinf=0, neginf=0)
 
 
-@dataclass(frozen=True)
-class Positives(Reduce):
-    """Each of a label's positives as a hit. They are those that come `after` another step."""
+class LabelCounts(Composed[OverLabelCounts]):
+    def __init__(self, items: Items, tables: Tables) -> None:
+        super().__init__(items)
+        self._tables = tables
 
-    after: Reduce | None = None
+    def value(self, statistic: OverLabelCounts) -> Array:
+        return statistic.value(self._tables.table)
 
-    @property
-    def key(self) -> str:
-        return f"positives {self.after.key}" if self.after else "positives"
+    def notes(self, statistic: OverLabelCounts) -> Notes:
+        if statistic.average == "micro":
+            return {}
+        table = self._tables.table
+        zeroed = np.isnan(statistic.formula(*table)) & (statistic.weights(table) > 0)
+        return {Remark.ZEROED_LABELS: zeroed.sum(axis=1, keepdims=True)}
 
-    def __call__(self, rows: Items) -> Items:
-        inputs, design = self.after(rows) if self.after else rows
-        return Items(Inputs.of(inputs.truth, inputs.truth, classes=HIT_OR_MISS), design)
+    def terms(self, statistic: OverLabelCounts) -> list[Term]:
+        return self._tables.terms(statistic.slopes(self._tables.table))
 
-    def classes(self, of_rows: Classes) -> Classes:
-        return HIT_OR_MISS
+    def possible_bias(self, statistic: OverLabelCounts, terms: list[Term]) -> Array | None:
+        if statistic.average == "micro":
+            return None
+        tables, rows = self._tables, by_group(self.design.rows_per_group)
+        counts = tables.table, tables.rows_by_entry(), rows
+        return jackknife_bias(*counts, statistic.terms, statistic.combine)
+
+    def trials(self, statistic: OverLabelCounts, terms: list[Term]) -> Sequence[Array]:
+        table = self._tables.table
+        with_labels = 1 - table[TN].min(axis=1, keepdims=True) / table.sum(axis=0)[:, :1]
+        return [effective_units(self.design) * np.where(with_labels > 0, with_labels, 1)]
+
+    def unseen_variance(self, statistic: OverLabelCounts, terms: list[Term]) -> Array:
+        """That of a typical row in each empty tp, fp and fn, where it was a tn."""
+        table, (first, second, _) = self._tables.table, self.design.unit_weight_sums
+        weight = by_group(second / first) if self.design.dependence.rows_are_units else 1.0
+        slopes = statistic.slopes(table)
+        squares = ((slopes - slopes[TN]) * weight) ** 2
+        if statistic.average == "micro":
+            table, squares = table.sum(axis=2, keepdims=True), squares[:, :, :1]
+        unseen = (table == 0) * squares
+        return np.asarray(unseen[[TP, FP, FN]].sum(axis=(0, 2))[:, None])
+
+    def resampler(
+        self, statistics: Sequence[OverLabelCounts], with_influence: bool
+    ) -> Resampler[Values[OverLabelCounts]]:
+        return mapped(
+            self._tables.resampler(), lambda table: Values(lambda statistic: statistic.value(table))
+        )

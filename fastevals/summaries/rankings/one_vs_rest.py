@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,13 +15,12 @@ from fastevals.binding.inputs import CLASS_PROBABILITIES, Reads
 from fastevals.design.influence import Influence, Squares
 from fastevals.design.leverage import Leverage
 from fastevals.kernels.classes.marks import Marks
-from fastevals.kernels.resampling.curve import SortedRows
 from fastevals.runtime.pool import run, thread_count
-from fastevals.summaries.base import Items, Resampler, RowInfluence, Statistic, Summary, Values
+from fastevals.summaries.base import Items, Resampler, Statistic, Summary, Values
 from fastevals.summaries.class_probabilities import OneClass
 from fastevals.summaries.composites import Need, Part, Term, all_resampled, mapped
-from fastevals.summaries.label_averages import AllLabels, Average, OfAllLabels, OverLabels, Pooled
-from fastevals.summaries.label_totals import TRUE, CountedTables, MarkedTables, Positives, Tables
+from fastevals.summaries.label_averages import Average, OverLabels
+from fastevals.summaries.label_totals import TRUE, MarkedTables, Tables
 from fastevals.summaries.rankings.rank_statistics import RankStatistic
 from fastevals.summaries.rankings.summary import Ranking
 
@@ -108,17 +107,20 @@ class OverClasses(OverLabels):
             return MarkedTables({TRUE: Marks(starts, starts + 1, places)}, items.design, len(codes))
 
         # An average needs each row's effect, for which all the rows are sorted anyway.
-        rankings = cache(partial(_each_ranking, items, Ranking, self.inner))
-        return _ClassAverage.of_rows(items, rankings, supports)
+        rankings = _each_ranking(items, Ranking, self.inner)
+        return _ClassAverage(items, lambda s: [Part(s.inner, r) for r in rankings], supports)
 
-    def of_each(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
-        return list(map(Need, of_each_class(self.inner, classes)))
+    def made_of(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
+        of_classes = of_each_class(self.inner, classes)
+        return self._with_supports([(Need(value), value.reduce) for value in of_classes])
 
-    def support_of(self, need: Need) -> Need:
-        return CountedTables.need(self.reads, None, Positives(need.statistic.reduce))
+    @property
+    def has_trials(self) -> bool:
+        return False  # they are the rarest class's
 
-    def averaged(self, items: Items, *sources: Any) -> Average:
-        return _ClassAverage(items, *sources)
+    @property
+    def _average(self) -> type[Average]:
+        return _ClassAverage
 
 
 class _ClassAverage(Average):
@@ -141,55 +143,6 @@ class _ClassAverage(Average):
 
     def leverage(self, terms: list[Term]) -> Leverage:
         return terms[0].influence.leverage()
-
-    def unseen_variance(self, statistic: OverLabels, terms: list[Term]) -> Array:
-        return np.zeros(1)
-
-
-@dataclass(frozen=True, eq=False)
-class OfAllClasses(OfAllLabels):
-    """The value on all the pairs of a row and a class."""
-
-    reads: Reads = field(default=CLASS_PROBABILITIES, kw_only=True)
-
-    @property
-    def summary_key(self) -> Hashable:
-        return OfAllClasses
-
-    def summarise(self, items: Items, statistics: Sequence[Self]) -> Pooled:
-        ranking = _AllClasses(items)
-        return _PooledClasses(items, lambda statistic, _: Part(statistic.inner, ranking))
-
-    def pooled(self, items: Items, part_of: Callable[[Any, bool], Part]) -> Pooled:
-        return _PooledClasses(items, part_of)
-
-
-class _AllClasses(Ranking):
-    """Every (row, class) as an item, though a row's classes are drawn together."""
-
-    def __init__(self, rows: Items) -> None:
-        self._width = rows.inputs.width
-        super().__init__(AllLabels(self._width)(rows))
-
-    @lazy
-    def sorted_rows(self) -> SortedRows:
-        rows = self._sort_rows()
-        if self.design.dependence.rows_are_units:
-            return rows._replace(units=rows.units // self._width)
-        return rows
-
-
-class _PooledClasses(Pooled):
-    """The pairs take DeLong's small-sample factor, as rows would, and no allowance for bias."""
-
-    def _by_unit(self, values: Array) -> Array:
-        return values[: len(self.design.units)]
-
-    def pair_influence(self, part: Part, as_units: bool) -> tuple[RowInfluence, Array]:
-        return part.summary.row_influence(part.statistic, as_units), np.ones(self.design.groups)
-
-    def possible_bias(self, statistic: OfAllLabels, terms: list[Term]) -> None:
-        return None
 
 
 class _SideBySide(Influence):
