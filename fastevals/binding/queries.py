@@ -45,8 +45,8 @@ class RankedLists:
         return self if rows is None else replace(self, lists=self.lists[rows])
 
     def column(self, place: int) -> Column:
-        """A number for each list that depends on its grades and their order."""
-        return Column(self.name, self.placed.gains(Gain.DISCOUNTED)[self.lists])
+        """How many pairs each list has in order, which is exact however its rows come."""
+        return Column(self.name, self.placed.gains(Gain.OUTRANKED)[self.lists])
 
     def missing_rows(self) -> None:
         return None
