@@ -1,11 +1,10 @@
 """The sections of the report page, each from one or two verbs."""
 
 import io
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from copy import copy
 from functools import partial
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,14 @@ import pyarrow as pa
 
 from fastevals._errors import InputError, listing
 from fastevals._estimates import Verdict
+from fastevals._types import Array
 from fastevals._version import __version__
-from fastevals.binding.problem import Problem
+from fastevals.columns.keywords import Columns
 from fastevals.columns.periods import clock_times, fitting_period, is_made_of
+from fastevals.columns.slots import slots_of
+from fastevals.evidence.base import Evidence
+from fastevals.evidence.dataset import Dataset
+from fastevals.evidence.grouping import Rows
 from fastevals.inference.paired import model_pairs
 from fastevals.results.confusion import MOST_PRINTED_CLASSES
 from fastevals.results.drift import Drift, changed
@@ -26,14 +30,14 @@ from fastevals.results.result import Result
 from fastevals.results.rounding import exact
 from fastevals.results.view import View
 from fastevals.states.accumulator import Accumulator
-from fastevals.states.stored import StoredEvidence
+from fastevals.studies._points import plot_errors
+from fastevals.studies._subject import OfModels, open_evidence
 from fastevals.studies.calibration import calibration
 from fastevals.studies.compare import compare
 from fastevals.studies.confusion import confusion
 from fastevals.studies.drift.verb import drift
 from fastevals.studies.evaluate import evaluate
 from fastevals.studies.leaderboard import leaderboard
-from fastevals.studies.predictions import Predictions
 from fastevals.studies.slices.verb import slices
 from fastevals.studies.sweep.verb import sweep
 
@@ -68,49 +72,58 @@ def _leading_metrics(overall: Report, metrics: Any) -> Any:
     return metrics or list(dict.fromkeys(first for first, *_ in by_model.values()))
 
 
-def _columns_of(rows: Predictions | Accumulator) -> str:
-    if isinstance(rows, Predictions):
-        names = [each.name.rstrip(",") for each in rows._dataset.binding.bound.values()]
+def _columns_of(evidence: Evidence) -> str:
+    if isinstance(evidence, Dataset):
+        names = [column.name.rstrip(",") for column in evidence.binding.bound.values()]
     else:
-        names = list(map(repr, rows._state.settings.slots.values()))
+        names = list(map(repr, slots_of(evidence.problem.keywords, has_data=True).values()))
     names = list(dict.fromkeys(names))
     return ", ".join(names[:_MOST_NAMED]) + " and more" * (len(names) > _MOST_NAMED)
 
 
+def _span_of_times(time: str | None, rows: Rows) -> tuple[Array, int]:
+    """The first and last of a batch's times, if it has any, and their number."""
+    (times,) = map(clock_times, rows.further("time", time).values())
+    times = times[~np.isnan(times)]
+    return np.array([times.min(), times.max()]) if len(times) else times, len(times)
+
+
+def _joined_spans(earlier: tuple[Array, int], later: tuple[Array, int]) -> tuple[Array, int]:
+    return np.append(earlier[0], later[0]), earlier[1] + later[1]
+
+
 class Sections:
-    """`options` are those of the intervals. Pictures are left out unless `drawn`."""
+    """`data` has been opened, and `options` are those of the intervals.
+
+    Pictures are left out unless `drawn`.
+    """
 
     def __init__(
-        self, rows: Predictions | Accumulator, metrics: Any, options: dict[str, Any], drawn: bool
+        self, data: Any, columns: Columns, metrics: Any, options: dict[str, Any], drawn: bool
     ) -> None:
-        self._rows, self._metrics, self._options, self._drawn = rows, metrics, options, drawn
+        self._data, self._columns, self._metrics = data, columns, metrics
+        self._options, self._drawn = options, drawn
+        self._state = data._state if isinstance(data, Accumulator) else None
         # Otherwise a state is evaluated in its own groups.
-        self._whole: dict[str, Any] = {"by": []} if isinstance(rows, Accumulator) else {}
+        self._whole: dict[str, Any] = {"by": []} if self._state else dict(columns)
         self._left_out: list[str] = []
-        self._columns = _columns_of(rows)
-
-    @property
-    def _problem(self) -> Problem:
-        if isinstance(self._rows, Predictions):
-            return self._rows._dataset.problem
-        return StoredEvidence(self._rows._state).problem
 
     def all(
-        self, paths: list[str], baseline: str | None, by: list[str], time: str | None, every: Any
+        self, origin: str, baseline: str | None, by: list[str], time: str | None, every: Any
     ) -> list[Section]:
         """A fault in what the user named is an error. What the rows do not allow gets a note."""
-        rows, options = self._rows, self._options
+        self._evidence = open_evidence(
+            self._data, self._columns, self._metrics, None, None, further=time, needs_targets=False
+        ).evidence
+        self._problem, options = self._evidence.problem, self._options
         if baseline is not None:
             model_pairs(self._problem.models, baseline, False)
         every = every or self._fitting_period(time)
-        has_targets = (
-            rows._state.settings if isinstance(rows, Accumulator) else self._problem
-        ).has_targets
-        if every and not has_targets:
-            shifts = drift(rows, time=time, every=every, **self._whole)
-            return [self._subject(paths, shifts), self._drift(shifts)]
+        if every and not self._problem.has_targets:
+            shifts = drift(self._data, time=time, every=every, **self._whole)
+            return [self._subject(origin, shifts), self._drift(shifts)]
         ranking = list(self._if_allowed("Leaderboard", lambda: self._leaderboard(baseline)))
-        overall = evaluate(self._rows, metrics=self._metrics, **options, **self._whole)
+        overall = evaluate(self._data, metrics=self._metrics, **options, **self._whole)
         leading = _leading_metrics(overall, self._metrics)
         sections = [
             *ranking,
@@ -124,21 +137,19 @@ class Sections:
         ]
         if every:
             over_time = partial(
-                drift, self._rows, time=time, every=every, metrics=leading, **self._whole
+                drift, self._data, time=time, every=every, metrics=leading, **self._whole
             )
             sections.append(self._drift(over_time(**options)))
-        return [self._subject(paths, overall), *sections]
+        return [self._subject(origin, overall), *sections]
 
     def _fitting_period(self, time: str | None) -> str | int | None:
-        if isinstance(self._rows, Predictions):
-            columns = self._rows._dataset.binding.further("time", time).values()
-            return next((fitting_period(clock_times(c), _MOST_PERIODS) for c in columns), None)
-        state = self._rows._state
-        if not state.settings.every or not state.distributions:
+        stored = self._state and self._state.settings.every
+        if not (stored if self._state else time):
             return None
-        starts = state.distributions.of_all_rows.keys[-2].to_numpy(zero_copy_only=False)
-        fitting = fitting_period(starts, _MOST_PERIODS)
-        return fitting if is_made_of(fitting, state.settings.every) else state.settings.every
+        rows = self._evidence.rows_with(None)
+        ends, count = rows.fold(partial(_span_of_times, time), _joined_spans, "Finding the dates")
+        fitting = fitting_period(ends, _MOST_PERIODS) or max(math.ceil(count / _MOST_PERIODS), 1)
+        return stored if stored and not is_made_of(fitting, stored) else fitting
 
     def _if_allowed(self, heading: str, build: Callable[[], Section | None]) -> Iterator[Section]:
         try:
@@ -162,12 +173,11 @@ class Sections:
                 pictures.append(Picture(caption, svg.getvalue()))
         return pictures
 
-    def _subject(self, paths: list[str], report: Report) -> Section:
-        names = ["standard input" if path == "-" else PurePath(path).name for path in paths]
+    def _subject(self, origin: str, report: Report) -> Section:
         lines = [
             report._context.title(),
-            f"Data: {listing(names) or 'in memory'}, evaluated by fastevals {__version__}.",
-            f"Columns: {self._columns}.",
+            f"Data: {origin}, evaluated by fastevals {__version__}.",
+            f"Columns: {_columns_of(self._evidence)}.",
         ]
         return Section("What was evaluated", [*lines, *self._left_out])
 
@@ -175,7 +185,7 @@ class Sections:
         """Of many models, the later sections then follow only the first few."""
         if len(self._problem.models) < _LEAST_RANKED:
             return None
-        board = leaderboard(self._rows, metrics=self._metrics, **self._options, **self._whole)
+        board = leaderboard(self._data, metrics=self._metrics, **self._options, **self._whole)
         tied = board.to_arrow().filter(board.to_arrow()["tied_for_best"])
         lines = [
             f"{'Tied for best' if len(models) > 1 else 'Best'} on {metric}: {listing(models)}."
@@ -188,16 +198,12 @@ class Sections:
         return Section("", lines, self._per_metric(board, "of each model"), [_table(board)])
 
     def _follow_only(self, models: list[str]) -> None:
-        if isinstance(self._rows, Accumulator):
-            self._rows = Accumulator._holding(self._rows._state.of_models(models))
-        else:
-            self._rows = copy(self._rows)
-            self._rows._dataset = self._rows._dataset.of_models(models)
+        self._data, self._problem = OfModels(self._data, models), self._problem.of_models(models)
 
     def _worst_slices(self, by: list[str]) -> Section | None:
-        if not by or isinstance(self._rows, Accumulator):
+        if not by:
             return None
-        gaps = slices(self._rows, by=by, metrics=self._metrics, **self._options)
+        gaps = slices(self._data, by=by, metrics=self._metrics, **self._options, **self._columns)
         by_verdict = _grouped(gaps.to_arrow(), ["metric", "verdict"], "slice")
         lines = [
             f"Clearly worse than the other rows on {metric}: {listing(names)}."
@@ -214,7 +220,7 @@ class Sections:
         if len(self._problem.models) < 2:
             return None
         options = {"metrics": self._metrics, **self._options, **self._whole}
-        gains = compare(self._rows, baseline=baseline, **options)
+        gains = compare(self._data, baseline=baseline, **options)
         by_verdict = _grouped(gains.to_arrow(), ["model", "baseline", "verdict"], "metric")
         lines = [
             f"{model} against {baseline}: {verdict} on {', '.join(metrics)}."
@@ -229,16 +235,16 @@ class Sections:
             return None
         drawings: dict[str, Callable[[], Any]] = {}
         if self._problem.classes.positive is not None:
-            curves = sweep(self._rows, **self._options, **self._whole)
+            curves = sweep(self._data, **self._options, **self._whole)
             drawings = {"ROC": curves.plot, "Precision and recall": partial(curves.plot, "pr")}
         with suppress(InputError):  # scores need not be probabilities
-            drawings["Calibration"] = calibration(self._rows, **self._options, **self._whole).plot
+            drawings["Calibration"] = calibration(self._data, **self._options, **self._whole).plot
         return Section(pictures=self._pictures(drawings))
 
     def _confusion(self, task: str) -> Section | None:
         if task != "classification" or not self._problem.has_one_target:
             return None
-        cells = confusion(self._rows, **self._whole)
+        cells = confusion(self._data, **self._whole)
         cut = cells._context.threshold
         lines = [] if cut is None else [f"Scores of {exact(cut)} and above count as positive."]
         shown: Result = cells
@@ -250,20 +256,16 @@ class Sections:
 
     def _errors(self, task: str) -> Section:
         drawings: dict[str, Callable[[], Any]] = {}
-        if (
-            task != "regression"
-            or not self._problem.has_one_target
-            or isinstance(self._rows, Accumulator)
-        ):
+        if task != "regression" or not self._problem.has_one_target or self._state:
             return Section()
         for model in self._problem.models:
-            plot = partial(self._rows.plot, model=model)
-            drawings[f"{model}: predicted against true"] = plot
+            plot = partial(plot_errors, self._evidence, model)
+            drawings[f"{model}: predicted against true"] = partial(plot, "predicted")
             drawings[f"{model}: residuals"] = partial(plot, "residuals")
         return Section(pictures=self._pictures(drawings))
 
     def _groups(self, column: str, metrics: Any) -> Section:
-        groups = evaluate(self._rows, metrics=metrics, by=column, **self._options)
+        groups = evaluate(self._data, metrics=metrics, by=column, **self._options, **self._columns)
         pictures = self._per_metric(groups, f"by {column}")
         return Section(f"By {column}", [], pictures, [_table(groups)])
 

@@ -1,6 +1,8 @@
 """The one way to open what a verb was handed: rows, more rows than fit, or a state."""
 
 from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass
 from typing import Any
 
 from fastevals.columns.keywords import Columns, names_columns, require_known
@@ -14,6 +16,14 @@ from fastevals.reading.sources import beyond, engine_of, is_stream
 from fastevals.studies.predictions import dataset_of
 
 MOST_ROWS_READ_WHOLE = 20_000_000
+
+
+@dataclass(frozen=True)
+class OfModels:
+    """Data of which a verb is to take only some models."""
+
+    data: Any
+    models: list[str]
 
 
 def open_evidence(
@@ -32,6 +42,12 @@ def open_evidence(
 
     A verb that shows `every_score` needs them in memory, so long data is accumulated for it.
     """
+    if isinstance(data, OfModels):
+        options = {"further": further, "every_score": every_score, "needs_targets": needs_targets}
+        whole = open_evidence(data.data, columns, metrics, by, interval, level, **options)
+        evidence = copy(whole.evidence)
+        evidence.problem = evidence.problem.of_models(data.models)
+        return whole._replace(evidence=evidence)
     request, definitions = request_of(interval, level), definitions_of(metrics)
     columns = with_further_columns(data, columns, definitions)
     data = opened(data, columns, definitions, by, request.interval, further)

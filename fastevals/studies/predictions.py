@@ -3,7 +3,7 @@
 from typing import Any, Literal, Unpack
 
 from fastevals._errors import InputError, listing, require_choice
-from fastevals.binding.inputs import CLASS_PROBABILITIES, NUMBERS, OUTCOMES, SCORES
+from fastevals.binding.inputs import CLASS_PROBABILITIES, OUTCOMES, SCORES
 from fastevals.columns.keywords import Columns, require_known
 from fastevals.evidence.base import Accumulated
 from fastevals.evidence.dataset import Dataset
@@ -78,23 +78,15 @@ class Predictions:
         ax: Any = None,
     ) -> Any:
         """Draw predicted against true, or residuals against predicted, and return the axes."""
-        from fastevals.results.plots.grids import plot_points
-
         self._dataset.problem.require_one_target("This plot")
         require_choice("kind", kind, ("predicted", "residuals"))
-        models, frame = list(self._dataset.models.predicted), self._dataset.grouped()
-        if not models:
+        if not (models := self._dataset.problem.predicted):
             raise InputError("This plot is of predicted numbers. Pass them as y_pred.")
         model = models[0] if model is None and len(models) == 1 else model
         require_choice("model", model, models)
-        numbers, design = frame.inputs(str(model), NUMBERS), frame.design
-        numbers.verify()
-        true, predicted = (column.astype(float) for column in numbers.columns)
-        mass = None if design.mass is None else design.mass * design.weight_scale
-        name = f"Predicted by {model}"
-        if kind == "predicted":
-            return plot_points(true, predicted, mass, ("True", name), 1, ax)
-        return plot_points(predicted, true - predicted, mass, (name, "True − predicted"), 0, ax)
+        from fastevals.studies._points import plot_errors
+
+        return plot_errors(self._dataset, str(model), kind, ax)
 
     def __len__(self) -> int:
         return int(self._dataset.grouped().design.rows_per_group[0])

@@ -1,20 +1,22 @@
 """The other verbs' answers on one page."""
 
 from importlib.util import find_spec
+from pathlib import PurePath
 from typing import Any, Literal, Unpack
 
-from fastevals._errors import warn
-from fastevals.columns.keywords import Columns, require_known
+from fastevals._errors import listing, warn
+from fastevals.columns.keywords import Columns
 from fastevals.inference.options import ANALYTIC, Interval
 from fastevals.metrics._lookup import Metrics, as_metrics, definitions_of
+from fastevals.passes.source import Rereadable
 from fastevals.reading.paths import paths_of
+from fastevals.reading.sources import engine_of
 from fastevals.results.page import Page
 from fastevals.states.accumulator import Accumulator
 from fastevals.studies._running import running
 from fastevals.studies._sections import Sections
-from fastevals.studies._subject import is_state, with_further_columns
-from fastevals.studies._without_rows import state_in
-from fastevals.studies.predictions import Predictions, dataset_of
+from fastevals.studies._subject import opened, with_further_columns
+from fastevals.studies.predictions import Predictions
 
 
 def report(
@@ -49,22 +51,24 @@ def report(
     >>> page
     <Page: What was evaluated, Metrics, Comparison>
     """
-    require_known(columns)
     definitions = definitions_of(metrics)
     if not (drawn := find_spec("matplotlib") is not None):
         warn("The report has no pictures, which need matplotlib: pip install matplotlib")
     with running(threads, progress):
         names = [by] if isinstance(by, str) else list(by or [])
-        rows: Predictions | Accumulator
-        if is_state(data, columns):
-            total = state_in(data, columns)
-            rows, names = total, names or total._state.settings.groups
-        elif isinstance(data, Predictions):
-            dataset_of(data, columns)  # which refuses to bind them again
-            rows = data
-        else:
-            rows = Predictions(data, **with_further_columns(data, columns, definitions))
-        sections = Sections(
-            rows, as_metrics(definitions), {"interval": interval, "level": level}, drawn
-        )
-        return Page(title, sections.all(paths_of(data), baseline, names, time, every))
+        columns = with_further_columns(data, columns, definitions)
+        source = opened(data, columns, definitions, None, interval, [names, time])
+        if isinstance(source, Accumulator):
+            names = names or source._state.settings.groups
+        elif not isinstance(source, Rereadable | Predictions):
+            source, columns = Predictions(source, **columns), {}  # bound once for all sections
+        options = {"interval": interval, "level": level}
+        sections = Sections(source, columns, as_metrics(definitions), options, drawn)
+        return Page(title, sections.all(_origin_of(data), baseline, names, time, every))
+
+
+def _origin_of(data: Any) -> str:
+    if engine := engine_of(data):
+        return f"a {engine.title()} frame"
+    files = ["standard input" if path == "-" else PurePath(path).name for path in paths_of(data)]
+    return listing(files) or "in memory"
