@@ -107,14 +107,16 @@ class Binding:
         """Those that were not given in a matrix."""
         return {slot: bound for slot, bound in self.bound.items() if isinstance(bound, Column)}
 
-    @lazy
+    @property
     def slots(self) -> list[Slot]:
-        """That of each column."""
-        return [
-            Slot(slot.keyword, slot.name, label)
-            for slot, given in self.given.items()
-            for label in (given.labels if isinstance(given, Matrix) else [slot.label])
-        ]
+        """With one for each class of a matrix of probabilities."""
+        slots = []
+        for slot, given in self.given.items():
+            if slot.keyword in MATRIX_KEYWORDS and isinstance(given, Matrix):
+                slots += [Slot(slot.keyword, slot.name, label) for label in given.labels]
+            else:
+                slots.append(slot)
+        return slots
 
     @lazy
     def columns(self) -> dict[Slot, Column]:
@@ -267,10 +269,10 @@ def _holds_outputs(values: Mapping[Slot, Any]) -> bool:
         return any(slot.keyword == "y_true" for slot in values)
     if is_matrix(targets):
         return True
-    vectors = vectors_in(targets, "y_true")
-    return vectors is not None and any(
-        len(vector) != 1 for vector in vectors[:_PROBED_ROWS].drop_null()
-    )
+    if (vectors := vectors_in(targets, "y_true")) is None:
+        return False
+    present = vectors.drop_null()[:_PROBED_ROWS]
+    return not len(present) or any(len(vector) != 1 for vector in present)
 
 
 def fetch(source: Source | None, slots: dict[Slot, Any]) -> dict[Slot, Column]:
@@ -426,7 +428,7 @@ def _rows_to_use(
     if weightless is not None and weightless.all():
         names = " or ".join(column.name for column in weights)
         raise NoRows(f"{names} is zero in every row. At least one weight must be positive.")
-    incomplete = union_of([each.missing_rows() for each in given.values()]) if drop else None
+    incomplete = union_of([bound.missing_rows() for bound in given.values()]) if drop else None
     unused = union_of([weightless, incomplete, ignored])
     if unused is None:
         return None, 0

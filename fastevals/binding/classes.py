@@ -119,7 +119,7 @@ def label_array(labels: Sequence[Any]) -> pa.Array:
     known = [label for label in labels if label is not None]
     if not known:
         return pa.nulls(len(labels), pa.string())
-    kinds, filled = set(map(type, known)), [known[0] if each is None else each for each in labels]
+    kinds, filled = set(map(type, known)), [known[0] if k is None else k for k in labels]
     if kinds in ({bool}, {float}, {int, float}):
         values = numbers_array(np.array(filled, bool if bool in kinds else float))
     elif kinds == {int}:
@@ -252,7 +252,7 @@ def checked_labels(column: Column, values: Any, declared: bool) -> list[Any]:
 
 def _one_of_each_type(labels: Sequence[Any]) -> list[Any]:
     types = list(map(type, labels))
-    return [labels[types.index(each)] for each in dict.fromkeys(types)]
+    return [labels[types.index(kind)] for kind in dict.fromkeys(types)]
 
 
 def _require_one_kind(named: list[tuple[str, Any]]) -> None:

@@ -100,7 +100,7 @@ def require_one_coding(
     if (
         _share_no_class(targets, predicted, pairs)
         or _name_a_class_apart(targets, predicted, pairs)
-        or any(_fits(each, targets, predicted, pairs) for each in _recodings(targets, predicted))
+        or any(_fits(way, targets, predicted, pairs) for way in _recodings(targets, predicted))
     ):
         raise InputError(
             f"{name} seems to code the classes otherwise than the targets: only it has "

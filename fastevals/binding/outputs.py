@@ -321,6 +321,8 @@ def _output_matrices(
         targets = _of_columns(TARGETS, parts, list(parts))
     else:
         declared = None if labels is None else declared_labels(labels)
+        if declared is None and (lists := vectors_in(tables[TARGETS], "y_true")) is not None:
+            declared = None if lists.null_count < len(lists) else _labels_of_predictions(tables)
         targets = _of_table(TARGETS, tables[TARGETS], declared)
     names = list(targets.labels)
     return {
@@ -328,6 +330,13 @@ def _output_matrices(
         **{s: _of_table(s, table, names) for s, table in tables.items() if s != TARGETS},
         **{slot: _of_columns(slot, parts, names) for slot, parts in by_label.items()},
     }
+
+
+def _labels_of_predictions(tables: Mapping[Slot, Any]) -> list[Any] | None:
+    """They stand in for those of targets that are all missing, as they may be in one batch."""
+    lists = (vectors_in(table, slot.keyword) for slot, table in tables.items())
+    width = next(filter(None, (width_of(vectors) for vectors in lists if vectors)), None)
+    return None if width is None else list(range(width))
 
 
 def _title(slot: Slot) -> str:

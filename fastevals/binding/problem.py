@@ -49,7 +49,6 @@ class Problem:
         self._labels = None if shape.classes else self._labels  # there they name the columns
         self.threshold = keywords.get("threshold")
         self.ignored = ignored_values(keywords.get("ignore"))
-        self._check_shape()
         self._check_options()
 
     @lazy
@@ -71,15 +70,6 @@ class Problem:
             setattr(problem, kind, [model for model in getattr(self, kind) if model in models])
         return problem
 
-    def _check_shape(self) -> None:
-        shape = self.shape
-        for keyword in shape.excluded:
-            if self.keywords.get(keyword) is not None:
-                raise InputError(
-                    f"{shape.chosen_by} does not go with {keyword}. Leave one out."
-                    f"{shape.other_keywords}"
-                )
-
     @property
     def has_one_target(self) -> bool:
         return self.shape is PLAIN
@@ -92,13 +82,17 @@ class Problem:
             )
 
     def _check_options(self) -> None:
+        for keyword in self.shape.excluded:
+            if self.keywords.get(keyword) is not None:
+                raise InputError(
+                    f"{self.shape.chosen_by} does not go with {keyword}. Leave one out."
+                    f"{self.shape.other_keywords}"
+                )
         if both := set(self.scored) & set(self.probabilistic):
             raise InputError(
                 f"The model {both.pop()!r} has both y_score and y_proba. Name them apart in dicts."
             )
-        if self.of_logits and len({slot[:2] for slot in self._of_classes}) > len(
-            self.probabilistic
-        ):
+        if self.of_logits and len({s[:2] for s in self._of_classes}) > len(self.probabilistic):
             raise InputError("A model has both y_proba and y_logits. Name them apart in dicts.")
         if self.direction is not None:
             require_choice("direction", self.direction, ("higher", "lower"))

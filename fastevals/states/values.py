@@ -28,7 +28,7 @@ def require_servable_by_some_values(settings: Settings) -> None:
     if (task := settings.options["task"]) is not None:
         require_choice("task", task, ("classification", "regression"))
     for keywords in (("y_true", "y_pred"), ("y_true", "y_score"), ("outcome",)):
-        slots = [_SLOT_OF_A_SINGLE[each] for each in (*keywords, "cluster")]
+        slots = [_SLOT_OF_A_SINGLE[keyword] for keyword in (*keywords, "cluster")]
         try:
             require_servable(replace(settings, slots=_column_names(slots)))
         except NeedsRows:

@@ -146,13 +146,16 @@ class Average(Composed[OverLabels]):
     def __init__(self, items: Items, parts_of: _PartsOf, supports: _Supports) -> None:
         super().__init__(items)
         self._parts_of, self._supports = parts_of, cache(supports)
+        self._values: dict[OverLabels, Array] = {}
 
     def serves(self, statistics: Sequence[OverLabels]) -> bool:
         parts = (part for statistic in statistics for part in self._parts_of(statistic))
         return all(part.summary.serves([part.statistic]) for part in parts)
 
     def _by_label(self, statistic: OverLabels) -> Array:
-        return np.hstack([part.value() for part in self._parts_of(statistic)])
+        if statistic not in self._values:
+            self._values[statistic] = np.hstack([p.value() for p in self._parts_of(statistic)])
+        return self._values[statistic]
 
     def _left_out(self, statistic: OverLabels) -> Array:
         """The labels without a value, in replicates too. An output without one leaves none."""
@@ -284,6 +287,7 @@ class _LabelRankings(Average):
         self._ranked = {}
         for statistic, of_shares in zip(asked, zip(*shares, strict=True), strict=True):
             values, biases, by_row = zip(*of_shares, strict=True)
+            self._values[statistic] = np.hstack(values)[None, :, None]
             self._ranked[statistic] = _Ranked(
                 np.hstack(values), np.hstack(biases), reduce(iadd, by_row)
             )
@@ -291,7 +295,7 @@ class _LabelRankings(Average):
     def _rank(self, labels: range) -> list[_Ranked]:
         size, scores = self.design.size, self.inputs.whole.matrix.values
         (effects := empty((len(self._weights_of), size))).fill(0)
-        ranked = [_Ranked(np.empty(len(labels)), np.zeros(len(labels)), each) for each in effects]
+        ranked = [_Ranked(np.empty(len(labels)), np.zeros(len(labels)), row) for row in effects]
         for strip in _cut(labels, -(-len(labels) // _STRIP_LABELS)):
             curves = label_curves(scores, self._true_rows, strip)
             as_groups = Items(self.inputs, Design(np.arange(len(strip) + 1) * size))
@@ -314,9 +318,6 @@ class _LabelRankings(Average):
 
     def serves(self, statistics: Sequence[OverLabels]) -> bool:
         return self._ranked.keys() >= set(statistics)
-
-    def _by_label(self, statistic: OverLabels) -> Array:
-        return self._ranked[statistic].values[None, :, None]
 
     def error_bound(self, statistic: OverLabels) -> None:
         return None

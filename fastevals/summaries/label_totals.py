@@ -6,7 +6,7 @@ Tables are (tp, fp, fn, tn) by groups by labels by replicates, and so are slopes
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from operator import iadd
 from typing import Any, Self, cast
 
@@ -253,6 +253,7 @@ class LabelCounts(Composed[OverLabelCounts]):
     def __init__(self, items: Items, tables: Tables) -> None:
         super().__init__(items)
         self._tables = tables
+        self._slopes = cache(lambda statistic: statistic.slopes(tables.table))
 
     def value(self, statistic: OverLabelCounts) -> Array:
         return statistic.value(self._tables.table)
@@ -265,7 +266,7 @@ class LabelCounts(Composed[OverLabelCounts]):
         return {Remark.ZEROED_LABELS: zeroed.sum(axis=1, keepdims=True)}
 
     def terms(self, statistic: OverLabelCounts) -> list[Term]:
-        return self._tables.terms(statistic.slopes(self._tables.table))
+        return self._tables.terms(self._slopes(statistic))
 
     def possible_bias(self, statistic: OverLabelCounts, terms: list[Term]) -> Array | None:
         if statistic.average == "micro":
@@ -283,7 +284,7 @@ class LabelCounts(Composed[OverLabelCounts]):
         """That of a typical row in each empty tp, fp and fn, where it was a tn."""
         table, (first, second, _) = self._tables.table, self.design.unit_weight_sums
         weight = by_group(second / first) if self.design.dependence.rows_are_units else 1.0
-        slopes = statistic.slopes(table)
+        slopes = self._slopes(statistic)
         squares = ((slopes - slopes[TN]) * weight) ** 2
         if statistic.average == "micro":
             table, squares = table.sum(axis=2, keepdims=True), squares[:, :, :1]

@@ -52,7 +52,9 @@ class InBatches(SpilledSource):
     def scan(self, scan, names, doing):
         def batch(table):
             absent = set(names).difference(table.column_names)  # the order of arrival
-            return pa.table(table.to_pydict() | dict.fromkeys(absent, range(len(table))))
+            for name in absent:
+                table = table.append_column(name, [np.arange(len(table))])
+            return table
 
         return scan.merge(scan.of_partition(k, [batch(t)]) for k, t in enumerate(self._tables))
 
@@ -218,6 +220,27 @@ def test_several_labels_in_columns_of_lists(source, design, masks, tmp_path):
     keywords = {"y_true": "tags", "y_score": "p", "metrics": [*AVERAGES, "roc_auc"], **design}
     actual = from_source(source, [_lists(marks, rows) for rows in HALVES], tmp_path, **keywords)
     assert_same(actual, fe.evaluate(_lists(marks, slice(None)), **keywords))
+
+
+@SOURCES
+def test_a_batch_may_have_no_list_of_targets(source, tmp_path):
+    rows = _lists(MARKS, slice(None))
+    rows = rows.set_column(0, "tags", pa.array([None] * 120 + MARKS[120:].tolist()))
+    keywords = {"y_true": "tags", "y_score": "p", "cluster": "user", "missing": "drop"}
+    report = from_source(source, [rows[half] for half in HALVES], tmp_path, **keywords)
+    assert_same(report, fe.evaluate(rows, **keywords))
+    assert report.dropped == 120
+    expected = sk.roc_auc_score(MARKS[120:], SCORES[120:])
+    assert report["roc_auc_macro"].value == pytest.approx(expected)
+
+
+def test_a_state_of_several_labels_shows_their_shift(tmp_path):
+    rows = _lists(MARKS, slice(None)).append_column("day", [(np.arange(SIZE) % 3).astype("M8[D]")])
+    keywords = {"y_true": "tags", "y_score": "p", "time": "day", "every": "day"}
+    state = saved_and_merged([rows[half] for half in HALVES], tmp_path, **keywords)
+    ours, theirs = fe.drift(state, every="day").shift, fe.drift(rows, **keywords).shift
+    assert len(theirs) > 0
+    pd.testing.assert_frame_equal(ours.to_pandas(), theirs.to_pandas())
 
 
 def test_batches_with_other_labels_are_refused():

@@ -156,10 +156,10 @@ class _SideBySide(Influence):
         return self.classes[label].values(0)
 
     def leverage(self) -> Leverage:
-        return Leverage(*np.concatenate([each.leverage() for each in self.classes], axis=2))
+        return Leverage(*np.concatenate([own.leverage() for own in self.classes], axis=2))
 
     def possible_bias(self) -> Array | None:
-        biases = [bias for each in self.classes if (bias := each.possible_bias()) is not None]
+        biases = [bias for own in self.classes if (bias := own.possible_bias()) is not None]
         return np.hstack(biases) if biases else None
 
     def squares(self) -> Squares:
