@@ -104,6 +104,10 @@ class Inputs:
         """Those of one label, where a row has several."""
         return self
 
+    def heeded_at(self, label: Any) -> Array | None:
+        """Which rows count for that label, unless all do."""
+        return None
+
     @property
     def width(self) -> int:
         """How many labels or classes a row has predictions of."""

@@ -128,9 +128,6 @@ class Models:
             scores = self._probabilities_of(model)
         return lambda: scores.numbers
 
-    def gives_probabilities(self, model: str) -> bool:
-        return model not in self.scores or self.facts.holds_probabilities(Slot("y_score", model))
-
     def _probabilities_of(self, model: str) -> Column:
         """Of the positive class."""
         scores = self.scores_of(model)

@@ -232,6 +232,9 @@ class OutputInputs(Inputs):
     def at_label(self, label: Any) -> Inputs:
         return self.at_place(self.place_of(label))
 
+    def heeded_at(self, label: Any) -> Array | None:
+        return self.heeded(self.place_of(label))
+
     def at_place(self, place: int) -> Inputs:
         if self.rows is None:
             return self.whole.of_label(place)

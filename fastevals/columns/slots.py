@@ -166,10 +166,11 @@ def slots_with_groups(keywords: Mapping[str, Any], by: Any) -> dict[Slot, Any]:
 def named_slots(keywords: Mapping[str, Any], by: Any) -> dict[Slot, str]:
     """Each slot's name in data that is read in batches."""
     slots = slots_with_groups(keywords, by)
-    if unnamed := [slot for slot, column in slots.items() if not isinstance(column, str)]:
+    if unnamed := [slot.keyword for slot, column in slots.items() if not isinstance(column, str)]:
+        given = "time or by" if unnamed[0] == "by" else unnamed[0]  # the slots of both are by's
         raise InputError(
-            f"{unnamed[0].keyword} holds values, but data that is read in batches can only have "
-            "its columns named. Put the values in the data, and give the column's name."
+            f"{given} holds values, but data that is read in batches can only have its columns "
+            "named. Put the values in the data, and give the column's name."
         )
     return slots
 

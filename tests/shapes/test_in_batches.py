@@ -5,6 +5,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import sparse
 from sklearn import metrics as sk
 
@@ -94,6 +96,22 @@ def test_batches_that_lack_a_model_are_dropped_as_in_memory(source, keywords, tm
     expected = fe.evaluate(rows, **keywords)
     assert expected.dropped == 21 * 4
     assert_same(from_source(source, batches, tmp_path, **keywords), expected)
+
+
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(st.integers(0, 2**32), st.permutations(range(5)))
+def test_the_order_of_merges_does_not_decide_which_items_are_kept(seed, order):
+    rng = np.random.default_rng(seed)
+    batch, system = GRADED.question // 12, GRADED.system.map({"a": 0, "b": 1, "c": 2})
+    has_model = (rng.random((5, 3)) < 0.7) | (np.arange(5) == 0)[:, None]
+    rows = GRADED[has_model[batch, system] & (rng.random(len(GRADED)) < 0.8)]
+    states = [fe.Accumulator(**LONG, missing="drop") for _ in order]
+    for number, state in zip(order, states, strict=True):
+        state.update(rows[batch[rows.index] == number])
+    report = fe.evaluate(states[0].merge(states[1]).merge(states[2].merge(*states[3:])))
+    by_item = rows.pivot_table("passed", "question", "system").dropna()
+    assert_close([row.value for row in report], by_item.mean().to_numpy())
+    assert report.dropped == (~rows.question.isin(by_item.index)).sum()
 
 
 @SOURCES
