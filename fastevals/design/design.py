@@ -12,6 +12,7 @@ from fastevals._types import Array
 from fastevals.design.dependence import Dependence, IndependentRows, PooledRows
 from fastevals.design.leverage import Leverage, WeightSums
 from fastevals.design.units import Units
+from fastevals.kernels.classes.confusion import Crossed, cross_integers
 from fastevals.kernels.coding.codes import group_rows, joined, take
 from fastevals.kernels.means.moments import power_sums
 from fastevals.kernels.means.scattering import Layout, tally, totals_by
@@ -202,6 +203,11 @@ class Design:
                 :, power
             ]
         return table
+
+    def crossed(self, true: Any, predicted: Any) -> Crossed | None:
+        """As `cross_integers`, in these rows' cells."""
+        pairs = cross_integers(true, predicted, self.cells, self.weight, self.count)
+        return pairs and pairs._replace(design=self)
 
     def weight_sums(self, codes: Array, size: int, power: int) -> Array:
         """By code, the rows for power 0, and their weight for 1."""

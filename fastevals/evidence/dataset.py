@@ -39,6 +39,7 @@ class Dataset(Evidence):
         self.models = Models(self.binding, keywords, partial)
         self.problem, self.dropped = self.models.problem, self.binding.dropped
         self._whole = Frame(self._design(), self.models.inputs, further=self.binding.values_of)
+        self.models.facts.cross = self.design.crossed
         # Not in the whole frame's memory: groups refer to it, and a cycle would delay freeing.
         self._groupings: dict[tuple[str, ...], Frame] = {}
 
@@ -120,7 +121,7 @@ class Dataset(Evidence):
 
     def expect_groups(self) -> None:
         """Spare the search for the classes from also counting them over all the rows."""
-        self.models.facts.in_groups = True
+        self.models.facts.cross = lambda true, predicted: None
 
     def grouped(self, by: Any = None) -> Frame:
         """Groupings by column name are remembered, with their summaries."""
@@ -138,7 +139,9 @@ class Dataset(Evidence):
         for column in columns.values():
             if column.dtype is None and is_string(column.values):
                 warn_of_lookalikes(distinct(column), "groups", "Spell each one way.")
-        return self._whole.grouped(columns)
+        frame = self._whole.grouped(columns)
+        self.models.facts.cross = (frame.design.unsorted or frame.design).crossed
+        return frame
 
     def _in_groups(self, grouping: Grouping) -> Frame:
         frame = self._whole

@@ -10,6 +10,7 @@ from sklearn import metrics as sklearn
 
 import fastevals as fe
 from fastevals.design import design
+from fastevals.evidence.frame import Frame
 from fastevals.kernels.coding import chunks
 from fastevals.kernels.means.scattering import PROBES, Layout, probe_rows, tally
 from fastevals.summaries.counts import class_statistics, confusion
@@ -132,6 +133,32 @@ def test_groups_whose_least_value_comes_late_keep_their_keys(kind):
     table = fe.evaluate(y_true=AMOUNT, y_pred=GUESS, by=group, metrics="mae").to_arrow()
     keys, sizes = np.unique(group, return_counts=True)
     assert_equal([table["by"].to_numpy(), table["n"].to_numpy()], [keys, sizes])
+
+
+@pytest.mark.parametrize("late", [2, 9, -(2**63)])
+def test_classes_counted_by_group_as_they_are_found_allow_for_a_late_one(late):
+    called, labels = np.r_[CALLED[:-2], late, 0], list(dict.fromkeys([3, 1, 2, 0, late]))
+    given = {"y_true": CLASS, "y_pred": called, "labels": labels, "metrics": "recall"}
+    table = fe.evaluate(**given, by=GROUP % 6).to_pandas()
+    for group in (0, 5):
+        rows = group == GROUP % 6
+        expected = sklearn.recall_score(CLASS[rows], called[rows], labels=labels[:4], average=None)
+        assert_close(table[table.by == group].value.to_numpy()[:4], expected, 1e-12)
+
+
+def test_classes_counted_for_one_grouping_are_counted_again_for_another():
+    weight = OPTIONS["weights"]["sample_weight"]
+    rows = fe.Predictions(y_true=CLASS, y_pred=CALLED, sample_weight=weight)
+    for group in (GROUP % 2, GROUP // 4, np.zeros(ROWS, int)):
+        values = fe.evaluate(rows, metrics="accuracy", by=group).to_arrow()["value"].to_numpy()
+        hits = np.bincount(group, weight * (CLASS == CALLED))
+        assert_close(values, hits / np.bincount(group, weight), 1e-12)
+
+
+def test_too_many_replicates_are_refused_before_any_sum(monkeypatch):
+    forbid(monkeypatch, Frame, "measures")
+    with pytest.raises(fe.InputError, match="the limit is"):
+        fe.evaluate(y_true=AMOUNT, y_pred=GUESS, by=GROUP, interval=fe.Bootstrap(10**7))
 
 
 def weighted_classes(classes, rows):

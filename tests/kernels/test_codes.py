@@ -57,7 +57,7 @@ def test_crossing_counts_or_declines(late, fits):
     crossed = cross_integers(true, predicted)
     assert (crossed is not None) == fits
     if fits:
-        counts = {(t, p): n for t, p, n in zip(*crossed, strict=True)}
+        counts = {(t, p): n for t, p, n in zip(*crossed[:2], crossed.rows.ravel(), strict=True)}
         assert counts == Counter(zip(true, predicted, strict=True))
 
 

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.coding.chunks import Chunks, spans
-from fastevals.runtime.blocks import over_rows
+from fastevals.kernels.coding.chunks import Chunks
+from fastevals.kernels.means.scattering import Layout, tally
 from fastevals.runtime.intrinsics import flattened
 from fastevals.runtime.jit import Out, helper, kernel
 from fastevals.runtime.memory import empty
 
 TP, FP, FN, TN = range(4)
+_FIRST_ROWS = 2048
 _WINDOW = 64  # how many consecutive integers `cross_integers` can count
 
 
@@ -167,40 +168,33 @@ def correct_class_powers(
 
 
 class Crossed(NamedTuple):
-    """The pairs of values that occur in two columns, and how often."""
+    """The pairs of values that occur in two columns, and how often.
+
+    Where they were counted in the cells of some `design`, `rows` is its cells by pairs by powers.
+    """
 
     true: Array
     predicted: Array
     rows: Array
+    design: object = None
 
 
-@kernel
-def _cross(true: Array, predicted: Array, low: int, table: Out) -> bool:
-    """Returns whether every value lay in the window. Scalar, but it waits on memory anyway."""
-    bits_seen, mask = np.uint64(0), np.uint64(_WINDOW - 1)
-    for i in range(len(true)):
-        row, column = np.uint64(true[i] - low), np.uint64(predicted[i] - low)
-        bits_seen |= row | column
-        table[((row & mask) * np.uint64(_WINDOW) + (column & mask))] += 1
-    return bool(bits_seen <= mask)
-
-
-def cross_integers(true: Array | Chunks, predicted: Array | Chunks) -> Crossed | None:
+def cross_integers(
+    true: Array | Chunks, predicted: Array | Chunks, cells: Layout | None = None,
+    weight: Array | None = None, count: Array | None = None,
+) -> Crossed | None:  # fmt: skip
     """Find the labels and count them in one pass, if they lie near those of the first rows."""
-    first = np.concatenate([true[:256], predicted[:256]])
+    cells = cells or Layout.of_offsets(np.array([0, len(true)]))
+    first = np.concatenate([true[:_FIRST_ROWS], predicted[:_FIRST_ROWS]])
     low, high = int(first.min()), int(first.max())
-    if high - low >= _WINDOW or max(-low, high) > 1 << 62:
+    span = high - low + 1
+    if span > _WINDOW or max(-low, high) > 1 << 62 or 4 * cells.size * span**2 > len(true):
         return None
-    low -= min((_WINDOW - 1 - high + low) // 2, 8)  # room for lower labels in later rows
-
-    def count_part(rows: slice) -> Array | None:
-        table = np.zeros(_WINDOW * _WINDOW, np.uint32)
-        pieces = spans(rows, true, predicted)
-        return table if all(_cross(true[s], predicted[s], low, table) for s in pieces) else None
-
-    tables = over_rows(count_part, len(true))
-    if any(table is None for table in tables):
+    if cells.size == 1:  # where room for further labels costs nothing
+        low, span = low - min((_WINDOW - span) // 2, 8), _WINDOW
+    if not len(table := tally(cells, weight, count, True, (true, predicted), span, low)):
         return None
-    counts = np.sum(np.array(tables), axis=0, dtype=float)
-    keys = np.flatnonzero(counts)
-    return Crossed(keys // _WINDOW + low, keys % _WINDOW + low, counts[keys])
+    table = table.reshape(cells.size, span**2, -1)
+    pairs = np.flatnonzero(table.sum(axis=0)[:, 0])
+    rows = table if len(pairs) == span**2 else table.take(pairs, axis=1)
+    return Crossed(pairs // span + low, pairs % span + low, rows)

@@ -54,10 +54,13 @@ class Chunks:
         if not isinstance(rows, slice):
             are_few = rows.size < len(self) // _FEW_ROWS
             return self._at(rows.ravel()).reshape(rows.shape) if are_few else self._whole[rows]
-        (start, stop, _), edges = rows.indices(len(self)), self.edges
-        chunks = range(bisect_right(edges, start) - 1, bisect_left(edges, stop))
-        pieces = [self._parts[k][max(start - edges[k], 0) : stop - edges[k]] for k in chunks]
-        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+        (start, stop, _), edges = rows.indices(self.edges[-1]), self.edges
+        first = bisect_right(edges, start) - 1
+        piece = self._parts[first][start - edges[first] : stop - edges[first]]
+        if stop <= edges[first + 1]:
+            return piece
+        later = range(first + 1, bisect_left(edges, stop))
+        return np.concatenate([piece, *(self._parts[k][: stop - edges[k]] for k in later)])
 
     def _at(self, rows: Array) -> Array:
         order, values = rows.argsort(), np.empty(len(rows), self.dtype)
@@ -72,8 +75,8 @@ def whole_of(column: Array | Chunks) -> Array:
     return column() if isinstance(column, Chunks) else column
 
 
-def spans(rows: slice, *columns: Array | Chunks) -> list[slice]:
-    """The rows in pieces that lie within a chunk of each column, but for a grain at each edge.
+def spans(rows: slice, *columns: Array | Chunks, grain: int = 1) -> list[slice]:
+    """The rows in pieces that lie within a chunk of each column, but for a `grain` at each edge.
 
     They are also short enough for Ctrl-C to be heard between them.
     """
@@ -81,8 +84,8 @@ def spans(rows: slice, *columns: Array | Chunks) -> list[slice]:
     cuts = {*range(start, stop, MOST_TASK_ROWS), stop}
     for edges in (column.edges for column in columns if isinstance(column, Chunks)):
         for edge in edges[bisect_right(edges, start) : bisect_left(edges, stop)]:
-            before = edge - (edge - start) % GRAIN_ROWS
-            cuts |= {before, min(before + GRAIN_ROWS, stop)} if before < edge else {edge}
+            before = edge - (edge - start) % grain
+            cuts |= {before, min(before + grain, stop)} if before < edge else {edge}
     return [slice(*ends) for ends in pairwise(sorted(cuts))]
 
 

@@ -4,13 +4,13 @@ The rows are cut into parts, each with a table of its own. The parts depend on t
 are added in order, so a sum has the same bits on any number of threads.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.coding.chunks import Chunks, spans
+from fastevals.kernels.coding.chunks import GRAIN_ROWS, Chunks, spans
 from fastevals.runtime.blocks import LEAST_TASK_ROWS, offsets_of, segment_of_each
 from fastevals.runtime.intrinsics import (
     ROW_WIDTH,
@@ -31,7 +31,7 @@ PROBES = 5
 _PROBED_SHARES = (np.arange(PROBES) + 0.5) / PROBES
 _SAMPLED_ROWS_A_CELL, _GOLDEN_RATIO = 32, (5**0.5 - 1) / 2
 _MOST_PARTS, _ROWS_A_CELL = 16, 32
-_TALLY_ROWS, _ROWS_AHEAD = 128, np.uint64(1024)
+_TALLY_ROWS, _ROWS_AHEAD = 256, np.uint64(384)
 # Neighbouring rows go to separate copies of a small table, so that no add has to wait.
 _SMALL_TABLE, _COPIES = 1 << 8, 4
 
@@ -104,10 +104,13 @@ def summed_in_parts(
     least = 2 if rows > 2 * max(LEAST_TASK_ROWS, 2 * cells) else 1
     parts = 1 << max(most, least).bit_length() - 1  # a power of two shares out evenly
     tables = empty((parts, *shape), dtype)
+    grain = GRAIN_ROWS if dtype is np.float64 else 1  # whole numbers add up alike in any order
 
     def fill(part: int) -> None:
         tables[part] = 0
-        for span in spans(slice(rows * part // parts, rows * (part + 1) // parts), *columns):
+        for span in spans(
+            slice(rows * part // parts, rows * (part + 1) // parts), *columns, grain=grain
+        ):
             add_rows(span, tables[part])
 
     run(fill, range(parts))
@@ -143,27 +146,39 @@ def probe_rows(layout: Layout) -> Array:
 @kernel
 def _tally(
     offsets: Array, codes: Array | None, true: Array | None, predicted: Array, classes: int,
-    values: Array | None, times: Array | None, copies: int | None, start: int, stop: int,
-    places: Out, table: Out,
-) -> None:  # fmt: skip
-    """A tile's `places` are found first, in vectors, so that no add waits for its address."""
-    sums, segment, word, base = flattened(table), 0, np.uint32, np.uint32(classes)
-    while start < stop:
+    low: int | None, values: Array | None, times: Array | None, copies: int | None, places: Out,
+    table: Out,
+) -> bool:  # fmt: skip
+    """A tile's `places` are found first, in vectors, so that no add waits for its address.
+
+    `offsets` ends with the rows. It gives up at a class that is not among so many from `low`.
+    """
+    sums, word, base = flattened(table), np.uint32, np.uint32(classes)
+    start = segment = strays = 0
+    while start < offsets[-1]:
         while offsets[segment + 1] <= start:
             segment += 1
-        first = np.uint64(start)
-        size = np.uint64(min(len(places), min(stop, offsets[segment + 1]) - start))
+        first, size = np.uint64(start), np.uint64(min(len(places), offsets[segment + 1] - start))
         for i in range(size):
             key = word(segment if codes is None else codes[first + i])
             if true is not None:
-                key = word(word(word(key * base) + true[first + i]) * base + predicted[first + i])
+                row, column = true[first + i], predicted[first + i]
+                if low is not None:
+                    row, column = row - low, column - low
+                    strays |= row | column | (classes - 1 - row) | (classes - 1 - column)
+                key = word(word(word(key * base) + word(row)) * base + word(column))
             if copies is not None:
                 key = word(key * word(_COPIES) + (word(i) & word(_COPIES - 1)))
             places[i] = key
+        if strays < 0:
+            return False
         for i in range(size):
             count = 1 if times is None else times[first + i]
             if codes is not None:
                 prefetch(codes, first + i + _ROWS_AHEAD)
+            if low is not None:
+                prefetch(true, first + i + _ROWS_AHEAD)
+                prefetch(predicted, first + i + _ROWS_AHEAD)
             if values is None:
                 sums[places[i]] += count
             elif table.shape[2] > 1:
@@ -174,35 +189,35 @@ def _tally(
             else:
                 sums[places[i]] += count * values[first + i]
         start += int(size)
+    return True
 
 
 def tally(
     layout: Layout, values: Array | None = None, times: Array | None = None, powers: bool = False,
-    sides: tuple[Array, Array] | None = None, classes: int = 1,
+    sides: Sequence[Array | Chunks] = (), classes: int = 1, low: int | None = None,
 ) -> Array:  # fmt: skip
     """Cells by 1: the sums of the `values`, each so many `times`. None stands for ones.
 
     With `powers` there are four columns, for the values' powers from 0. With `sides`, two columns
-    of codes of `classes`, each cell is a confusion matrix of further cells.
+    of codes of `classes`, each cell is a confusion matrix of further cells. Given `low`, the sides
+    are any integers, and the table is empty unless all are among so many from there.
     """
-    size, (true, predicted) = layout.size * classes**2, sides or (None, NO_CODES)
+    size, gave_up = layout.size * classes**2, []
     copies = _COPIES if size <= _SMALL_TABLE else None
 
     def add_rows(rows: slice, table: Array) -> None:
-        given = (
-            layout.offsets,
-            layout.codes if len(layout.codes) else None,
-            true,
-            predicted,
-            classes,
-            values,
-            times,
-        )
-        _tally(*given, copies, rows.start, rows.stop, np.empty(_TALLY_ROWS, np.uint32), table)
+        offsets, codes, _ = layout.within(rows)
+        true, predicted = (sides[0][rows], sides[1][rows]) if sides else (None, NO_CODES)
+        numbers = [None if column is None else column[rows] for column in (values, times)]
+        cells = np.minimum(offsets, rows.stop - rows.start), codes if len(codes) else None
+        given = *cells, true, predicted, classes, low, *numbers
+        if gave_up or not _tally(*given, copies, np.empty(_TALLY_ROWS, np.uint32), table):
+            gave_up.append(rows)
 
     shape = size, copies or 1, ROW_WIDTH if powers and values is not None else 1
     dtype = np.uint32 if values is None and times is None else np.float64
-    table = summed_in_parts(add_rows, layout.rows, size, shape, dtype=dtype)
+    table = summed_in_parts(add_rows, layout.rows, size, shape, *sides, dtype=dtype)
+    table = table[:0] if gave_up else table
     return np.asarray(table.sum(axis=1, dtype=float) if copies else table[:, 0], float)
 
 

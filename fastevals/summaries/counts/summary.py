@@ -47,20 +47,27 @@ class Counts(Summary[CellFormula]):
         Their `powers` are the rows and, with weights, Σw, Σw² and Σw³.
         """
         (inputs, design), size = self.unsorted, len(self.classes)
-        cells = design.cells
-        if (crossed := inputs.crossed) and design.mass is None and cells.size == 1:
-            keys = crossed.true * size + crossed.predicted
-            order = keys.argsort()
-            return Counted(keys[order], crossed.rows[order, None].astype(float))
+        cells, crossed = design.cells, inputs.crossed
+        is_plain = design.mass is None and cells.size == 1
+        if crossed and (crossed.design is design if crossed.design else is_plain):
+            pairs = crossed.true * size + crossed.predicted
+            table = np.asarray(crossed.rows, float).reshape(cells.size, len(pairs), -1)
+            if (np.diff(pairs) < 0).any():
+                pairs, table = np.sort(pairs), table[:, pairs.argsort()]
         # A table of every cell is made only where it is no larger than a column.
-        if cells.size * size**2 * (4 if design.weighted else 1) > max(design.size, _SMALL_TABLE):
+        elif cells.size * size**2 * (4 if design.weighted else 1) <= max(design.size, _SMALL_TABLE):
+            pairs = np.arange(size**2)
+            table = design.powers_by(cells, inputs.columns, size).reshape(cells.size, size**2, -1)
+        else:
             keys, places = self._occupied(cells)
             return Counted(keys, design.powers_by(Layout.of_codes(places, len(keys))))
-        table = design.powers_by(cells, inputs.columns, size)
         if design.scattered and design.dependence.rows_are_units:
-            design.note_rows(table[:, 0].reshape(cells.size, -1).sum(axis=1))
-        keys = np.flatnonzero(table[:, 0] > 0)
-        return Counted(keys, table if len(keys) == len(table) else table.take(keys, axis=0))
+            design.note_rows(table[:, :, 0].sum(axis=1))
+        keys = np.add.outer(np.arange(cells.size) * size**2, pairs).ravel()
+        table = table.reshape(len(keys), -1)
+        if len(occupied := np.flatnonzero(table[:, 0] > 0)) == len(keys):
+            return Counted(keys, table)
+        return Counted(keys[occupied], table.take(occupied, axis=0))
 
     def _occupied(self, cells: Layout) -> tuple[Array, Array]:
         """The keys of the occupied cells, and each unsorted item's place among them."""
@@ -113,9 +120,7 @@ class Counts(Summary[CellFormula]):
         unit, within_matrix = quotient_and_remainder(keys, matrix_size)
         group_keys = (units.group * matrix_size)[unit] + within_matrix
         keys, cell = compact(group_keys, design.groups * matrix_size)
-        parts = Parts(
-            unit, cell.astype(np.int64), np.ascontiguousarray(powers[:, 0]), units.offsets
-        )
+        parts = Parts(unit, cell, np.ascontiguousarray(powers[:, 0]), units.offsets)
         cells = Cells(keys, classes, design.groups, parts)
         once = np.ones((len(units), 1))
         mass = np.bincount(parts.cell, parts.mass)[:, None]
