@@ -85,11 +85,6 @@ class Dataset(Evidence):
         dataset.require_present()
         return dataset
 
-    def of_models(self, models: list[str]) -> "Dataset":
-        """On the same rows."""
-        given = {s: bound for s, bound in self.binding.given.items() if s.is_of_none_but(models)}
-        return Dataset(replace(self.binding, given=given), self._keywords)
-
     def require_present(self) -> None:
         self.models.require_present()
 

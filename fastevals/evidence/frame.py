@@ -79,14 +79,11 @@ class Frame(Groups):
     def _design_for(self, wanted: Wanted) -> Design:
         if wanted.label is None:
             return self.design
-        from fastevals.binding.outputs import OutputInputs
         from fastevals.summaries.label_totals import heeding, require_few_totals
 
         inputs = self.inputs(wanted.model, wanted.reads)
-        if not isinstance(inputs, OutputInputs):
-            return self.design
-        require_few_totals(self.design.groups, len(inputs.whole.labels))
-        return heeding(self.design, inputs.heeded(inputs.place_of(wanted.label)))
+        require_few_totals(self.design.groups, inputs.width)
+        return heeding(self.design, inputs.heeded_at(wanted.label))
 
     def measures(self, wanted: list[Wanted]) -> list[Measure]:
         keys = [each.summary_key for each in wanted]
