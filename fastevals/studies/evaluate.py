@@ -55,7 +55,8 @@ def evaluate(
     """
     with running(threads, progress):
         evidence, definitions, request = open_evidence(data, columns, metrics, by, interval, level)
-        planned, groups = plan(evidence.problem, definitions), evidence.grouped(by)
+        # Groups come first, so that the pass that finds the classes can count them by group.
+        groups, planned = evidence.grouped(by), plan(evidence.problem, definitions)
         require_room_to_resample(planned.wanted, groups.design.groups, request)
         measures = groups.measures(planned.wanted)
         rows = EstimateRows(measures, estimate(measures, request))
