@@ -1,15 +1,13 @@
 """Bands for curves: the bootstrap's, widened for what it cannot see."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fastevals._types import Array
 from fastevals.design.batches import run_batches
 from fastevals.design.influence import by_group
-from fastevals.design.sampler import Sampler
 from fastevals.inference.bootstrap import quantiles, tails
 from fastevals.inference.formulas import normal_quantile, outer_ends, t_quantile, wilson
+from fastevals.inference.options import Request
 from fastevals.kernels.ranking.curve import Curve
 from fastevals.kernels.ranking.operating_points import interpolate
 from fastevals.summaries.rankings.rank_statistics import Area, extreme_curves
@@ -37,14 +35,13 @@ def _read_one(kind: str, curve: Curve, grid: Array) -> Array:
     return _read_curve(kind, curve.tp[:, None], curve.fp[:, None], curve.offsets, grid)
 
 
-def band(
-    fine: Ranking, ranking: Ranking, kind: str, grid: Array, sampler: Sampler, level: float
-) -> Array:
+def band(fine: Ranking, ranking: Ranking, kind: str, grid: Array, request: Request) -> Array:
     """(value, lower, upper) by groups by grid: the `fine` curve and its intervals.
 
     Those are the outer ends of the percentiles and of Wilson's. They come from `ranking`, and
     allow for any order within its bins.
     """
+    sampler, level = request.sampler(ranking.design), request.level
     knotted = KnottedCurve(ranking, knots(ranking.curve, _BAND_KNOTS))
     value = _read_one(kind, fine.curve, grid)
     batches = run_batches(
@@ -62,10 +59,11 @@ def band(
     defined = np.count_nonzero(~np.isnan(ordered), axis=-1, keepdims=True)
     ends = quantiles(ordered, defined, tails(level))
     centre = _read_one(kind, ranking.curve, grid)
-    wilson = WilsonBands.of(fine, ranking, level)
+    wilson = _WilsonBands(fine, ranking, level)
     by_wilson = (wilson.roc if kind == "roc" else wilson.pr)(grid[:, None], centre)
-    if are_independent:
-        ends = wilson.stretched(centre, ends)
+    if are_independent:  # percentiles act as normal quantiles, and few or unequal units need more
+        stretch = wilson.quantile / normal_quantile(level)
+        ends = outer_ends(ends, centre + (ends - centre) * stretch)
     ends = np.where(np.isnan(ends), ends, outer_ends(ends, by_wilson))
     if ranking.binned:
         extremes = np.array([_read_one(kind, each, grid) for each in extreme_curves(ranking.curve)])
@@ -75,32 +73,19 @@ def band(
     return np.array([value, *ends])[..., 0]
 
 
-class WilsonBands(NamedTuple):
+class _WilsonBands:
     """Intervals on effective sizes, for few rows past a point, heavy rows and unequal units.
 
     Fields are groups by 1 by 1, and points groups by grid by 1.
     `negatives` and `positives` are Kish's sizes, and `odds` the negatives' weight over theirs.
     """
 
-    negatives: Array
-    positives: Array
-    odds: Array
-    units: Array
-    quantile: Array
-    level: float
-
-    @classmethod
-    def of(cls, fine: Ranking, by_unit: Ranking, level: float) -> "WilsonBands":
+    def __init__(self, fine: Ranking, by_unit: Ranking, level: float) -> None:
         spread = RankInfluence(Area(), by_unit).spread()
-        quantile = t_quantile(level, spread.score_degrees) * spread.leverage.inflation
-        negatives, positives = fine.class_sizes()
-        odds = by_group(fine.curve.negatives / fine.curve.positives)
-        return cls(negatives, positives, odds, spread.units, quantile, level)
-
-    def stretched(self, centre: Array, percentiles: Array) -> Array:
-        """Percentiles act as normal quantiles do, and few or unequal units need wider ones."""
-        stretch = self.quantile / normal_quantile(self.level)
-        return outer_ends(percentiles, centre + (percentiles - centre) * stretch)
+        self.quantile = t_quantile(level, spread.score_degrees) * spread.leverage.inflation
+        self.negatives, self.positives = fine.class_sizes()
+        self.odds = by_group(fine.curve.negatives / fine.curve.positives)
+        self.units, self.level = spread.units, level
 
     def roc(self, fpr: Array, tpr: Array) -> Array:
         lower, upper = self._of_share(tpr, self.positives)

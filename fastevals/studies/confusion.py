@@ -52,14 +52,11 @@ def confusion(
         evidence.problem.require_one_target("confusion")
         planned, groups = plan(evidence.problem, accuracy), evidence.grouped(by)
         models = {m.model: resolutions(m.summary)[0] for m in groups.measures(planned.wanted)}
-        labels: dict[str, Sequence[Any]]
         labels = {model: counts.classes.labels for model, counts in models.items()}
-        cells = _stacked([_cells(counts, over) for counts in models.values()])
-        per_class = _stacked([_per_class(counts) for counts in models.values()])
-        table = _labelled(groups, labels, cells)
+        table, cells = _table(groups, labels, [_cells(counts, over) for counts in models.values()])
+        per_class, _ = _table(groups, labels, list(map(_per_class, models.values())))
         layout = CellPlaces(labels, cells["true"], cells["predicted"], over)
-        context = context_of(evidence, groups, planned, table)
-        return Confusion(table, context, layout, _labelled(groups, labels, per_class))
+        return Confusion(table, context_of(evidence, groups, planned, table), layout, per_class)
 
 
 def _amounts(counts: Counts, mass: Array) -> Array:
@@ -91,22 +88,17 @@ def _per_class(counts: Counts) -> dict[str, Array]:
     return {"group": group, "label": codes[place], "tp": tp, "fp": fp, "fn": fn, "tn": tn}
 
 
-def _stacked(models: list[dict[str, Array]]) -> dict[str, Array]:
-    """The models' columns end to end, with each row's model by number, in order of group."""
-    sizes = [len(columns["group"]) for columns in models]
-    stacked = {"model": np.repeat(np.arange(len(models)), sizes)}
-    stacked |= {name: np.concatenate([columns[name] for columns in models]) for name in models[0]}
-    order = np.argsort(stacked["group"], kind="stable")
-    return {name: values[order] for name, values in stacked.items()}
-
-
-def _labelled(
-    groups: Groups, labels: dict[str, Sequence[Any]], codes: dict[str, Array]
-) -> pa.Table:
-    """A table that has names in place of the codes of groups, models and classes."""
+def _table(
+    groups: Groups, labels: dict[str, Sequence[Any]], of_models: list[dict[str, Array]]
+) -> tuple[pa.Table, dict[str, Array]]:
+    """The models' columns in order of group: as a table with names, and as they were coded."""
+    model = np.repeat(np.arange(len(labels)), [len(columns["group"]) for columns in of_models])
+    codes = {name: np.concatenate([part[name] for part in of_models]) for name in of_models[0]}
+    order = np.argsort(codes["group"], kind="stable")
+    model, codes = model[order], {name: values[order] for name, values in codes.items()}
     all_labels = label_array([label for classes in labels.values() for label in classes])
-    first_label = np.cumsum([0, *map(len, labels.values())])[codes["model"]]
-    columns = codes | {"model": taken(text_array(list(labels)), codes["model"])}
+    first_label = np.cumsum([0, *map(len, labels.values())])[model]
+    columns = {"model": taken(text_array(list(labels)), model), **codes}
     for name in codes.keys() & {"true", "predicted", "label"}:
         columns[name] = taken(all_labels, first_label + codes[name])
-    return with_keys(groups.keys, columns.pop("group"), columns, _RESERVED)
+    return with_keys(groups.keys, columns.pop("group"), columns, _RESERVED), codes

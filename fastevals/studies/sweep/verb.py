@@ -1,24 +1,30 @@
 """What happens at each threshold? The result can still ask the engine questions."""
 
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any, Literal, Unpack
+from functools import partial
+from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 import pyarrow as pa
 
-from fastevals._errors import require_between, require_choice, require_whole
+from fastevals._arrow import repeated_text
+from fastevals._errors import InputError, require_between, require_choice, require_whole
 from fastevals._lazy import lazy
+from fastevals._types import Array
 from fastevals.binding.classes import label_array, plain
 from fastevals.binding.problem import require_threshold
 from fastevals.columns.keywords import Columns
+from fastevals.design.batches import MOST_KEPT_VALUES
+from fastevals.inference.bands import band
 from fastevals.inference.estimation import estimate
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import ANALYTIC, Bootstrap, Interval, Request, request_of
 from fastevals.inference.plan import plan
+from fastevals.kernels.ranking.curve import Curve
+from fastevals.kernels.ranking.operating_points import operating_points
 from fastevals.metrics._lookup import Metrics
-from fastevals.metrics._metric import Metric
+from fastevals.metrics._metric import Definition, Metric
 from fastevals.results.context import Context
 from fastevals.results.plots.curves import grid_for_bands, plot_against_threshold, plot_curve
 from fastevals.results.report import Report
@@ -26,12 +32,14 @@ from fastevals.results.result import Evaluation, Record, Refusal, Result
 from fastevals.results.selection import group_keys, matching, require_one
 from fastevals.results.view import View
 from fastevals.results.wording import BINNED_THRESHOLDS, constraint_meaning, threshold_meaning
+from fastevals.runtime.blocks import segment_of_each
 from fastevals.studies._running import running
 from fastevals.studies._snapshot import Snapshot
 from fastevals.studies._subject import open_evidence
-from fastevals.studies._tidy import EstimateRows, context_of, report_in, report_keys
-from fastevals.studies.sweep.best import best_threshold
-from fastevals.studies.sweep.curves import Curves, class_metrics, counts_at
+from fastevals.studies._tidy import EstimateRows, context_of, report_in, report_keys, with_keys
+from fastevals.studies.sweep.best import best_threshold, class_metrics, counts_at
+from fastevals.summaries.rankings.summary import Ranking
+from fastevals.summaries.rankings.thresholds import confusion_at, knots, scores_at, value_at
 from fastevals.summaries.recentred import resolutions
 
 INHERITED: Any = "as for the sweep"
@@ -39,6 +47,13 @@ _NO_STRATA = "A pickled sweep has no columns to take new strata from. Give them 
 _FOR_A_THRESHOLD = Bootstrap(200)
 _PLOTTED_POINTS = 1500
 _PRINTED_POINTS = 20
+_COUNTS_AND_RATES = ("tp", "fp", "fn", "tn", "tpr", "fpr", "precision")
+_RESERVED = (
+    *(*_COUNTS_AND_RATES, "threshold", "recall", "metric", "value", "lower", "upper", "level"),
+    *("note", "threshold_lower", "threshold_upper", "optimism", "corrected_value"),
+)
+_CurveRows = tuple[Array, dict[str, Any]]
+"""One model's rows of a table: the group of each, and the columns."""
 
 
 def sweep(
@@ -68,14 +83,29 @@ def sweep(
         evidence.problem.require_one_target("sweep")
         planned, groups = plan(evidence.problem, metrics), evidence.grouped(by)
         evidence.problem.require_positive()
-        measures = groups.measures(planned.wanted)
-        rankings, by_unit = {}, {}
-        for measure in measures:
-            rankings[measure.model], by_unit[measure.model] = resolutions(measure.summary)
-        curves = Curves(groups.keys, rankings, by_unit, request, threads, progress)
-        table = curves.points()
+        rankings = {m.model: resolutions(m.summary) for m in groups.measures(planned.wanted)}
+        curves = _Curves(groups.keys, groups.design.groups, rankings, request)
+        table = curves.table(partial(_points, None))
         context = context_of(evidence, groups, planned, table)
-        return Sweep(table, context, curves, evidence.stratified)
+        return Sweep(table, context, curves, evidence.stratified, threads, progress)
+
+
+class _Curves(NamedTuple):
+    """Each model has two `rankings`: for values, and to resample. A state's can differ."""
+
+    keys: dict[str, pa.Array]
+    groups: int
+    rankings: dict[str, tuple[Ranking, Ranking]]
+    request: Request
+
+    def table(self, rows_of: Callable[[Ranking, Ranking], _CurveRows]) -> pa.Table:
+        """The rows of each model, one model after another."""
+        tables = []
+        for model, rankings in self.rankings.items():
+            groups, columns = rows_of(*rankings)
+            names = repeated_text(model, len(groups))
+            tables.append(with_keys(self.keys, groups, {"model": names, **columns}, _RESERVED))
+        return pa.concat_tables(tables)
 
 
 class Sweep(Evaluation):
@@ -88,15 +118,18 @@ class Sweep(Evaluation):
         self,
         table: pa.Table,
         context: Context,
-        curves: Curves,
+        curves: _Curves,
         stratified: Callable[[Request], Request],
+        threads: int | None,
+        progress: bool | None,
     ) -> None:
         """`stratified` reads the columns that a later bootstrap names as its strata."""
         super().__init__(table, context.title())
         self._context, self._snapshot, self._stratified = context, Snapshot(curves), stratified
+        self._running = partial(running, threads, progress)
 
     @lazy
-    def _curves(self) -> Curves:
+    def _curves(self) -> _Curves:
         return self._snapshot.restored()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -112,8 +145,9 @@ class Sweep(Evaluation):
         request = request_of(interval, level)
         return request if request.bootstrap.strata is None else self._stratified(request)
 
-    def _running(self) -> AbstractContextManager[object]:
-        return running(self._curves.threads, self._curves.progress)
+    def _rows(self, rows_of: Callable[..., _CurveRows], *arguments: Any) -> pa.Table:
+        with self._running():
+            return self._curves.table(partial(rows_of, *arguments))
 
     def at(
         self,
@@ -128,12 +162,12 @@ class Sweep(Evaluation):
         curves, definitions = self._curves, class_metrics(metrics)
         request, measures = self._request(interval, level), []
         with self._running():
-            for model, ranking in curves.rankings.items():
-                counts = counts_at(ranking, curves.by_unit[model], threshold)
+            for model, rankings in curves.rankings.items():
+                counts = counts_at(*rankings, threshold)
                 measures += [Measure(model, metric, counts) for metric in definitions]
             rows = EstimateRows(measures, estimate(measures, request))
             for measured, estimates in zip(measures, rows.estimates, strict=True):
-                estimates.note_all(curves.rankings[measured.model].caveats)
+                estimates.note_all(curves.rankings[measured.model][0].caveats)
         context = replace(self._context, by=report_keys(curves.keys), threshold=threshold)
         return report_in(context, curves.keys, rows, request.shown_level)
 
@@ -170,9 +204,7 @@ class Sweep(Evaluation):
     def _curve_keys(self) -> pa.Table:
         """The `by` columns and the model of each curve, by model and then group."""
         groups = np.arange(self._curves.groups)
-        # A table takes its length from its columns, so one stands in.
-        table = self._curves.table(lambda _: (groups, {"threshold": groups}))
-        return table.drop_columns("threshold")
+        return self._curves.table(lambda *_: (groups, {}))
 
     def _best(
         self,
@@ -183,30 +215,28 @@ class Sweep(Evaluation):
         request: Request,
     ) -> Record:
         """The best threshold of the curve in each of these rows of `_curve_keys`."""
-        curves, keys, tables = self._curves, self._curve_keys(), []
+        curves, models, tables = self._curves, list(self._curves.rankings), []
         (definition,) = class_metrics([metric])
         request = request._replace(default=_FOR_A_THRESHOLD)
         if confidence is not None:
             confidence = require_between("confidence", confidence, 0.5, 1)
         with self._running():
             for row in key_rows:
-                model, group = keys["model"][row].as_py(), row % curves.groups
-                answer = best_threshold(
-                    curves, model, group, definition, subject_to, confidence, request
+                model, group = models[row // curves.groups], row % curves.groups
+                answer = {"model": model} | best_threshold(
+                    *curves.rankings[model], group, definition, subject_to, confidence, request
                 )
-                by = {name: keys[name][row : row + 1] for name in self._context.by}
-                by = {f"by_{name}" if name in answer else name: key for name, key in by.items()}
-                tables.append(pa.table(by | {name: _cell(value) for name, value in answer.items()}))
+                cells = {name: _cell(value) for name, value in answer.items()}
+                tables.append(with_keys(curves.keys, np.array([group]), cells, _RESERVED))
         table = pa.concat_tables(tables, promote_options="permissive")
         meaning = threshold_meaning(request.level, request.interval is not None)
-        binned = any(ranking.binned for ranking in curves.rankings.values())
+        binned = any(ranking.binned for ranking, _ in curves.rankings.values())
         advice = [constraint_meaning(confidence)] if subject_to else []
         return Record(table, self._title, [meaning, *advice, *[BINNED_THRESHOLDS] * binned])
 
     def thinned(self, points: int = 1000) -> Result:
         """At most `points` rows of each curve, which stays within about 7 / points of them."""
-        with self._running():
-            return Result(self._curves.points(require_whole("points", points, 10)), self._title)
+        return Result(self._rows(_points, require_whole("points", points, 10)), self._title)
 
     def bands(
         self,
@@ -222,12 +252,17 @@ class Sweep(Evaluation):
         """
         require_choice("curve", curve, ("roc", "pr"))
         request = self._request(interval, level)
-        points = require_whole("points", points, 2)
-        with self._running():
-            self._curves.require_room_for_bands(points, request)
-            table = self._curves.bands(curve, np.arange(points) / (points - 1), request)
+        self._require_room_for_bands(points := require_whole("points", points, 2), request)
+        table = self._rows(_bands, curve, np.arange(points) / (points - 1), request)
         meaning = self._context.meaning(request.level, "each point's true value")
         return Result(table, self._title, [meaning])
+
+    def _require_room_for_bands(self, points: int, request: Request) -> None:
+        if self._curves.groups * points * request.bootstrap.replicates > MOST_KEPT_VALUES:
+            raise InputError(
+                f"Groups x points x replicates is past the limit of {MOST_KEPT_VALUES:,}. "
+                "Use fewer of one of them."
+            )
 
     def plot(
         self,
@@ -242,19 +277,15 @@ class Sweep(Evaluation):
         "roc" and "pr" get `bands` by default if the sweep has a `Bootstrap`.
         """
         require_choice("kind", kind, ("roc", "pr", "gain", "threshold"))
-        keys = [*self._context.by, "model"]
+        keys, request = [*self._context.by, "model"], self._curves.request
         if kind == "threshold":
             definitions = class_metrics(metrics or ["precision", "recall", "f1"])
-            with self._running():
-                values = self._curves.metrics(definitions, _PLOTTED_POINTS)
-            return plot_against_threshold(values, keys, ax)
-        banded = isinstance(self._curves.request.interval, Bootstrap) if bands is None else bands
-        points, shading = self.thinned(_PLOTTED_POINTS).to_arrow(), None
+            return plot_against_threshold(self._rows(_values, definitions), keys, ax)
+        banded = isinstance(request.interval, Bootstrap) if bands is None else bands
+        points, shading = self._rows(_points, _PLOTTED_POINTS), None
         if banded and kind != "gain":
-            with self._running():
-                grid = grid_for_bands(kind, points)
-                self._curves.require_room_for_bands(len(grid), self._curves.request)
-                shading = self._curves.bands(kind, grid, self._curves.request)
+            self._require_room_for_bands(len(grid := grid_for_bands(kind, points)), request)
+            shading = self._rows(_bands, kind, grid, request)
         return plot_curve(kind, points, shading, keys, ax)
 
     def _view(self, most: int) -> View:
@@ -262,6 +293,41 @@ class Sweep(Evaluation):
             return super()._view(most)
         view = self.thinned(_PRINTED_POINTS)._view(most)
         return replace(view, footer=[f"A selection of {len(self):,} rows; an export has them all."])
+
+
+def _points(most: int | None, ranking: Ranking, _: Ranking) -> _CurveRows:
+    """All of them, or at most `most` of each curve."""
+    curve, design = ranking.curve, ranking.design
+    kept = None if most is None else knots(curve, most)
+    if kept is not None:
+        curve = Curve(curve.tp[kept], curve.fp[kept], kept.searchsorted(curve.offsets))
+    counts, rates = operating_points(curve, design.weight_scale if design.weighted else None)
+    columns = dict(zip(_COUNTS_AND_RATES, [*counts, *rates], strict=True))
+    groups = segment_of_each(curve.offsets) if design.groups > 1 else np.zeros(len(curve.tp), int)
+    return groups, {"threshold": scores_at(ranking, kept), **columns}
+
+
+def _values(metrics: list[Definition], ranking: Ranking, _: Ranking) -> _CurveRows:
+    """Each metric at the thresholds to plot."""
+    curve, kept = ranking.curve, knots(ranking.curve, _PLOTTED_POINTS)
+    groups = segment_of_each(kept.searchsorted(curve.offsets))
+    tp, fp, rows = curve.tp[kept], curve.fp[kept], ranking.design.rows_per_group[groups]
+    positives, negatives = curve.positives[groups], curve.negatives[groups]
+    confusion = confusion_at(tp, fp, positives, negatives, ranking.classes, rows)
+    return np.tile(groups, len(metrics)), {
+        "threshold": np.tile(scores_at(ranking, kept), len(metrics)),
+        "metric": np.repeat([metric.name for metric in metrics], len(kept)),
+        "value": np.concatenate([value_at(confusion, m.statistic).ravel() for m in metrics]),
+    }
+
+
+def _bands(kind: str, grid: Array, request: Request, fine: Ranking, by_unit: Ranking) -> _CurveRows:
+    x, y = ("fpr", "tpr") if kind == "roc" else ("recall", "precision")
+    grid = grid if kind == "roc" else grid[grid > 0]  # precision is undefined at a recall of 0
+    value, lower, upper = band(fine, by_unit, kind, grid, request).reshape(3, -1)
+    columns = {x: np.tile(grid, fine.design.groups), y: value, "lower": lower, "upper": upper}
+    columns["level"] = np.full(len(value), request.level)
+    return np.arange(fine.design.groups).repeat(len(grid)), columns
 
 
 def _cell(value: Any) -> pa.Array:
