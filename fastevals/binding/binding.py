@@ -1,6 +1,6 @@
 """Finding the user's columns and deciding which rows to use."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
@@ -139,18 +139,12 @@ class Binding:
                 columns.append(bound if isinstance(bound, Column) else cast(Any, bound).column(0))
         return columns
 
-    def labels_of(self, whole: Slot) -> list[Any]:
-        """Those of a model's matrix, or of the columns that were given in its place."""
-        if isinstance(matrix := self.bound.get(whole), Matrix):
-            return list(matrix.labels)
-        return [slot.label for slot in self.lone_columns if slot[:2] == whole[:2]]
-
-    def matrix(self, whole: Slot, labels: list[Any]) -> Matrix:
-        """A model's columns in the order of `labels`, copied unless they were given so."""
+    def matrix(self, whole: Slot, in_order: Callable[[list[Any]], list[Any]]) -> Matrix:
+        """A model's columns with their labels put `in_order`, copied unless they were given so."""
         if not isinstance(matrix := self.bound.get(whole), Matrix):
-            keyword, name, _ = whole
-            return Matrix.of_columns({k: self.lone_columns[Slot(keyword, name, k)] for k in labels})
-        if matrix.labels == labels:
+            columns = {s.label: c for s, c in self.lone_columns.items() if s[:2] == whole[:2]}
+            return Matrix.of_columns({label: columns[label] for label in in_order(list(columns))})
+        if (labels := in_order(list(matrix.labels))) == matrix.labels:
             return matrix
         return Matrix.of_columns({label: matrix.columns[label] for label in labels})
 

@@ -54,10 +54,6 @@ class Facts(ABC):
         """Whether the targets are all 0 or 1."""
 
     @abstractmethod
-    def distinct_numbers(self) -> Mapping[Slot, int]:
-        """How many values there are in each numeric column of true or predicted classes."""
-
-    @abstractmethod
     def labels(self) -> Mapping[Slot, Sequence[Any]]:
         """The distinct values of the targets, and then of each column of predicted classes."""
 
@@ -103,13 +99,6 @@ class RowFacts(Facts):
         if self.truth.dtype is None or not is_binary(self.truth.stored[:_PROBED_ROWS].tolist()):
             return False
         return len(self.truth.encoded.values) <= 2 and is_binary(distinct(self.truth))
-
-    def distinct_numbers(self) -> dict[Slot, int]:
-        return {
-            slot: len(values)
-            for slot, values in self._distinct.items()
-            if self.columns[slot].dtype is not None
-        }
 
     def labels(self) -> dict[Slot, list[Any]]:
         return self._labels

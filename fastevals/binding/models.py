@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -52,24 +51,15 @@ class Models:
         return self.facts.truth
 
     @lazy
-    def class_columns(self) -> dict[str, list[Any]]:
-        """The labels of each model's columns of probabilities."""
-        models = self.problem.probabilistic
-        return {model: self.binding.labels_of(self._matrix_slot(model)) for model in models}
-
-    def _matrix_slot(self, model: str) -> Slot:
-        return Slot("y_logits" if model in self.problem.of_logits else "y_proba", model)
-
-    @lazy
     def probabilities(self) -> dict[str, Probabilities]:
-        return {model: self._checked(model) for model in self.class_columns}
+        return {model: self._checked(model) for model in self.problem.probabilistic}
 
     def _checked(self, model: str) -> Probabilities:
-        slot = self._matrix_slot(model)
-        name = f"{slot.keyword} {model!r}" if len(self.problem.models) > 1 else slot.keyword
-        labels = in_order_of(self.problem.classes, self.class_columns[model], name)
-        checked = checked_logits if model in self.problem.of_logits else checked_probabilities
-        return checked(self.binding.matrix(slot, labels), self._true_codes, name)
+        keyword = "y_logits" if model in self.problem.of_logits else "y_proba"
+        name = f"{keyword} {model!r}" if len(self.problem.models) > 1 else keyword
+        in_order = partial(in_order_of, self.problem.classes, name=name)
+        checked = checked_logits if keyword == "y_logits" else checked_probabilities
+        return checked(self.binding.matrix(Slot(keyword, model), in_order), self._true_codes, name)
 
     def require_present(self) -> None:
         checked: dict[str, Probabilities] = {}

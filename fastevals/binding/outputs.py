@@ -95,9 +95,6 @@ class OutputFacts(RowFacts):
     def has_binary_targets(self) -> bool:
         return self._marks_if_binary(TARGETS) is not None
 
-    def distinct_numbers(self) -> dict[Slot, int]:
-        return {}
-
     def labels(self) -> dict[Slot, list[Any]]:
         return {slot: [0, 1] for slot in self.matrices if slot.keyword in ("y_true", "y_pred")}
 

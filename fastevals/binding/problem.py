@@ -142,10 +142,10 @@ class Problem:
                     'task="classification" or task="regression".'
                 )
             return "regression"
-        for slot, distinct in self._facts.distinct_numbers().items():
-            if distinct > _MOST_UNASKED_CLASSES:
+        for slot, labels in self._facts.labels().items():
+            if len(labels) > _MOST_UNASKED_CLASSES and not isinstance(labels[0], str):
                 raise InputError(
-                    f"{self._facts.name(slot)} has {distinct:,} distinct numbers, which are "
+                    f"{self._facts.name(slot)} has {len(labels):,} distinct numbers, which are "
                     'unlikely to be classes. Say task="regression" or task="classification".'
                 )
         if quantities := list(filter(self._holds_quantities, self._predictions)):

@@ -160,10 +160,6 @@ class Seen(Facts):
     def example_label(self) -> Any:
         return self.values.get(TARGETS, [0])[0]
 
-    def distinct_numbers(self) -> dict[Slot, int]:
-        labels = self.labels().items()
-        return {slot: len(values) for slot, values in labels if not isinstance(values[0], str)}
-
     def pairs(self, slot: Slot) -> Pairs:
         counts = self.counts[slot.name]
         labels, rows = np.array(counts.classes.labels), counts.design.count
