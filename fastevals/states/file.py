@@ -225,7 +225,8 @@ def _contents(header: Any, folders: dict[str, Arrays], settings: Settings) -> Co
 
 def _table(folder: str, record: Any, folders: dict[str, Arrays], settings: Settings) -> Table:
     buckets, scale = int(record["buckets"]), float(record["weight_scale"])
-    require(0 < scale < math.inf and 0 <= buckets <= CLUSTER_BUCKETS, "its settings")
+    most_buckets = 0 if settings.clustering else CLUSTER_BUCKETS
+    require(0 < scale < math.inf and 0 <= buckets <= most_buckets, "its settings")
     by_unit = folder != "groups"
     of_unit = 1 if buckets else len(settings.under("cluster")) or 1
     segments = _segments(folder, folders, len(settings.under("by")) + of_unit * by_unit)

@@ -67,7 +67,7 @@ class ItemKeys:
     @classmethod
     def merge(cls, parts: Sequence[Self], settings: Settings) -> Self:
         hashes = np.sort(np.concatenate([part.hashes for part in parts]), kind="stable")
-        _refuse_split(np.count_nonzero(hashes[1:] == hashes[:-1]), settings)
+        _refuse_split(hashes[1:] == hashes[:-1], settings)
         edges = np.sort(np.concatenate([part.edges for part in parts]))
         of_sample = any(part.is_sample for part in parts)
         if is_sample := len(hashes) > MOST_KEYS:
@@ -80,7 +80,7 @@ class ItemKeys:
         """As a merge would, in time that follows the `later` keys alone."""
         if len(self.hashes):
             nearest = self.hashes.take(self.hashes.searchsorted(later.hashes), mode="clip")
-            _refuse_split(np.count_nonzero(nearest == later.hashes), settings)
+            _refuse_split(nearest == later.hashes, settings)
 
     def stored(self) -> Stored:
         facts = {"is_sample": self.is_sample, "was_sampled": self.was_sampled}
@@ -102,8 +102,8 @@ def _as_spelled(keys: pa.Array) -> Column:
     return Column("item", as_values(keys.cast(pa.string()) if is_number else keys, "item"))
 
 
-def _refuse_split(repeated: int, settings: Settings) -> None:
-    if repeated:
+def _refuse_split(are_repeated: Array, settings: Settings) -> None:
+    if repeated := np.count_nonzero(are_repeated):
         key = shape_of(settings.keywords).key(settings.keywords)
         raise InputError(
             f"{repeated:,} of the values of {key} have rows in more than one update, and a state "

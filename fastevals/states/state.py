@@ -81,7 +81,7 @@ class Contents:
         by_group = Table.of_groups([part.by_group for part in parts], settings)
         if by_group.segments.rows.sum() >= MOST_COUNTED_ROWS:
             raise InputError("The counts add up to over 2**53 rows. Pass weights as sample_weight.")
-        if len(parts) > 1:
+        if len(parts) > 1:  # one file opens whatever the limits were when it was written
             require_room(by_group.segments, by_group.summaries, settings)
         by_unit = by_calendar = None
         if len(units := [part.by_unit for part in parts if part.by_unit]) == len(parts):
@@ -186,16 +186,11 @@ class State:
     @lazy
     def room(self) -> float:
         """So many more rows are within the limits, even if each starts a group or a unit."""
-        contents, settings, spare = (
-            self.contents,
-            self.settings,
-            [MOST_COUNTED_ROWS - 1.0 - self.rows],
-        )
+        contents, settings = self.contents, self.settings
+        spare = [MOST_COUNTED_ROWS - 1.0 - self.rows]
         if contents and settings.under("by"):
-            limits = filter(
-                None, (summary.limit for summary in contents.by_group.summaries.values())
-            )
-            spare += [limit.groups - len(contents.by_group.segments) for limit in limits]
+            groups, summaries = len(contents.by_group.segments), contents.by_group.summaries
+            spare += [s.limit.groups - groups for s in summaries.values() if s.limit]
         if contents and contents.by_unit and settings.clustering:
             spare.append(settings.most_units - len(contents.by_unit.segments))
         return min(spare)

@@ -232,14 +232,18 @@ def changed(value, data):
     return value
 
 
-@pytest.mark.parametrize("kind", ["scores_clustered", "probabilities", "bootstrap"])
+RESEALED = ["1/scores_clustered", "1/probabilities", "1/bootstrap", "3/crossed", "3/calibration"]
+
+
+@pytest.mark.parametrize("kind", RESEALED)
 def test_a_resealed_file_gives_a_sound_result_or_an_input_error(kind, tmp_path):
     def check(data):
         (path := tmp_path / "resealed.arrow").write_bytes(changed_and_resealed(kind, data))
         if (report := unless_refused(fe.evaluate, path)) is None:
             return False
         for row in nonempty(report):
-            assert row.note or (np.isfinite(row.value) and row.lower <= row.upper), row.metric
+            has_ends = row.lower <= row.upper or not fe.Accumulator.load(path)._settings.interval
+            assert row.note or (np.isfinite(row.value) and has_ends), row.metric
         return True
 
     examples = int(os.environ.get("FASTEVALS_FUZZ", 100))
@@ -247,17 +251,17 @@ def test_a_resealed_file_gives_a_sound_result_or_an_input_error(kind, tmp_path):
 
 
 def changed_and_resealed(kind, data):
-    stored = feather.read_table(VERSION_1 / f"{kind}.arrow")
+    stored = feather.read_table(VERSION_1.parent / f"version_{kind}.arrow")
     name = data.draw(st.just("header") | st.sampled_from(stored.column_names))
     (value,) = stored[name].to_pylist()
     if name == "header":
         value = json.dumps(changed(json.loads(value), data))
     elif value:
         at = data.draw(st.integers(0, len(value) - 1))
-        others = [] if isinstance(value[at], str | None) else [[-1], [0], [2**40]]
+        others = [] if not isinstance(value[at], int | float) else [[-1], [0], [2**40]]
         value[at : at + 1] = data.draw(st.sampled_from([[], [None], value[:2], *others]))
     column = pa.array([value], stored[name].type)
-    return sealed(stored.set_column(stored.column_names.index(name), name, column), 1)
+    return sealed(stored.set_column(stored.column_names.index(name), name, column), int(kind[0]))
 
 
 def test_foreign_and_newer_files(saved, tmp_path):

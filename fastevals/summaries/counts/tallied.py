@@ -91,7 +91,7 @@ class TalliedCounts(Counts, Mergeable[CellFormula]):
         classes = HIT_OR_MISS if labels is None else Classes(tuple(labels), None)
         sums = stored.arrays["sums"].astype(float, casting="no").reshape(-1, retention.powers)
         rows = np.bincount(np.minimum(keys // len(classes) ** 2, segments.size), sums[:, 0])
-        counted = np.array_equal(rows, segments.count) and sums[:, 0].min() >= 1
+        counted = np.array_equal(rows, segments.rows_per_group) and sums[:, 0].min() >= 1
         require(counted and 0 <= sums.min() <= sums.max() < 2**60, "its cells")
         return cls(segments, classes, keys, sums)
 
