@@ -219,20 +219,6 @@ class State:
             require_no_padding(contents.seen.name(TARGETS), labels[TARGETS])
             require_one_spelling(sorted(set().union(*labels.values())))
 
-    def of_models(self, models: list[str]) -> "State":
-        """For reading alone, since the other models' summaries are still there."""
-        slots, contents = self.settings.slots, self.contents
-        if contents and contents.seen.models:
-            contents = replace(contents, seen=contents.seen.of_models(models))
-        else:
-            slots = {slot: name for slot, name in slots.items() if slot.is_of_none_but(models)}
-        if distributions := self.distributions:
-            by_slot = distributions.by_slot
-            kept = {slot: by_slot[slot] for slot in by_slot if slot.is_of_none_but(models)}
-            distributions = replace(distributions, by_slot=kept)
-        settings = replace(self.settings, slots=slots)
-        return replace(self, settings=settings, contents=contents, distributions=distributions)
-
 
 def _drawn_apart(states: list[State]) -> tuple[list[Contents], frozenset[int]]:
     """Two jobs with equal rows drew alike, and would pass for one set of units."""
