@@ -1,7 +1,7 @@
 """The few facts about the columns' values that settle a problem, and those of bound rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,7 +69,8 @@ class Facts(ABC):
 class RowFacts(Facts):
     """Those of `bound` columns, each worked out when it is first needed."""
 
-    in_groups = False  # whether counts of all the rows together are known to be of no use
+    # Whoever knows the rows' groups, clusters and weights has the classes counted by those.
+    cross: Callable[[Any, Any], Crossed | None] = staticmethod(cross_integers)
 
     def __init__(self, bound: Mapping[Slot, Any], declared: Any) -> None:
         self.bound, self._declared = bound, declared
@@ -129,12 +130,11 @@ class RowFacts(Facts):
         truth, columns = self.truth, self.columns
         compared = [truth, *(columns[slot] for slot in self._predictions)]
         signed = all(column.dtype is not None and column.dtype.kind == "i" for column in compared)
-        plain = not any(slot.keyword in ("sample_weight", "count", "cluster") for slot in columns)
-        if not signed or not plain or self.in_groups or len(truth) < LEAST_TASK_ROWS:
+        if not signed or len(truth) < LEAST_TASK_ROWS:
             return {}
         crossed = {}
         for slot in self._predictions:
-            if (counts := cross_integers(truth.stored, columns[slot].stored)) is None:
+            if (counts := self.cross(truth.stored, columns[slot].stored)) is None:
                 return {}
             crossed[slot] = counts
         return crossed

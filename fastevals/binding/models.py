@@ -142,7 +142,7 @@ class Models:
             np.array([code_of[label] for label in labels.tolist()])
             for labels in (crossed.true, crossed.predicted)
         )
-        return Crossed(true, predicted, crossed.rows)
+        return crossed._replace(true=true, predicted=predicted)
 
     @lazy
     def _classes_of_rows(self) -> Classes:
