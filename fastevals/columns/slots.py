@@ -28,10 +28,6 @@ class Slot(NamedTuple):
     name: str = ""
     label: Any = None
 
-    def is_of_none_but(self, models: Collection[str]) -> bool:
-        """False for the predictions of any other model."""
-        return self.keyword not in MODEL_KEYWORDS or self.name in models
-
 
 TARGETS = Slot("y_true")
 

@@ -135,9 +135,6 @@ class Seen(Facts):
             require(are_labels, "its labels")
         return seen
 
-    def of_models(self, models: list[str]) -> "Seen":
-        return replace(self, models=[model for model in self.models if model in models])
-
     def name(self, slot: Slot) -> str:
         names = self.column_names
         if self.models:
