@@ -175,7 +175,7 @@ def _promoted(numbers: Any) -> Any:
     types = set(map(type, numbers))
     if np.float16 in types and len(types) > 1:
         return [float(number) if type(number) is np.float16 else number for number in numbers]
-    if bool in types and any(issubclass(each, int | np.integer) for each in types - {bool}):
+    if bool in types and any(issubclass(kind, int | np.integer) for kind in types - {bool}):
         return [int(number) if type(number) is bool else number for number in numbers]
     return numbers
 
@@ -183,9 +183,7 @@ def _promoted(numbers: Any) -> Any:
 def _require_one_kind_of_time(times: list[Any], name: str) -> None:
     """Arrow forces all into the type of the first, and so drops a time of day or a zone."""
     types = set(map(type, times))
-    kinds = {
-        next((kind for kind in _KINDS_OF_TIME if issubclass(each, kind)), each) for each in types
-    }
+    kinds = {next((kind for kind in _KINDS_OF_TIME if issubclass(own, kind)), own) for own in types}
     if len(kinds) > 1:
         raise InputError(
             f"{name} mixes values of the types {', '.join(sorted(t.__name__ for t in types))}. "

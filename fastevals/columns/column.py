@@ -41,7 +41,7 @@ class Column:
     entry: int | None = field(default=None, kw_only=True)
 
     @property
-    def stored(self) -> Values | Chunks:
+    def stored(self) -> Values:
         """The values, without joining their chunks."""
         return self.__dict__["values"]
 

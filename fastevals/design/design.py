@@ -73,7 +73,7 @@ class Design:
         if (unsorted := self.unsorted) is None:
             return self.dependence.units_of(self)
         units, later = unsorted.units, unsorted._later
-        ids = partial(unsorted._origins_at, None) if units.members is None else units.ids
+        ids = unsorted._origins_at if units.members is None else units.ids
         weight, count, members = map(later, (units.row_weight, units.count, units.members))
         return replace(units, row_weight=weight, count=count, members=members, ids=ids)
 
@@ -130,11 +130,8 @@ class Design:
         """All the rows, in the stable order of their `codes`, every one of which occurs."""
         layout = Layout.of_codes(*joined((codes, groups)))  # in the type that kernels expect
         unsorted = replace(self, offsets=layout.sorted_offsets, scattered=layout)
-        offsets, origins = (
-            partial(getattr, unsorted, "offsets"),
-            partial(unsorted._origins_at, None),
-        )
-        design = self._arranged_by(unsorted._later, offsets, origins)
+        offsets = partial(getattr, unsorted, "offsets")
+        design = self._arranged_by(unsorted._later, offsets, unsorted._origins_at)
         object.__setattr__(design, "unsorted", unsorted)
         return design
 
@@ -158,7 +155,8 @@ class Design:
     def _later(self, column: Array | None) -> Any:
         return None if column is None else partial(self.sorted, column)
 
-    def _origins_at(self, rows: Array | None) -> Array:
+    def _origins_at(self, rows: Array | None = None) -> Array:
+        """By default, of all the rows in their `order`."""
         rows = self.order if rows is None else rows
         return rows if self.origins is None else take(self.origins, rows)
 
@@ -199,9 +197,8 @@ class Design:
         """By cell, the rows and, with weights, Σw, Σw² and Σw³. The `sides` are as for `tally`."""
         table = tally(cells, self.weight, self.count, True, *sides)
         for power in () if self.unevenness is None else (2, 3):
-            table[:, power] = tally(cells, self.weight, self.count_for(power), True, *sides)[
-                :, power
-            ]
+            uneven = tally(cells, self.weight, self.count_for(power), True, *sides)
+            table[:, power] = uneven[:, power]
         return table
 
     def crossed(self, true: Any, predicted: Any) -> Crossed | None:

@@ -43,11 +43,12 @@ class Squares(NamedTuple):
         return cls.of_powers(*map(by_group, (squares, cubes, units.per_group)))
 
     @classmethod
-    def of_labels(cls, each: Sequence["Squares"]) -> "Squares":
-        if len(each) == 1:
-            return each[0]
-        skews = [label.skew for label in each if label.skew is not None]
-        return cls(np.hstack([label.total for label in each]), np.hstack(skews), each[0].units)
+    def of_labels(cls, by_label: Sequence["Squares"]) -> "Squares":
+        if len(by_label) == 1:
+            return by_label[0]
+        skews = [label.skew for label in by_label if label.skew is not None]
+        totals = np.hstack([label.total for label in by_label])
+        return cls(totals, np.hstack(skews), by_label[0].units)
 
 
 class Influence(ABC):
@@ -218,8 +219,8 @@ class WeightedSum(Influence):
         # Two terms at a time, side by side, so that memory does not grow with their number.
         for first in range(0, len(self._terms), 2):
             terms = self._terms[first : first + 2]
-            each = run(lambda term: term.influence.values(label), terms, in_parallel=long)
-            for number, (term, values) in enumerate(zip(terms, each, strict=True), first):
+            by_term = run(lambda term: term.influence.values(label), terms, in_parallel=long)
+            for number, (term, values) in enumerate(zip(terms, by_term, strict=True), first):
                 if values is None:
                     return None
                 self._add(total, term.weight, values, is_first=number == 0)

@@ -60,19 +60,17 @@ class Frame(Groups):
         return self._inputs[model, reads]
 
     def items(self, wanted: Wanted) -> Items:
-        statistic = wanted.metric.statistic
-        is_of_rows = wanted.label is None and (
-            not statistic.reduce or statistic.reduce.keeps_design
-        )
+        statistic, step = wanted.metric.statistic, wanted.metric.statistic.reduce
+        is_of_rows = wanted.label is None and (step is None or step.keeps_design)
         if self.ungrouped and self.design.unsorted and statistic.takes_any_order and is_of_rows:
             return _SortedLater.of(self.ungrouped.items(wanted).inputs, self.design)
-        in_given_order = statistic.reduce and statistic.reduce.in_given_order
+        in_given_order = step and step.in_given_order
         if self.whole and in_given_order and (rows := self.design.origins) is not None:
             return Items(self.whole.items(wanted).inputs.take(rows), self._design_for(wanted))
         inputs = self.inputs(wanted.model, wanted.reads)
         if wanted.label is not None:
             inputs = inputs.at_label(wanted.label)
-        if self.further and statistic.reduce and (columns := statistic.reduce.further_columns):
+        if self.further and step and (columns := step.further_columns):
             inputs = inputs.holding(*inputs.columns, *map(self.further, columns))
         return statistic.items_of(inputs, self._design_for(wanted))
 
@@ -86,18 +84,18 @@ class Frame(Groups):
         return heeding(self.design, inputs.heeded_at(wanted.label))
 
     def measures(self, wanted: list[Wanted]) -> list[Measure]:
-        keys = [each.summary_key for each in wanted]
+        keys = [one.summary_key for one in wanted]
         sharing: dict[Hashable, list[Wanted]] = {}
-        for key, each in zip(keys, wanted, strict=True):
-            sharing.setdefault(key, []).append(each)
+        for key, one in zip(keys, wanted, strict=True):
+            sharing.setdefault(key, []).append(one)
         summaries = {key: self._summary(key, alike) for key, alike in sharing.items()}
         return [
-            Measure(each.model, each.metric, summaries[key], each.label)
-            for key, each in zip(keys, wanted, strict=True)
+            Measure(one.model, one.metric, summaries[key], one.label)
+            for key, one in zip(keys, wanted, strict=True)
         ]
 
     def _summary(self, key: Hashable, alike: list[Wanted]) -> Summary[Statistic]:
-        statistics, summary = [each.metric.statistic for each in alike], self._summaries.get(key)
+        statistics, summary = [one.metric.statistic for one in alike], self._summaries.get(key)
         if summary is None or not summary.serves(statistics):
             summary = statistics[0].summarise(self.items(alike[0]), statistics)
             if statistics[0].reusable:

@@ -202,15 +202,15 @@ def tally(
     of codes of `classes`, each cell is a confusion matrix of further cells. Given `low`, the sides
     are any integers, and the table is empty unless all are among so many from there.
     """
-    size, gave_up = layout.size * classes**2, []
+    size, gave_up = layout.size * classes**2, list[slice]()
     copies = _COPIES if size <= _SMALL_TABLE else None
 
     def add_rows(rows: slice, table: Array) -> None:
         offsets, codes, _ = layout.within(rows)
         true, predicted = (sides[0][rows], sides[1][rows]) if sides else (None, NO_CODES)
-        numbers = [None if column is None else column[rows] for column in (values, times)]
+        weights, counts = (None if column is None else column[rows] for column in (values, times))
         cells = np.minimum(offsets, rows.stop - rows.start), codes if len(codes) else None
-        given = *cells, true, predicted, classes, low, *numbers
+        given = *cells, true, predicted, classes, low, weights, counts
         if gave_up or not _tally(*given, copies, np.empty(_TALLY_ROWS, np.uint32), table):
             gave_up.append(rows)
 

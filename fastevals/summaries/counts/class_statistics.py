@@ -106,7 +106,7 @@ class PerClass(ClassStatistic):
         if reads_positives == reads_negatives:
             return confusion.leverage
         side, chosen = TP if reads_positives else TN, self._chosen(confusion.cells.classes)
-        first, second, third = (each[side][:, chosen] for each in sums[:3])
+        first, second, third = (power[side][:, chosen] for power in sums[:3])
         return Leverage.of_part(WeightSums(first, second, third, sums.units))
 
     def _row_effects(self, confusion: Confusion, slopes: Array, entries: Array) -> Array:

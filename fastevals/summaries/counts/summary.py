@@ -64,10 +64,10 @@ class Counts(Summary[CellFormula]):
         if design.scattered and design.dependence.rows_are_units:
             design.note_rows(table[:, :, 0].sum(axis=1))
         keys = np.add.outer(np.arange(cells.size) * size**2, pairs).ravel()
-        table = table.reshape(len(keys), -1)
-        if len(occupied := np.flatnonzero(table[:, 0] > 0)) == len(keys):
-            return Counted(keys, table)
-        return Counted(keys[occupied], table.take(occupied, axis=0))
+        powers = table.reshape(len(keys), -1)
+        if len(occupied := np.flatnonzero(powers[:, 0] > 0)) == len(keys):
+            return Counted(keys, powers)
+        return Counted(keys[occupied], powers.take(occupied, axis=0))
 
     def _occupied(self, cells: Layout) -> tuple[Array, Array]:
         """The keys of the occupied cells, and each unsorted item's place among them."""
