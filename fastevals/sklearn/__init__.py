@@ -4,29 +4,18 @@ Change `from sklearn.metrics import ...` to `from fastevals.sklearn import ...`.
 is not needed.
 """
 
-from fastevals.sklearn._agreement import (
+from fastevals.sklearn._classes import (
     accuracy_score,
     balanced_accuracy_score,
+    classification_report,
     cohen_kappa_score,
     confusion_matrix,
-    matthews_corrcoef,
-)
-from fastevals.sklearn._precision_recall import (
-    classification_report,
     f1_score,
     fbeta_score,
+    matthews_corrcoef,
     precision_recall_fscore_support,
     precision_score,
     recall_score,
-)
-from fastevals.sklearn._probabilities import brier_score_loss, log_loss, top_k_accuracy_score
-from fastevals.sklearn._ranking import (
-    average_precision_score,
-    dcg_score,
-    ndcg_score,
-    precision_recall_curve,
-    roc_auc_score,
-    roc_curve,
 )
 from fastevals.sklearn._regression import (
     explained_variance_score,
@@ -43,6 +32,17 @@ from fastevals.sklearn._regression import (
     r2_score,
     root_mean_squared_error,
     root_mean_squared_log_error,
+)
+from fastevals.sklearn._scores import (
+    average_precision_score,
+    brier_score_loss,
+    dcg_score,
+    log_loss,
+    ndcg_score,
+    precision_recall_curve,
+    roc_auc_score,
+    roc_curve,
+    top_k_accuracy_score,
 )
 
 __all__ = [

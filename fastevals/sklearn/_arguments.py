@@ -2,9 +2,9 @@
 
 import math
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -12,18 +12,17 @@ import pyarrow as pa
 from fastevals._errors import InputError, listing, warn
 from fastevals._lazy import lazy
 from fastevals._types import Array
+from fastevals.binding.binding import MOST_ROWS
+from fastevals.binding.classes import declared_labels, distinct, find_classes, plain
+from fastevals.binding.inputs import NO_CLASSES, Inputs
+from fastevals.binding.weights import scaled_weights
 from fastevals.columns.arrays import as_values, missing_rows
 from fastevals.columns.column import Column
 from fastevals.columns.tensors import without_tensors
-from fastevals.sklearn._engine import (
-    MOST_ROWS,
-    Rows,
-    declared_labels,
-    distinct,
-    plain,
-    require_classes,
-    scaled_weights,
-)
+from fastevals.design.design import Design
+from fastevals.kernels.coding.keys import Extent
+from fastevals.summaries.base import Items
+from fastevals.summaries.moments.summary import mean_values
 
 # Each function looks at its own 0 / 0, so NumPy need not warn of it.
 quietly = np.errstate(all="ignore")
@@ -159,6 +158,33 @@ def average_of(values: Array, weights: Array | None = None, where: Array | None 
     return float(values.sum() / len(values))
 
 
+class Rows(NamedTuple):
+    """Targets and predictions, group after group at `offsets`.
+
+    If a kernel meets NaN or infinity, the `unchecked` columns say where it came from.
+    """
+
+    truth: Array
+    prediction: Array
+    offsets: Array
+    weight: Array | None = None
+    unchecked: tuple[Column, ...] = ()
+
+    def items(self, extent: Extent | None = None) -> Items:
+        """As the engine's summaries take them. The `extent` of scores spares their sort a pass."""
+
+        def verify() -> None:
+            for column in self.unchecked:
+                column.require_finite()
+
+        inputs = Inputs(lambda: self[:2], NO_CLASSES, extent, verify, sources=self.unchecked)
+        return Items(inputs, Design(self.offsets, self.weight))
+
+    def means(self, *statistics: Any) -> list[Array]:
+        """Each statistic by group, from one pass over the items of the first."""
+        return mean_values(statistics[0].items_of(*self.items()), statistics)
+
+
 class Weights:
     """`of_rows` is `sample_weight` divided by `scale`, or None if there is none."""
 
@@ -182,7 +208,7 @@ class Weights:
         """The rows that have weight."""
         return values[self._nonzero]
 
-    def by_column(self, truth: Array, prediction: Array, unchecked: Sequence[Column] = ()) -> Rows:
+    def by_column(self, truth: Array, prediction: Array, *unchecked: Column) -> Rows:
         """The rows that have weight, with each column of the two matrices as a group."""
         truth, prediction = self.nonzero(truth), self.nonzero(prediction)
         columns = truth.size // len(truth)
@@ -209,7 +235,7 @@ def classes_in(truth: Argument) -> list[Any]:
     """Those that occur, in order."""
     truth.require_width(1, "this metric takes one class for each row")
     truth.require_discrete()
-    require_classes(truth)
+    find_classes({truth: truth.encoded.values}, None, None, [])  # which refuses what cannot be one
     return sorted(distinct(truth))
 
 
@@ -246,7 +272,7 @@ def column_codes(truth: Argument, labels: Any, scores: Argument) -> Array:
     classes = classes_in(truth)
     if labels is not None:
         classes = declared_labels(labels)
-        require_classes(truth, classes)
+        find_classes({truth: truth.encoded.values}, classes, None, [])
     if classes != sorted(classes):
         raise InputError(
             f"labels is [{listing(classes)}], but scikit-learn takes the columns of {scores.name} "

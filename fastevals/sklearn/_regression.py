@@ -1,14 +1,20 @@
 """Metrics of predicted numbers. Several outputs are groups of one long column."""
 
 import math
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from fastevals._errors import InputError
 from fastevals._types import Array
-from fastevals.sklearn import _engine
+from fastevals.kernels.means.selection import median_error
+from fastevals.kernels.means.terms import EPSILON, Term
+from fastevals.metrics import _numbers, _parametric
+from fastevals.metrics._catalogue import NAMED
 from fastevals.sklearn._arguments import (
+    Rows,
     Weights,
     argument,
     arguments,
@@ -17,7 +23,12 @@ from fastevals.sklearn._arguments import (
     require_option,
     warn_undefined,
 )
-from fastevals.sklearn._engine import Rows, Statistic
+from fastevals.summaries.moments.means import OfMeans
+from fastevals.summaries.moments.sums import Feature
+
+_MSE, _RMSLE = NAMED["mse"].statistic, NAMED["rmsle"].statistic
+_MSLE = replace(_MSE, reduce=_RMSLE.reduce)
+_FLOORED_MAPE = OfMeans((Feature(Term.RELATIVE_ERROR, EPSILON),))
 
 
 def _outputs(y_true: Any, y_pred: Any, sample_weight: Any) -> Rows:
@@ -26,7 +37,7 @@ def _outputs(y_true: Any, y_pred: Any, sample_weight: Any) -> Rows:
     weights = Weights(sample_weight, true.rows)
     true.require_exact_as_float()
     predicted.require_exact_as_float()
-    return weights.by_column(true.matrix, predicted.matrix, unchecked=(true, predicted))
+    return weights.by_column(true.matrix, predicted.matrix, true, predicted)
 
 
 def _one_output(metric: str, y_true: Any, y_pred: Any, sample_weight: Any) -> Rows:
@@ -52,8 +63,12 @@ def _combined(values: Array, multioutput: Any, variances: Array | None = None) -
     return average_of(values, shares.numbers.astype(float))
 
 
-def _mean(statistic: Statistic, y_true: Any, y_pred: Any, weight: Any, multioutput: Any) -> Any:
-    (values,) = _engine.means(_outputs(y_true, y_pred, weight), statistic)
+def _values(statistic: Any, rows: Rows) -> Array:
+    return np.ravel(statistic.summarise(statistic.items_of(*rows.items()), []).value(statistic))
+
+
+def _mean(statistic: Any, y_true: Any, y_pred: Any, weight: Any, multioutput: Any) -> Any:
+    (values,) = _outputs(y_true, y_pred, weight).means(statistic)
     return _combined(values, multioutput)
 
 
@@ -66,7 +81,7 @@ def mean_squared_error(
     >>> mean_squared_error([2, 4], [3, 11])
     25.0
     """
-    return _mean(_engine.MSE, y_true, y_pred, sample_weight, multioutput)
+    return _mean(_MSE, y_true, y_pred, sample_weight, multioutput)
 
 
 @quietly
@@ -78,7 +93,7 @@ def root_mean_squared_error(
     >>> root_mean_squared_error([2, 4], [3, 11])
     5.0
     """
-    return _mean(_engine.RMSE, y_true, y_pred, sample_weight, multioutput)
+    return _mean(NAMED["rmse"].statistic, y_true, y_pred, sample_weight, multioutput)
 
 
 @quietly
@@ -90,7 +105,7 @@ def mean_absolute_error(
     >>> mean_absolute_error([2, 4], [3, 11])
     4.0
     """
-    return _mean(_engine.MAE, y_true, y_pred, sample_weight, multioutput)
+    return _mean(NAMED["mae"].statistic, y_true, y_pred, sample_weight, multioutput)
 
 
 @quietly
@@ -102,7 +117,7 @@ def mean_absolute_percentage_error(
     >>> mean_absolute_percentage_error([2, 4], [3, 11])
     1.125
     """
-    return _mean(_engine.FLOORED_MAPE, y_true, y_pred, sample_weight, multioutput)
+    return _mean(_FLOORED_MAPE, y_true, y_pred, sample_weight, multioutput)
 
 
 @quietly
@@ -119,7 +134,8 @@ def mean_pinball_loss(
     >>> mean_pinball_loss([2, 4], [3, 11], alpha=0.75)
     1.0
     """
-    return _mean(_engine.pinball(alpha), y_true, y_pred, sample_weight, multioutput)
+    loss = _parametric.pinball(alpha)._definition.statistic
+    return _mean(loss, y_true, y_pred, sample_weight, multioutput)
 
 
 @quietly
@@ -131,7 +147,7 @@ def mean_squared_log_error(
     >>> round(mean_squared_log_error([0, 3], [1, 7]), 4)
     0.4805
     """
-    return _mean(_engine.MSLE, y_true, y_pred, sample_weight, multioutput)
+    return _mean(_MSLE, y_true, y_pred, sample_weight, multioutput)
 
 
 @quietly
@@ -143,7 +159,7 @@ def root_mean_squared_log_error(
     >>> round(root_mean_squared_log_error([0, 3], [1, 7]), 4)
     0.6931
     """
-    return _mean(_engine.RMSLE, y_true, y_pred, sample_weight, multioutput)
+    return _mean(_RMSLE, y_true, y_pred, sample_weight, multioutput)
 
 
 @quietly
@@ -156,7 +172,7 @@ def mean_tweedie_deviance(
     2.0
     """
     rows = _one_output("A deviance", y_true, y_pred, sample_weight)
-    return float(_engine.means(rows, _engine.tweedie(power))[0].item())
+    return float(rows.means(_parametric.tweedie_deviance(power)._definition.statistic)[0].item())
 
 
 def mean_poisson_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
@@ -186,7 +202,13 @@ def median_absolute_error(
     >>> median_absolute_error([2, 4, 6], [3, 11, 8])
     2.0
     """
-    return _combined(_engine.median_errors(_outputs(y_true, y_pred, sample_weight)), multioutput)
+    rows = _outputs(y_true, y_pred, sample_weight)
+    if rows.weight is None:  # selection beats a sort, but gives NaN for any error not finite
+        groups = [slice(*ends) for ends in pairwise(rows.offsets)]
+        medians = np.array([median_error(rows.truth[at], rows.prediction[at]) for at in groups])
+        if not np.isnan(medians).any():
+            return _combined(medians, multioutput)
+    return _combined(_values(NAMED["median_ae"].statistic, rows), multioutput)
 
 
 @quietly
@@ -196,11 +218,12 @@ def max_error(y_true: Any, y_pred: Any) -> float:
     >>> max_error([2, 4], [3, 11])
     7.0
     """
-    return _engine.largest_error(_one_output("max_error", y_true, y_pred, None))
+    rows = _one_output("max_error", y_true, y_pred, None)
+    return float(_values(NAMED["max_error"].statistic, rows).item())
 
 
-def _explained(residual: Statistic, rows: Rows, multioutput: Any, force_finite: bool) -> Any:
-    unexplained, variance = _engine.means(rows, residual, _engine.TARGET_VARIANCE)
+def _explained(residual: Any, rows: Rows, multioutput: Any, force_finite: bool) -> Any:
+    unexplained, variance = rows.means(residual, _numbers.TARGET_VARIANCE)
     values = 1 - unexplained / variance
     if force_finite:
         values = np.where(variance == 0, unexplained == 0, values)
@@ -224,7 +247,7 @@ def r2_score(
     -0.5
     """
     rows = _outputs(y_true, y_pred, sample_weight)
-    r2 = _explained(_engine.MSE, rows, multioutput, force_finite)
+    r2 = _explained(_MSE, rows, multioutput, force_finite)
     if len(y_true) > 1:
         return r2
     warn_undefined("R^2 score is not well-defined with less than two samples.")
@@ -248,4 +271,4 @@ def explained_variance_score(
     1.0
     """
     rows = _outputs(y_true, y_pred, sample_weight)
-    return _explained(_engine.ERROR_VARIANCE, rows, multioutput, force_finite)
+    return _explained(_numbers.ERROR_VARIANCE, rows, multioutput, force_finite)

@@ -1,24 +1,28 @@
-"""Metrics of the order of scores: areas, their curves, and the gains of ranked lists."""
+"""Metrics of scores: areas and their curves, gains of ranked lists, and losses of probabilities."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastevals._errors import InputError, require_between, require_whole, warn
 from fastevals._types import Array
-from fastevals.kernels.classes.probabilities import scan_rows
+from fastevals.binding.classes import declared_labels
+from fastevals.kernels.classes.probabilities import compare_rows, judge_rows, scan_rows
 from fastevals.kernels.coding.keys import Extent
+from fastevals.kernels.ranking.lists import NO_CUT_OFF, Gain, find_relevant, place_relevant
+from fastevals.metrics import _parametric
+from fastevals.metrics._catalogue import NAMED
 from fastevals.sklearn._arguments import (
     Argument,
+    Rows,
     UnsupportedError,
     Weights,
     arguments,
     average_of,
     classes_in,
     column_codes,
+    implies_positive,
     indicators,
     is_class,
     positives,
@@ -26,42 +30,29 @@ from fastevals.sklearn._arguments import (
     require_option,
     warn_undefined,
 )
-from fastevals.sklearn._engine import (
-    AVERAGE_PRECISION,
-    ROC_AUC,
-    Curve,
-    Rows,
-    Statistic,
-    areas,
-    curve,
-    discounted_gains,
-    mean_placements,
-    partial_auc,
-)
+from fastevals.summaries.rankings.placed import ranking_of
+from fastevals.summaries.rankings.summary import Ranking
+from fastevals.summaries.rankings.thresholds import scores_at
 
+_AVERAGE_PRECISION = NAMED["average_precision"].statistic
 _AVERAGES_OF_CLASSES = (None, "micro", "macro", "weighted")
 _AVERAGES = (*_AVERAGES_OF_CLASSES, "samples")
+_UNSET: Any = "deprecated"
 
 
-def _roc_areas(statistic: Statistic, rows: Rows, extent: Extent) -> Array:
-    if np.isnan(values := areas(statistic, rows, extent)).any():
-        warn_undefined("Only one class is present in y_true, so its ROC AUC is undefined.")
-    return values
-
-
-def _average_precisions(rows: Rows, extent: Extent) -> Array:
-    if np.isnan(values := areas(AVERAGE_PRECISION, rows, extent)).any():
+def _areas(statistic: Any, rows: Rows, extent: Extent) -> Array:
+    """By group."""
+    if not np.isnan(values := ranking_of(rows.items(extent)).group_values(statistic)).any():
+        return values
+    if statistic is _AVERAGE_PRECISION:
         warn("No positive class found in y_true, so its average precision is set to 0.")
         return np.nan_to_num(values)
+    warn_undefined("Only one class is present in y_true, so its ROC AUC is undefined.")
     return values
 
 
 def _averaged(
-    areas_of: Callable[[Rows, Extent], Array],
-    marks: Array,
-    scores: Argument,
-    weights: Weights,
-    average: str | None,
+    statistic: Any, marks: Array, scores: Argument, weights: Weights, average: str | None
 ) -> Any:
     """`marks` are 1 for a positive and 0 for a negative, and are shaped as the `scores` are."""
     scores.require_present()
@@ -71,11 +62,11 @@ def _averaged(
         marks, matrix = weights.nonzero(marks), weights.nonzero(scores.matrix)
         rows = Rows(marks.ravel(), matrix.ravel(), np.arange(len(marks) + 1) * scores.width)
         row_weights = None if weights.of_rows is None else weights.nonzero(weights.of_rows)
-        return average_of(areas_of(rows, scores.extent), row_weights)
+        return average_of(_areas(statistic, rows, scores.extent), row_weights)
     rows = weights.by_column(marks, scores.matrix)
     if average == "micro":  # the columns are one group
         rows = rows._replace(offsets=rows.offsets[[0, -1]])
-    values = areas_of(rows, scores.extent)
+    values = _areas(statistic, rows, scores.extent)
     if average == "weighted":
         positive_weight = rows.truth if rows.weight is None else rows.truth * rows.weight
         supports = positive_weight.reshape(scores.width, -1).sum(axis=1)
@@ -89,10 +80,14 @@ def _one_against_one(codes: Array, scores: Argument, weighted: bool) -> float:
     present = np.flatnonzero(sizes)
 
     def against_each(code: int) -> Array:
-        column = np.ascontiguousarray(scores.matrix[:, code])
-        return mean_placements((codes == code).view(np.uint8), column, codes, sizes)[present]
+        """By class, the mean share of this one's rows that outscore a row. A tie counts half."""
+        marks, column = (codes == code).view(np.uint8), np.ascontiguousarray(scores.matrix[:, code])
+        ranking = Ranking(Rows(marks, column, np.array([0, len(column)])).items())
+        tp, fp = ranking.curve.tp, ranking.curve.fp
+        placements = np.repeat((tp[1:] + tp[:-1]) / (2 * tp[-1]), np.diff(tp + fp).astype(int))
+        return np.asarray(np.bincount(codes[ranking.row_order], placements, len(sizes)) / sizes)
 
-    pair_areas = np.array([against_each(code) for code in present.tolist()])
+    pair_areas = np.array([against_each(code)[present] for code in present.tolist()])
     pair_sizes = np.add.outer(sizes[present], sizes[present]) if weighted else None
     return average_of(pair_areas, pair_sizes, where=~np.eye(len(present), dtype=bool))
 
@@ -129,13 +124,13 @@ def roc_auc_score(
     require_option("multi_class", multi_class, ("raise", "ovr", "ovo"))
     truth, scores = arguments(y_true=y_true, y_score=y_score)
     weights, whole_curve = Weights(sample_weight, truth.rows), max_fpr in (None, 1)
-    roc_areas = partial(_roc_areas, ROC_AUC if whole_curve else partial_auc(max_fpr or 0))
+    area = NAMED["roc_auc"] if whole_curve else _parametric.partial_auc(max_fpr or 0)._definition
     if truth.width > 1:
-        return _averaged(roc_areas, _label_matrix(truth, scores), scores, weights, average)
+        return _averaged(area.statistic, _label_matrix(truth, scores), scores, weights, average)
     classes = classes_in(truth)
     if len(classes) <= 2 and scores.width <= 2:
         scores.require_width(1, "the scores of the greater class, such as [:, 1]")
-        return _averaged(roc_areas, is_class(truth, classes[-1]), scores, weights, average)
+        return _averaged(area.statistic, is_class(truth, classes[-1]), scores, weights, average)
     if multi_class == "raise" or not whole_curve:
         raise InputError(
             "With over two classes, multi_class must be 'ovr' or 'ovo', and no max_fpr."
@@ -147,7 +142,7 @@ def roc_auc_score(
         raise InputError("y_score must hold probabilities, whose rows sum to 1. Use predict_proba.")
     if multi_class == "ovr":
         require_option("average", average, _AVERAGES_OF_CLASSES)
-        return _averaged(roc_areas, _one_hot(codes, scores.width), scores, weights, average)
+        return _averaged(area.statistic, _one_hot(codes, scores.width), scores, weights, average)
     if average is None:
         raise UnsupportedError("multi_class='ovo' needs an average. Use 'macro' or 'weighted'.")
     require_option("average", average, ("macro", "weighted"))
@@ -181,17 +176,15 @@ def average_precision_score(
         marks = _one_hot(column_codes(truth, None, scores), scores.width)
     else:
         marks = _label_matrix(truth, scores)
-    return _averaged(
-        _average_precisions, marks, scores, Weights(sample_weight, truth.rows), average
-    )
+    return _averaged(_AVERAGE_PRECISION, marks, scores, Weights(sample_weight, truth.rows), average)
 
 
-def _curve(y_true: Any, y_score: Any, pos_label: Any, weight: Any, origin_threshold: bool) -> Curve:
+def _ranking(y_true: Any, y_score: Any, pos_label: Any, weight: Any) -> Ranking:
     truth, scores = arguments(y_true=y_true, y_score=y_score)
     scores.require_width(1, "the scores of the positive class, such as [:, 1]")
     is_positive, weights = positives(truth, pos_label), Weights(weight, truth.rows)
     scores.require_present()
-    return curve(weights.by_column(is_positive, scores.numbers), scores.extent, origin_threshold)
+    return Ranking(weights.by_column(is_positive, scores.numbers).items(scores.extent))
 
 
 def _with_ends(inner_kept: Array, points: int) -> Array:
@@ -217,7 +210,8 @@ def roc_curve(
     >>> [side.tolist() for side in roc_curve([0, 1, 1], [0.2, 0.2, 0.9])]
     [[0.0, 0.0, 1.0], [0.0, 0.5, 1.0], [inf, 0.9, 0.2]]
     """
-    tp, fp, thresholds = _curve(y_true, y_score, pos_label, sample_weight, origin_threshold=True)
+    ranking = _ranking(y_true, y_score, pos_label, sample_weight)
+    tp, fp, thresholds = ranking.curve.tp, ranking.curve.fp, scores_at(ranking)
     if drop_intermediate:
         rises, runs = np.diff(tp[1:]), np.diff(fp[1:])
         kept = _with_ends((rises[1:] != rises[:-1]) | (runs[1:] != runs[:-1]), len(tp))
@@ -244,7 +238,8 @@ def precision_recall_curve(
     >>> [side.tolist() for side in precision_recall_curve([0, 1], [0.2, 0.9])]
     [[0.5, 1.0, 1.0], [1.0, 1.0, 0.0], [0.2, 0.9]]
     """
-    tp, fp, thresholds = _curve(y_true, y_score, pos_label, sample_weight, origin_threshold=False)
+    ranking = _ranking(y_true, y_score, pos_label, sample_weight)
+    tp, fp, thresholds = ranking.curve.tp, ranking.curve.fp, ranking.thresholds
     if drop_intermediate:
         before, after = tp[1:-2], tp[3:]
         kept = _with_ends(before != after, len(tp))
@@ -257,16 +252,23 @@ def precision_recall_curve(
     return precision[::-1], recall[::-1], thresholds[::-1]
 
 
-def _lists(y_true: Any, y_score: Any, k: int | None) -> tuple[Argument, Argument]:
-    if k is not None:
-        require_whole("k", k, 1)
+def _placed(grades: Array, scores: Array) -> Any:
+    """Where the relevant documents of each row come in the order of its scores."""
+    offsets = np.arange(len(grades) + 1) * grades.shape[1]
+    scores = scores if scores.dtype.kind == "f" else scores.astype(float)
+    return place_relevant(find_relevant(grades.ravel(), offsets), scores.ravel(), offsets)
+
+
+def _lists(y_true: Any, y_score: Any, k: int | None) -> tuple[Argument, Argument, int]:
+    """The grades, the scores and the last rank that counts."""
+    cut_off = NO_CUT_OFF if k is None else min(require_whole("k", k, 1), NO_CUT_OFF)
     grades, scores = arguments(y_true=y_true, y_score=y_score)
     scores.require_width(grades.width, "one for each document of y_true")
     if grades.width < 2:
         raise InputError("y_true needs a row for each query, with two or more documents in it.")
     grades.require_finite()
     scores.require_finite()
-    return grades, scores
+    return grades, scores, cut_off
 
 
 @quietly
@@ -284,10 +286,10 @@ def dcg_score(
     >>> dcg_score([[0, 3, 0]], [[0.9, 0.1, 0.5]])
     1.5
     """
-    grades, scores = _lists(y_true, y_score, k)
-    gains, _ = discounted_gains(grades.matrix, scores.matrix, k)
+    grades, scores, cut_off = _lists(y_true, y_score, k)
+    gains = _placed(grades.matrix, scores.matrix).gains(Gain.DISCOUNTED, cut_off)
     if grades.extent.low < 0:
-        gains -= discounted_gains(-grades.matrix, scores.matrix, k)[0]
+        gains -= _placed(-grades.matrix, scores.matrix).gains(Gain.DISCOUNTED, cut_off)
     weights = Weights(sample_weight, grades.rows)
     in_base = math.log2(require_between("log_base", log_base, 0, math.inf))
     return weights.mean(gains) * in_base
@@ -307,7 +309,135 @@ def ndcg_score(
     >>> ndcg_score([[0, 3, 0]], [[0.9, 0.1, 0.5]])
     0.5
     """
-    grades, scores = _lists(y_true, y_score, k)
+    grades, scores, cut_off = _lists(y_true, y_score, k)
     grades.require_at_least(0, "negative grades", "Give 0 to a document that is not relevant.")
-    gains, ideal = discounted_gains(grades.matrix, scores.matrix, k)
-    return Weights(sample_weight, grades.rows).mean(np.nan_to_num(gains / ideal()))
+    placed = _placed(grades.matrix, scores.matrix)
+    shares = placed.gains(Gain.DISCOUNTED, cut_off) / placed.ideal_gains(cut_off)
+    return Weights(sample_weight, grades.rows).mean(np.nan_to_num(shares))
+
+
+def _codes(truth: Argument, labels: Any, chances: Argument) -> Array:
+    """Each row's column. The targets may be one-hot."""
+    if truth.width == 1:
+        listed = None if labels is None else declared_labels(labels)
+        if listed and listed != sorted(listed):
+            warn(f"The columns of y_proba are taken in the sorted order of labels, not {listed}.")
+        return column_codes(truth, listed and sorted(listed), chances)
+    if chances.width > 1 or truth.width > 2:
+        chances.require_width(truth.width, "one for each column of y_true")
+    codes, marks_per_row = scan_rows(np.ascontiguousarray(indicators(truth)))
+    if (marks_per_row != 1).any():
+        raise InputError(
+            "y_true has several columns, so each row must mark exactly one class. "
+            "For labels that are not exclusive, pass one column at a time."
+        )
+    return codes.astype(np.uint8) if truth.width <= 256 else codes
+
+
+def _checked_matrix(chances: Argument) -> Array:
+    matrix = np.ascontiguousarray(chances.matrix)
+    _, totals = scan_rows(matrix)
+    if max(totals.max() - 1, 1 - totals.min()) > _epsilon(chances) ** 0.5 + 1e-8:
+        warn("The rows of y_proba do not sum to one. Make sure to pass probabilities.")
+    return matrix
+
+
+def _epsilon(chances: Argument) -> float:
+    return float(np.finfo(chances.numbers.dtype if chances.is_float else float).eps)
+
+
+@quietly
+def log_loss(
+    y_true: Any,
+    y_proba: Any = None,
+    *,
+    normalize: bool = True,
+    sample_weight: Any = None,
+    labels: Any = None,
+    y_pred: Any = _UNSET,
+) -> float:
+    """The mean of −ln(the true class's probability), clipped at the epsilon of its type.
+
+    `y_proba` has a column for each class in sorted order, or just that of the greater of two.
+    `y_pred` is its older name.
+
+    >>> log_loss(["no", "yes"], [0.5, 0.5])
+    0.693...
+    """
+    if (y_proba is None) == (y_pred is _UNSET):
+        raise InputError("Pass the probabilities once, as y_proba.")
+    truth, chances = arguments(y_true=y_true, y_proba=y_pred if y_proba is None else y_proba)
+    chances.require_probabilities()
+    weights, codes = Weights(sample_weight, truth.rows), _codes(truth, labels, chances)
+    chance, epsilon = chances.numbers, _epsilon(chances)
+    if chances.width > 1:  # the loss is that of a positive with the true class's chance
+        chance = judge_rows(_checked_matrix(chances), codes).chance
+        codes = np.ones(truth.rows, np.uint8)
+    if chance.dtype.kind == "f" and min(chances.extent.low, 1 - chances.extent.high) < epsilon:
+        chance = chance.clip(epsilon, 1 - epsilon)
+    (loss,) = weights.by_column(codes, chance).means(NAMED["log_loss"].statistic)
+    return float(loss.item()) * (1 if normalize else weights.total)
+
+
+@quietly
+def brier_score_loss(
+    y_true: Any,
+    y_proba: Any,
+    *,
+    sample_weight: Any = None,
+    pos_label: Any = None,
+    labels: Any = None,
+    scale_by_half: bool | str = "auto",
+) -> float:
+    """The mean over rows of Σ (probability − outcome)², by default halved for two classes.
+
+    >>> brier_score_loss([0, 1], [0.5, 1.0])
+    0.125
+    """
+    if scale_by_half not in ("auto", True, False):
+        raise InputError(f'scale_by_half is "auto", True or False, not {scale_by_half!r}.')
+    truth, chances = arguments(y_true=y_true, y_proba=y_proba)
+    chances.require_probabilities()
+    weights = Weights(sample_weight, truth.rows)
+    if chances.width > 1:
+        codes = _codes(truth, labels, chances)
+        squared_distances = compare_rows(_checked_matrix(chances), codes).distance
+        loss = weights.mean(squared_distances)
+    else:
+        if len(classes := classes_in(truth)) > 2:
+            chances.require_width(len(classes), "one for each class")
+        if pos_label is None and not implies_positive(classes) and not isinstance(classes[0], str):
+            pos_label = classes[-1]
+        rows = weights.by_column(positives(truth, pos_label), chances.numbers)
+        loss = 2 * float(rows.means(NAMED["brier"].statistic)[0].item())  # for both classes
+    halved = chances.width < 3 if scale_by_half == "auto" else scale_by_half
+    return loss / 2 if halved else loss
+
+
+@quietly
+def top_k_accuracy_score(
+    y_true: Any,
+    y_score: Any,
+    *,
+    k: int = 2,
+    normalize: bool = True,
+    sample_weight: Any = None,
+    labels: Any = None,
+) -> float:
+    """The share of rows whose class is among the `k` highest scored. A tie goes to the later one.
+
+    >>> top_k_accuracy_score([0, 1, 2, 2], [[5, 3, 2], [5, 3, 2], [5, 3, 2], [1, 2, 7]])
+    0.75
+    """
+    truth, scores = arguments(y_true=y_true, y_score=y_score)
+    scores.require_present()
+    weights, codes = Weights(sample_weight, truth.rows), column_codes(truth, labels, scores)
+    if require_whole("k", k, 1) >= max(scores.width, 2):
+        warn_undefined(f"k={k} takes in every class, so the score is perfect and meaningless.")
+    if scores.width > 1:
+        ranks = judge_rows(scores.matrix, codes).rank
+        hits = ranks < min(k, scores.width)
+    else:
+        threshold = 0.5 if scores.holds_probabilities else 0.0
+        hits = ((scores.numbers > threshold) == codes) | (k > 1)
+    return weights.mean(hits, normalize)

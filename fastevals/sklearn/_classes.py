@@ -1,6 +1,7 @@
-"""Precision, recall and F: by label, averaged as scikit-learn does, and as its table."""
+"""Metrics of predicted classes: of the whole confusion matrix, and label by label."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Collection
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -8,6 +9,9 @@ import numpy as np
 
 from fastevals._errors import InputError, require_whole, warn
 from fastevals._types import Array
+from fastevals.binding.classes import declared_labels, plain
+from fastevals.metrics import _parametric
+from fastevals.metrics._catalogue import NAMED
 from fastevals.sklearn._arguments import (
     average_of,
     quietly,
@@ -15,18 +19,115 @@ from fastevals.sklearn._arguments import (
     require_option,
     warn_undefined,
 )
-from fastevals.sklearn._engine import (
-    F1,
-    PRECISION,
-    RECALL,
-    ClassMetric,
-    declared_labels,
-    fbeta,
-    plain,
-)
-from fastevals.sklearn._tallies import Outcomes, SeveralLabels, Tally, tallied
+from fastevals.sklearn._tallies import Outcomes, SeveralLabels, Tally, one_label, tallied
 
+_AXIS_SUMMED = {"true": 1, "pred": 0, "all": None}
+_LARGEST_EXACT_SUM = 2**53  # of integers, in float64
+_MEASURES = ("precision", "recall", "f-score")
+_F_AT_BETA = {0.0: "precision", 1.0: "f1", math.inf: "recall"}
 _HEADERS = ("precision", "recall", "f1-score", "support")
+
+
+@quietly
+def accuracy_score(
+    y_true: Any, y_pred: Any, *, normalize: bool = True, sample_weight: Any = None
+) -> float:
+    """The share of rows predicted wholly right or, without `normalize`, their weight.
+
+    >>> accuracy_score([0, 1, 2, 2], [0, 1, 1, 2])
+    0.75
+    """
+    return tallied(y_true, y_pred, sample_weight).accuracy(normalize)
+
+
+@quietly
+def balanced_accuracy_score(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, adjusted: bool = False
+) -> float:
+    """The mean recall of the classes in `y_true`. If `adjusted`, guessing gives 0.
+
+    >>> balanced_accuracy_score([0, 0, 0, 1], [0, 0, 0, 0])
+    0.5
+    """
+    tally = one_label(y_true, y_pred, sample_weight)
+    outcomes = tally.outcomes(tally.labels)
+    if not (in_targets := outcomes.support > 0).all():
+        warn("y_pred contains classes not in y_true, which the mean leaves out.")
+    recall = average_of(outcomes.tp / outcomes.support, where=in_targets)
+    by_chance = 1 / in_targets.sum()
+    return float((recall - by_chance) / (1 - by_chance)) if adjusted else recall
+
+
+@quietly
+def confusion_matrix(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    sample_weight: Any = None,
+    normalize: str | None = None,
+) -> Array:
+    """True classes in rows and predicted ones in columns. `normalize` is "true", "pred" or "all".
+
+    >>> confusion_matrix(["cat", "cat", "dog"], ["cat", "dog", "dog"]).tolist()
+    [[1, 1], [0, 1]]
+    """
+    require_option("normalize", normalize, (None, *_AXIS_SUMMED))
+    tally = one_label(y_true, y_pred, sample_weight, labels)
+    matrix = tally.dense(tally.weights.scale)
+    if len(matrix) == 1:
+        warn("A single label was found. For a matrix of all the classes, list them in labels.")
+    if normalize:
+        totals = matrix.sum(_AXIS_SUMMED[normalize], keepdims=True)
+        return np.asarray(np.nan_to_num(matrix / totals))
+    largest = tally.mass.max(initial=0) * tally.weights.scale
+    is_exact = tally.weights.are_integers and largest < _LARGEST_EXACT_SUM
+    return matrix.astype(np.int64) if is_exact else matrix
+
+
+@quietly
+def matthews_corrcoef(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+    """The correlation of true and predicted classes, or 0 if either has only one.
+
+    >>> matthews_corrcoef([1, 1, 0, 0], [0, 0, 1, 1])
+    -1.0
+    """
+    correlation = one_label(y_true, y_pred, sample_weight).agreement("mcc")
+    return correlation if math.isfinite(correlation) else 0.0
+
+
+@quietly
+def cohen_kappa_score(
+    y1: Any,
+    y2: Any,
+    *,
+    labels: Any = None,
+    weights: str | None = None,
+    sample_weight: Any = None,
+    replace_undefined_by: float = math.nan,
+) -> float:
+    """Agreement beyond chance. "linear" or "quadratic" `weights` grow with the labels' distance.
+
+    >>> cohen_kappa_score([0, 0, 1, 1], [0, 1, 1, 1])
+    0.5
+    """
+    require_option("weights", weights, (None, "linear", "quadratic"))
+    tally = one_label(y1, y2, sample_weight, labels)
+    if weights:
+        matrix = tally.dense()
+        shares, places = matrix / matrix.sum(), np.arange(len(matrix))
+        distances = np.abs(places[:, None] - places) ** (1 if weights == "linear" else 2)
+        by_chance = np.outer(shares.sum(axis=1), shares.sum(axis=0))
+        kappa = float(1 - (distances * shares).sum() / (distances * by_chance).sum())
+    else:
+        kappa = tally.agreement("kappa")
+    if math.isfinite(kappa):
+        return kappa
+    warn_undefined(
+        "Kappa is undefined, since y1 and y2 share one class only. It is set to "
+        f"replace_undefined_by, {replace_undefined_by}."
+    )
+    return replace_undefined_by
 
 
 class Selection(NamedTuple):
@@ -36,23 +137,21 @@ class Selection(NamedTuple):
     averaged: bool = True
     weights: Array | None = None
 
-    def value(self, metric: ClassMetric, zero_division: Any, warns: bool = True) -> Any:
+    def value(self, name: str, zero_division: Any, warns: bool = True, beta: Any = 1.0) -> Any:
+        """`name` is one of `_MEASURES`."""
+        metric: Any = _f_measure(beta) if name == "f-score" else NAMED[name]
         is_nan = zero_division != zero_division
         if zero_division not in ("warn", 0, 1) and not is_nan:
             raise InputError(f'zero_division is "warn", 0, 1 or nan, not {zero_division!r}.')
-        values = metric.formula(*self.outcomes)
+        values = metric.statistic.formula(*self.outcomes, None)
         if (undefined := np.isnan(values)).any():
             values[undefined] = 0 if zero_division == "warn" else zero_division
             if warns and zero_division == "warn":
                 warn_undefined(
-                    f"{metric.keyword.capitalize()} is ill-defined and being set to 0.0 where "
-                    f"{metric.undefined_where}. Use zero_division to choose the value."
+                    f"{name.capitalize()} is ill-defined and being set to 0.0 where "
+                    f"{metric.undefined}. Use zero_division to choose the value."
                 )
         return average_of(values, self.weights, ~np.isnan(values)) if self.averaged else values
-
-
-def _listed(tally: Tally, labels: Any) -> list[Any]:
-    return tally.labels if labels is None else declared_labels(labels)
 
 
 def _select(tally: Tally, labels: Any, pos_label: Any, average: str | None) -> Selection:
@@ -70,7 +169,7 @@ def _select(tally: Tally, labels: Any, pos_label: Any, average: str | None) -> S
         return Selection(tally.outcomes([positive]))
     if pos_label not in (None, 1):
         warn(f"pos_label is ignored unless average='binary'. Use labels=[{pos_label!r}].")
-    labels = _listed(tally, labels)
+    labels = tally.labels if labels is None else declared_labels(labels)
     if average == "samples" and isinstance(tally, SeveralLabels):
         return Selection(tally.outcomes(labels, by_row=True), weights=tally.weights.of_rows)
     outcomes = tally.outcomes(labels)
@@ -85,10 +184,11 @@ def _supports_of(tally: Tally, outcomes: Outcomes) -> Array:
     return outcomes.support.astype(np.int64) if tally.weights.of_rows is None else outcomes.support
 
 
-def _f_measure(beta: Any) -> ClassMetric:
-    if not isinstance(beta, Real) or not float(beta) >= 0:
+def _f_measure(beta: Any) -> Any:
+    if not isinstance(beta, float | Real) or not float(beta) >= 0:
         raise InputError(f"beta must be a number of at least 0, not {beta!r}.")
-    return fbeta(float(beta))
+    name = _F_AT_BETA.get(float(beta))
+    return NAMED[name] if name else _parametric.fbeta(float(beta))._definition
 
 
 @quietly
@@ -100,7 +200,7 @@ def precision_recall_fscore_support(
     labels: Any = None,
     pos_label: Any = 1,
     average: str | None = None,
-    warn_for: Collection[str] = ("precision", "recall", "f-score"),
+    warn_for: Collection[str] = _MEASURES,
     sample_weight: Any = None,
     zero_division: Any = "warn",
 ) -> tuple[Any, Any, Any, Any]:
@@ -115,8 +215,7 @@ def precision_recall_fscore_support(
     tally = tallied(y_true, y_pred, sample_weight)
     selection = _select(tally, labels, pos_label, average)
     precision, recall, f_score = (
-        selection.value(metric, zero_division, metric.keyword in warn_for)
-        for metric in (PRECISION, RECALL, _f_measure(beta))
+        selection.value(name, zero_division, name in warn_for, beta) for name in _MEASURES
     )
     return precision, recall, f_score, None if average else _supports_of(tally, selection.outcomes)
 
@@ -138,7 +237,7 @@ def precision_score(
     0.5
     """
     selection = _select(tallied(y_true, y_pred, sample_weight), labels, pos_label, average)
-    return selection.value(PRECISION, zero_division)
+    return selection.value("precision", zero_division)
 
 
 @quietly
@@ -158,7 +257,7 @@ def recall_score(
     0.5
     """
     selection = _select(tallied(y_true, y_pred, sample_weight), labels, pos_label, average)
-    return selection.value(RECALL, zero_division)
+    return selection.value("recall", zero_division)
 
 
 @quietly
@@ -178,7 +277,7 @@ def f1_score(
     array([1. , 0.5, 0. ])
     """
     selection = _select(tallied(y_true, y_pred, sample_weight), labels, pos_label, average)
-    return selection.value(F1, zero_division)
+    return selection.value("f-score", zero_division)
 
 
 @quietly
@@ -199,7 +298,7 @@ def fbeta_score(
     0.555...
     """
     selection = _select(tallied(y_true, y_pred, sample_weight), labels, pos_label, average)
-    return selection.value(_f_measure(beta), zero_division)
+    return selection.value("f-score", zero_division, beta=beta)
 
 
 class Line(NamedTuple):
@@ -208,6 +307,15 @@ class Line(NamedTuple):
     name: str
     scores: list[float]
     support: float
+
+    def entry(self) -> float | dict[str, float]:
+        numbers = [*self.scores, float(self.support)]
+        return dict(zip(_HEADERS, numbers, strict=True)) if self.scores[1:] else self.scores[0]
+
+    def text(self, width: int, digits: int) -> str:
+        blanks = " " * 10 * (len(_MEASURES) - len(self.scores))
+        scores = "".join(f" {score:>9.{digits}f}" for score in self.scores)
+        return f"{self.name:>{width}} {blanks}{scores} {self.support:>9}\n"
 
 
 @quietly
@@ -228,7 +336,8 @@ def classification_report(
     {'precision': 1.0, 'recall': 0.5, 'f1-score': 0.666..., 'support': 2.0}
     """
     tally = tallied(y_true, y_pred, sample_weight)
-    classes, multilabel = _listed(tally, labels), isinstance(tally, SeveralLabels)
+    classes = tally.labels if labels is None else declared_labels(labels)
+    multilabel = isinstance(tally, SeveralLabels)
     if target_names is not None and len(target_names) != len(classes):
         mismatch = f"There are {len(classes)} classes but {len(target_names)} target_names."
         if labels is None:
@@ -239,7 +348,7 @@ def classification_report(
 
     def scores(average: str | None) -> list[Any]:
         selection = _select(tally, classes, None, average)
-        return [selection.value(metric, zero_division) for metric in (PRECISION, RECALL, F1)]
+        return [selection.value(name, zero_division) for name in _MEASURES]
 
     supports = _supports_of(tally, tally.outcomes(classes))
     by_class = list(map(Line, target_names, np.transpose(scores(None)).tolist(), supports))
@@ -249,27 +358,9 @@ def classification_report(
         micro = averages[0]  # over all the classes, each of its scores is the accuracy
         averages[0] = Line("accuracy", micro.scores[-1:], micro.support)
     if output_dict:
-        return {line.name: _entry(line) for line in by_class + averages}
-    return _text(by_class, averages, require_whole("digits", digits, 0))
-
-
-def _entry(line: Line) -> float | dict[str, float]:
-    if len(line.scores) == 1:
-        return line.scores[0]
-    return dict(zip(_HEADERS, [*line.scores, float(line.support)], strict=True))
-
-
-def _text(by_class: list[Line], averages: list[Line], digits: int) -> str:
+        return {line.name: line.entry() for line in by_class + averages}
+    digits = require_whole("digits", digits, 0)
     width = max(digits, *(len(line.name) for line in by_class + averages))
-
-    def row(name: str, cells: Sequence[object]) -> str:
-        aligned_right = [""] * (len(_HEADERS) - len(cells)) + list(cells)
-        return f"{name:>{width}} " + "".join(f" {cell:>9}" for cell in aligned_right) + "\n"
-
-    def block(lines: list[Line]) -> str:
-        return "".join(
-            row(name, [*(f"{score:.{digits}f}" for score in scores), support])
-            for name, scores, support in lines
-        )
-
-    return "\n".join([row("", _HEADERS), block(by_class), block(averages)])
+    header = " " * (width + 1) + "".join(f" {name:>9}" for name in _HEADERS) + "\n"
+    blocks = ("".join(line.text(width, digits) for line in lines) for lines in (by_class, averages))
+    return "\n".join([header, *blocks])
