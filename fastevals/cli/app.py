@@ -1,7 +1,9 @@
 """The commands. Each hands its flags to a verb, which is imported only then."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal, TypeVar
 
 from cyclopts import App, Parameter
 
@@ -22,7 +24,17 @@ app = App(
     version=__version__,
     default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
 )
+_Answer = TypeVar("_Answer")
 StateFile = Annotated[Path, Parameter(name=["--output", "-o"], help="The state file to write.")]
+
+
+def _ask(verb: Callable[..., _Answer], given: dict[str, Any], **changed: Any) -> _Answer:
+    """`given` has a command's arguments. The verb gets each group's, and those that it names."""
+    named = inspect.getfullargspec(verb).kwonlyargs
+    keywords = {name: given[name] for name in named if name in given}
+    for group in given.values():
+        keywords |= group.keywords() if hasattr(group, "keywords") else {}
+    return verb(given["paths"], **keywords | changed)
 
 
 @app.command
@@ -36,7 +48,7 @@ def evaluate(
     plot_kind: Literal["intervals", "predicted", "residuals"] = "intervals",
 ) -> int:
     """Each model's metrics, with confidence intervals."""
-    report = fe.evaluate(paths, by=by, **study.keywords())
+    report = _ask(fe.evaluate, locals())
 
     def draw() -> object:
         if plot_kind == "intervals":
@@ -63,8 +75,7 @@ def confusion(
         normalize: Divide by each true class (row), each predicted class (column), or all rows
             (total).
     """
-    cells = fe.confusion(paths, normalize=normalize, by=by, threads=threads, **columns.keywords())
-    out.show_and_plot(cells)
+    out.show_and_plot(_ask(fe.confusion, locals()))
 
 
 @app.command
@@ -94,18 +105,7 @@ def subsample(
         replace: Draw with replacement.
         summary: Export a row per size, as the table shows, instead of a row per draw.
     """
-    study = fe.subsample(
-        paths,
-        by=by,
-        fractions=fractions,
-        sizes=sizes,
-        repeats=repeats,
-        replace=replace,
-        seed=seed,
-        interval=None if interval == "none" else interval,
-        level=level,
-        **question.keywords(),
-    )
+    study = _ask(fe.subsample, locals(), interval=None if interval == "none" else interval)
     out.show_and_plot(study.summary if summary else study, lambda: study.plot(plot_kind))
 
 
@@ -131,17 +131,7 @@ def sample_size(
         baseline: Give the rows needed to detect a difference of the margin from this model.
         power: The chance of detecting that difference.
     """
-    sizes = fe.sample_size(
-        paths,
-        margin=margin,
-        relative=relative,
-        baseline=baseline,
-        power=power,
-        by=by,
-        level=level,
-        **question.keywords(),
-    )
-    out.show(sizes)
+    out.show(_ask(fe.sample_size, locals()))
 
 
 @app.command
@@ -180,10 +170,7 @@ def compare(
         all_pairs: Compare each model with every earlier one.
         agreement: Show how alike the models behave instead.
     """
-    comparison = fe.compare(
-        paths, baseline=baseline, all_pairs=all_pairs, by=by, **study.keywords()
-    )
-    return out.show_and_judge(comparison, "agreement" if agreement else None)
+    return out.show_and_judge(_ask(fe.compare, locals()), "agreement" if agreement else None)
 
 
 @app.command
@@ -196,7 +183,7 @@ def leaderboard(
     out: GateFlags = GATE,
 ) -> int:
     """Which of many models is best."""
-    return out.show_and_judge(fe.leaderboard(paths, by=by, **study.keywords()))
+    return out.show_and_judge(_ask(fe.leaderboard, locals()))
 
 
 @app.command
@@ -219,7 +206,7 @@ def slices(
         min_rows: Smaller slices are left out.
         disparity: Show each column's largest gap between two slices instead.
     """
-    gaps = fe.slices(paths, by=by, depth=depth, min_rows=min_rows, **study.keywords())
+    gaps = _ask(fe.slices, locals())
     return out.show_and_judge(gaps.disparity if disparity else gaps)
 
 
@@ -253,16 +240,7 @@ def drift(
     span_or_rows: Any = reference
     if reference and len(reference) == 1:
         span_or_rows = fe.Predictions(reference, **study.columns.keywords())
-    periods = fe.drift(
-        paths,
-        time=time,
-        every=flags.period_of(every),
-        reference=span_or_rows,
-        tolerance=tolerance,
-        monitor=monitor,
-        by=by,
-        **study.keywords(),
-    )
+    periods = _ask(fe.drift, locals(), every=flags.period_of(every), reference=span_or_rows)
     return out.show_and_judge(periods, "shift" if shift or not len(periods) else None)
 
 
@@ -332,9 +310,7 @@ def calibration(
     Args:
         strategy: Bins of equal counts, or of equal widths.
     """
-    keywords = columns.keywords() | intervals.keywords()
-    curves = fe.calibration(paths, bins=bins, strategy=strategy, by=by, threads=threads, **keywords)
-    out.show_and_plot(curves)
+    out.show_and_plot(_ask(fe.calibration, locals()))
 
 
 @app.command
@@ -372,19 +348,8 @@ def compare_runs(
             Spark writes it, or a second quote.
         show: The table to give. Default: the comparison or, for one model, the distribution.
     """
-    comparison = fe.compare_runs(
-        paths,
-        metrics=metric,
-        model=model,
-        run=run,
-        fold=fold,
-        baseline=baseline,
-        test=cast("Any", test),
-        direction=_direction(direction or []),
-        level=level,
-        encoding=encoding,
-        escape=escape,
-    )
+    better = _direction(direction or [])
+    comparison = _ask(fe.compare_runs, locals(), metrics=metric, direction=better)
     show = show or ("comparison" if len(comparison) else "distribution")
     part = None if show == "comparison" else show
     return out.show_and_judge(comparison, part, lambda: comparison.plot(plot_kind))
@@ -424,15 +389,7 @@ def report(
     """
     if not is_stream(output):
         require_choice("--output's ending", output.suffix.lower(), (".html", ".htm"))
-    page = fe.report(
-        paths,
-        baseline=baseline,
-        by=by,
-        time=time,
-        every=flags.period_of(every) if every else None,
-        title=title,
-        **study.keywords(),
-    )
+    page = _ask(fe.report, locals(), every=flags.period_of(every) if every else None)
     page.write(output)
     say(f"{output}: {page._headings}.")
 
