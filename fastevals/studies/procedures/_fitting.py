@@ -1,22 +1,27 @@
-"""Fitting scikit-learn-style estimators, and scoring what they predict for held-out rows."""
+"""Fitting scikit-learn-style estimators, with seeds and groups for their nested parts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from fastevals._errors import InputError, listing
+from fastevals._errors import InputError, listing, warn
 from fastevals._types import Array
 from fastevals.binding.classes import classes_of, is_binary
 from fastevals.binding.codings import look_mistaken
-from fastevals.binding.inputs import AS_GIVEN, CLASSES, NUMBERS, SEVERAL_LABELS
-from fastevals.inference.plan import needed_by
-from fastevals.metrics._lookup import Metrics, definitions_of
-from fastevals.studies.evaluate import evaluate
-from fastevals.studies.procedures._nested import FreshCopy
-from fastevals.studies.procedures.splits import Split
+from fastevals.studies.procedures.splits import (
+    DEFAULT_FOLDS,
+    Split,
+    is_splitter,
+    seed_splitter,
+    splits_of,
+)
+
+HeldOut = tuple[pa.Table, dict[str, Any]]
+"""A row per run, fold and test row, and the keywords that bind its columns."""
 
 
 @dataclass(frozen=True)
@@ -88,10 +93,6 @@ def _classifies(estimator: Any, y: Array) -> bool:
     ):
         return bool(is_classifier(estimator))
     return hasattr(estimator, "predict_proba") or y.dtype.kind != "f"
-
-
-def has_scores(estimator: Any) -> bool:
-    return hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
 
 
 def _features(estimator: Any, X: Any, rows: Array, train: Array) -> Any:
@@ -211,48 +212,6 @@ def _joined(fits: list[dict[str, Array]]) -> dict[str, Array]:
     return {keyword: np.concatenate([fit[keyword] for fit in fits]) for keyword in shared}
 
 
-class Fit(NamedTuple):
-    model: str
-    run: int
-    fold: int
-
-
-Scores = dict[Fit, dict[str, float]]
-"""Each fit's value of each metric, by the name of its column."""
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """A row per run, fold and test row. `keywords` bind its columns."""
-
-    table: pa.Table
-    keywords: dict[str, Any]
-    targets: Targets
-
-    def scores(self, metrics: Metrics) -> Scores:
-        self._require_scores(metrics)
-        report = evaluate(
-            self.table, metrics=metrics, by=["run", "fold"], interval=None, **self.keywords
-        )
-        rows, scores = report.to_arrow().to_pylist(), Scores()
-        for row in rows:
-            column, value = row["metric"], row["value"]
-            if row["label"] is not None and self.targets.positive is None:
-                column = f"{column}[{row['label']}]"
-            scores.setdefault(Fit(row["model"], row["run"], row["fold"]), {})[column] = value
-        return scores
-
-    def _require_scores(self, metrics: Metrics) -> None:
-        scored = {*self.keywords.get("y_score", ()), *self.keywords.get("y_proba", ())}
-        unscored = [model for model in self.keywords["y_pred"] if model not in scored]
-        for metric in definitions_of(metrics) or []:
-            if unscored and needed_by(metric) not in (AS_GIVEN, CLASSES, NUMBERS, SEVERAL_LABELS):
-                raise InputError(
-                    f"{metric.name!r} needs scores, and the model {unscored[0]!r} gives none. It "
-                    "needs predict_proba or, for two classes, decision_function and positive=."
-                )
-
-
 def held_out(fitter: Fitter, splits: Sequence[Split], pooled: bool = False) -> HeldOut:
     """If `pooled`, the splits count as one fold."""
     targets, sizes = fitter.targets, [len(split.test) for split in splits]
@@ -273,14 +232,10 @@ def held_out(fitter: Fitter, splits: Sequence[Split], pooled: bool = False) -> H
         columns.update(zip(names.values(), values.T, strict=True))
         return names
 
-    keywords: dict[str, Any] = {
-        "y_true": added("y_true", targets.values[rows]),
-        "task": "regression",
-    }
-    if targets.labels is not None:
-        keywords["task"] = "classification"
-        if not targets.outputs and look_mistaken(targets.labels):  # the models learned each
-            keywords["labels"] = targets.labels
+    keywords: dict[str, Any] = {"y_true": added("y_true", targets.values[rows])}
+    keywords["task"] = "regression" if targets.labels is None else "classification"
+    if targets.labels and not targets.outputs and look_mistaken(targets.labels):
+        keywords["labels"] = targets.labels  # since the models learned each
     if targets.positive is not None:
         keywords["positive"] = targets.positive
         # Averages count every listed class, even in a fold without it, so list them only at need.
@@ -289,4 +244,108 @@ def held_out(fitter: Fitter, splits: Sequence[Split], pooled: bool = False) -> H
     for model, outputs in fitter.predict(splits).items():
         for keyword, values in outputs.items():
             keywords.setdefault(keyword, {})[model] = added(f"{model}.{keyword}", values)
-    return HeldOut(pa.table(columns), keywords, targets)
+    return pa.table(columns), keywords
+
+
+def _parameters(part: Any) -> dict[str, Any]:
+    is_estimator = hasattr(part, "get_params") and not isinstance(part, type)
+    return dict(part.get_params(deep=False)) if is_estimator else {}
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    """Every estimator and splitter in it, also the candidates in a search's grid."""
+    if isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _parts(item)
+    elif parameters := _parameters(value):
+        yield from _parts(parameters)
+        yield value
+    elif is_splitter(value):
+        yield value
+
+
+class FreshCopy:
+    """An unfitted copy of an estimator. `parts` leaves out what it shares with the original."""
+
+    def __init__(self, original: Any) -> None:
+        from sklearn.base import clone
+
+        self.estimator = clone(original, safe=False)
+        shared = {id(part): part for part in _parts(original)}  # as a frozen estimator is
+        self.parts = [part for part in _parts(self.estimator) if id(part) not in shared]
+
+    def seed(self, generator: np.random.Generator, replace: bool) -> None:
+        """A seed each, or the members of an ensemble would be alike."""
+        for part in self.parts:
+            parameters = _parameters(part)
+            if "random_state" in parameters and (replace or parameters["random_state"] is None):
+                part.set_params(random_state=int(generator.integers(2**31)))
+        for splitter in filter(is_splitter, self.parts):
+            seed_splitter(splitter, int(generator.integers(2**31)), replace)
+
+    def _cross_validators(self, with_all_rows: bool) -> list[Any]:
+        reached = set(map(id, _fitted_on_all_rows(self.estimator)))
+        return [
+            part
+            for part in self.parts
+            if not isinstance(_parameters(part).get("cv", "prefit"), str)  # which splits nothing
+            and (id(part) in reached and _takes_splits(part)) == with_all_rows
+        ]
+
+    def split_by_groups(self, X: Any, y: Array, groups: Array, stratified: bool, seed: int) -> None:
+        """Draw each inner `cv` now, since pipelines and most estimators pass on no groups."""
+        for part in self._cross_validators(with_all_rows=True):
+            cv = DEFAULT_FOLDS if part.cv is None else part.cv
+            if isinstance(cv, Integral):
+                cv = min(int(cv), len(np.unique(groups)))
+                if cv < 2:  # a lone group can only be cut
+                    continue
+            elif not is_splitter(cv):
+                continue
+            part.set_params(cv=list(map(tuple, splits_of(cv, X, y, groups, stratified, seed))))
+
+    def warn_of_ungrouped(self, model: str) -> None:
+        for part in self._cross_validators(with_all_rows=False):
+            warn(
+                f"groups cannot reach the {type(part).__name__} in the model {model!r}, so its "
+                "own folds may cut through them. The outer folds are not affected."
+            )
+
+
+def _fitted_on_all_rows(estimator: Any) -> Iterator[Any]:
+    """The estimator, and those of its parts that get the same rows in the same order."""
+    from sklearn import compose, ensemble, feature_selection, pipeline
+
+    yield estimator
+    members = []
+    if isinstance(estimator, pipeline.Pipeline):
+        for _, step in estimator.steps:
+            if hasattr(step, "fit_resample"):
+                break
+            members.append(step)
+    elif isinstance(estimator, pipeline.FeatureUnion):
+        members = [member for _, member in estimator.transformer_list]
+    elif isinstance(estimator, compose.ColumnTransformer):
+        members = [member for _, member, _ in estimator.transformers]
+    elif isinstance(estimator, ensemble.VotingClassifier | ensemble.VotingRegressor):
+        members = [member for _, member in estimator.estimators]
+    elif isinstance(estimator, compose.TransformedTargetRegressor):
+        members = [estimator.regressor]
+    elif isinstance(estimator, feature_selection.SelectFromModel):
+        members = [estimator.estimator]
+    for member in members:
+        yield from _fitted_on_all_rows(member)
+
+
+def _takes_splits(estimator: Any) -> bool:
+    """Whether (train, test) pairs can stand in for its `cv`."""
+    from sklearn.linear_model import RidgeClassifierCV, RidgeCV
+
+    if is_splitter(cv := _parameters(estimator)["cv"]):
+        return True
+    if isinstance(cv, float):  # the share of the rows to hold out, once
+        return False
+    if isinstance(estimator, RidgeCV | RidgeClassifierCV):
+        return cv is not None  # None is leave-one-out in closed form
+    is_search = hasattr(estimator, "refit")
+    return is_search or type(estimator).__module__.startswith("sklearn.")

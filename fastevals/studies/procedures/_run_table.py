@@ -44,18 +44,11 @@ class RunTable:
         names = self.keys or ["row"]
         return ", ".join(f"{name} {value!r}" for name, value in zip(names, key, strict=True))
 
-    def results(self) -> dict[str, dict[str, Array]]:
-        """By metric and then by model."""
+    def results(self, paired: bool = False) -> dict[str, dict[str, Array]]:
+        """By metric and then by model. If `paired`, one for each split, in the same order."""
+        by_model, pick = (self._paired_rows(), self._per_split) if paired else (self.rows, np.take)
         return {
-            metric: {model: column[rows] for model, rows in self.rows.items()}
-            for metric, column in self.metrics.items()
-        }
-
-    def paired_results(self) -> dict[str, dict[str, Array]]:
-        """As `results`, with one value per split, in the same order for every model."""
-        paired_rows = self._paired_rows()
-        return {
-            metric: {model: self._per_split(column, rows) for model, rows in paired_rows.items()}
+            metric: {model: pick(column, rows) for model, rows in by_model.items()}
             for metric, column in self.metrics.items()
         }
 
@@ -133,7 +126,8 @@ def read_runs(
 
 def _row_per_fold(source: Source, fold_columns: dict[str, list[str]], model: str) -> Source:
     """From a search's `cv_results_`, which has a column for each fold."""
-    candidates = _candidates(source, model)
+    settings = "params" if model == "model" and not source.has(model) else model
+    candidates = list(map(str, _listed(source, settings)))
     _, scores = _columns(source, {}, [name for names in fold_columns.values() for name in names])
     contenders = _contenders(source, candidates, np.array([*scores.values()]))
     models, rows = list(contenders), list(contenders.values())
@@ -212,12 +206,6 @@ def _fold_columns(source: Source, metric: str) -> list[str]:
         return []
     scorer = metric if re.match("(test|train)_", metric) else f"test_{metric}"
     return list(takewhile(source.has, (f"split{fold}_{scorer}" for fold in count())))
-
-
-def _candidates(source: Source, model: str) -> list[str]:
-    """The searched settings as names."""
-    name = "params" if model == "model" and not source.has(model) else model
-    return list(map(str, _listed(source, name)))
 
 
 def _listed(source: Source, name: str) -> list[Any]:

@@ -9,8 +9,7 @@ from fastevals._types import Array
 from fastevals.metrics._lookup import Metrics, definition_of
 from fastevals.metrics._metric import Definition, Metric
 from fastevals.results.result import Result
-from fastevals.results.runs import RunComparison, RunContext
-from fastevals.studies.procedures._contest import Contest, described
+from fastevals.studies.procedures._contest import Contest, RunComparison, RunContext
 from fastevals.studies.procedures._run_table import RunTable, read_runs
 
 Test = Literal["corrected_t", "t", "wilcoxon", "welch"]
@@ -75,7 +74,7 @@ def compare_runs(
     # A table that is sorted by name, as after a groupby, does not say which is the incumbent.
     in_users_order = runs.of_search or isinstance(table, Result)
     by_name = baseline is None and not in_users_order and list(runs.rows) == sorted(runs.rows)
-    baseline, paired, several = _baseline(runs, baseline), test != "welch", len(runs.rows) > 1
+    baseline, several = _baseline(runs, baseline), len(runs.rows) > 1
     if several:
         _require_fitting(runs, test)
         if runs.of_search and test == "corrected_t" and not runs.sizes:
@@ -83,33 +82,20 @@ def compare_runs(
                 "cv_results_ does not say how the rows were split, so its splits are taken as one "
                 "k-fold. For repeated folds, that overstates the certainty. Add n_train and n_test."
             )
-    tested = runs.paired_results() if paired and several else runs.results()
-    test_to_train = runs.test_to_train() if runs.over_folds or test == "corrected_t" else None
-    contests = [
-        Contest(metric, directions[metric], results, baseline, paired, test_to_train, level)
-        for metric, results in tested.items()
-    ]
+    tested = runs.results(paired=test != "welch" and several)
+    context = RunContext(
+        counts=tuple(map(len, next(iter(tested.values())).values())),
+        over_folds=runs.over_folds,
+        test_to_train=runs.test_to_train() if runs.over_folds or test == "corrected_t" else None,
+        baseline=baseline,
+        test=test,
+        level=level,
+        baseline_by_name=by_name,
+    )
+    contests = [Contest(name, directions[name], tested[name], context) for name in tested]
     if several:
         _require_comparable(contests)
-    counts = tuple(map(len, contests[0].results.values()))
-    return RunComparison(
-        RunContext(
-            counts=counts,
-            over_folds=runs.over_folds,
-            test=test,
-            level=level,
-            baseline_by_name=by_name,
-        ),
-        baseline,
-        tested,
-        comparisons=[row for contest in contests for row in contest.comparisons(test)],
-        diagnostics=[row for contest in contests for row in contest.diagnostics()],
-        distribution=[
-            {"metric": metric, "model": name} | described(values, not runs.over_folds, level)
-            for metric, results in runs.results().items()
-            for name, values in results.items()
-        ],
-    )
+    return RunComparison(contests, runs.results())
 
 
 def _baseline(runs: RunTable, baseline: Any) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -10,20 +11,22 @@ import numpy as np
 import pyarrow as pa
 
 from fastevals._errors import InputError, optional_import, require_whole
+from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.binding.inputs import AS_GIVEN, NUMBERS
+from fastevals.binding.inputs import AS_GIVEN, CLASSES, NUMBERS, SEVERAL_LABELS
 from fastevals.columns.arrays import as_arrow, as_values, missing_rows
 from fastevals.columns.column import Column
+from fastevals.inference.plan import needed_by
 from fastevals.metrics._lookup import Metrics, definitions_of
-from fastevals.results.cross_validation import CrossValidation
+from fastevals.results.context import Context
+from fastevals.results.result import Result
+from fastevals.results.view import View
 from fastevals.studies.evaluate import evaluate
 from fastevals.studies.predictions import Predictions
 from fastevals.studies.procedures._fitting import (
-    Fit,
     Fitter,
-    Scores,
+    HeldOut,
     dense,
-    has_scores,
     held_out,
     named_estimators,
     targets_of,
@@ -31,6 +34,77 @@ from fastevals.studies.procedures._fitting import (
 from fastevals.studies.procedures.splits import BootstrapSplit, Split, row_count, splits_of
 
 _IN_BAG = 0.632
+Scores = dict[tuple[str, int, int], dict[str, float]]
+"""By model, run and fold, the value of each metric by the name of its column."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PooledContext(Context):
+    """`rows` counts the predictions, and `distinct_rows` those that they are for."""
+
+    caution = "They take the fitted models as fixed, so they are too narrow for the procedure."
+
+    distinct_rows: int
+    grouped: bool
+
+    def title(self) -> str:
+        pooled = f"{self.rows:,} held-out predictions for {self.distinct_rows:,} rows, pooled"
+        positive = "" if self.positive is None else f" Positive class: {self.positive}."
+        return f"{self.task.capitalize()}: {pooled}.{positive}"
+
+    def meaning(self, level: float, of: str = "") -> str:
+        unit = "group" if self.grouped else "row"
+        return (
+            f"The intervals count each {unit} once, however often it was predicted. They take the "
+            "fitted models as fixed, so they are too narrow for the procedure: another training "
+            "set would give other models. To compare procedures, use compare_runs on the folds."
+        )
+
+
+class CrossValidation(Result):
+    """The table of `folds`, which prints as its `report`.
+
+    Attributes:
+        folds: A row per model, run and fold, with a column per metric, for `compare_runs`.
+        report: The metrics of all the held-out predictions together.
+        held_out: Those predictions as a table, with their run, fold and row.
+        point632: After a `BootstrapSplit`, the .632 estimates. Otherwise None.
+    """
+
+    def __init__(
+        self, fitter: Fitter, splits: list[Split], metrics: Metrics, out_of_bag: bool
+    ) -> None:
+        leave_one_out = all(len(split.test) == 1 for split in splits)
+        table, keywords = tested = held_out(fitter, splits, pooled=leave_one_out)
+        scores = _scores(tested, metrics)
+        super().__init__(_folds(scores, list(fitter.estimators), splits, leave_one_out))
+        pooling = ["A fold of one row has no AUC or R², so the folds are pooled."] * leave_one_out
+        self.folds = Result(self._table, "The results on each fold's test rows.", pooling)
+
+        rows = table["row"].to_numpy()
+        distinct_rows, grouped = len(np.unique(rows)), fitter.groups is not None
+        if fitter.groups is not None:
+            table = table.add_column(3, "group", pa.array(fitter.groups[rows]))
+        if grouped or distinct_rows < len(rows):  # predictions for one row are not independent
+            keywords["cluster"] = "group" if grouped else "row"
+        self.held_out = Result(table, "The predictions for the held-out rows.")
+        self._bind = partial(Predictions, table, **keywords)
+        self.report = evaluate(self._bind(), metrics=metrics)
+        self.report._context = PooledContext(
+            **vars(self.report._context), distinct_rows=distinct_rows, grouped=grouped
+        )
+        self.point632 = _point632(fitter, scores, metrics) if out_of_bag else None
+
+    @lazy
+    def predictions(self) -> Any:
+        """The held-out predictions as a `Predictions`, for any verb."""
+        return self._bind()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "predictions"}
+
+    def _view(self, most: int) -> View:
+        return self.report._view(max(most, len(self.report)))
 
 
 def cross_validate(
@@ -84,33 +158,15 @@ def cross_validate(
     groups = None if groups is None else _column("groups", groups, size)
     splits = splits_of(cv, X, targets.values, groups, targets.can_stratify, seed)
     fitter = Fitter(named, sklearn.indexable(X)[0], targets, groups, runs, seed, n_jobs)
-
-    leave_one_out = all(len(split.test) == 1 for split in splits)
-    tested = held_out(fitter, splits, pooled=leave_one_out)
-    scores, table, keywords = tested.scores(metrics), tested.table, tested.keywords
-    rows = table["row"].to_numpy()
-    distinct_rows = len(np.unique(rows))
-    if groups is not None:
-        table = table.add_column(3, "group", pa.array(groups[rows]))
-        keywords = keywords | {"cluster": "group"}
-    elif distinct_rows < len(rows):  # predictions for the same row are not independent
-        keywords = keywords | {"cluster": "row"}
-    predictions = partial(Predictions, table, **keywords)
-    return CrossValidation(
-        folds=_folds(scores, list(named), splits, leave_one_out),
-        report=evaluate(predictions(), metrics=metrics),
-        predictions=predictions,
-        held_out=table,
-        point632=_point632(fitter, scores, metrics) if isinstance(cv, BootstrapSplit) else None,
-        distinct_rows=distinct_rows,
-        grouped=groups is not None,
-        leave_one_out=leave_one_out,
-    )
+    return CrossValidation(fitter, splits, metrics, isinstance(cv, BootstrapSplit))
 
 
 def _require_fitting(metrics: Metrics, estimators: dict[str, Any], regression: bool) -> None:
     """So that a wrong metric does not wait for the fits."""
-    gives_scores = not regression and any(map(has_scores, estimators.values()))
+    gives_scores = not regression and any(
+        hasattr(each, "predict_proba") or hasattr(each, "decision_function")
+        for each in estimators.values()
+    )
     for metric in definitions_of(metrics) or []:
         if gives_scores and metric.statistic.reads == AS_GIVEN and metric.takes is None:
             raise InputError(
@@ -144,15 +200,36 @@ def _column(name: str, column: Any, size: int) -> Array:
     return np.asarray(as_arrow(values).to_numpy(zero_copy_only=False))
 
 
+def _scores(tested: HeldOut, metrics: Metrics) -> Scores:
+    (table, keywords), scores = tested, Scores()
+    scored = {*keywords.get("y_score", ()), *keywords.get("y_proba", ())}
+    unscored = [model for model in keywords["y_pred"] if model not in scored]
+    for metric in definitions_of(metrics) or []:
+        if unscored and needed_by(metric) not in (AS_GIVEN, CLASSES, NUMBERS, SEVERAL_LABELS):
+            raise InputError(
+                f"{metric.name!r} needs scores, and the model {unscored[0]!r} gives none. It "
+                "needs predict_proba or, for two classes, decision_function and positive=."
+            )
+    report = evaluate(table, metrics=metrics, by=["run", "fold"], interval=None, **keywords)
+    for row in report.to_arrow().to_pylist():
+        per_class = row["label"] is not None and "positive" not in keywords
+        column = f"{row['metric']}[{row['label']}]" if per_class else row["metric"]
+        scores.setdefault((row["model"], row["run"], row["fold"]), {})[column] = row["value"]
+    return scores
+
+
 def _folds(scores: Scores, models: list[str], splits: list[Split], pooled: bool) -> pa.Table:
     """`split_id` tells `compare_runs` that the runs share their splits."""
     sizes = {
         fold: {"n_train": len(np.unique(train)), "n_test": len(splits) if pooled else len(test)}
         for fold, (train, test) in enumerate(splits, 1)
     }
-    fits = sorted(scores, key=lambda fit: (models.index(fit.model), fit))
+    fits = sorted(scores, key=lambda fit: (models.index(fit[0]), fit))
     table = pa.Table.from_pylist(
-        [fit._asdict() | {"split_id": fit.fold} | sizes[fit.fold] for fit in fits]
+        [
+            {"model": model, "run": run, "fold": fold, "split_id": fold} | sizes[fold]
+            for model, run, fold in fits
+        ]
     )
     for metric in dict.fromkeys(metric for values in scores.values() for metric in values):
         if metric in table.column_names:
@@ -162,24 +239,26 @@ def _folds(scores: Scores, models: list[str], splits: list[Split], pooled: bool)
     return table
 
 
-def _point632(fitter: Fitter, test_scores: Scores, metrics: Metrics) -> pa.Table:
+def _point632(fitter: Fitter, test_scores: Scores, metrics: Metrics) -> Result:
     """Efron's (1983) blend of the score on the training rows with the score out of bag."""
     all_rows = np.arange(len(fitter.targets.values))
-    training_scores = held_out(fitter, [Split(all_rows, all_rows)]).scores(metrics)
+    training_scores = _scores(held_out(fitter, [Split(all_rows, all_rows)]), metrics)
     rows = []
     for model in fitter.estimators:
-        for metric in training_scores[Fit(model, run=1, fold=1)]:
+        for metric in training_scores[model, 1, 1]:
             apparent = _mean(training_scores, model, metric)
             out_of_bag = _mean(test_scores, model, metric)
             rows.append(
                 {"model": model, "metric": metric, "apparent": apparent, "out_of_bag": out_of_bag}
                 | {"value": (1 - _IN_BAG) * apparent + _IN_BAG * out_of_bag}
             )
-    return pa.Table.from_pylist(rows)
+    title = "The .632 estimates: 0.368 × apparent + 0.632 × out_of_bag."
+    caution = "They are optimistic for a model that memorises its training rows."
+    return Result(pa.Table.from_pylist(rows), title, [caution])
 
 
 def _mean(scores: Scores, model: str, metric: str) -> float:
     """Over the fits where the metric is defined."""
-    values = [scores[fit].get(metric, math.nan) for fit in scores if fit.model == model]
+    values = [scores[fit].get(metric, math.nan) for fit in scores if fit[0] == model]
     defined = [value for value in values if not math.isnan(value)]
     return math.fsum(defined) / len(defined) if defined else math.nan

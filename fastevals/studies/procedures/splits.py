@@ -100,7 +100,7 @@ def splits_of(
 
     if cv is None or isinstance(cv, Integral):
         folds = DEFAULT_FOLDS if cv is None else require_whole("cv", cv, 2)
-        cv = _k_fold(folds, stratified, groups is not None, seed)
+        cv = _k_fold(folds, stratified, groups, seed)
     elif is_splitter(cv):
         seed_splitter(cv := copy(cv), seed)
     with explained("cv cannot split these rows", _WHAT_CV_TAKES, ValueError, TypeError, IndexError):
@@ -116,26 +116,21 @@ def splits_of(
     return splits
 
 
-@dataclass(frozen=True)
-class _ShuffledGroupFolds:
+def _group_folds(folds: int, groups: Array, seed: int) -> Iterator[tuple[Array, Array]]:
     """`GroupKFold` would shuffle the groups into other folds for the same seed."""
-
-    folds: int
-    seed: int
-
-    def split(self, X: Any, y: Array, groups: Array) -> Iterator[tuple[Array, Array]]:
-        names, codes = np.unique(groups, return_inverse=True)
-        if len(names) < self.folds:
-            raise ValueError(f"{self.folds} folds need as many groups, and there are {len(names)}")
-        fold_of_row = np.random.default_rng(self.seed).permutation(len(names))[codes] % self.folds
-        for fold in range(self.folds):
-            yield np.flatnonzero(fold_of_row != fold), np.flatnonzero(fold_of_row == fold)
+    names, codes = np.unique(groups, return_inverse=True)
+    if len(names) < folds:
+        raise ValueError(f"{folds} folds need as many groups, and there are {len(names)}")
+    fold_of_row = np.random.default_rng(seed).permutation(len(names))[codes] % folds
+    for fold in range(folds):
+        yield np.flatnonzero(fold_of_row != fold), np.flatnonzero(fold_of_row == fold)
 
 
-def _k_fold(folds: int, stratified: bool, grouped: bool, seed: int) -> Any:
+def _k_fold(folds: int, stratified: bool, groups: Array | None, seed: int) -> Any:
     from sklearn.model_selection import KFold, StratifiedGroupKFold, StratifiedKFold
 
-    if grouped and not stratified:
-        return _ShuffledGroupFolds(folds, seed)
-    splitter = StratifiedGroupKFold if grouped else StratifiedKFold if stratified else KFold
-    return splitter(folds, shuffle=True, random_state=seed)
+    if groups is None:
+        return (StratifiedKFold if stratified else KFold)(folds, shuffle=True, random_state=seed)
+    if not stratified:
+        return _group_folds(folds, groups, seed)
+    return StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
