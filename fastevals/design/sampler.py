@@ -22,8 +22,7 @@ from fastevals.kernels.resampling.draws import (
     poisson_draws,
     replicate_keys,
 )
-from fastevals.kernels.resampling.sized_draws import draw_counted, draw_sizes
-from fastevals.kernels.resampling.subsets import draw_subsets
+from fastevals.kernels.resampling.sized_draws import draw_counted, draw_sizes, draw_subsets
 from fastevals.runtime.blocks import offsets_of
 from fastevals.runtime.intrinsics import WIDTH
 from fastevals.runtime.memory import aligned

@@ -14,13 +14,14 @@ from fastevals.inference.options import Request
 from fastevals.kernels.resampling.draws import MOST_KEYED_COUNT, Draws
 from fastevals.summaries.base import ReplicateBatch, Statistic, Summary
 from fastevals.summaries.counts.summary import Counts, collapsed
-from fastevals.summaries.rankings.placed import PlacedRanking
+from fastevals.summaries.rankings.summary import PlacedRanking
 
 # In keyed weights, about what it costs to draw any count, and the greatest that is keyed.
 _COUNT_DRAW_COST, _PIECE_DRAW_COST = 100, 5
 # The most that NumPy's hypergeometric distribution takes.
 MOST_ROWS_WITHOUT_REPLACEMENT = 10**9 - 1
 
+_Summaries = dict[int, Summary[Statistic]]  # by the index of their measure
 Receiver = Callable[[int, slice, ReplicateBatch[Statistic]], None]
 """Takes a measure's index, a range of replicates, and a batch that may run past that range."""
 
@@ -69,12 +70,6 @@ def resample(
     measures: list[Measure], sampler: Sampler, with_influence: bool, receive: Receiver
 ) -> None:
     """Every measure sees the same draws as those of its kind in other models."""
-
-    def run(summaries: dict[int, Summary[Statistic]], sampler: Sampler) -> None:
-        if summaries:
-            statistics = [measure.metric.statistic for measure in measures]
-            _run(summaries, statistics, sampler, with_influence, receive)
-
     to_draw = {}
     for index, measure in enumerate(measures):
         summary = measure.summary
@@ -82,6 +77,26 @@ def resample(
             receive(index, slice(0, sampler.replicates), kept)
         else:
             to_draw[index] = summary
+
+    def run(summaries: _Summaries, sampler: Sampler) -> None:
+        sharing: dict[Summary[Statistic], list[int]] = {}
+        for index, summary in summaries.items():
+            sharing.setdefault(summary, []).append(index)
+        resamplers = [
+            summary.resampler([measures[i].metric.statistic for i in indices], with_influence)
+            for summary, indices in sharing.items()
+        ]
+
+        def batch(span: slice, draws: Draws) -> None:
+            for resampler, indices in zip(resamplers, sharing.values(), strict=True):
+                replicates = resampler.resample(draws)
+                for index in indices:
+                    receive(index, span, replicates)
+
+        if resamplers:
+            items = max(resampler.items for resampler in resamplers)
+            run_batches(batch, sampler, items, max(one.bytes_per_lane for one in resamplers))
+
     by_cells, cell_sampler = _drawn_by_cells(to_draw, sampler)
     by_runs, run_sampler = _drawn_by_runs(to_draw, measures, sampler)
     run(by_cells, cell_sampler)
@@ -89,9 +104,7 @@ def resample(
     run({i: summary for i, summary in to_draw.items() if i not in by_cells | by_runs}, sampler)
 
 
-def _drawn_by_cells(
-    summaries: dict[int, Summary[Statistic]], sampler: Sampler
-) -> tuple[dict[int, Summary[Statistic]], Sampler]:
+def _drawn_by_cells(summaries: _Summaries, sampler: Sampler) -> tuple[_Summaries, Sampler]:
     """Independent, unweighted rows in one cell are alike, so the cells can be drawn directly."""
     design = sampler.design
     counts = {index: s for index, s in summaries.items() if isinstance(s, Counts)}
@@ -108,8 +121,8 @@ def _drawn_by_cells(
 
 
 def _drawn_by_runs(
-    summaries: dict[int, Summary[Statistic]], measures: list[Measure], sampler: Sampler
-) -> tuple[dict[int, Summary[Statistic]], Sampler]:
+    summaries: _Summaries, measures: list[Measure], sampler: Sampler
+) -> tuple[_Summaries, Sampler]:
     """The rows of a run are alike too. Another model's runs differ, so it could share no draw."""
     design = sampler.design
     rankings = {index: s for index, s in summaries.items() if isinstance(s, PlacedRanking)}
@@ -128,28 +141,3 @@ def _drawn_by_runs(
         return {}, sampler
     drawn: dict[int, Any] = dict.fromkeys(rankings, counted)
     return drawn, replace(sampler, design=counted.design)
-
-
-def _run(
-    summaries: dict[int, Summary[Statistic]],
-    statistics: list[Statistic],
-    sampler: Sampler,
-    with_influence: bool,
-    receive: Receiver,
-) -> None:
-    sharing: dict[Summary[Statistic], list[int]] = {}
-    for index, summary in summaries.items():
-        sharing.setdefault(summary, []).append(index)
-    resamplers = [
-        summary.resampler([statistics[index] for index in indices], with_influence)
-        for summary, indices in sharing.items()
-    ]
-
-    def batch(span: slice, draws: Draws) -> None:
-        for resampler, indices in zip(resamplers, sharing.values(), strict=True):
-            replicates = resampler.resample(draws)
-            for index in indices:
-                receive(index, span, replicates)
-
-    items = max(resampler.items for resampler in resamplers)
-    run_batches(batch, sampler, items, max(resampler.bytes_per_lane for resampler in resamplers))

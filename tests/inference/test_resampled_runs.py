@@ -65,7 +65,7 @@ def test_each_replicate_is_the_naive_metric_under_its_runs_weights():
     report = fe.evaluate(
         y_true=y, y_score=score, metrics=METRICS, interval=fe.Bootstrap(8, scheme="poisson", seed=3)
     )
-    tp, fp, _ = runs_of(score, y.view(np.uint8), np.array([0, len(y)]), side=1).curve
+    (tp, fp, _), _ = runs_of(score, y.view(np.uint8), np.array([0, len(y)]), side=1)
     by_class = np.column_stack([np.diff(tp), np.diff(fp)])
     step, is_negative = np.nonzero(by_class)
     counts = by_class[step, is_negative]

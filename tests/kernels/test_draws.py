@@ -14,8 +14,7 @@ from fastevals.kernels.resampling.draws import (
     replicate_keys,
     weights_of,
 )
-from fastevals.kernels.resampling.sized_draws import draw_counted
-from fastevals.kernels.resampling.subsets import draw_subsets
+from fastevals.kernels.resampling.sized_draws import draw_counted, draw_subsets
 from fastevals.kernels.resampling.sums import resampled_sums, resampled_unit_sums
 from tests.checks import assert_close
 

@@ -35,10 +35,11 @@ def check_group(scores, is_positive, sums, side, runs, group):
     ends_tie = np.append(scores[order][1:] != scores[order][:-1], True)
     by_class = sums[order, :, None] * (is_positive[order, None, None] == [0, 1])
     expected = by_class.cumsum(axis=0)[ends_tie]  # ties by powers by classes
-    origin, end = runs.curve.offsets[group : group + 2]
-    traced = np.array([[runs.curve.fp[origin:end], runs.curve.tp[origin:end]]])
-    if len(runs.weight_sums):
-        rows, squares, cubes = runs.weight_sums[..., origin:end].cumsum(axis=2)
+    curve, weight_sums = runs
+    origin, end = curve.offsets[group : group + 2]
+    traced = np.array([[curve.fp[origin:end], curve.tp[origin:end]]])
+    if len(weight_sums):
+        rows, squares, cubes = weight_sums[..., origin:end].cumsum(axis=2)
         traced = np.array([rows, *traced, squares, cubes])
     assert not traced[..., 0].any()
     points = traced.transpose(2, 0, 1)[1:]

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import fastevals as fe
-from fastevals.summaries.rankings import zooming
+from fastevals.summaries.rankings import in_passes
 from tests.checks import assert_close
 from tests.passes.test_passes import DESIGNS, ROWS, Partitions, assert_alike
 
@@ -31,7 +31,7 @@ def test_every_number_is_that_of_the_rows(case, design):
 @pytest.mark.parametrize("design", ["rows", "weights", "all"])
 @pytest.mark.parametrize("case", ["errors", "outcomes", "cuts", "slope"])
 def test_values_are_exact_where_the_scores_do_not_fit(case, design, monkeypatch):
-    monkeypatch.setattr(zooming, "_room", lambda _: 0)
+    monkeypatch.setattr(in_passes, "_room", lambda _: 0)
     keywords, source = CASES[case] | DESIGNS[design], Partitions(ROWS)
     streamed, in_memory = (fe.evaluate(rows, **keywords).to_arrow() for rows in (source, ROWS))
     assert source.passes > 1

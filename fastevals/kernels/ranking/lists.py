@@ -44,9 +44,7 @@ def run_offsets(*columns: Array) -> Array | None:
 
     def changes(rows: slice) -> Array:
         following = slice(rows.start + 1, rows.stop + 1)
-        return np.asarray(
-            reduce(np.logical_or, (each[following] != each[rows] for each in columns))
-        )
+        return np.asarray(reduce(np.logical_or, (c[following] != c[rows] for c in columns)))
 
     size = len(columns[0])
     if 2 * np.count_nonzero(changes(slice(0, min(size - 1, _PROBED_ROWS)))) > _PROBED_ROWS:
@@ -58,10 +56,8 @@ def run_offsets(*columns: Array) -> Array | None:
 def lists_in_place(codes_of_runs: Array, offsets: Array, size: int) -> Grouped | None:
     """A list for each run, unless some code has several."""
     sizes, list_of_code = np.zeros((2, size), np.int64)
-    sizes[codes_of_runs], list_of_code[codes_of_runs] = (
-        np.diff(offsets),
-        np.arange(len(offsets) - 1),
-    )
+    sizes[codes_of_runs] = np.diff(offsets)
+    list_of_code[codes_of_runs] = np.arange(len(codes_of_runs))
     are_whole = np.count_nonzero(sizes) == len(codes_of_runs)
     return Grouped(None, offsets, list_of_code, sizes) if are_whole else None
 
@@ -108,35 +104,11 @@ def _read_places(
                 start = i + 1
 
 
-class _Placing(NamedTuple):
-    """The `chosen` are these `rows` of the `values`, or all. Both lie list after list."""
-
-    values: Array
-    offsets: Array
-    chosen: Array
-    rows: Array | None = None
-
-    def by_sorting(self) -> Places:
-        sizes, places = np.diff(self.offsets), Places(*empty((2, len(self.values)), np.int32))
-        offsets = offsets_of(sizes[sizes > 0])
-        rows, _, ends_tie, _ = order_descending(self.values, offsets)
-        over_segments(partial(_read_places, rows, ends_tie, offsets, *places), offsets)
-        return places if self.rows is None else Places(*(take(each, self.rows) for each in places))
-
-
-def _placed(placings: list[_Placing], chosen_offsets: Array) -> list[Places]:
-    """The first has the longest lists. All are counted together, unless that one needs sorting."""
-    comparisons = np.diff(placings[0].offsets) * np.diff(chosen_offsets).astype(float)
-    if comparisons.sum() > _SORTING_COST * len(placings[0].values):
-        return [placing.by_sorting() for placing in placings]
-    placed = [Places(*empty((2, len(placing.chosen)), np.int32)) for placing in placings]
-
-    def count(first: int, last: int) -> None:
-        for (values, offsets, chosen, _), places in zip(placings, placed, strict=True):
-            _count_places(values, offsets, chosen, chosen_offsets, *places, first, last)
-
-    over_segments(count, chosen_offsets * _RELEVANT_ROW_COST)
-    return placed
+def _places_by_sorting(values: Array, offsets: Array) -> Places:
+    sizes, places = np.diff(offsets), Places(*empty((2, len(values)), np.int32))
+    rows, _, ends_tie, offsets = order_descending(values, offsets_of(sizes[sizes > 0]))
+    over_segments(partial(_read_places, rows, ends_tie, offsets, *places), offsets)
+    return places
 
 
 class Gain(IntEnum):
@@ -224,19 +196,9 @@ class Relevant:
         ranks = np.arange(1.0, min(self.sizes.max(), cut_off) + 1)
         worths = 1 / np.log2(ranks + 1) if gain is Gain.DISCOUNTED else 1 / ranks
         running, totals = np.append(0.0, np.cumsum(worths)), np.empty(len(self.sizes))
-        columns: Any = (
-            self.grades,
-            scores,
-            *places,
-            self.offsets,
-            self.sizes,
-            worths,
-            running,
-            totals,
-        )
-        over_segments(
-            partial(_add_gains, int(gain), cut_off, *columns), self.offsets * _RELEVANT_ROW_COST
-        )
+        rows = self.grades, scores, *places, self.offsets, self.sizes
+        task = partial(_add_gains, int(gain), cut_off, *rows, worths, running, totals)
+        over_segments(task, self.offsets * _RELEVANT_ROW_COST)
         return totals
 
 
@@ -277,18 +239,24 @@ def find_relevant(grades: Array, offsets: Array) -> RelevantRows:
         return rows, take(grades, rows), are_valid
 
     rows, of_rows, are_valid = zip(*run(find, list(pairwise(segment_cuts(offsets)))), strict=True)
-    return RelevantRows(
-        np.concatenate(rows),
-        np.concatenate(of_rows, dtype=float),
-        offsets_of(counts),
-        all(are_valid),
-    )
+    its_grades = np.concatenate(of_rows, dtype=float)
+    return RelevantRows(np.concatenate(rows), its_grades, offsets_of(counts), all(are_valid))
 
 
 def place_relevant(relevant: RelevantRows, scores: Array, offsets: Array) -> Relevant:
+    """By score among all rows and among each other, and by grade. Long lists are sorted."""
     rows, grades, row_offsets, _ = relevant
-    its_scores = take(scores, rows)
-    placings = [_Placing(scores, offsets, its_scores, rows)]
-    placings += [_Placing(values, row_offsets, values) for values in (its_scores, grades)]
-    places = _placed(placings, row_offsets)
-    return Relevant(grades, np.asarray(its_scores, float), row_offsets, np.diff(offsets), *places)
+    its_scores, sizes = take(scores, rows), np.diff(offsets)
+    lists = [(scores, offsets), (its_scores, row_offsets), (grades, row_offsets)]
+
+    def count(first: int, last: int) -> None:
+        for listed, own, out in zip(lists, (its_scores, its_scores, grades), places, strict=True):
+            _count_places(*listed, own, row_offsets, *out, first, last)
+
+    if (sizes * np.diff(row_offsets).astype(float)).sum() > _SORTING_COST * len(scores):
+        places = [_places_by_sorting(*listed) for listed in lists]
+        places[0] = Places(*(take(of_all_rows, rows) for of_all_rows in places[0]))
+    else:
+        places = [Places(*empty((2, len(rows)), np.int32)) for _ in lists]
+        over_segments(count, row_offsets * _RELEVANT_ROW_COST)
+    return Relevant(grades, np.asarray(its_scores, float), row_offsets, sizes, *places)

@@ -7,14 +7,13 @@ into buckets.
 
 from functools import reduce
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastevals._types import Array
 from fastevals.kernels.coding.keys import exact_key, score_of
 from fastevals.kernels.ranking.curve import Curve
-from fastevals.kernels.ranking.dealing import Buckets
 from fastevals.kernels.ranking.guide import (
     ABOVE,
     CELLS_A_SCORE,
@@ -26,12 +25,8 @@ from fastevals.kernels.ranking.guide import (
     guide_to,
     tally,
 )
-from fastevals.kernels.ranking.sorting import sort_buckets
-from fastevals.runtime.blocks import (
-    offsets_of,
-    over_rows,
-    summed_over_rows,
-)
+from fastevals.kernels.ranking.sorting import Buckets, sort_buckets
+from fastevals.runtime.blocks import offsets_of, over_rows, summed_over_rows
 from fastevals.runtime.intrinsics import ROW_WIDTH
 from fastevals.runtime.jit import Out, helper, kernel
 from fastevals.runtime.memory import empty
@@ -45,26 +40,21 @@ _SLOTS_A_CACHED_SCORE, _SLOTS_A_DEALT_SCORE = 4, 2
 _OTHER_POWERS = (2, 0), (4, 2), (6, 3)  # the first row of points for each power of the weight but 1
 
 
-class Runs(NamedTuple):
-    """Under weights, `weight_sums` is (rows, Σw², Σw³) by classes by the steps up to each point."""
-
-    curve: Curve
-    weight_sums: Array
-
-    @classmethod
-    def of(cls, points: Array, offsets: Array) -> "Runs":
-        """From `points` as `_trace_cells` writes them."""
-        return cls(Curve(points[1], points[0], offsets), points[2:].reshape(-1, 2, points.shape[1]))
-
-
 def runs_of(
     scores: Array, positive: Array, offsets: Array, side: int,
     weight: Array | None = None, count: Array | None = None,
-) -> Runs:  # fmt: skip
-    """Sorts the class `side` of scores that are floats."""
+) -> tuple[Curve, Array]:  # fmt: skip
+    """Sorts the class `side` of scores that are floats.
+
+    With the curve come, under weights, (rows, Σw², Σw³) by classes by the steps up to each point.
+    """
     if len(offsets) == 2 and (distinct := _few_distinct(scores, positive, side)) is not None:
-        return _runs_in_place(scores, positive, side, weight, count, distinct)
-    return _joined(*_runs_by_buckets(scores, positive, offsets, side, weight, count))
+        points = _runs_in_place(scores, positive, side, weight, count, distinct)
+        offsets = np.array([0, points.shape[1]])
+    else:
+        parts, bounds, offsets = _runs_by_buckets(scores, positive, offsets, side, weight, count)
+        points = _joined(parts, bounds, offsets)
+    return Curve(points[1], points[0], offsets), points[2:].reshape(-1, 2, points.shape[1])
 
 
 @helper
@@ -74,7 +64,7 @@ def _trace_cells(
 ) -> Any:  # fmt: skip
     """Carry the curve on from `point`, and return its last point.
 
-    The rows of `points` are fp and tp, and under weights the two classes' `weight_sums`.
+    The rows of `points` are fp and tp, and under weights the two classes' other sums.
     """
     powers, mass = np.uint64(1 if weight is None else WEIGHT_POWERS), np.uint64(weight is not None)
     fp, tp, one = points[0, point], points[1, point], np.uint64(1)
@@ -143,16 +133,14 @@ def _tally_rows(
 
 
 @kernel
-def _curve_of_cells(cells: Array, scores: int, side: int, weight: Array | None, points: Out) -> int:
-    return int(
-        _trace_cells(cells, np.uint64(scores + 1), scores, side, weight, np.uint64(0), points)
-    )
+def _curve_of_cells(cells: Array, size: int, side: int, weight: Array | None, points: Out) -> int:
+    return int(_trace_cells(cells, np.uint64(size + 1), size, side, weight, np.uint64(0), points))
 
 
 def _runs_in_place(
     scores: Array, positive: Array, side: int, weight: Array | None, count: Array | None,
     distinct: Array,
-) -> Runs:  # fmt: skip
+) -> Array:  # fmt: skip
     size, cells = len(distinct), CELLS_A_SCORE * (len(distinct) + 1)
 
     def add(rows: slice, table: Array) -> None:
@@ -170,8 +158,7 @@ def _runs_in_place(
     else:
         table = summed_over_rows(add, len(scores), (cells * _powers(weight),), rows_an_entry=4)
     points = _room_for_points(2 * size + 1, weight)
-    end = 1 + _curve_of_cells(table, size, side, weight, points)
-    return Runs.of(points[:, :end], np.array([0, end]))
+    return points[:, : 1 + _curve_of_cells(table, size, side, weight, points)]
 
 
 def _tile() -> Array:
@@ -197,14 +184,14 @@ def _runs_of_buckets(
     for bucket in range(len(added)):
         first = bounds[side, bucket] - bounds[side, 0]
         last = bounds[side, bucket + 1] - bounds[side, 0]
-        kind_step = np.uint64(last - first + 1)
-        for i in range(kind_step * np.uint64(CELLS_A_SCORE * powers)):
+        step = np.uint64(last - first + 1)
+        for i in range(step * np.uint64(CELLS_A_SCORE * powers)):
             cells[i] = 0
         size, ties = np.uint64(0), 0
         for i in range(np.uint64(first), np.uint64(last)):
             distinct[size], ties = score_of(-keys[i]), ties + 1
             if counts_keys:
-                cells[sorted_tie * kind_step + size] = ties
+                cells[sorted_tie * step + size] = ties
             if keys[i + one] != keys[i]:
                 size, ties = size + one, 0
         known = np.int64(size) + (ties > 0)  # the key past the bucket may happen to be equal
@@ -212,50 +199,31 @@ def _runs_of_buckets(
         for of_class in range(2):
             if of_class != side or not counts_keys:
                 start, stop = bounds[of_class, bucket], bounds[of_class, bucket + 1]
-                tally(
-                    scores,
-                    None,
-                    of_class,
-                    weight,
-                    count,
-                    start,
-                    stop,
-                    guide,
-                    tile,
-                    cells,
-                    kind_step,
-                )
+                tally(scores, None, of_class, weight, count, start, stop, guide, tile, cells, step)
         before = point
         if opens_group[bucket]:
             point += one
             for row in range(len(points)):
                 points[row, point] = 0
-        point = _trace_cells(cells, kind_step, known, side, weight, point, points)
+        point = _trace_cells(cells, step, known, side, weight, point, points)
         added[bucket] = point - before
-
-
-class _Parts(NamedTuple):
-    """Each task's points, where those lie among all, and where each group's do."""
-
-    points: list[Array]
-    bounds: Array
-    offsets: Array
 
 
 def _runs_by_buckets(
     scores: Array, positive: Array, offsets: Array, side: int, weight: Array | None,
     count: Array | None,
-) -> _Parts:  # fmt: skip
+) -> tuple[list[Array], Array, Array]:  # fmt: skip
+    """Each task's points, where those lie among all, and where each group's do."""
     buckets = Buckets(scores, positive, offsets)
     scores = buckets.dealt(scores)
     weight, count = (None if c is None else buckets.dealt(c) for c in (weight, count))
-    buckets.forget_rows()
-    opens_group = np.append(True, buckets.group[1:] != buckets.group[:-1])
+    all_bounds, opens_group = buckets.bounds, np.diff(buckets.group, prepend=-1) > 0
+    del buckets  # which hold four bytes a row
     added = np.empty(len(opens_group), np.int64)
 
     def of_buckets(span: tuple[int, int]) -> Array:
         first, last = span
-        bounds = np.ascontiguousarray(buckets.bounds[:, first : last + 1])
+        bounds = np.ascontiguousarray(all_bounds[:, first : last + 1])
         start, stop = bounds[side, 0], bounds[side, -1]
         keys, key_bounds = empty(int(stop - start) + 1, np.int64), bounds[side] - start
         _falling_keys(scores[start:stop], keys)
@@ -271,15 +239,15 @@ def _runs_by_buckets(
         return points[:, 1 : 1 + added[first:last].sum()]
 
     # Tasks depend on the data alone, and so does the rounding of the running sums.
-    rows_before = buckets.bounds[0] + buckets.bounds[1] - buckets.bounds[1, 0]
+    rows_before = all_bounds[0] + all_bounds[1] - all_bounds[1, 0]
     firsts = rows_before.searchsorted(np.arange(0, len(scores), _TASK_ROWS))
     cuts = sorted({*firsts.tolist(), len(added)})
     parts, bucket_starts = run(of_buckets, list(pairwise(cuts))), offsets_of(added)
     offsets = np.append(bucket_starts[:-1][opens_group], bucket_starts[-1])
-    return _Parts(parts, bucket_starts[cuts], offsets)
+    return parts, bucket_starts[cuts], offsets
 
 
-def _joined(parts: list[Array], bounds: Array, offsets: Array) -> Runs:
+def _joined(parts: list[Array], bounds: Array, offsets: Array) -> Array:
     """Each part counts from 0, so points that carry on a group are raised by its total so far."""
     carried_on = np.minimum(offsets[offsets.searchsorted(bounds[:-1])], bounds[1:]) - bounds[:-1]
     totals = np.zeros((len(parts) + 1, 2, 1))
@@ -295,4 +263,4 @@ def _joined(parts: list[Array], bounds: Array, offsets: Array) -> Runs:
         out[:2, raised:], out[2:] = part[:2, raised:], part[2:]
 
     run(copy, range(len(parts)))
-    return Runs.of(points, offsets)
+    return points

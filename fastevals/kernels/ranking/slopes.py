@@ -93,26 +93,47 @@ def area_slope_powers(curve: Curve, areas: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _precision_slopes(curve: Curve, averages: Array, slopes: Out, first: int, last: int) -> None:
+def _precision_slopes(
+    curve: Curve, averages: Array, slopes: Out, powers: Out, first: int, last: int
+) -> None:
     """A row changes the precision at every lower threshold: in all, a positive by `lift` and a
     negative by `fall`. A positive also brings its own precision into the average.
+
+    It writes the `slopes` if they have room, and otherwise the `powers` of plain rows.
     """
-    tp, fp, offsets = curve
+    (tp, fp, offsets), one = curve, np.uint64(1)
     for group in range(first, last):
-        origin, end, average = offsets[group], offsets[group + 1] - 1, averages[group]
-        per_positive, lift, fall = 1 / tp[end], 0.0, 0.0
-        for j in range(end, origin, -1):
-            per_row = 1 / (tp[j] + fp[j])
-            effect = (tp[j] - tp[j - 1]) * per_row * per_row
+        origin, end = np.uint64(offsets[group]), np.uint64(offsets[group + 1] - 1)
+        per_positive, average = 1 / tp[end], averages[group]
+        lift = fall = n2 = n3 = p2 = p3 = 0.0
+        for below in range(end - origin):
+            j = end - below
+            per_row, gained = 1 / (tp[j] + fp[j]), tp[j] - tp[j - one]
+            effect = gained * per_row * per_row
             lift, fall = lift + effect * fp[j], fall - effect * tp[j]
-            slopes[0, j] = fall * per_positive
-            slopes[1, j] = (tp[j] * per_row + lift - average) * per_positive
+            rise = tp[j] * per_row + lift - average
+            if slopes.size:
+                slopes[0, j], slopes[1, j] = fall * per_positive, rise * per_positive
+            else:
+                falls, rises = (fp[j] - fp[j - one]) * fall * fall, gained * rise * rise
+                n2, n3, p2, p3 = n2 + falls, n3 + falls * fall, p2 + rises, p3 + rises * rise
+        powers[0, group], powers[1, group], powers[2, group], powers[3, group] = n2, p2, n3, p3
 
 
-def precision_slopes(curve: Curve, average_precision: Array) -> Array:
-    slopes = empty((2, len(curve.tp)))
-    over_segments(partial(_precision_slopes, curve, average_precision, slopes), curve.offsets)
-    return slopes
+def _of_precision(curve: Curve, averages: Array, points: int) -> tuple[Array, Array]:
+    slopes, powers = empty((2, points)), np.empty((4, len(averages)))
+    over_segments(partial(_precision_slopes, curve, averages, slopes, powers), curve.offsets)
+    return slopes, powers
+
+
+def precision_slopes(curve: Curve, averages: Array) -> Array:
+    return _of_precision(curve, averages, len(curve.tp))[0]
+
+
+def precision_slope_powers(curve: Curve, averages: Array) -> tuple[Array, Array]:
+    """As `area_slope_powers`."""
+    _, powers = _of_precision(curve, averages, 0)
+    return powers[:2] / curve.positives**2, powers[2:] / curve.positives**3
 
 
 @kernel

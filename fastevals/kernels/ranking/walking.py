@@ -66,26 +66,19 @@ def sort_scores(scores: Array, out: Array) -> None:
     over_segments(sort, bounds, 4)
 
 
-class Within(NamedTuple):
-    """The rows of the class `side` with scores from `low` to `high`."""
-
-    side: int
-    low: float
-    high: float
-
-
 @kernel
-def _rows_within(scores: Array, is_positive: Array, within: Within, rows: Out) -> int:
-    (side, low, high), kept = within, np.uint64(0)
+def _rows_within(scores: Array, is_positive: Array, low: float, highs: Array, rows: Out) -> int:
+    kept = np.uint64(0)
     for i in range(len(scores)):
         rows[kept] = i
-        kept += np.uint64((scores[i] >= low) & (scores[i] <= high) & (is_positive[i] == side))
+        kept += np.uint64((scores[i] >= low) & (scores[i] <= highs[is_positive[i] & 1]))
     return int(kept)
 
 
-def rows_within(scores: Array, is_positive: Array, within: Within) -> Array:
+def rows_within(scores: Array, is_positive: Array, low: float, highs: Array) -> Array:
+    """Those from `low` up to their class's entry of `highs`, where NaN admits none."""
     rows = empty(len(scores), np.uint32)
-    return rows[: _rows_within(scores, is_positive, within, rows)]
+    return rows[: _rows_within(scores, is_positive, low, highs, rows)]
 
 
 @helper
@@ -105,19 +98,20 @@ def _last_at_most(scores: Array, at: Any, last: Any, score: float) -> Any:
 
 @kernel
 def place(
-    among: Array, among_offsets: Array, groups: Array,
-    scores: Array, offsets: Array, weight: Array | None, count: Array | None, placed: Out,
+    among: Array, among_offsets: Array, groups: Array, scores: Array, offsets: Array,
+    is_own: Array | None, weight: Array | None, count: Array | None, placed: Out,
 ) -> None:  # fmt: skip
     """Add rows, ascending within each of `groups`, to the last sorted score that they reach.
 
-    `placed` is (ABOVE, TIED) by sorted scores by powers of weight.
+    `placed` is (ABOVE, TIED, OWN) by sorted scores by powers of weight.
     """
     for segment in range(len(groups)):
         at = np.uint64(among_offsets[groups[segment]])
         last = np.uint64(among_offsets[groups[segment] + 1] - 1)
         for row in range(np.uint64(offsets[segment]), np.uint64(offsets[segment + 1])):
             at = _last_at_most(among, at, last, scores[row])
-            add_powers(placed[np.uint64(among[at] == scores[row]), at], 0, weight, count, row)
+            kind = int(among[at] == scores[row]) + (0 if is_own is None else is_own[row])
+            add_powers(placed[np.uint64(kind), at], 0, weight, count, row)
 
 
 class SortedScores(NamedTuple):
@@ -127,28 +121,18 @@ class SortedScores(NamedTuple):
     offsets: Array
 
 
-class Thinning(NamedTuple):
-    """How much of a class one cell of a thinned curve may hold, by group.
-
-    That is at most `step` of the class, and `taper` of its distance from the nearer end.
-    """
-
-    step: Array
-    taper: Array
-
-
 @helper
 def _room(above: float, total: float, step: float, taper: float) -> float:
+    """A cell holds at most `step` of a class, and `taper` of its distance from the nearer end."""
     return max(min(total * step, min(above, total - above) * taper), 0.0)
 
 
 @helper
 def _close(
-    cell: int, edge: float, is_open: bool, negatives: float, positives: float,
-    edges: Array, open_below: Array, sums: Array,
-) -> None:  # fmt: skip
+    cell: int, edge: int, negatives: float, positives: float, edges: Array, sums: Array
+) -> None:
     """Without weights, a cell's sums are just how far the curve has moved in it."""
-    edges[cell], open_below[cell] = edge, is_open
+    edges[cell] = score_of(edge)
     if sums.shape[2] == 1:
         sums[cell, 0, 0], sums[cell, 1, 0] = negatives, positives
 
@@ -156,23 +140,22 @@ def _close(
 @kernel
 def walk(
     sorted_scores: Array, offsets: Array, side: int, are_rows: bool, placed: Array, totals: Array,
-    max_fprs: Array, thinning: Thinning, readings: Out, cell_offsets: Out, edges: Out,
-    open_below: Out, sums: Out,
+    max_fprs: Array, steps: Array, tapers: Array, readings: Out, cell_offsets: Out, edges: Out,
+    sums: Out,
 ) -> None:  # fmt: skip
     """Go down one range of the curve: add to each group's `readings`, and write thinned cells.
 
     Each distinct sorted score makes two steps: the placed rows above it, then its tie. `side` is
     the sorted class. If its scores `are_rows`, only its rows at the floor were placed. `totals` is
-    groups by classes. A cell has `sums` by class and power, and reaches down to its edge, or to
-    just above if `open_below`.
+    groups by classes. A cell has `sums` by class and power, and reaches down to its edge.
     """
     mass, groups, cell = int(sums.shape[2] > 1), len(offsets) - 1, 0
     sorted_share = float(side)  # as a factor, so that no step branches on the side
     for group in range(groups):
         reading, negatives, positives = readings[group], totals[group, 0], totals[group, 1]
         fp, tp, area, precision_area, widest = reading[FP], reading[TP], 0.0, 0.0, 0.0
-        step, taper = thinning.step[group], thinning.taper[group]
-        cell_fp, cell_tp, fp_limit, tp_limit, edge, is_open = fp, tp, fp, tp, np.inf, False
+        step, taper = steps[group], tapers[group]
+        cell_fp, cell_tp, fp_limit, tp_limit, edge = fp, tp, fp, tp, exact_key(np.inf)
         at, floor = offsets[group + 1] - 1, offsets[group]
         while at >= floor:
             top, score = np.uint64(at), sorted_scores[np.uint64(at)]
@@ -194,7 +177,7 @@ def walk(
                     reading[PARTIAL_AREAS + k] += clipped_trapezoid(tp, fp, next_tp, next_fp, limit)
                 overflows = next_fp > fp_limit or next_tp > tp_limit
                 if overflows and fp + tp > cell_fp + cell_tp and cell + groups - group < len(edges):
-                    _close(cell, edge, is_open, fp - cell_fp, tp - cell_tp, edges, open_below, sums)
+                    _close(cell, edge, fp - cell_fp, tp - cell_tp, edges, sums)
                     cell, cell_fp, cell_tp = cell + 1, fp, tp
                     fp_limit = fp + _room(fp, negatives, step, taper)
                     tp_limit = tp + _room(tp, positives, step, taper)
@@ -202,8 +185,8 @@ def walk(
                     for power in range(sums.shape[2]):
                         sums[cell, 1 - side, power] += placed[kind, top, power]
                         sums[cell, side, power] += placed[OWN, top, power] * kind
-                fp, tp, edge, is_open = next_fp, next_tp, score, kind == ABOVE
-        _close(cell, edge, is_open, fp - cell_fp, tp - cell_tp, edges, open_below, sums)
+                fp, tp, edge = next_fp, next_tp, exact_key(score) + (kind == ABOVE)
+        _close(cell, edge, fp - cell_fp, tp - cell_tp, edges, sums)
         reading[FP], reading[TP], reading[WIDEST_GAP] = fp, tp, max(reading[WIDEST_GAP], widest)
         reading[AREA] += area / 2
         reading[PRECISION_AREA] += precision_area

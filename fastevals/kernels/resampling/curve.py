@@ -12,8 +12,9 @@ import numpy as np
 
 from fastevals._types import Array
 from fastevals.kernels.ranking.curve import Curve, clipped_trapezoid
+from fastevals.kernels.ranking.ordering import Ordering
 from fastevals.kernels.resampling.draws import TILE_UNITS, Draws, fill_tile
-from fastevals.runtime.blocks import Blocks, offsets_of
+from fastevals.runtime.blocks import Blocks
 from fastevals.runtime.jit import Out, helper, kernel
 from fastevals.runtime.memory import aligned, empty
 
@@ -187,52 +188,32 @@ def resampled_reading(
     return state[:, 0]
 
 
-class CountedRuns(NamedTuple):
-    """In the order of the curve, with a tie's positives first."""
-
-    counts: Array
-    positive: Array
-    ends_tie: Array
-    offsets: Array
-
-
 @kernel
 def _write_items(
-    curve: Curve, most: Array, counts: Out, positive: Out, ends_tie: Out, bounds: Array,
-    groups: Array, places: Out,
-) -> None:  # fmt: skip
-    """Each block's items go from its entry of `places` on. With no room, that only counts them."""
-    tp, fp, offsets = curve
-    for block in range(len(groups)):
-        item = places[block]
-        for j in range(max(bounds[block], offsets[groups[block]] + 1), bounds[block + 1]):
+    curve: Curve, most: Array, counts: Out, positive: Out, ends_tie: Out, offsets: Out
+) -> None:
+    (tp, fp, points), item = curve, np.uint64(0)
+    for group in range(len(most)):
+        for j in range(points[group] + 1, points[group + 1]):
             positives, negatives = tp[j] - tp[j - 1], fp[j] - fp[j - 1]
             while positives + negatives > 0:
                 is_positive = positives > 0
-                piece = min(positives if is_positive else negatives, most[groups[block]])
+                piece = min(positives if is_positive else negatives, most[group])
                 positives -= piece * is_positive
                 negatives -= piece * (not is_positive)
-                if len(counts):
-                    counts[item], positive[item] = piece, is_positive
-                    ends_tie[item] = positives + negatives <= 0
-                item += 1
-        places[block] = item
+                counts[item], positive[item] = piece, is_positive
+                ends_tie[item] = positives + negatives <= 0
+                item += np.uint64(1)
+        offsets[group + 1] = item
 
 
-def counted_runs(curve: Curve, most_counts: Array) -> CountedRuns:
-    """A curve of plain rows as items to draw: one for each class in each step.
+def counted_runs(curve: Curve, most_counts: Array) -> tuple[Array, Ordering]:
+    """A curve of plain rows as sorted items to draw, with their counts: one a class in each step.
 
     A run of more rows than its group's entry of `most_counts` is cut into several.
     """
-    blocks = Blocks(curve.offsets)
-
-    def write(items: int, places: Array) -> list[Array]:
-        columns = [empty(items), empty(items, np.uint8), empty(items, np.uint8)]
-        blocks.run(lambda *of: _write_items(curve, most_counts, *columns, *of), places)
-        return columns
-
-    write(0, sizes := np.zeros(len(blocks.segments), np.int64))
-    starts = offsets_of(sizes)
-    counts, positive, ends_tie = write(int(starts[-1]), starts[:-1].copy())
-    offsets = starts[blocks.segments.searchsorted(np.arange(len(curve.offsets)))]
-    return CountedRuns(counts, positive, ends_tie, offsets)
+    room = 2 * len(curve.tp) + int(np.ceil((curve.positives + curve.negatives) / most_counts).sum())
+    columns = empty(room), empty(room, np.uint8), empty(room, np.uint8)
+    _write_items(curve, most_counts, *columns, offsets := np.zeros(len(curve.offsets), np.int64))
+    counts, positive, ends_tie = (column[: offsets[-1]] for column in columns)
+    return counts, Ordering(np.arange(len(counts), dtype=np.uint32), positive, ends_tie, offsets)

@@ -5,7 +5,7 @@ once, and every replicate then adds the one that it drew: the method of the four
 (Arlazarov, Dinic, Kronrod and Faradzev, 1970).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -146,49 +146,6 @@ def _subset_sums(
                     _add_picks(drawn, first, subsets, picks, out[part, segments[block]])
 
 
-class _SubsetSums:
-    """Running sums of `rows` rows of values, by segment, under a packed `table`."""
-
-    def __init__(self, rows: int, segments: int, table: Array) -> None:
-        self._rows, self._table = rows, table
-        self._out = aligned((-(-rows // ROW_WIDTH), segments, table.shape[1] * ROW_WIDTH))
-        self._scratch = aligned((_QUARTETS * _TABLE,)), aligned((_QUARTETS * _LANES,), np.uint8)
-
-    def add(self, values: Array, first: int, bounds: Array, segments: Array) -> None:
-        """`values` and `bounds` count from the unit `first`, which is a multiple of 8."""
-        _subset_sums(values, self._table[first >> 3 :], *self._scratch, self._out, bounds, segments)
-
-    def totals(self) -> Array:
-        """Rows by segments by lanes."""
-        parts, lanes = len(self._out), self._table.shape[1]
-        by_row = np.moveaxis(self._out.reshape(parts, -1, lanes, ROW_WIDTH), 3, 1)
-        return by_row.reshape(parts * ROW_WIDTH, -1, lanes)[: self._rows]
-
-
-class _WeightedSums:
-    """As `_SubsetSums`, for any draws."""
-
-    def __init__(self, rows: int, segments: int, draws: Draws) -> None:
-        self._draws, hashes, tile = draws.tile_arguments()
-        self._scratch = hashes, tile
-        self._out = aligned((segments, rows, draws.lanes))
-
-    def add(self, values: Array, first: int, bounds: Array, segments: Array) -> None:
-        draws, units = self._draws, NO_IDS
-        if in_place := _in_order_of_units(draws):
-            draws = draws._replace(table=draws.table[first:])
-        else:
-            units = np.arange(first, first + values.shape[1], dtype=np.uint32)
-        _resampled_sums(values, units, draws, *self._scratch, in_place, self._out, bounds, segments)
-
-    def totals(self) -> Array:
-        return self._out.swapaxes(0, 1)
-
-
-def _in_order_of_units(draws: Draws) -> bool:
-    return len(draws.table) > 0 and not len(draws.ids)
-
-
 def resampled_unit_sums(
     values_of: Callable[[slice], Array], rows: int, offsets: Array, draws: Draws
 ) -> Array:
@@ -196,15 +153,31 @@ def resampled_unit_sums(
 
     `values_of` gives the `rows` rows for a block of units, so that they need never exist whole.
     """
-    segment_count, blocks = len(offsets) - 1, Blocks(offsets)
-    sums: _SubsetSums | _WeightedSums
-    if draws.packed and _in_order_of_units(draws):
-        sums = _SubsetSums(rows, segment_count, draws.table)
-    else:
-        sums = _WeightedSums(rows, segment_count, draws)
+    groups, lanes = len(offsets) - 1, draws.lanes
+    in_place = len(draws.table) > 0 and not len(draws.ids)
+    if draws.packed and in_place:
+        parts = aligned((-(-rows // ROW_WIDTH), groups, lanes * ROW_WIDTH))
+        room = aligned((_QUARTETS * _TABLE,)), aligned((_QUARTETS * _LANES,), np.uint8)
+        for units, *blocks in _spans(offsets):
+            _subset_sums(values_of(units), draws.table[units.start // 8 :], *room, parts, *blocks)
+        by_row = np.moveaxis(parts.reshape(-1, groups, lanes, ROW_WIDTH), 3, 1)
+        return by_row.reshape(-1, groups, lanes)[:rows]
+    out, (draws, hashes, tile) = aligned((groups, rows, lanes)), draws.tile_arguments()
+    for units, *blocks in _spans(offsets):
+        ids = NO_IDS if in_place else np.arange(units.start, units.stop, dtype=np.uint32)
+        drawn = draws._replace(table=draws.table[units]) if in_place else draws
+        _resampled_sums(values_of(units), ids, drawn, hashes, tile, in_place, out, *blocks)
+    return out.swapaxes(0, 1)
+
+
+def _spans(offsets: Array) -> Iterator[tuple[slice, Array, Array]]:
+    """Units from a multiple of 8 on, with their blocks' bounds within them and their segments."""
+    blocks = Blocks(offsets)
     cuts = blocks.bounds.searchsorted(np.arange(0, offsets[-1], BLOCK_ROWS)).tolist()
     for first, last in pairwise([*cuts, len(blocks.segments)]):
         bounds = blocks.bounds[first : last + 1]
-        units = slice(int(bounds[0]), int(bounds[-1]))
-        sums.add(values_of(units), units.start, bounds - units.start, blocks.segments[first:last])
-    return sums.totals()
+        yield (
+            slice(int(bounds[0]), int(bounds[-1])),
+            bounds - bounds[0],
+            blocks.segments[first:last],
+        )

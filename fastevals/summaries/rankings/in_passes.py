@@ -1,14 +1,19 @@
-"""Exact rankings of a source that can be read again, a range of scores at a time.
+"""Rankings of a source that can be read again.
 
-Each range takes two passes: one collects and sorts a class, and the next places the other among it.
-The curve is walked from the top and never held whole. Its values are exact, and influence values
-and replicates come from a thinned copy.
+A whole curve is found a range of scores at a time. Each range takes two passes: one collects and
+sorts a class, and the next places the other among it. The curve is walked from the top and never
+held whole. Its values are exact, and influence values and replicates come from a thinned copy.
+
+A quantile, or a cut, needs the curve exact only near one place. One pass tallies the scores, in
+bins if they are too many. The next tallies again only the bins around those places, until each
+cell there is one score.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -20,26 +25,17 @@ from fastevals.design.design import Design
 from fastevals.kernels.coding.codes import group_rows, joined, take
 from fastevals.kernels.ranking import walking
 from fastevals.kernels.ranking.ordering import order_descending
-from fastevals.kernels.ranking.walking import (
-    OWN,
-    TIED,
-    SortedScores,
-    Thinning,
-    Within,
-    place,
-    rows_within,
-    sort_scores,
-    walk,
-)
+from fastevals.kernels.ranking.score_tallies import Tally, merge_tallies, tally_scores
+from fastevals.kernels.ranking.walking import SortedScores, place, rows_within, sort_scores, walk
 from fastevals.kernels.resampling.curve import Reading, Swept
 from fastevals.runtime.blocks import offsets_of, segment_of_each
 from fastevals.runtime.pool import run
 from fastevals.summaries.base import Fold, FurtherPass, Items, Outline, Passes, S, Summary
 from fastevals.summaries.merging import design_of_cells
-from fastevals.summaries.rankings.summary import CurveStatistic, Ranking, Sweeps
+from fastevals.summaries.rankings.score_bins import ScoreBins
+from fastevals.summaries.rankings.summary import NEGATIVE, POSITIVE, CurveStatistic, Ranking, Sweeps
 from fastevals.summaries.recentred import Recentred
 
-NEGATIVE, POSITIVE = range(2)
 # A plain score is held twice while it is sorted, then once with its counter and waiting rows.
 # Others also take a sort's scratch, and sums.
 _BYTES_A_PLAIN_SCORE, _BYTES_A_SCORE, _BYTES_A_WEIGHTED_SCORE = 16, 64, 112
@@ -52,9 +48,14 @@ _MOST_CELLS_A_STEP = 12
 _LEAST_STEPS = 64
 # A curve of so few sorted rows for each step is kept whole.
 _UNTHINNED_ROWS_A_STEP = 4
+_BYTES_A_CELL, _BYTES_A_WEIGHTED_CELL = 256, 512  # of a tally, with the copies that a merge makes
+_LEAST_BINS_A_GROUP = 256
+_MOST_EXACT_ROWS = 2**20
+# In √n rows either way, which is six standard errors of a median's rank.
+_LEAST_REACH = 3
 
 
-def steps_of(outline: Outline) -> int:
+def _steps_of(outline: Outline) -> int:
     """About how many the curves of all the groups may keep."""
     steps = _STEPS_IF_RESAMPLED if outline.resampled else _STEPS
     return max(steps // (1 + outline.others), _LEAST_STEPS_A_CURVE)
@@ -86,7 +87,7 @@ def ranking_in_passes(
     if is_free and collection.floor > -math.inf and 2 * negatives < positives:
         scores, collection = scores._replace(side=NEGATIVE), None
 
-    curve = ExactCurve(max_fprs, totals, scores.side, steps_of(outline))
+    curve = ExactCurve(max_fprs, totals, scores.side, _steps_of(outline))
     floor = math.inf
     while floor > -math.inf:
         if collection is None:
@@ -109,6 +110,9 @@ class ScoreRange(NamedTuple):
     most: int
     groups: int
 
+    def by_class(self, own: float, other: float) -> Array:
+        return np.array([other, own] if self.side else [own, other])
+
 
 class Collection(Fold):
     """Holds the range's scores above a `floor`, which rises whenever there are too many.
@@ -127,8 +131,8 @@ class Collection(Fold):
         self.totals[groups] += _class_totals(is_positive, design) * [1, design.weight_scale]
         if self.floor == math.inf:
             return
-        within = Within(self.range.side, math.nextafter(self.floor, math.inf), self.range.ceiling)
-        rows = rows_within(scores, is_positive, within)
+        highs = self.range.by_class(self.range.ceiling, math.nan)
+        rows = rows_within(scores, is_positive, math.nextafter(self.floor, math.inf), highs)
         chosen = {"scores": take(scores, rows)}
         if self.range.groups > 1:
             chosen["group"] = groups.astype(np.uint32)[segment_of_each(design.offsets)[rows]]
@@ -216,22 +220,17 @@ class Placing(Fold):
         (inputs, design), (side, ceiling, most, all_groups) = items, self._range
         is_positive, scores = inputs.truth, inputs.prediction.astype(float, copy=False)
         floor = float(self._among.scores[0])
-
-        def place_rows(rows: Array, placed: Array) -> None:
+        if all_groups > 1 or not self.are_rows:
+            highs = self._range.by_class(floor if self.are_rows else ceiling, ceiling)
+            rows = rows_within(scores, is_positive, floor, highs)
             offsets = rows.searchsorted(design.offsets)
             rows = take(rows, _ascending(take(scores, rows), offsets))
-            weight, count = (
-                c if c is None else take(c, rows) for c in (design.weight, design.count)
-            )
-            place(*self._among, groups, take(scores, rows), offsets, weight, count, placed)
-
-        own = Within(side, floor, floor if self.are_rows else ceiling)
-        if not inputs.extent or inputs.extent.low <= own.high:
-            place_rows(rows_within(scores, is_positive, own), self.placed[OWN - TIED :])
-        rows = rows_within(scores, is_positive, Within(1 - side, floor, ceiling))
-        if all_groups > 1 or not self.are_rows:
-            place_rows(rows, self.placed)
+            columns = is_positive == side, design.weight, design.count
+            of_rows = (None if column is None else take(column, rows) for column in columns)
+            place(*self._among, groups, take(scores, rows), offsets, *of_rows, self.placed)
             return
+        self.placed[walking.OWN, 0, 0] += np.count_nonzero(is_positive[scores == floor] == side)
+        rows = rows_within(scores, is_positive, floor, self._range.by_class(math.nan, ceiling))
         if self._size + len(rows) > len(self._waiting):
             self._place_waiting()
         if len(rows) > len(self._waiting):
@@ -249,7 +248,7 @@ class Placing(Fold):
         first_above, only_group = scores.searchsorted(among[cut]), np.zeros(1, np.int64)
 
         def place_half(bounds: Array) -> None:
-            place(among, bounds[:2], only_group, scores, bounds[2:], None, None, self.placed)
+            place(among, bounds[:2], only_group, scores, bounds[2:], None, None, None, self.placed)
 
         halves = [0, cut + 1, 0, first_above], [cut, len(among), first_above, len(scores)]
         run(place_half, list(np.array(halves)))
@@ -304,19 +303,15 @@ class ExactCurve:
         most = 2 * len(among.scores) + groups
         if self._thinned:
             most = min(most, int(_MOST_CELLS_A_STEP * self._steps.sum()))
-        thinning = Thinning(
-            self._thinned / self._steps, np.minimum(_LEAST_STEPS / self._steps, 0.25)
-        )
+        thinning = self._thinned / self._steps, np.minimum(_LEAST_STEPS / self._steps, 0.25)
         offsets, sums = np.zeros(groups + 1, np.int64), np.zeros((most, 2, powers))
-        edges, open_below = np.empty(most), np.empty(most, bool)
         walk(
             *among, self._side, placed.are_rows, placed.placed,
-            np.ascontiguousarray(self._totals[:, :, 1]), np.array(self._max_fprs, float), thinning,
-            self._readings, offsets, edges, open_below, sums,
+            np.ascontiguousarray(self._totals[:, :, 1]), np.array(self._max_fprs, float), *thinning,
+            self._readings, offsets, edges := np.empty(most), sums,
         )  # fmt: skip
         occupied = np.flatnonzero(sums[: offsets[-1], :, 0].any(axis=1))
         edges = edges[occupied]
-        edges = np.where(open_below[occupied], np.nextafter(edges, math.inf), edges)
         self.cells.append(Cells(segment_of_each(offsets)[occupied], edges, edges, sums[occupied]))
 
     @property
@@ -342,3 +337,100 @@ class ExactValues(Summary[S]):
 
     def notes(self, statistic: S) -> Notes:
         return self._coarse.notes(statistic)
+
+
+Place = Callable[[Ranking], Array]
+"""For each group, the step of its curve that must be exact, counted from 0, or -1 for none."""
+
+
+class ScoreTally(Fold):
+    """At most `most` cells, of the rows in any `windows`: (low, high) by places by groups."""
+
+    def __init__(self, groups: int, most: int, windows: Array | None = None) -> None:
+        self._groups, self._most, self._windows = groups, most, windows
+        self.bins: ScoreBins | None = None
+
+    def add(self, items: Items, groups: Array) -> None:
+        (is_positive, scores), design = items.inputs.columns, items.design
+        weight, count, offsets = design.weight, design.count, design.offsets
+        if self._windows is not None:
+            group, inside = groups[segment_of_each(offsets)], np.zeros(design.size, bool)
+            for low, high in self._windows.swapaxes(0, 1):
+                inside |= (scores >= low[group]) & (scores <= high[group])
+            if not len(rows := np.flatnonzero(inside)):
+                return
+            scores, is_positive = scores[rows], is_positive[rows]
+            offsets = rows.searchsorted(offsets)
+            weight, count = (None if column is None else column[rows] for column in (weight, count))
+        shift, sizes = self.bins.shift if self.bins else 0, np.zeros(self._groups, np.int64)
+        tally = tally_scores(scores, is_positive, shift, offsets, weight, count)
+        sizes[groups] = np.diff(tally.offsets)
+        self._merge(ScoreBins(Tally(offsets_of(sizes), tally.keys, tally.sums[:, :, :-1]), shift))
+
+    def absorb(self, later: Self) -> None:
+        if later.bins:
+            self._merge(later.bins)
+
+    def _merge(self, bins: ScoreBins) -> None:
+        if self.bins:
+            ours, bins = self.bins.at_shift(bins.shift), bins.at_shift(self.bins.shift)
+            bins = replace(bins, tally=merge_tallies(ours.tally, bins.tally))
+        of_groups_seen = bins.tally._replace(offsets=np.unique(bins.tally.offsets))
+        self.bins = bins.at_shift(ScoreBins(of_groups_seen, bins.shift).shift_for(self._most))
+
+    def cells(self) -> Cells:
+        assert self.bins
+        offsets, _, sums = self.bins.tally
+        return Cells(segment_of_each(offsets), self.bins.least, self.bins.greatest, sums)
+
+
+def _room(outline: Outline) -> int:
+    weighted = outline.design.weight is not None
+    return outline.most_bytes // (_BYTES_A_WEIGHTED_CELL if weighted else _BYTES_A_CELL)
+
+
+def _whole_tally(outline: Outline) -> Callable[[], ScoreTally]:
+    groups = outline.design.groups
+    most = max(min(_steps_of(outline), _room(outline)), _LEAST_BINS_A_GROUP * groups)
+    return partial(ScoreTally, groups, most)
+
+
+def first_tally(outline: Outline) -> Callable[[], ScoreTally] | None:
+    """Weights must wait for a common scale, lest their cubes overflow."""
+    return _whole_tally(outline) if outline.design.weight is None else None
+
+
+def zoomed(places: Sequence[Place], outline: Outline) -> Generator[FurtherPass, Any, Ranking]:
+    """Its items are the classes of its cells, at their lowest scores."""
+    design, tally = outline.design, outline.first
+    tally = tally or (yield FurtherPass(_whole_tally(outline), "Counting the scores"))
+    assert isinstance(tally, ScoreTally)
+    allowed = (
+        _steps_of(outline) if outline.resampled else min(_MOST_EXACT_ROWS, _room(outline) // 2)
+    )
+    roots = np.sqrt(design.rows_per_group)
+    reach = roots * max(allowed / (2 * len(places) * roots.sum()), _LEAST_REACH)
+    # Those rows fit, with room to split the bins at the ends. So each pass gains on the last.
+    most = int(len(places) * (2 * reach + _LEAST_BINS_A_GROUP).sum())
+    cells = tally.cells()
+    while True:
+        ranking = cells.ranking(design, outline.classes)
+        near = [_near(cells, place(ranking), reach) for place in places]
+        opened = np.any([chosen for chosen, _ in near], axis=0)
+        if (cells.least == cells.greatest)[opened].all():
+            return ranking
+        windows = np.stack([window for _, window in near], axis=1)
+        new_tally = partial(ScoreTally, design.groups, most, windows)
+        tally = yield FurtherPass(new_tally, "Looking closer")
+        cells = Cells.joined([Cells(*(column[~opened] for column in cells)), tally.cells()])
+
+
+def _near(cells: Cells, steps: Array, reach: Array) -> tuple[Array, Array]:
+    """The cells within `reach` rows of each group's step, and their (low, high) scores by group."""
+    offsets = cells.group.searchsorted(np.arange(len(steps) + 1))
+    above, cell = offsets_of(cells.sums[:, :, 0].sum(axis=1).astype(np.int64)), offsets[:-1] + steps
+    first = np.maximum(above.searchsorted(above[cell] - reach, "right") - 1, offsets[:-1])
+    last = np.minimum(above.searchsorted(above[cell + 1] + reach), offsets[1:]) - 1
+    window = np.where(steps < 0, np.nan, [cells.least[last], cells.greatest[first]])
+    low, high = window[:, cells.group]
+    return (cells.least >= low) & (cells.least <= high), window

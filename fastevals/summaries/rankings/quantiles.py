@@ -1,7 +1,12 @@
-"""Quantiles of errors or outcomes, read off a Ranking in which every item is a positive."""
+"""Statistics that are read at one place on the curve.
+
+Quantiles of errors or outcomes come from a Ranking in which every item is a positive. Recall and
+precision are read at a quantile of the scores, which a rate of false alarms or a budget sets.
+"""
 
 import math
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -13,16 +18,40 @@ from fastevals.binding.inputs import NUMBERS, Inputs, Reads
 from fastevals.design.design import Design
 from fastevals.design.influence import Squares, by_group
 from fastevals.kernels.means.selection import Window, absolute_errors, window_over
-from fastevals.kernels.resampling.curve import Reading
+from fastevals.kernels.ranking.curve import Curve
+from fastevals.kernels.resampling.curve import CUT_ROUNDING, Reading, Swept
 from fastevals.runtime.blocks import segment_of_each
-from fastevals.summaries.base import Items, Reduce
-from fastevals.summaries.rankings.rank_statistics import LocalStatistic, at_each_point
-from fastevals.summaries.rankings.summary import Curves, Range, RankInfluence, Ranking, Sweeps
+from fastevals.summaries.base import Fold, Items, Outline, Passes, Reduce
+from fastevals.summaries.rankings.rank_statistics import RankStatistic, at_each_point
+from fastevals.summaries.rankings.summary import Curves, RankInfluence, Ranking, Sweeps
 
 # More than the rounding of a share, and than what each weight adds to that of a running sum.
 _ROUNDING, _ROUNDING_PER_WEIGHT = 1e-11, 2.0**-54
 # How far from its share a quantile's interval is likely to read, in standard errors.
 _USUAL_REACH = 4
+# The curve's slope at the cut is read over so many standard errors of its place, either way.
+_WINDOW = 2
+# With up to three hits or misses, Wilson's interval stops about so many rows short of the exact end
+# beside the bound (Brown, Cai and DasGupta, 2001).
+_FEW_ROWS, _WILSON_SHORTFALL = 3.5, 0.2
+
+
+class LocalStatistic(RankStatistic):
+    """It reads the curve near one place, so passes need only make that exact."""
+
+    @abstractmethod
+    def place(self, ranking: Ranking) -> Array:
+        """For each group, the step of its curve at which the statistic is read, from 0."""
+
+    def in_passes(self, statistics: Sequence[Self], outline: Outline) -> Passes:
+        from fastevals.summaries.rankings.in_passes import zoomed
+
+        return zoomed([statistic.place for statistic in statistics], outline)
+
+    def first_fold(self, outline: Outline) -> Callable[[], Fold] | None:
+        from fastevals.summaries.rankings.in_passes import first_tally
+
+        return first_tally(outline)
 
 
 class _AbsoluteErrors(Reduce):
@@ -87,8 +116,8 @@ class Quantile(LocalStatistic):
             return np.array([high / 2 + low / 2])
         return self._among(ranking, ranking.thresholds)
 
-    def range_in_bins(self, ranking: Ranking) -> Range:
-        return Range(ranking.group_values(self), self._among(ranking, ranking.ceilings))
+    def range_in_bins(self, ranking: Ranking) -> Sequence[Array]:
+        return ranking.group_values(self), self._among(ranking, ranking.ceilings)
 
     def of_sweeps(self, sweeps: Sweeps) -> Array:
         shares = self._shares_above(sweeps.ranking.design)
@@ -217,3 +246,96 @@ class _SelectedInfluence(QuantileInfluence):
         rows, shares_above = self.design.size, 1 - np.nan_to_num(shares).clip(0, 1)
         nearest = np.rint(rows * shares_above)  # and not the ceiling, which rounding could move
         return self._ranking.largest(nearest + (nearest / rows < shares_above), self.share)
+
+
+@dataclass(frozen=True, eq=False)
+class AtCut(LocalStatistic):
+    """The weight of the positives above the cut that passes a `share` of the negatives.
+
+    If `of_all_rows`, it passes that share of all the rows. A tie across the cut counts in part,
+    which is the mean over its orders. The value is a `factor` times the recall or, `as_precision`,
+    the share of positives among the rows passed.
+    """
+
+    share: float
+    of_all_rows: bool
+    as_precision: bool = False
+    factor: float = 1.0
+
+    def summarise(self, items: Items, statistics: Sequence[Self]) -> Ranking:
+        """Not by runs, within which a row's side of the cut is not known."""
+        return Ranking(items)
+
+    def _passable(self, totals: Curve | Swept) -> Array:
+        return np.asarray(totals.negatives + self.of_all_rows * totals.positives)
+
+    def _divisor(self, totals: Curve | Swept) -> Array:
+        if self.as_precision:
+            return self.share * self._passable(totals)
+        return np.where(self._passable(totals) > 0, totals.positives / self.factor, np.nan)
+
+    def _cut(self, curve: Curve, share: Array | float) -> tuple[Array, Array]:
+        """By group, the last point wholly above it, and how far into the next it lies."""
+        passed, starts = curve.fp + self.of_all_rows * curve.tp, curve.offsets[:-1]
+        mark = share * self._passable(curve)
+        within = passed <= at_each_point(mark * (1 + CUT_ROUNDING), curve)
+        point = starts + np.add.reduceat(within, starts, dtype=np.int64) - 1
+        following = np.minimum(point + 1, curve.offsets[1:] - 1)
+        width = passed[following] - passed[point]
+        return point, np.where(width > 0, (mark - passed[point]) / width, 0).clip(0, 1)
+
+    def _hits(self, curve: Curve, share: Array | float) -> Array:
+        (point, fraction), tp = self._cut(curve, share), curve.tp
+        return np.asarray(tp[point] + fraction * (tp.take(point + 1, mode="clip") - tp[point]))
+
+    def of_curve(self, curve: Curve) -> Array:
+        return np.asarray(self._hits(curve, self.share) / self._divisor(curve))
+
+    def place(self, ranking: Ranking) -> Array:
+        offsets, (point, _) = ranking.curve.offsets, self._cut(ranking.curve, self.share)
+        return np.asarray(np.minimum(point, offsets[1:] - 2) - offsets[:-1])
+
+    def of_sweeps(self, sweeps: Sweeps) -> Array:
+        reading = Reading.POSITIVES_IN_TOP if self.of_all_rows else Reading.POSITIVES_AT_FPR
+        return np.asarray(sweeps.read(reading, self.share) / self._divisor(sweeps.totals))
+
+    def _yield_at_cut(self, ranking: Curves) -> Array:
+        """The positives that moving the cut gains, for each unit of weight that it passes."""
+        negatives, positives = np.nan_to_num(ranking.class_sizes()[..., 0, 0])
+        rows, curve = negatives + self.of_all_rows * positives, ranking.curve
+        reach = _WINDOW * np.sqrt(self.share * (1 - self.share) / rows) + 1 / rows
+        low, high = np.fmax(self.share - reach, 0), np.fmin(self.share + reach, 1)
+        gained = self._hits(curve, high) - self._hits(curve, low)
+        return np.asarray(gained / ((high - low) * self._passable(curve)))
+
+    def slopes(self, ranking: Curves) -> Array:
+        """A row adds itself if it is a positive above the cut, and it moves the cut."""
+        curve, value = ranking.curve, ranking.group_values(self)
+        (point, fraction), by_point = self._cut(curve, self.share), np.arange(len(curve.tp))
+        above = (at_each_point(point + 1 + fraction, curve) - by_point).clip(0, 1)
+        displaced = at_each_point(self._yield_at_cut(ranking), curve) * (above - self.share)
+        slopes = np.array([-displaced, above - self.of_all_rows * displaced])
+        to_divisor = [self.share] * 2 if self.as_precision else [0, 1 / self.factor]
+        slopes -= np.array(to_divisor)[:, None] * at_each_point(value, curve)
+        return np.asarray(slopes / at_each_point(self._divisor(curve), curve))
+
+    def influence(self, ranking: Ranking) -> RankInfluence:
+        return _CutInfluence(self, ranking)
+
+
+class _CutInfluence(RankInfluence):
+    _statistic: AtCut
+
+    def trials(self) -> Sequence[Array]:
+        negatives, positives = np.nan_to_num(self._ranking.class_sizes())
+        if self._statistic.as_precision:
+            return [self._statistic.share * (negatives + positives)]
+        return [positives]
+
+    def possible_bias(self) -> Array | None:
+        """The top of a ranking is short and nearly pure, which is where Wilson's falls short."""
+        if not self._statistic.as_precision:
+            return None
+        (rows,), precision = self.trials(), by_group(self._ranking.group_values(self._statistic))
+        is_few = np.minimum(precision, 1 - precision) * rows < _FEW_ROWS
+        return np.asarray(is_few * np.sign(0.5 - precision) * _WILSON_SHORTFALL / rows)

@@ -1,9 +1,8 @@
 """What can be read off a Ranking: a value, its slopes and its replicates."""
 
-from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -14,12 +13,12 @@ from fastevals.kernels.ranking.curve import Curve, area, peaks_of, precision_are
 from fastevals.kernels.ranking.slopes import (
     area_slope_powers,
     area_slopes,
+    precision_slope_powers,
     precision_slopes,
 )
 from fastevals.kernels.resampling.curve import Reading, Swept
 from fastevals.summaries.base import Fold, Items, Outline, Passes
-from fastevals.summaries.rankings.placed import ranking_of
-from fastevals.summaries.rankings.summary import Curves, CurveStatistic, Range, Ranking, Sweeps
+from fastevals.summaries.rankings.summary import Curves, CurveStatistic, Ranking, Sweeps, ranking_of
 
 if TYPE_CHECKING:
     from fastevals.summaries.rankings.tallied import TalliedRanking
@@ -32,6 +31,16 @@ class RankStatistic(CurveStatistic):
 
     def summarise(self, items: Items, statistics: Sequence[Self]) -> Ranking:
         return ranking_of(items)
+
+    def of_curve(self, curve: Curve) -> Array:
+        """The value, where the curve alone gives it."""
+        raise NotImplementedError
+
+    def value(self, ranking: Curves) -> Array:
+        return self.of_curve(ranking.curve)
+
+    def range_in_bins(self, ranking: Ranking) -> Sequence[Array]:
+        return [self.of_curve(curve) for curve in extreme_curves(ranking.curve)]
 
     @property
     def mergeable(self) -> "type[TalliedRanking]":
@@ -51,37 +60,15 @@ class RankStatistic(CurveStatistic):
         return top_collection(outline)
 
 
-class LocalStatistic(RankStatistic):
-    """It reads the curve near one place, so passes need only make that exact."""
-
-    @abstractmethod
-    def place(self, ranking: Ranking) -> Array:
-        """For each group, the step of its curve at which the statistic is read, from 0."""
-
-    def in_passes(self, statistics: Sequence[Self], outline: Outline) -> Passes:
-        from fastevals.summaries.rankings.zooming import zoomed
-
-        return zoomed([statistic.place for statistic in statistics], outline)
-
-    def first_fold(self, outline: Outline) -> Callable[[], Fold] | None:
-        from fastevals.summaries.rankings.zooming import first_tally
-
-        return first_tally(outline)
-
-
 def at_each_point(values: Array, curve: Curve) -> Array:
     return values if len(values) == 1 else np.repeat(values, np.diff(curve.offsets))
 
 
-class ExtremeCurves(NamedTuple):
-    """The ROC curve of the rows lies between these two, whatever their order and their ties."""
+def extreme_curves(curve: Curve) -> list[Curve]:
+    """The worst and the best. The rows' curve lies between, whatever their order and their ties.
 
-    worst: Curve
-    best: Curve
-
-
-def extreme_curves(curve: Curve) -> ExtremeCurves:
-    """Each step becomes two: the negatives and then the positives, or the other way round."""
+    Each step becomes two: the negatives and then the positives, or the other way round.
+    """
 
     def stepped(totals: Array, comes_first: bool) -> Array:
         both = totals.repeat(2)
@@ -90,11 +77,8 @@ def extreme_curves(curve: Curve) -> ExtremeCurves:
             both[2 * curve.offsets[:-1]] = 0
         return both
 
-    worst, best = (
-        Curve(stepped(curve.tp, first), stepped(curve.fp, not first), 2 * curve.offsets)
-        for first in (False, True)
-    )
-    return ExtremeCurves(worst, best)
+    tp, fp, offsets = curve
+    return [Curve(stepped(tp, best), stepped(fp, not best), 2 * offsets) for best in (False, True)]
 
 
 def _least_precision_area(curve: Curve) -> Array:
@@ -127,8 +111,8 @@ class Area(RankStatistic):
         slopes = area_slopes(ranking.curve, ranking.ordered_pairs, 1.0)
         return slopes if self.scale == 1 else self.scale * slopes
 
-    def range_in_bins(self, ranking: Ranking) -> Range:
-        return Range(*(self._scaled(area(c, 1.0), c) for c in extreme_curves(ranking.curve)))
+    def of_curve(self, curve: Curve) -> Array:
+        return self._scaled(area(curve, 1.0), curve)
 
     def slope_powers(self, ranking: Curves) -> tuple[Array, Array]:
         squares, cubes = area_slope_powers(ranking.curve, ranking.ordered_pairs)
@@ -166,12 +150,8 @@ class PartialArea(RankStatistic):
         best = 1.0 if self.floor else self.max_fpr  # only the standardised area has a floor
         return np.where(is_perfect, best, self.floor + self.scale * raw_area / pairs)
 
-    def value(self, ranking: Curves) -> Array:
-        return self._scaled(area(ranking.curve, self.max_fpr), ranking.curve)
-
-    def range_in_bins(self, ranking: Ranking) -> Range:
-        curves = extreme_curves(ranking.curve)
-        return Range(*(self._scaled(area(curve, self.max_fpr), curve) for curve in curves))
+    def of_curve(self, curve: Curve) -> Array:
+        return self._scaled(area(curve, self.max_fpr), curve)
 
     def slopes(self, ranking: Curves) -> Array:
         curve = ranking.curve
@@ -185,8 +165,8 @@ class PartialArea(RankStatistic):
 class AveragePrecision(RankStatistic):
     needs_precision = True
 
-    def value(self, ranking: Curves) -> Array:
-        return np.asarray(precision_area(ranking.curve) / ranking.curve.positives)
+    def of_curve(self, curve: Curve) -> Array:
+        return np.asarray(precision_area(curve) / curve.positives)
 
     def possible_bias(self, ranking: Curves) -> Array:
         """The loss from half an unseen negative above every row: under weights, a heavy one."""
@@ -197,34 +177,26 @@ class AveragePrecision(RankStatistic):
         outranked = precision_area(curve, weight / 2) / curve.positives
         return np.asarray(ranking.group_values(self) - outranked)
 
-    def range_in_bins(self, ranking: Ranking) -> Range:
+    def range_in_bins(self, ranking: Ranking) -> Sequence[Array]:
         """At best, a bin's positives come first and tie, so that all have the last's precision."""
-        curve = ranking.curve
-        areas = _least_precision_area(curve), precision_area(extreme_curves(curve).best)
-        return Range(*(each / curve.positives for each in areas))
+        curve, (_, best) = ranking.curve, extreme_curves(ranking.curve)
+        return _least_precision_area(curve) / curve.positives, self.of_curve(best)
 
     def slopes(self, ranking: Curves) -> Array:
         return precision_slopes(ranking.curve, ranking.group_values(self))
+
+    def slope_powers(self, ranking: Curves) -> tuple[Array, Array]:
+        return precision_slope_powers(ranking.curve, ranking.group_values(self))
 
     def of_sweeps(self, sweeps: Sweeps) -> Array:
         return np.asarray(sweeps.totals.precision_area / sweeps.totals.positives)
 
 
-class _Peaks(NamedTuple):
-    """Where each group's gap is widest. The rest is classes by groups.
-
-    `rates` are FPR and TPR there, and `steps` what a unit of weight above it adds to the gap.
-    """
-
-    points: Array
-    rates: Array
-    steps: Array
-
-    @classmethod
-    def of(cls, curve: Curve, points: Array) -> "_Peaks":
-        totals = np.array([curve.negatives, curve.positives])
-        fpr, tpr = rates = np.array([curve.fp[points], curve.tp[points]]) / totals
-        return cls(points, rates, np.sign([fpr - tpr, tpr - fpr]) / totals)
+def _rates_at(curve: Curve, points: Array) -> tuple[Array, Array]:
+    """FPR and TPR, and what a unit of weight above there adds to their gap: classes by groups."""
+    totals = np.array([curve.negatives, curve.positives])
+    fpr, tpr = rates = np.array([curve.fp[points], curve.tp[points]]) / totals
+    return rates, np.sign([fpr - tpr, tpr - fpr]) / totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -241,25 +213,25 @@ class WidestGap(RankStatistic):
     def value(self, ranking: Curves) -> Array:
         return self._gap_at(ranking.curve, ranking.peaks)
 
-    def range_in_bins(self, ranking: Ranking) -> Range:
+    def range_in_bins(self, ranking: Ranking) -> Sequence[Array]:
         """The gaps at the bins' edges are among those of the rows."""
         widest = np.maximum(*(self._gap_at(c, peaks_of(c)) for c in extreme_curves(ranking.curve)))
-        return Range(ranking.group_values(self), widest)
+        return ranking.group_values(self), widest
 
     def slopes(self, ranking: Curves) -> Array:
         """Those of TPR - FPR at a fixed threshold: the highest at which the gap is widest."""
-        curve, (peaks, rates, steps) = ranking.curve, _Peaks.of(ranking.curve, ranking.peaks)
-        edges = np.column_stack([curve.offsets[:-1], peaks + 1, curve.offsets[1:]])
+        curve, (rates, steps) = ranking.curve, _rates_at(ranking.curve, ranking.peaks)
+        edges = np.column_stack([curve.offsets[:-1], ranking.peaks + 1, curve.offsets[1:]])
         above_and_below = np.stack([1 - rates, -rates], axis=-1) * steps[..., None]
         return np.repeat(above_and_below.reshape(2, -1), np.diff(edges).ravel(), axis=1)
 
     def slope_powers(self, ranking: Curves) -> tuple[Array, Array]:
-        _, rates, steps = _Peaks.of(ranking.curve, ranking.peaks)
+        rates, steps = _rates_at(ranking.curve, ranking.peaks)
         squares = rates * (1 - rates) * np.abs(steps)
         return squares, squares * (1 - 2 * rates) * steps
 
     def _gap_at(self, curve: Curve, points: Array) -> Array:
-        fpr, tpr = _Peaks.of(curve, points).rates
+        (fpr, tpr), _ = _rates_at(curve, points)
         return np.asarray(np.abs(tpr - fpr))
 
     def of_sweeps(self, sweeps: Sweeps) -> Array:

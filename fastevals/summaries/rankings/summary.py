@@ -1,9 +1,10 @@
 """Ranking: scores sorted once, behind every metric of their order."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,20 +18,25 @@ from fastevals.design.design import Design
 from fastevals.design.influence import Influence, Squares, by_group
 from fastevals.design.leverage import Leverage, WeightSums
 from fastevals.kernels.coding.codes import joined, take
+from fastevals.kernels.means.scattering import Layout
 from fastevals.kernels.ranking.curve import Curve, area, peaks_of, trace
 from fastevals.kernels.ranking.ordering import Ordering, order_descending
+from fastevals.kernels.ranking.runs import runs_of
 from fastevals.kernels.ranking.slopes import slope_powers_of, total_by_unit
 from fastevals.kernels.ranking.walking import slopes_at
 from fastevals.kernels.resampling.curve import (
     Reading,
     SortedRows,
     Swept,
+    counted_runs,
     resampled_reading,
     resampled_sweep,
 )
 from fastevals.kernels.resampling.draws import Draws
 from fastevals.runtime.blocks import segment_of_each
 from fastevals.summaries.base import Items, Resampler, RowInfluence, Statistic, Summary
+
+NEGATIVE, POSITIVE = range(2)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -65,19 +71,12 @@ class CurveStatistic(Statistic):
         return None
 
     @abstractmethod
-    def range_in_bins(self, ranking: "Ranking") -> "Range":
-        """The values that any order of the rows within each bin can give."""
+    def range_in_bins(self, ranking: "Ranking") -> Sequence[Array]:
+        """The lowest and highest values that any order of the rows within each bin can give."""
 
     def slope_powers(self, ranking: "Curves") -> tuple[Array, Array]:
         """Plain rows' sums of squared and of cubed slopes, each as classes by groups."""
         return slope_powers_of(ranking.curve, self.slopes(ranking), None)
-
-
-class Range(NamedTuple):
-    """Where the value of the rows themselves must lie."""
-
-    lowest: Array
-    highest: Array
 
 
 class Curves(Summary[CurveStatistic]):
@@ -118,16 +117,21 @@ class Curves(Summary[CurveStatistic]):
     def _values(self) -> WeakKeyDictionary[CurveStatistic, Array]:
         return WeakKeyDictionary()
 
+    def curves_for(self, statistic: CurveStatistic) -> "Curves":
+        """Those that give the statistic's value, and its variance over independent rows."""
+        return self
+
     def group_values(self, statistic: CurveStatistic) -> Array:
-        if statistic not in self._values:
-            self._values[statistic] = statistic.value(self)
-        return self._values[statistic]
+        curves = self.curves_for(statistic)
+        if statistic not in curves._values:
+            curves._values[statistic] = statistic.value(curves)
+        return curves._values[statistic]
 
     def value(self, statistic: CurveStatistic) -> Array:
         return by_group(self.group_values(statistic))
 
     def notes(self, statistic: CurveStatistic) -> Notes:
-        return statistic.notes(self)
+        return statistic.notes(self.curves_for(statistic))
 
     def slope_powers(self, statistic: CurveStatistic) -> tuple[Array, Array] | None:
         """As the statistic's, if the rows are the units and need no visit."""
@@ -203,14 +207,8 @@ class Ranking(Curves):
     def class_weight_sums(self) -> Array:  # type: ignore[override]
         design = self.design
         codes, size = joined((design.group_of_row, design.groups), (self.inputs.truth, 2))
-        sums = np.column_stack(
-            [design.weight_powers(codes, size), design.weight_sums(codes, size, 0)]
-        )
+        sums = np.roll(design.powers_by(Layout.of_codes(codes, size)), -1, axis=1)
         return sums.reshape(design.groups, 2, 4).transpose(1, 2, 0)
-
-    def curves_for(self, statistic: CurveStatistic) -> Curves:
-        """Those that give the statistic's value, and its variance over independent rows."""
-        return self
 
     def influence(self, statistic: CurveStatistic) -> Influence | None:
         return statistic.influence(self)
@@ -232,7 +230,11 @@ class Ranking(Curves):
         self, rows: Array, design: Design, statistics: Sequence[CurveStatistic] = ()
     ) -> "Ranking":
         inputs = self.inputs.take(rows)
-        return Ranking(Items(inputs, design), _ordering_of_sorted(inputs, design.offsets))
+        (is_positive, scores), in_order = inputs.columns, np.arange(len(rows), dtype=np.uint32)
+        ends_tie = np.append(scores[1:] != scores[:-1], True).view(np.uint8)
+        ends_tie[design.offsets[1:] - 1] = 1
+        ordering = Ordering(in_order, is_positive, ends_tie, design.offsets)
+        return Ranking(Items(inputs, design), ordering)
 
     def resampler(
         self, statistics: Sequence[CurveStatistic], with_influence: bool
@@ -246,12 +248,76 @@ class Ranking(Curves):
         return Resampler(resample, self.design.size, 128 * self.design.groups)
 
 
-def _ordering_of_sorted(inputs: Inputs, offsets: Array) -> Ordering:
-    is_positive, scores = inputs.columns
-    ends_tie = np.append(scores[1:] != scores[:-1], True)
-    ends_tie[offsets[1:] - 1] = True
-    in_order = np.arange(len(scores), dtype=np.uint32)
-    return Ordering(in_order, is_positive, ends_tie.view(np.uint8), offsets)
+def ranking_of(items: Items) -> Ranking:
+    """Integer scores are sorted whole, since they may not fit a float."""
+    inputs, design = items
+    are_rows = design.dependence.rows_are_units and design.unevenness is None
+    return (PlacedRanking if are_rows and inputs.prediction.dtype.kind == "f" else Ranking)(items)
+
+
+class PlacedRanking(Ranking):
+    """Of independent rows, whose values and variances come from sorting only one class.
+
+    All the rows are sorted on demand, where each one's effect is needed.
+    """
+
+    def runs(self, statistics: Sequence[CurveStatistic]) -> "RunRanking":
+        """Precision changes with each positive, so no run may hold positives that do not tie."""
+        if any(statistic.needs_precision for statistic in statistics):
+            return self._among_positives
+        return self._among_smaller_class
+
+    @lazy
+    def _among_positives(self) -> "RunRanking":
+        return self._among(POSITIVE)
+
+    @lazy
+    def _among_smaller_class(self) -> "RunRanking":
+        are_few = 2 * np.count_nonzero(self.inputs.truth) <= self.design.size
+        return self._among_positives if are_few else self._among(NEGATIVE)
+
+    def _among(self, side: int) -> "RunRanking":
+        (is_positive, scores), design = self.inputs.columns, self.design
+        runs = runs_of(scores, is_positive, design.offsets, side, design.weight, design.count)
+        return RunRanking(Items(self.inputs, design), runs)
+
+    def curves_for(self, statistic: CurveStatistic) -> Curves:
+        """The runs even once the rows are sorted, so that no earlier call changes a bit."""
+        return self.runs([statistic])
+
+    def for_pairing(self) -> Ranking:
+        """A difference needs each row's effect, and the sorted rows then serve the value too."""
+        return self._of_sorted_rows
+
+    @lazy
+    def _of_sorted_rows(self) -> Ranking:
+        return Ranking(Items(self.inputs, self.design), self.ordering)
+
+
+class RunRanking(Curves):
+    """The rows' curve, traced over their runs. It knows no single row, and no threshold."""
+
+    def __init__(self, rows: Items, runs: tuple[Curve, Array]) -> None:
+        super().__init__(rows)
+        self.curve, self._weight_sums = runs
+
+    @lazy
+    def class_weight_sums(self) -> Array:  # type: ignore[override]
+        rows, squares, cubes = np.add.reduceat(self._weight_sums, self.curve.offsets[:-1], axis=2)
+        return np.stack([self.class_weights, squares, cubes, rows], axis=1)
+
+    def slope_powers(self, statistic: CurveStatistic) -> tuple[Array, Array]:
+        if self.design.weight is None:
+            return statistic.slope_powers(self)
+        return slope_powers_of(self.curve, statistic.slopes(self), self._weight_sums[1:])
+
+    def as_counted(self, most_counts: Array | float = math.inf) -> Ranking:
+        """Each class of each run as counted items, which are cut to hold at most so many rows."""
+        counts, ordering = counted_runs(self.curve, np.full(self.design.groups, most_counts))
+        _, is_positive, ends_tie, offsets = ordering
+        # A run has no one score, so its place on the curve stands in.
+        inputs = Inputs(lambda: (is_positive, ends_tie - ends_tie.cumsum(dtype=np.int64)))
+        return Ranking(Items(inputs, Design(offsets, count=counts)), ordering)
 
 
 @dataclass(frozen=True)
@@ -297,9 +363,7 @@ class RankInfluence(Influence):
         if (powers := self._curves.slope_powers(self._statistic)) is None:
             return super().squares()
         has_rows, corrections = self._curves.class_rows > 0, self._corrections()
-        squares, cubes = np.where(
-            has_rows, [powers[0] * corrections, powers[1] * corrections**1.5], 0
-        )
+        squares, cubes = np.where(has_rows, np.multiply(powers, [corrections, corrections**1.5]), 0)
         total = np.where(np.isfinite(powers[0][0]), squares[0] + squares[1], np.nan)
         skew = (cubes[0] + cubes[1]) / total**1.5
         return Squares(*map(by_group, (total, skew, self.design.rows_per_group)))
@@ -315,10 +379,8 @@ class RankInfluence(Influence):
         """Rows are set against their own class, so it is their weight within it that counts."""
         if not self.design.dependence.rows_are_units:
             return super().leverage()
-        negatives, positives = (
-            Leverage.of(WeightSums(*sums)) for sums in by_group(self._curves.class_weight_sums)
-        )
-        return negatives.worse(positives)
+        negatives, positives = by_group(self._curves.class_weight_sums)
+        return Leverage.of(WeightSums(*negatives)).worse(Leverage.of(WeightSums(*positives)))
 
 
 @dataclass(frozen=True)

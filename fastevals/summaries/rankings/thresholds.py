@@ -10,8 +10,7 @@ from fastevals._types import Array
 from fastevals.binding.classes import Classes
 from fastevals.binding.models import at_or_above
 from fastevals.kernels.coding.codes import take
-from fastevals.kernels.ranking.curve import Curve
-from fastevals.kernels.ranking.operating_points import running_totals
+from fastevals.kernels.ranking.curve import Curve, running_totals
 from fastevals.kernels.resampling.draws import Draws
 from fastevals.kernels.resampling.sums import resampled_sums
 from fastevals.runtime.blocks import segment_of_each
