@@ -137,9 +137,9 @@ class Selection(NamedTuple):
     averaged: bool = True
     weights: Array | None = None
 
-    def value(self, name: str, zero_division: Any, warns: bool = True, beta: Any = 1.0) -> Any:
-        """`name` is one of `_MEASURES`."""
-        metric: Any = _f_measure(beta) if name == "f-score" else NAMED[name]
+    def value(self, name: str, zero_division: Any, warns: bool = True, f: Any = NAMED["f1"]) -> Any:
+        """`name` is one of `_MEASURES`, and `f` the metric that stands for the last."""
+        metric: Any = f if name == "f-score" else NAMED[name]
         is_nan = zero_division != zero_division
         if zero_division not in ("warn", 0, 1) and not is_nan:
             raise InputError(f'zero_division is "warn", 0, 1 or nan, not {zero_division!r}.')
@@ -185,7 +185,7 @@ def _supports_of(tally: Tally, outcomes: Outcomes) -> Array:
 
 
 def _f_measure(beta: Any) -> Any:
-    if not isinstance(beta, float | Real) or not float(beta) >= 0:
+    if not isinstance(beta, Real) or not float(beta) >= 0:
         raise InputError(f"beta must be a number of at least 0, not {beta!r}.")
     name = _F_AT_BETA.get(float(beta))
     return NAMED[name] if name else _parametric.fbeta(float(beta))._definition
@@ -213,9 +213,9 @@ def precision_recall_fscore_support(
     (0.5, 0.5, 0.5, None)
     """
     tally = tallied(y_true, y_pred, sample_weight)
-    selection = _select(tally, labels, pos_label, average)
+    selection, f = _select(tally, labels, pos_label, average), _f_measure(beta)
     precision, recall, f_score = (
-        selection.value(name, zero_division, name in warn_for, beta) for name in _MEASURES
+        selection.value(name, zero_division, name in warn_for, f) for name in _MEASURES
     )
     return precision, recall, f_score, None if average else _supports_of(tally, selection.outcomes)
 
@@ -298,7 +298,7 @@ def fbeta_score(
     0.555...
     """
     selection = _select(tallied(y_true, y_pred, sample_weight), labels, pos_label, average)
-    return selection.value("f-score", zero_division, beta=beta)
+    return selection.value("f-score", zero_division, f=_f_measure(beta))
 
 
 class Line(NamedTuple):
