@@ -10,33 +10,6 @@ from typing import TYPE_CHECKING
 from fastevals._lazy import on_first_use
 from fastevals._version import __version__ as __version__
 
-__all__ = [
-    "Accumulator",
-    "Bootstrap",
-    "BootstrapSplit",
-    "Crossed",
-    "Estimate",
-    "InputError",
-    "Predictions",
-    "Report",
-    "Serial",
-    "calibration",
-    "compare",
-    "compare_runs",
-    "confusion",
-    "cross_validate",
-    "datasets",
-    "drift",
-    "evaluate",
-    "leaderboard",
-    "metrics",
-    "report",
-    "sample_size",
-    "slices",
-    "subsample",
-    "sweep",
-]
-
 _HOMES = {
     "Accumulator": "states.accumulator",
     "Bootstrap": "inference.options",
@@ -63,27 +36,30 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from fastevals import datasets, metrics
-    from fastevals._errors import InputError
-    from fastevals.columns.clusterings import Crossed, Serial
-    from fastevals.inference.options import Bootstrap
-    from fastevals.results.estimate import Estimate
-    from fastevals.results.report import Report
-    from fastevals.states.accumulator import Accumulator
-    from fastevals.studies.calibration import calibration
-    from fastevals.studies.compare import compare
-    from fastevals.studies.confusion import confusion
-    from fastevals.studies.drift.verb import drift
-    from fastevals.studies.evaluate import evaluate
-    from fastevals.studies.leaderboard import leaderboard
-    from fastevals.studies.predictions import Predictions
-    from fastevals.studies.procedures.compare_runs import compare_runs
-    from fastevals.studies.procedures.cross_validate import cross_validate
-    from fastevals.studies.procedures.splits import BootstrapSplit
-    from fastevals.studies.report import report
-    from fastevals.studies.sample_size import sample_size
-    from fastevals.studies.slices.verb import slices
-    from fastevals.studies.subsample import subsample
-    from fastevals.studies.sweep.verb import sweep
+    from fastevals import datasets as datasets
+    from fastevals import metrics as metrics
+    from fastevals._errors import InputError as InputError
+    from fastevals.columns.clusterings import Crossed as Crossed
+    from fastevals.columns.clusterings import Serial as Serial
+    from fastevals.inference.options import Bootstrap as Bootstrap
+    from fastevals.results.estimate import Estimate as Estimate
+    from fastevals.results.report import Report as Report
+    from fastevals.states.accumulator import Accumulator as Accumulator
+    from fastevals.studies.calibration import calibration as calibration
+    from fastevals.studies.compare import compare as compare
+    from fastevals.studies.confusion import confusion as confusion
+    from fastevals.studies.drift.verb import drift as drift
+    from fastevals.studies.evaluate import evaluate as evaluate
+    from fastevals.studies.leaderboard import leaderboard as leaderboard
+    from fastevals.studies.predictions import Predictions as Predictions
+    from fastevals.studies.procedures.compare_runs import compare_runs as compare_runs
+    from fastevals.studies.procedures.cross_validate import cross_validate as cross_validate
+    from fastevals.studies.procedures.splits import BootstrapSplit as BootstrapSplit
+    from fastevals.studies.report import report as report
+    from fastevals.studies.sample_size import sample_size as sample_size
+    from fastevals.studies.slices.verb import slices as slices
+    from fastevals.studies.subsample import subsample as subsample
+    from fastevals.studies.sweep.verb import sweep as sweep
 else:
+    __all__ = sorted([*_HOMES, "datasets", "metrics"])
     __getattr__, __dir__ = on_first_use(globals(), _HOMES)
