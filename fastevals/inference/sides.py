@@ -10,8 +10,10 @@ import numpy as np
 from fastevals._estimates import Estimates, Remark
 from fastevals._types import Array
 from fastevals.design.influence import by_group
-from fastevals.inference.contrast import Uncertain
+from fastevals.inference.contrast import Contrast, Uncertain
+from fastevals.inference.formulas import SIDES
 from fastevals.inference.measures import Measure
+from fastevals.inference.verdicts import holm_within, verdicts
 from fastevals.summaries.counts.class_statistics import PerClass, Pooled
 from fastevals.summaries.rankings.one_vs_rest import OverClasses
 
@@ -45,22 +47,6 @@ def _is_mean_over_classes(measure: Measure) -> bool:
     return statistic.caveat is not None and statistic.caveat[0] is Remark.ABSENT_CLASSES
 
 
-def _leeway(measure: Measure, unshared: Array, in_either: Array) -> Array:
-    """Both are groups by classes by 1."""
-    low, high = measure.metric.bounds
-    share = unshared.sum(axis=1, keepdims=True) / in_either.sum(axis=1, keepdims=True)
-    return np.asarray((high - low) * share)
-
-
-def leeway_against_rest(measure: Measure) -> Array:
-    """For each group against all the others together, as groups by 1 by 1."""
-    if not _is_mean_over_classes(measure):
-        return np.zeros((measure.design.groups, 1, 1))
-    inside = measure.summary.value(_TARGETS) > 0
-    outside = inside.sum(axis=0) - inside > 0
-    return _leeway(measure, inside ^ outside, inside | outside)
-
-
 def leeway_against_reference(measure: Measure, reference: Measure, reference_of: Array) -> Array:
     """For each group against the group `reference_of` it, whose classes may be coded otherwise."""
     if not _is_mean_over_classes(measure):
@@ -75,4 +61,44 @@ def leeway_against_reference(measure: Measure, reference: Measure, reference_of:
         has_class[:, its_places] = side.value(_TARGETS) > 0
         present.append(has_class)
     inside, outside = present[0], present[1][reference_of]
-    return _leeway(measure, inside ^ outside, inside | outside)
+    unshared, in_either = np.sum([inside ^ outside, inside | outside], axis=2, keepdims=True)
+    low, high = measure.metric.bounds
+    return np.asarray((high - low) * (unshared / in_either))
+
+
+class Gap:
+    """Estimates less a `reference` of other rows: a slice's rest, or a period's reference.
+
+    Where the two are averages over unlike labels, there is neither an interval nor a test.
+    """
+
+    def __init__(
+        self, measure: Measure, estimates: Estimates, reference: Array, contrast: Contrast,
+        is_unlike: Array, leeway: Array, level: float, tolerance: float = 0.0,
+    ) -> None:  # fmt: skip
+        self.measure, self.estimates, self.reference = measure, estimates, reference
+        estimates.note(Remark.OTHER_LABELS, is_unlike & ~np.isnan(contrast.value))
+        self.value, self.is_unlike = contrast.value, is_unlike
+        p_value = contrast.p_value(tolerance + leeway)
+        self.ends = np.where(is_unlike, np.nan, contrast.interval(level) + SIDES * leeway)
+        self.p_value = np.where(np.isnan(self.ends.sum(axis=0)), np.nan, p_value)
+
+
+def gap_columns(
+    name: str, gaps: list[Gap], level: float, adjusted: list[Array] | None = None
+) -> dict[str, list[Array]]:
+    """By measure. Unless `adjusted`, p-values get Holm's adjustment within a model and metric."""
+    families = [(gap.measure.model, gap.measure.metric.name) for gap in gaps]
+    adjusted = adjusted or holm_within(families, [gap.p_value for gap in gaps])
+    judged = [
+        verdicts(gap.measure.metric.direction, gap.estimates.value, gap.reference, p_value, level)
+        for gap, p_value in zip(gaps, adjusted, strict=True)
+    ]
+    return {
+        name: [gap.value for gap in gaps],
+        f"{name}_lower": [gap.ends[0] for gap in gaps],
+        f"{name}_upper": [gap.ends[1] for gap in gaps],
+        "p_value": [gap.p_value for gap in gaps],
+        "p_adjusted": adjusted,
+        "verdict": judged,
+    }

@@ -8,6 +8,8 @@ from fastevals._types import Array
 from fastevals.kernels.ranking.ordering import Ordering
 from fastevals.runtime.jit import Out, helper, kernel
 
+_ROUNDING_OF_PAIRS, _ROUNDING_OF_SPREAD = 1e-13, 1e-10
+
 
 @kernel
 def _add_others(sums: Array, after: Out, others: Out) -> None:
@@ -29,36 +31,39 @@ def of_others(sums: Array) -> Array:
     return others.reshape(sums.shape)
 
 
-class SortedItems(NamedTuple):
-    """`powers` is (rows, Σw², Σw³) by items, or None without weights."""
-
-    ordering: Ordering
-    mass: Array | None
-    powers: Array | None
-
-
-class PlaceSums(NamedTuple):
+class Places(NamedTuple):
     """Each is groups by classes, and is named for the product that it sums over the items.
 
-    An item has the mass m and the sum of squared weights v. Its place, p in its group and q among
-    all the items, is the mass of the other class above it, with ties counting half. The sums
-    `everywhere` are over all the items of the class, each placed as if it were in the group.
+    An item has the mass m and the sum of squared weights v. Its place p is the mass of the other
+    class above it, with ties counting half.
     """
 
     m: Array
     mp: Array
-    mq: Array
     rows: Array
     cubes: Array
     v: Array
     vp: Array
-    vq: Array
     vpp: Array
-    vpq: Array
-    vqq: Array
-    vp_everywhere: Array
-    vpp_everywhere: Array
-    vpq_everywhere: Array
+
+    @property
+    def spread(self) -> Array:
+        """Σv (p − mean)², which is 0 where all the scores tie."""
+        mean = self.mp / self.m
+        spread = np.maximum(self.vpp - mean * (2 * self.vp - mean * self.v), 0)
+        return np.asarray(spread * (spread > _ROUNDING_OF_SPREAD * self.vpp).any(1, keepdims=True))
+
+
+class Walk(NamedTuple):
+    """An item's place is p in its own group, q among all, and so q − p in the rest of a group.
+
+    `by_unit` is (m, mp, mq) by units by classes.
+    """
+
+    own: Places
+    rests: Places
+    rests_among_all: Places
+    by_unit: Array
 
 
 # A group's sums for one class, of which the last five are kept only under weights.
@@ -130,18 +135,27 @@ def _walk(
         start = i + one
 
 
-def place_sums(items: SortedItems, units: Array, group_of: Array) -> tuple[PlaceSums, Array]:
-    """From one walk down the scores, the groups' sums, and (m, mp, mq) by units by classes.
+def walk(
+    ordering: Ordering, mass: Array | None, powers: Array | None, units: Array, group_of: Array
+) -> Walk:
+    """Once down the scores. `powers` is (rows, Σw², Σw³) by items, or None without weights.
 
     `units` has each sorted item's, and `group_of` each unit's group, in ascending order.
     """
     groups, so_far = int(group_of[-1]) + 1, np.zeros((2, 3))
     by_unit, by_group = np.zeros((2 * len(group_of), 3)), np.zeros((2 * groups, _VQ + 1))
-    _walk(*items, units, group_of.astype(np.uint32), by_unit, by_group, so_far)
+    _walk(ordering, mass, powers, units, group_of.astype(np.uint32), by_unit, by_group, so_far)
     of_units, sums = (table.T.reshape(table.shape[1], -1, 2) for table in (by_unit, by_group))
     m, mp, mq = np.add.reduceat(of_units, group_of.searchsorted(np.arange(groups)), axis=1)
-    of_weights = (m, m, m, mp, mq) if items.powers is None else sums[_ROWS:]
-    other, by_v, by_v_squared, by_vq = sums[:_VPP, :, ::-1]
-    v, vq = so_far[:, _ALL_V], so_far[:, _ALL_VQ]
-    everywhere = other * v - by_v, other * other * v - by_v_squared, other * vq - by_vq
-    return PlaceSums._make([m, mp, mq, *of_weights, *sums[_VPP:_ROWS], *everywhere]), of_units
+    rows, cubes, v, vp, vq = (m, m, m, mp, mq) if powers is None else sums[_ROWS:]
+    (vpp, vpq, vqq), (other, by_v, by_v_squared, by_vq) = sums[_VPP:_ROWS], sums[:_VPP, :, ::-1]
+    others = Places(*of_others(np.stack([m, mq, rows, cubes, v, vq, vqq], axis=1)).swapaxes(0, 1))
+    # Sums over the other groups' items, each placed as if it were in this one.
+    totals, (_, all_v, all_vq) = m.sum(axis=0), so_far.T
+    others_vp, others_vpq = other * all_v - by_v - vp, other * all_vq - by_vq - vpq
+    others_vpp = other * other * all_v - by_v_squared - vpp
+    pairs = others.mp - (m * totals[::-1] - mq)[:, ::-1] + mp
+    pairs *= (pairs > _ROUNDING_OF_PAIRS * totals.prod()) & others.m.all(axis=1, keepdims=True)
+    squares = others.vpp - 2 * others_vpq + others_vpp
+    rests = others._replace(mp=pairs, vp=others.vp - others_vp, vpp=squares)
+    return Walk(Places(m, mp, rows, cubes, v, vp, vpp), rests, others, of_units)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,24 +20,11 @@ from fastevals.inference.measures import Measure
 from fastevals.inference.plan import Plan
 from fastevals.results.context import Context
 from fastevals.results.joint import Uncertainty
-from fastevals.results.report import Report
+from fastevals.results.report import ReplicatesOfRow, Report
 from fastevals.results.wording import method_texts, note_texts
 
-_REPORT_COLUMNS = frozenset(
-    [
-        "model",
-        "metric",
-        "label",
-        "value",
-        "std_error",
-        "lower",
-        "upper",
-        "level",
-        "method",
-        "n",
-        "note",
-    ]
-)
+_NUMBERS = ("value", "std_error", "lower", "upper")
+_REPORT_COLUMNS = frozenset(["model", "metric", "label", *_NUMBERS, "level", "method", "n", "note"])
 
 
 def with_keys(
@@ -64,14 +50,10 @@ def _by_names(given: Collection[str], taken: Collection[str]) -> list[str]:
 
 
 def context_of(
-    evidence: Evidence, groups: Groups | Measured, plan: Plan, table: pa.Table
+    evidence: Evidence, groups: Groups | Measured, plan: Plan, table: pa.Table | None = None
 ) -> Context:
-    return _context_by(table.column_names[: len(groups.keys)], evidence, groups, plan)
-
-
-def _context_by(
-    by: Sequence[str], evidence: Evidence, groups: Groups | Measured, plan: Plan
-) -> Context:
+    """Without a `table`, that of a report."""
+    by = report_keys(groups.keys) if table is None else table.column_names[: len(groups.keys)]
     problem, design = evidence.problem, groups.design
     classes = problem.classes if plan.task == "classification" and plan.wanted else None
     classes = None if problem.outputs else classes
@@ -161,7 +143,7 @@ class EstimateRows:
         reasons = [each.undefined for each in self._headings]
         numbers = {
             column: self.flat([getattr(estimates, column) for estimates in self.estimates])
-            for column in ("value", "std_error", "lower", "upper")
+            for column in _NUMBERS
         }
         return numbers | {
             "level": np.full(len(numbers["value"]), level),
@@ -170,55 +152,40 @@ class EstimateRows:
             "note": text_array(self.flat(list(map(note_texts, self.estimates, reasons)))),
         }
 
-    def uncertainty(self, bounds: Sequence[tuple[float, float]] | None = None) -> Uncertainty:
-        """`bounds` has the range of each measure's estimate, if that is not its metric's."""
-        return self.uncertainty_with(self._deviations(), bounds)
-
-    def uncertainty_with(
-        self, deviations: Array, bounds: Sequence[tuple[float, float]] | None = None
+    def uncertainty(
+        self, bounds: Sequence[tuple[float, float]] = (), units: Sequence[Array] = ()
     ) -> Uncertainty:
+        """Each measure's range and number of units, if those are not its metric's and design's."""
+        units, deviations = units or [by_group(each.units) for each in self._headings], []
+        for heading, estimates, count in zip(self._headings, self.estimates, units, strict=True):
+            rows = by_group(heading.rows) if heading.grows_with_rows else 1
+            deviations.append(estimates.std_error * (np.sqrt(count) / rows))
         least, most = np.array(bounds or [each.bounds for each in self._headings], float).T
         degrees = [np.asarray(each.degrees, float) for each in self.estimates]
-        return Uncertainty(deviations, *map(self.flat, (degrees, list(least), list(most))))
+        return Uncertainty._make(map(self.flat, (deviations, degrees, list(least), list(most))))
 
-    def _deviations(self) -> Array:
-        """The standard deviation between units that each standard error implies."""
-        deviations = []
-        for heading, estimates in zip(self._headings, self.estimates, strict=True):
-            rows = heading.rows if heading.grows_with_rows else 1
-            deviations.append(estimates.std_error * by_group(np.sqrt(heading.units) / rows))
-        return self.flat(deviations)
-
-    def replicates(self) -> "ReplicatesByRow":
-        return ReplicatesByRow([(each.value.shape[1], each.replicates) for each in self.estimates])
+    def replicates(self, order: Array | None = None) -> ReplicatesOfRow:
+        """For the table's rows, or for those taken in this `order`."""
+        blocks = [(each.value.shape[1], each.replicates) for each in self.estimates]
+        return partial(_replicates_of, blocks, order)
 
 
-@dataclass(frozen=True)
-class ReplicatesByRow:
-    """Each measure's number of labels and its replicates."""
-
-    blocks: list[tuple[int, Array | None]]
-    order: Array | None = None
-
-    def reordered(self, order: Array) -> "ReplicatesByRow":
-        """For the table's rows taken in this order."""
-        return ReplicatesByRow(self.blocks, order)
-
-    def __call__(self, row: int) -> Array | None:
-        row = row if self.order is None else int(self.order[row])
-        group, label = divmod(row, sum(width for width, _ in self.blocks))
-        for width, replicates in self.blocks:
-            if label < width:
-                return None if replicates is None else np.array(replicates[group, label])
-            label -= width
-        raise IndexError(row)
+def _replicates_of(
+    blocks: list[tuple[int, Array | None]], order: Array | None, row: int
+) -> Array | None:
+    """`blocks` has each measure's number of labels and its replicates."""
+    group, label = divmod(row if order is None else order[row], sum(width for width, _ in blocks))
+    for width, replicates in blocks:
+        if label < width:
+            return None if replicates is None else np.array(replicates[group, label])
+        label -= width
+    raise IndexError(row)
 
 
 def report_of(
     evidence: Evidence, groups: Groups, plan: Plan, rows: EstimateRows, level: float
 ) -> Report:
-    context = _context_by(report_keys(groups.keys), evidence, groups, plan)
-    return report_in(context, groups.keys, rows, level)
+    return report_in(context_of(evidence, groups, plan), groups.keys, rows, level)
 
 
 def report_keys(by: Collection[str]) -> tuple[str, ...]:
@@ -239,6 +206,4 @@ def _laid_out(
 ) -> tuple[pa.Table, Uncertainty]:
     with np.errstate(all="ignore"):
         group_of_row = rows.index(0).ravel() if by else np.empty(0)
-        return with_keys(
-            by, group_of_row, rows.keys() | rows.columns(level), ()
-        ), rows.uncertainty()
+        return with_keys(by, group_of_row, rows.keys() | rows.columns(level)), rows.uncertainty()

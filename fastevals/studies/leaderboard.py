@@ -103,13 +103,9 @@ def leaderboard(
         contest = by_row([np.full(ranked.rank.shape, k) for k, ranked in enumerate(ranks)])
         label = by_row([np.indices(ranked.rank.shape)[1] for ranked in ranks])
         order = np.lexsort([rank, label, contest, group])
-        context, replicates = context_of(evidence, groups, planned, table), rows.replicates()
-        return Leaderboard(
-            taken(table, order),
-            context,
-            rows.uncertainty().take(order),
-            replicates.reordered(order),
-        )
+        context = context_of(evidence, groups, planned, table)
+        uncertainty = rows.uncertainty().take(order)
+        return Leaderboard(taken(table, order), context, uncertainty, rows.replicates(order))
 
 
 def _contests(measures: list[Measure], models: int) -> list[list[int]]:

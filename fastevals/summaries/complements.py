@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.inputs import Inputs
 from fastevals.design.clusters import Clusters
@@ -16,7 +15,7 @@ from fastevals.design.influence import Influence, Squares, by_group
 from fastevals.design.leverage import Leverage, WeightSums
 from fastevals.kernels.classes.confusion import Counted
 from fastevals.kernels.coding.codes import compact, joined, sum_by, take
-from fastevals.kernels.complements import PlaceSums, SortedItems, of_others, place_sums
+from fastevals.kernels.complements import Places, Walk, of_others, walk
 from fastevals.runtime.blocks import segment_of_each
 from fastevals.runtime.memory import empty
 from fastevals.summaries.base import Items, Statistic, Summary
@@ -35,15 +34,10 @@ _MOST_SUMS_AT_ONCE = 1 << 21
 # The share of a class past which a slice's rest is measured from its rows. Its sums would lose
 # digits and, with clusters, its places would be too unlike those among all the rows.
 _MOST_SHARE_OF_CLASS, _MOST_SHARE_IN_CLUSTERS = 0.9, 0.3
-_ROUNDING_OF_PAIRS, _ROUNDING_OF_SPREAD = 1e-13, 1e-10
 
 
-class Complements(NamedTuple):
-    """The `summary` has a group for the rest of each of `groups`, and holds where `is_served`."""
-
-    groups: slice
-    summary: Summary[Any]
-    is_served: Array | bool = True
+# Some groups, and a summary that has a group for the rest of each. It does not hold for a -1.
+Complements = Iterator[tuple[Array, Summary[Any]]]
 
 
 def is_area(statistic: Statistic) -> bool:
@@ -55,18 +49,18 @@ def has_complements(statistic: Statistic) -> bool:
     return isinstance(statistic, ClassStatistic | OfMeans) or is_area(statistic)
 
 
-def complements(summary: Summary[Any], statistic: Statistic) -> Iterator[Complements]:
+def complements(summary: Summary[Any], statistic: Statistic) -> Complements:
     """Some groups at a time, of two or more. There are none if this summary cannot give them."""
     fine, by_unit = resolutions(summary)
     if isinstance(summary, Counts):
         yield from _of_counts(summary)
     elif isinstance(summary, Moments):
         yield from _of_moments(summary)
-    elif isinstance(summary, GroupAreas):
-        yield from summary.complements(summary)
+    elif isinstance(summary, _Areas):
+        yield from _of_areas(summary, summary)
     elif is_area(statistic) and isinstance(fine, Ranking) and isinstance(by_unit, Ranking):
-        areas = GroupAreas.of(fine)
-        yield from areas.complements(areas if by_unit is fine else GroupAreas.of(by_unit))
+        areas = _areas_in(fine)
+        yield from _of_areas(areas, areas if by_unit is fine else _areas_in(by_unit))
 
 
 def _of_units(like: Design, rows: Array, group: Array, clusters: Array, mass: Array) -> Design:
@@ -97,7 +91,7 @@ class _Cells(NamedTuple):
     def of_units(cls, design: Design, sums: Array) -> "_Cells":
         return cls(design, np.arange(len(sums)), np.zeros(len(sums), np.int64), sums)
 
-    def rests(self) -> Iterator[tuple[slice, "_Cells"]]:
+    def rests(self) -> Iterator[tuple[Array, "_Cells"]]:
         """From a table of some groups by all the kinds of cell that each cluster has."""
         design, kinds, group, keys = self.design, int(self.kind.max()) + 1, self.unit, self.kind
         if not design.dependence.rows_are_units:
@@ -109,10 +103,10 @@ class _Cells(NamedTuple):
         rows, width = of_others(design.rows_per_group), len(keys)
         step = max(_MOST_SUMS_AT_ONCE // (width * self.sums.shape[1]), 1)
         for start in range(0, design.groups, step):
-            chosen = slice(start, min(start + step, design.groups))
-            size = chosen.stop - start
+            size = min(step, design.groups - start)
+            chosen = start + np.arange(size)
             # All the groups that are not chosen share one further line.
-            line = np.where((group < start) | (group >= chosen.stop), size, group - start)
+            line = np.where((group < start) | (group > chosen[-1]), size, group - start)
             places, occupied = line * width + column, np.ones((size + 1) * width, bool)
             occupied[places[owners[column] == 1]] = False  # a rest lacks what only its slice has
             table = sum_by(places, self.sums, len(occupied)).reshape(size + 1, width, -1)
@@ -127,16 +121,16 @@ class _Cells(NamedTuple):
             yield chosen, _Cells(of_rests, unit, kind[at], sums)
 
 
-def _of_counts(groups: Counts) -> Iterator[Complements]:
+def _of_counts(groups: Counts) -> Complements:
     (keys, powers), classes = groups.counted, groups.classes
     size = len(classes) ** 2
     for chosen, cells in _Cells(groups.design, *np.divmod(keys, size), powers).rests():
         rests = Counts(Items(Inputs.of(classes=classes), cells.design))
         rests.counted = Counted(cells.unit * size + cells.kind, cells.sums)
-        yield Complements(chosen, rests)
+        yield chosen, rests
 
 
-def _of_moments(groups: Moments) -> Iterator[Complements]:
+def _of_moments(groups: Moments) -> Complements:
     design, old = groups.design, groups.constants
     if design.dependence.rows_are_units:
         products = {product: sums[:, 0] for product, sums in groups.sums.products.items()}
@@ -150,10 +144,8 @@ def _of_moments(groups: Moments) -> Iterator[Complements]:
     for chosen, cells in _Cells.of_units(design, np.hstack([*products.values()])).rests():
         sums = dict(zip(products, cells.sums.T[:, :, None], strict=True))
         about = groups.features, centres.repeat(cells.design.groups, axis=0)
-        rests = MergedMoments(
-            cells.design, retention, *about, sums, {}, clipped[chosen], certain[chosen]
-        )
-        yield Complements(chosen, rests)
+        marked = clipped[chosen], certain[chosen]
+        yield chosen, MergedMoments(cells.design, retention, *about, sums, {}, *marked)
 
 
 class SortedScores:
@@ -168,55 +160,34 @@ class SortedScores:
             for row, power in zip(powers, (0, 2, 3), strict=True):
                 if (count := design.count_for(power)) is not None:
                     row *= take(count, rows)
-        self._design, self._items = design, SortedItems(whole.ordering, whole.mass, powers)
+        self._design, self._rows, self._items = design, rows, (whole.ordering, whole.mass, powers)
 
-    def in_groups(self, group_of_item: Array, groups: int) -> "GroupAreas":
+    def in_groups(self, group_of_item: Array, groups: int) -> "_Areas":
         dependence, unit = self._design.dependence, group_of_item.astype(np.uint32, copy=False)
         group = cluster = np.arange(groups)
         if isinstance(dependence, Clusters):
             clusters = int(dependence.codes.max()) + 1
             keys, unit = compact(*joined((unit, groups), (dependence.codes, clusters)))
             group, cluster = np.divmod(keys, clusters)
-        sums, by_unit = place_sums(self._items, take(unit, self._items.ordering.rows), group)
-        mass = by_unit[0, :, 0] + by_unit[0, :, 1]
-        design = _of_units(self._design, sums.rows.sum(axis=1), group, cluster, mass)
-        return GroupAreas(design, sums, by_unit)
-
-
-class _Places(NamedTuple):
-    """As in `PlaceSums`, for one way of placing the items."""
-
-    m: Array
-    mp: Array
-    rows: Array
-    cubes: Array
-    v: Array
-    vp: Array
-    vpp: Array
-
-    @property
-    def spread(self) -> Array:
-        """Σv (p − mean)², which is 0 where all the scores tie."""
-        mean = self.mp / self.m
-        spread = np.maximum(self.vpp - mean * (2 * self.vp - mean * self.v), 0)
-        return np.asarray(spread * (spread > _ROUNDING_OF_SPREAD * self.vpp).any(1, keepdims=True))
-
-    def at(self, groups: slice) -> "_Places":
-        return _Places._make(sums[groups] for sums in self)
-
-    def centred(self, design: Design, mass: Array, places: Array) -> Array:
-        """The clusters' Σm (p − mean), from their Σm and Σmp. Each is units by classes."""
-        return np.asarray(places - (self.mp / self.m).take(design.units.group, axis=0) * mass)
+        walked = walk(*self._items, take(unit, self._rows), group)
+        mass, places, _ = walked.by_unit
+        rows = walked.own.rows.sum(axis=1)
+        design = _of_units(self._design, rows, group, cluster, mass[:, 0] + mass[:, 1])
+        by_unit = None
+        if isinstance(dependence, Clusters):
+            by_unit = places - (walked.own.mp / walked.own.m).take(group, axis=0) * mass
+        return _Areas(design, walked.own, by_unit, walk=walked)
 
 
 @dataclass(eq=False)
 class _Areas(Summary[Any]):
-    """`by_unit` has the clusters' centred places. Bins may hide the order of the `tied` pairs."""
+    """`by_unit` has the clusters' Σm (p − mean). Bins may hide the order of the `tied` pairs."""
 
     design: Design
-    places: _Places
+    places: Places
     by_unit: Array | None
     tied: Array | None = None
+    walk: Walk | None = None
 
     def value(self, statistic: Area | Gini) -> Array:
         """A negative's place counts pairs in the right order, and a positive's in the wrong one."""
@@ -233,62 +204,41 @@ class _Areas(Summary[Any]):
         return share if isinstance(statistic, Gini) else share / 2
 
 
-class GroupAreas(_Areas):
-    def __init__(self, design: Design, sums: PlaceSums, by_unit: Array) -> None:
-        places = _Places(sums.m, sums.mp, sums.rows, sums.cubes, sums.v, sums.vp, sums.vpp)
-        are_clusters = not design.dependence.rows_are_units
-        totals = places.centred(design, *by_unit[:2]) if are_clusters else None
-        super().__init__(design, places, totals)
-        self._sums, self._unit_sums = sums, by_unit
+def _areas_in(groups: Ranking) -> _Areas:
+    design, every_item = groups.design, np.arange(groups.design.size, dtype=np.uint32)
+    whole = Ranking(Items(groups.inputs, design.take(every_item, np.array([0, design.size]))))
+    areas = SortedScores(whole).in_groups(segment_of_each(design.offsets), design.groups)
+    if groups.binned:
+        lowest, highest = Area().range_in_bins(whole)
+        areas.tied = (highest - lowest) * whole.class_weights.prod()
+    return areas
 
-    @classmethod
-    def of(cls, groups: Ranking) -> "GroupAreas":
-        design, every_item = groups.design, np.arange(groups.design.size, dtype=np.uint32)
-        whole = Ranking(Items(groups.inputs, design.take(every_item, np.array([0, design.size]))))
-        areas = SortedScores(whole).in_groups(segment_of_each(design.offsets), design.groups)
-        if groups.binned:
-            lowest, highest = Area().range_in_bins(whole)
-            areas.tied = (highest - lowest) * whole.class_weights.prod()
-        return areas
 
-    @lazy
-    def _rests_among_all(self) -> _Places:
-        own = self._sums
-        sums = np.stack([own.m, own.mq, own.rows, own.cubes, own.v, own.vq, own.vqq], axis=1)
-        return _Places._make(of_others(sums).swapaxes(0, 1))
+def _of_areas(fine: _Areas, by_unit: _Areas) -> Complements:
+    """`by_unit` are the same groups with their units, perhaps in coarser bins.
 
-    def _rests(self) -> _Places:
-        """A row's place in the rest of a group is q − p."""
-        own, rests, totals = self._sums, self._rests_among_all, self._sums.m.sum(axis=0)
-        pairs = rests.mp - (own.m * totals[::-1] - own.mq)[:, ::-1] + own.mp
-        pairs *= (pairs > _ROUNDING_OF_PAIRS * totals.prod()) & rests.m.all(axis=1, keepdims=True)
-        return rests._replace(
-            mp=pairs,
-            vp=rests.vp - (own.vp_everywhere - own.vp),
-            vpp=rests.vpp - 2 * (own.vpq_everywhere - own.vpq) + (own.vpp_everywhere - own.vpp),
-        )
-
-    def complements(self, by_unit: "GroupAreas") -> Iterator[Complements]:
-        """`by_unit` are these groups with their units, perhaps in coarser bins.
-
-        All is exact but the clusters' totals of q − p. Those are of q, scaled to the right spread.
-        """
-        rests, shares = self._rests(), (self._sums.m / self._sums.m.sum(axis=0)).max(axis=1)
-        if by_unit.design.dependence.rows_are_units:
-            design = pooled_design(rests.rows.sum(axis=1), self.design.weighted, 1.0)
-            areas = _Areas(design, rests, None, self.tied)
-            yield Complements(slice(None), areas, ~(shares > _MOST_SHARE_OF_CLASS))
-            return
-        among_all, is_served = by_unit._rests_among_all, ~(shares > _MOST_SHARE_IN_CLUSTERS)
-        scale = np.nan_to_num(np.sqrt(rests.spread / among_all.spread), posinf=0)
-        mass, _, places = by_unit._unit_sums
-        sums = np.column_stack([mass[:, 0] + mass[:, 1], mass, places])
-        cells = _Cells.of_units(by_unit.design, sums)
-        for chosen, (design, _, _, sums) in cells.rests() if is_served.any() else ():
-            totals = among_all.at(chosen).centred(design, sums[:, 1:3], sums[:, 3:])
-            totals *= scale[chosen].take(design.units.group, axis=0)
-            areas = _Areas(design, rests.at(chosen), totals, self.tied)
-            yield Complements(chosen, areas, is_served[chosen])
+    All is exact but the clusters' totals of q − p. Those are of q, scaled to the right spread.
+    """
+    assert fine.walk
+    assert by_unit.walk
+    (own, rests, *_), (*_, among_all, (mass, _, places)) = fine.walk, by_unit.walk
+    groups, shares = np.arange(len(own.m)), (own.m / own.m.sum(axis=0)).max(axis=1)
+    if by_unit.design.dependence.rows_are_units:
+        design = pooled_design(rests.rows.sum(axis=1), fine.design.weighted, 1.0)
+        served = np.where(shares > _MOST_SHARE_OF_CLASS, -1, groups)
+        yield served, _Areas(design, rests, None, fine.tied)
+        return
+    served = np.where(shares > _MOST_SHARE_IN_CLUSTERS, -1, groups)
+    scale = np.nan_to_num(np.sqrt(rests.spread / among_all.spread), posinf=0)
+    cells = _Cells.of_units(
+        by_unit.design, np.column_stack([mass[:, 0] + mass[:, 1], mass, places])
+    )
+    for chosen, (design, _, _, sums) in cells.rests() if served.max() >= 0 else ():
+        group = chosen[design.units.group]
+        totals = sums[:, 3:] - (among_all.mp / among_all.m).take(group, axis=0) * sums[:, 1:3]
+        totals *= scale.take(group, axis=0)
+        of_chosen = Places._make(column[chosen] for column in rests)
+        yield served[chosen], _Areas(design, of_chosen, totals, fine.tied)
 
 
 class _AreasInfluence(Influence):

@@ -116,9 +116,9 @@ def test_a_wild_error_in_a_slice_leaves_its_rest_exact(design):
     options = {"y_true": "zero", "y_pred": "error", "metrics": "mae", **design}
     groups = Dataset(table, {"y_true": "zero", "y_pred": "error", **design}).grouped("site")
     (measure,) = groups.measures([Wanted("error", definition_of("mae"), NUMBERS)])
-    (rests,) = complements.complements(measure.summary, measure.metric.statistic)
+    ((_, rests),) = complements.complements(measure.summary, measure.metric.statistic)
     expected = fe.evaluate(table[table["site"] != "c"], **options)["mae"]
-    of_rests = measure._replace(summary=rests.summary)
+    of_rests = measure._replace(summary=rests)
     found = of_rests.value(), np.sqrt(of_rests.influence().spread().variance)
     assert_close([column[2, 0, 0] for column in found], [expected.value, expected.std_error])
 

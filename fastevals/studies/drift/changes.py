@@ -8,17 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from fastevals._errors import InputError
-from fastevals._estimates import Estimates, Remark, Unit, Verdict
+from fastevals._estimates import Remark, Unit, Verdict
 from fastevals._types import Array
 from fastevals.design.influence import by_group
 from fastevals.evidence.base import Evidence, Measured
 from fastevals.inference.contrast import Contrast, Uncertain
-from fastevals.inference.formulas import SIDES
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
 from fastevals.inference.plan import Wanted, plan
-from fastevals.inference.sides import leeway_against_reference, undefined_labels
-from fastevals.inference.verdicts import holm_in_sequence, holm_within, verdicts
+from fastevals.inference.sides import Gap, gap_columns, leeway_against_reference, undefined_labels
+from fastevals.inference.verdicts import holm_in_sequence
 from fastevals.results.joint import Uncertainty
 from fastevals.studies._tidy import EstimateRows
 from fastevals.studies.drift.calendar_units import (
@@ -49,19 +48,6 @@ class _Sides(NamedTuple):
     correlation: Any
 
 
-class _Change(NamedTuple):
-    """One measure in the occupied periods, some of which may have days as their units."""
-
-    measure: Measure
-    estimates: Estimates
-    takes_days: Array
-    reference: Array
-    change: Array
-    change_lower: Array
-    change_upper: Array
-    p_value: Array
-
-
 @dataclass(frozen=True)
 class DriftTest:
     """Of the periods in a `layout` of the `evidence`."""
@@ -82,7 +68,8 @@ class DriftTest:
             of_days = self._sides(by_day[0], by_day[1], request, request)
         else:
             of_days = [_as_one_day(sides) for sides in as_given]
-        return self._laid_out(periods, list(map(self._change, as_given, of_days)))
+        changes, by_days = map(list, zip(*map(self._change, as_given, of_days), strict=True))
+        return self._laid_out(periods, changes, by_days)
 
     @property
     def _most_days(self) -> int:
@@ -117,7 +104,8 @@ class DriftTest:
             ]
         return list(map(_Sides, of_periods, of_reference, correlations))
 
-    def _change(self, as_given: _Sides, by_day: _Sides) -> _Change:
+    def _change(self, as_given: _Sides, by_day: _Sides) -> tuple[Gap, Array]:
+        """In the occupied periods, and which of those have days as their units."""
         (periods, reference, _), (days, reference_days, _) = as_given, by_day
         layout, level, measure = self.layout, self.request.level, periods.measure
         facing = partial(_facing, reference.measure, measure, layout)
@@ -143,17 +131,16 @@ class DriftTest:
         estimates.note(Remark.NO_REFERENCE, np.isnan(other.value) & ~np.isnan(estimates.value))
         lacking = undefined_labels(reference.measure, reference.estimates).max(1, keepdims=True)
         is_unlike = undefined_labels(measure, estimates) != lacking[layout.reference_of]
-        estimates.note(Remark.OTHER_LABELS, is_unlike & ~np.isnan(contrast.value))
         leeway = leeway_against_reference(measure, reference.measure, layout.reference_of)
-        ends = contrast.interval(level) + SIDES * leeway
-        lower, upper = np.where(is_reference | is_unlike, np.nan, ends)
-        p_value = contrast.p_value(self.tolerance + leeway)
-        p_value = np.where(np.isnan(lower + upper), np.nan, p_value)
+        change = Gap(
+            measure, estimates, other.value, contrast, is_unlike, leeway, level, self.tolerance
+        )
+        change.ends[:, layout.is_reference] = change.p_value[layout.is_reference] = np.nan
         # The same rows, added up twice, may differ by rounding.
         reference_rows = reference.measure.design.rows_per_group[layout.reference_of]
         is_same = is_reference & by_group(layout.rows == reference_rows)
-        change = np.where(is_same & ~np.isnan(contrast.value), 0, contrast.value)
-        return _Change(measure, estimates, takes_days, other.value, change, lower, upper, p_value)
+        change.value[is_same & ~np.isnan(change.value)] = 0
+        return change, takes_days
 
     def _day_effects(
         self, periods: Uncertain, in_periods: Array, in_reference: Array
@@ -165,19 +152,8 @@ class DriftTest:
             excess = np.where(excess[0] > 0, excess, of_steps)
         return DayEffects.of(excess)
 
-    def _adjusted(self, changes: list[_Change]) -> list[Array]:
-        if self.monitor:
-            return [_monitored(change.p_value, self.layout) for change in changes]
-        families = [(change.measure.model, change.measure.metric.name) for change in changes]
-        return holm_within(families, [change.p_value for change in changes])
-
-    def _laid_out(self, periods: Measured, changes: list[_Change]) -> Changes:
-        in_every_slot, adjusted = self.layout.in_every_slot, self._adjusted(changes)
-        level = self.request.level
-        judged = [
-            verdicts(c.measure.metric.direction, c.estimates.value, c.reference, p, level)
-            for c, p in zip(changes, adjusted, strict=True)
-        ]
+    def _laid_out(self, periods: Measured, changes: list[Gap], by_days: list[Array]) -> Changes:
+        in_every_slot = self.layout.in_every_slot
         sizes = in_every_slot(by_group(periods.design.rows_per_group), 0)
         estimates = [change.estimates.rearranged(in_every_slot) for change in changes]
         for of_measure in estimates:
@@ -188,16 +164,15 @@ class DriftTest:
             return rows.flat([in_every_slot(values, blank) for values in by_measure])
 
         columns = rows.keys() | rows.columns(self.request.shown_level, sizes)
-        if (takes_days := column([change.takes_days for change in changes], False)).any():
+        if (takes_days := column(by_days, False)).any():
             columns |= _worded_as_clusters(rows, columns, takes_days, sizes)
-        for name in ("change", "change_lower", "change_upper", "p_value"):
-            columns[name] = column([getattr(change, name) for change in changes])
-        columns["p_adjusted"] = column(adjusted)
-        columns["verdict"] = pa.array(column(judged, Verdict.UNCLEAR.value), pa.string())
-        units = by_group(periods.design.units.per_group)
-        deviations = column([change.estimates.std_error * np.sqrt(units) for change in changes])
+        adjusted = [_monitored(c.p_value, self.layout) for c in changes] if self.monitor else None
+        tests = gap_columns("change", changes, self.request.level, adjusted)
+        verdict = pa.array(column(tests.pop("verdict"), Verdict.UNCLEAR.value), pa.string())
+        columns |= {name: column(values) for name, values in tests.items()} | {"verdict": verdict}
+        units = [in_every_slot(by_group(periods.design.units.per_group), 0)] * len(changes)
         is_reference = column([by_group(self.layout.is_reference)] * len(changes), False)
-        return Changes(periods, rows, columns, rows.uncertainty_with(deviations), is_reference)
+        return Changes(periods, rows, columns, rows.uncertainty(units=units), is_reference)
 
 
 def _as_one_day(sides: _Sides) -> _Sides:

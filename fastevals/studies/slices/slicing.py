@@ -1,7 +1,7 @@
 """Cutting the rows into named slices, by each column and by each pair of columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -172,42 +172,34 @@ class _Census(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Partition(Grouping):
-    """The `slices` of one or two `columns`. Those too small to be named are one last group."""
+    """The `slices` of one or two `columns`, each in its `group`. Those with no name share the last.
+
+    `numbers` has each group's place among the named slices of all the partitions, or -1.
+    """
 
     cutter: _Cutter
     columns: tuple[str, ...]
     slices: Segments
-    is_named: Array
+    group: Array
     names: list[str]
+    numbers: Array
 
     def codes(self, rows: Rows) -> Codes:
-        codes = self.cutter.codes(rows, self.columns)
-        numbers = np.where(self.is_named, self.is_named.cumsum() - 1, len(self.names))
+        codes, group = self.cutter.codes(rows, self.columns), self.group
         if codes.groups != len(self.slices):
             of_batch = Segments(list(codes.keys.values()), np.ones(codes.groups))
             _, (_, places) = Segments.union([self.slices, of_batch], list(self.columns))
             # Only data that changed between passes has further slices, and the pass refuses it.
-            numbers = numbers.take(places, mode="clip")
-        return _regrouped(codes.of_row, numbers)
+            group = group.take(places, mode="clip")
+        found, code = np.unique(group, return_inverse=True)
+        is_same = np.array_equal(found, group)
+        of_row = codes.of_row if is_same else take(code.astype(np.uint32), codes.of_row)
+        return Codes(of_row, {NUMBER: numbers_array(found)})
 
-
-@dataclass(frozen=True, eq=False)
-class SliceAndRest(Grouping):
-    """Two groups: the one of the `slices` that has this `number`, and then all the others."""
-
-    slices: Partition
-    number: int
-
-    def codes(self, rows: Rows) -> Codes:
-        codes = self.slices.codes(rows)
-        return _regrouped(codes.of_row, np.not_equal(codes.keys[NUMBER], self.number).astype(int))
-
-
-def _regrouped(codes: Array, number_of_code: Array) -> Codes:
-    numbers, new_code = np.unique(number_of_code, return_inverse=True)
-    if not np.array_equal(numbers, number_of_code):
-        codes = take(new_code.astype(np.uint32), codes)
-    return Codes(codes, {NUMBER: numbers_array(numbers)})
+    def against_rest(self, group: int) -> "Partition":
+        """Two groups: this one, and then all the others."""
+        numbers = np.array([self.numbers[group], -1])
+        return replace(self, group=(self.group != group).astype(int), numbers=numbers)
 
 
 def partitions_of(source: Source, by: Any, depth: int, least_rows: int) -> list[Partition]:
@@ -228,10 +220,12 @@ def partitions_of(source: Source, by: Any, depth: int, least_rows: int) -> list[
         text = ranges[name][key] if name in ranges else _MISSING if key is None else plain(key)
         return f"{name}={text}"
 
-    partitions = []
+    partitions, named = [], 0
     for columns, slices in found.items():
         is_named = slices.rows >= least_rows
         keys = (keys.filter(numbers_array(is_named)).to_pylist() for keys in slices.keys)
         names = [" & ".join(map(term, columns, of_slice)) for of_slice in zip(*keys, strict=True)]
-        partitions.append(Partition(cutter, columns, slices, is_named, names))
+        group = np.where(is_named, is_named.cumsum() - 1, len(names))
+        numbers = np.append(np.arange(named, named := named + len(names)), -1)[: group.max() + 1]
+        partitions.append(Partition(cutter, columns, slices, group, names, numbers))
     return partitions

@@ -1,40 +1,44 @@
 """Where does the model do worse?"""
 
-from collections.abc import Hashable, Iterator, Sequence, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
-from itertools import compress
+from itertools import product
 from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
 
+from fastevals._arrow import table_of, text_array
 from fastevals._errors import InputError, require_whole
+from fastevals._types import Array
 from fastevals.binding.classes import label_array
 from fastevals.columns.keywords import Columns
 from fastevals.evidence.base import Evidence, Measured
 from fastevals.evidence.dataset import Dataset
-from fastevals.evidence.grouping import Grouping, Source
-from fastevals.inference.contrast import Uncertain
+from fastevals.evidence.grouping import Grouping
 from fastevals.inference.estimation import estimate, is_resampled
 from fastevals.inference.leading import with_leading_metric
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Interval, Request
 from fastevals.inference.plan import Wanted, plan, require_per_row
-from fastevals.inference.slice_gaps import AgainstRests, SliceGaps, disparity_of, rests_from_rows
-from fastevals.inference.verdicts import holm_within, merit, require_directions, verdicts
+from fastevals.inference.sides import gap_columns
+from fastevals.inference.slice_gaps import AgainstRests, rests_from_rows
+from fastevals.inference.verdicts import merit, require_directions
 from fastevals.metrics._lookup import Metrics
 from fastevals.results.context import Context
 from fastevals.results.joint import Uncertainty
+from fastevals.results.report import ReplicatesOfRow, no_replicates
 from fastevals.results.slices import DISPARITY_COLUMNS, Disparities, Slices
 from fastevals.runtime.pool import run, thread_count
 from fastevals.studies._running import running
 from fastevals.studies._subject import open_evidence
-from fastevals.studies._tidy import EstimateRows, ReplicatesByRow, context_of
-from fastevals.studies.slices.slicing import Partition, SliceAndRest, partitions_of
+from fastevals.studies._tidy import EstimateRows, context_of
+from fastevals.studies.slices.slicing import Partition, partitions_of
 from fastevals.summaries.complements import SortedScores, has_complements, is_area
 from fastevals.summaries.rankings.summary import Ranking
 
 _MOST_ROWS_AT_ONCE = 1 << 21
+_BONFERRONI = "bonferroni over pairs"
 
 
 def slices(
@@ -80,7 +84,6 @@ def slices(
         planned = planned if asked else with_leading_metric(planned, evidence.problem)
         require_directions(planned)
         require_per_row(planned, "slices")
-        assert isinstance(evidence, Source)
         partitions = partitions_of(evidence, by, depth, min_rows)
         too_small = sum(len(partition.slices) - len(partition.names) for partition in partitions)
         if not (partitions := [partition for partition in partitions if partition.names]):
@@ -88,16 +91,14 @@ def slices(
                 f"None of the {too_small:,} slices has {min_rows:,} rows. Name columns with "
                 "fewer values in by, or lower min_rows."
             )
-        last, gaps = _Surveyor(evidence, planned.wanted, request).gaps(partitions)
+        last, surveyed = _Surveyor(evidence, planned.wanted, request).survey(partitions)
         context = context_of(evidence, last, planned, pa.table({}))
-        return _result(last.measures, gaps, partitions, too_small, request, context)
-
-
-_Name = tuple[str, str]
-
-
-def _name(measured: Wanted | Measure | AgainstRests) -> _Name:
-    return measured.model, measured.metric.name
+        names = [name for partition in partitions for name in partition.names]
+        table, *further = _worst_first(surveyed, names, request)
+        disparity = _disparities(surveyed, partitions, request, context)
+        return Slices(
+            table, context, *further, looked_at=len(names), too_small=too_small, disparity=disparity
+        )
 
 
 class _Surveyor:
@@ -105,72 +106,66 @@ class _Surveyor:
 
     def __init__(self, evidence: Evidence, wanted: list[Wanted], request: Request) -> None:
         self._evidence, self._wanted, self._request = evidence, wanted, request
-        self._slices: dict[Partition, list[AgainstRests]] = {}
+        self._surveyed: list[AgainstRests] = []
         self._sorted: dict[Hashable, SortedScores] = {}  # which all the groupings' AUCs share
         if isinstance(evidence, Dataset):
             for key, one in {one.summary_key: one for one in filter(self._walks, wanted)}.items():
                 self._sorted[key] = SortedScores(Ranking(evidence.grouped().items(one)))
 
-    def gaps(self, partitions: list[Partition]) -> tuple[Measured, list[SliceGaps]]:
-        """The last partition as it was measured, and each measure's gaps."""
+    def survey(self, partitions: list[Partition]) -> tuple[Measured, list[AgainstRests]]:
+        """The last partition as it was measured, and each measure of all the slices."""
+        evidence, request, surveyed = self._evidence, self._request, self._surveyed
+        size = sum(len(partition.names) for partition in partitions)
         measured = self._measures(self._wanted, partitions)
         for partition, last in zip(partitions, measured, strict=True):
-            estimated = zip(last.measures, estimate(last.measures, self._request), strict=True)
-            self._slices[partition] = [AgainstRests(*both, self._request) for both in estimated]
-            for against, measure in zip(self._slices[partition], last.measures, strict=True):
-                against.fill_from_groups(measure)
-            if isinstance(self._evidence, Dataset):
-                self._fill_from_rows(self._evidence, partition, last.measures)
-        self._fill_from_detail()
-        self._fill_from_pairs()
-        sizes = [len(partition.names) for partition in partitions]
-        by_measure = zip(*self._slices.values(), strict=True)
-        return last, [SliceGaps.joined([a.gaps() for a in parts], sizes) for parts in by_measure]
+            surveyed += [AgainstRests(one, size, request) for one in last.measures[len(surveyed) :]]
+            estimated = zip(surveyed, last.measures, estimate(last.measures, request), strict=True)
+            for against, measure, estimates in estimated:
+                against.add(partition.numbers, measure, estimates)
+            if isinstance(evidence, Dataset):
+                self._fill_from_rows(evidence, partition, last.measures)
+        # Passes keep too little to give rests, so one more makes a state of each partition.
+        wanted, lacks = self._lacking(lambda one: has_complements(one.metric.statistic))
+        chosen = [partition for partition in partitions if lacks[partition.numbers].any()]
+        for partition, groups in zip(chosen, evidence.in_detail(chosen), strict=False):
+            self._fill(partition, groups.measures(wanted))
+        # Each slice that is left is measured with its rest.
+        wanted, lacks = self._lacking(lambda _: True)
+        pairs = [p.against_rest(k) for p in partitions for k in lacks[p.numbers].nonzero()[0]]
+        for pair, found in zip(pairs, self._measures(wanted, pairs), strict=False):
+            self._fill(pair, found.measures)
+        return last, surveyed
+
+    def _of(self, measured: Iterable[Wanted | Measure]) -> list[AgainstRests]:
+        names = set(map(_name, measured))
+        return [against for against in self._surveyed if _name(against.measure) in names]
+
+    def _lacking(self, counts: Callable[[Wanted], bool]) -> tuple[list[Wanted], Array]:
+        """Those that count and lack some rest, and whether any lacks that of each slice."""
+        names = {_name(against.measure) for against in self._surveyed if against.lacks_rest.any()}
+        wanted = [one for one in self._wanted if _name(one) in names and counts(one)]
+        lacks = [against.lacks_rest for against in self._of(wanted)]
+        return wanted, np.any([np.zeros_like(self._surveyed[0].lacks_rest), *lacks], axis=0)
+
+    def _fill(self, partition: Partition, measures: list[Measure]) -> None:
+        for against, measure in zip(self._of(measures), measures, strict=True):
+            against.fill_from_groups(partition.numbers, measure)
 
     def _fill_from_rows(self, rows: Dataset, partition: Partition, slices: list[Measure]) -> None:
         """In memory the rests of several slices are copied together, and keep their order."""
-        by_measure, size = self._slices[partition], len(partition.names)
-        lacks = np.array([against.lacks_rest[:size] for against in by_measure])
-        left = [k for k in np.flatnonzero(lacks.any(axis=1)) if not self._walks(self._wanted[k])]
-        if not left:
+        wanted, lacks = self._lacking(lambda one: not self._walks(one))
+        if not wanted:
             return
-        whole = rows.grouped().measures([self._wanted[k] for k in left])
-        groups, codes = np.flatnonzero(lacks[left].any(axis=0)), partition.codes(rows).of_row
+        whole, names = rows.grouped().measures(wanted), set(map(_name, wanted))
+        slices = [measure for measure in slices if _name(measure) in names]
+        groups, codes = np.flatnonzero(lacks[partition.numbers]), partition.codes(rows).of_row
         step = max(_MOST_ROWS_AT_ONCE // len(codes), 1)
         for some in np.split(groups, range(step, len(groups), step)):
-            for k, rests in zip(left, rests_from_rows(whole, codes, some), strict=True):
-                by_measure[k].fill(some, rests, slices[k], facing=some)
+            rests = rests_from_rows(whole, codes, some)
+            for against, rest, own in zip(self._of(wanted), rests, slices, strict=True):
+                against.fill(partition.numbers[some], rest, own, facing=some)
 
-    def _fill_from_detail(self) -> None:
-        """Passes keep too little to give rests, so one more makes a state of each partition."""
-        names = {_name(one) for one in self._wanted if has_complements(one.metric.statistic)}
-        lacking = [p for p in self._slices if any(a.lacks_rest.any() for a in self._of(p, names))]
-        for partition, groups in zip(lacking, self._evidence.in_detail(lacking), strict=False):
-            measures = groups.measures(self._asking_for(names))
-            for against, measure in zip(self._of(partition, names), measures, strict=True):
-                against.fill_from_groups(measure)
-
-    def _fill_from_pairs(self) -> None:
-        """Each slice that is left is measured with its rest, for all the metrics that lack that."""
-        left: dict[frozenset[_Name], list[SliceAndRest]] = {}
-        for partition, by_measure in self._slices.items():
-            lacks = np.array([against.lacks_rest[: len(partition.names)] for against in by_measure])
-            for number in np.flatnonzero(lacks.any(axis=0)).tolist():
-                names = frozenset(map(_name, compress(by_measure, lacks[:, number])))
-                left.setdefault(names, []).append(SliceAndRest(partition, number))
-        for names, pairs in left.items():
-            measured = self._measures(self._asking_for(names), pairs)
-            for pair, (*_, measures) in zip(pairs, measured, strict=True):
-                for against, measure in zip(self._of(pair.slices, names), measures, strict=True):
-                    against.fill_from_pair(pair.number, measure)
-
-    def _asking_for(self, names: Set[_Name]) -> list[Wanted]:
-        return [one for one in self._wanted if _name(one) in names]
-
-    def _of(self, partition: Partition, names: Set[_Name]) -> list[AgainstRests]:
-        return [against for against in self._slices[partition] if _name(against) in names]
-
-    def _measures(self, wanted: list[Wanted], groupings: Sequence[Grouping]) -> Iterator[Measured]:
+    def _measures(self, wanted: list[Wanted], groupings: list[Partition]) -> Iterator[Measured]:
         if not isinstance(self._evidence, Dataset):
             yield from self._evidence.measures(wanted, groupings)
             return
@@ -196,83 +191,43 @@ class _Surveyor:
         return Measured(grouping, {}, whole.design, [measures[k] for k in range(len(wanted))])
 
 
-def _result(
-    measures: list[Measure],
-    gaps: list[SliceGaps],
-    partitions: list[Partition],
-    too_small: int,
-    request: Request,
-    context: Context,
-) -> Slices:
-    """`gaps` is by measure, and has the slices of all the `partitions` as its groups."""
-    names = [name for partition in partitions for name in partition.names]
-    directions = [measure.metric.direction for measure in measures]
-    families = list(map(_name, measures))
-    adjusted = holm_within(families, [each.p_value for each in gaps])
-    judged, gains = [], []
-    for each, direction, p_adjusted in zip(gaps, directions, adjusted, strict=True):
-        judged.append(
-            verdicts(direction, each.estimates.value, each.rest, p_adjusted, request.level)
-        )
-        gains.append(merit(each.uncertain.value, direction) - merit(each.rest, direction))
-    rows = EstimateRows(measures, [each.estimates for each in gaps])
-    table = pa.table(
-        {
-            "slice": pa.array(names, pa.string()).take(rows.index(0).ravel()),
-            **rows.keys(),
-            **rows.columns(request.shown_level, gaps[0].rows),
-            "gap": rows.flat([each.estimates.value - each.rest for each in gaps]),
-            "gap_lower": rows.flat([each.ends[0] for each in gaps]),
-            "gap_upper": rows.flat([each.ends[1] for each in gaps]),
-            "p_value": rows.flat([each.p_value for each in gaps]),
-            "p_adjusted": rows.flat(adjusted),
-            "verdict": pa.array(rows.flat(judged), pa.string()),
-        }
-    )
-    metrics = list(dict.fromkeys(name for _, name in families))
-    metric = rows.flat([np.array(metrics.index(name)) for _, name in families])
-    order = np.lexsort([rows.flat(gains), metric])
-    deviations = rows.flat([each.estimates.std_error * np.sqrt(each.units) for each in gaps])
-    return Slices(
-        table.take(order),
-        context,
-        rows.uncertainty_with(deviations).take(order),
-        rows.replicates().reordered(order),
-        looked_at=len(names),
-        too_small=too_small,
-        disparity=_disparities(measures, gaps, partitions, request, context),
-    )
+def _name(measured: Wanted | Measure) -> tuple[str, str]:
+    return measured.model, measured.metric.name
+
+
+def _worst_first(
+    surveyed: list[AgainstRests], names: list[str], request: Request
+) -> tuple[pa.Table, Uncertainty, ReplicatesOfRow]:
+    gaps = [against.gap() for against in surveyed]
+    rows = EstimateRows([gap.measure for gap in gaps], [gap.estimates for gap in gaps])
+    columns = {"slice": text_array(names).take(rows.index(0).ravel())} | rows.keys()
+    columns |= rows.columns(request.shown_level, surveyed[0].own.rows[:, :1])
+    columns |= {name: rows.flat(v) for name, v in gap_columns("gap", gaps, request.level).items()}
+    columns["verdict"] = text_array(columns["verdict"])
+    metrics, gains = [gap.measure.metric.name for gap in gaps], []
+    for gap in gaps:
+        best = gap.measure.metric.direction
+        gain = merit(gap.estimates.value, best) - merit(gap.reference, best)
+        gains.append(np.where(gap.is_unlike, np.nan, gain))
+    order = np.lexsort([rows.flat(gains), rows.flat([np.array(metrics.index(m)) for m in metrics])])
+    uncertainty = rows.uncertainty(units=[against.own.units for against in surveyed])
+    return table_of(columns).take(order), uncertainty.take(order), rows.replicates(order)
 
 
 def _disparities(
-    measures: list[Measure],
-    by_measure: list[SliceGaps],
-    partitions: list[Partition],
-    request: Request,
-    context: Context,
+    surveyed: list[AgainstRests], partitions: list[Partition], request: Request, context: Context
 ) -> Disparities:
-    rows, labels, span = [], [], slice(0)
-    for partition in partitions:
-        column, *crossed = partition.columns
-        if crossed:
-            break
-        span = slice(span.stop, span.stop + len(partition.names))
-        for measure, gaps in zip(measures, by_measure, strict=True):
-            for place, label in enumerate(measure.labels):
-                groups = Uncertain._make(each[..., span, place, 0] for each in gaps.uncertain)
-                if widest := disparity_of(groups, gaps.leeway[span, 0, 0], request.level):
-                    names, (low, high) = partition.names, measure.metric.bounds
-                    labels.append(label)
-                    rows.append(
-                        widest._asdict()
-                        | {"column": column, "model": measure.model, "metric": measure.metric.name}
-                        | {"highest": names[widest.highest], "lowest": names[widest.lowest]}
-                        | {"upper": min(widest.upper, high - low), "std_error": np.nan}
-                        | {"level": request.shown_level, "method": "bonferroni over pairs"}
-                        | {"n": int(gaps.rows[span].sum()), "note": ""}
-                    )
+    rows, labels = [], []
+    alike = {"std_error": np.nan, "level": request.shown_level, "method": _BONFERRONI, "note": ""}
+    for partition, against in product((p for p in partitions if len(p.columns) == 1), surveyed):
+        keys = dict(zip(("model", "metric"), _name(against.measure), strict=True))
+        for place, label in enumerate(against.measure.labels):
+            numbers = partition.numbers[: len(partition.names)]
+            if widest := against.disparity(numbers, partition.names, place):
+                labels.append(label)
+                rows.append({"column": partition.columns[0]} | keys | widest | alike)
     table = pa.Table.from_pylist(rows, DISPARITY_COLUMNS)
     table = table.set_column(table.column_names.index("label"), "label", label_array(labels))
     unbounded = np.full(len(rows), np.inf)
     uncertainty = Uncertainty(np.full(len(rows), np.nan), unbounded, -unbounded, unbounded)
-    return Disparities(table, context, uncertainty, ReplicatesByRow([(1, None)]))
+    return Disparities(table, context, uncertainty, no_replicates)
