@@ -79,12 +79,29 @@ def plan(problem: Problem, metrics: list[Definition] | None) -> Plan:
     return Plan(task, wanted)
 
 
+def with_leading_metric(planned: Plan, problem: Problem) -> Plan:
+    """Of the defaults, only the first that every model has and that is not given for each class."""
+    from fastevals.summaries.rankings.one_vs_rest import EachClass
+
+    by_name: dict[str, list[Wanted]] = {}
+    for wanted in planned.wanted:
+        if not isinstance(wanted.metric.statistic, EachClass):
+            by_name.setdefault(wanted.metric.name, []).append(wanted)
+    for wanted_of_models in by_name.values():
+        if len(wanted_of_models) == len(problem.models):
+            return planned._replace(wanted=wanted_of_models)
+    raise InputError(
+        "The models share none of the usual metrics, since some give scores and others classes. "
+        'Ask for a class metric, such as metrics="accuracy".'
+    )
+
+
 def _require_takes(problem: Problem, metrics: list[Definition]) -> None:
     """A saved state's sums were settled when they were made."""
     for metric in metrics if problem.offers_classes_and_scores else []:
         if needed_by(metric) != inputs.AS_GIVEN:
             continue
-        from fastevals.metrics._stored import has_lost_function
+        from fastevals.metrics._user import has_lost_function
 
         if not has_lost_function(metric):
             raise InputError(
@@ -106,7 +123,7 @@ def _special_case(metric: Definition, offers: list[Reads]) -> Definition:
 
 def _form_for(problem: Problem, metric: Definition) -> Definition:
     if problem.outputs and metric.average_of:
-        from fastevals.metrics._labels import over_labels
+        from fastevals.metrics._catalogue import over_labels
 
         metric = over_labels(*metric.average_of)
     if metric.direction is None and problem.direction:

@@ -115,6 +115,5 @@ def rows_drawn(sampler: Sampler) -> Array:
     def count(_: slice, draws: Draws) -> Array:
         return resampled_unit_sums(lambda block: rows[:, block], 1, units.offsets, draws)
 
-    return np.concatenate(run_batches(count, sampler, len(units), 0), axis=-1)[
-        0, :, : sampler.replicates
-    ]
+    (drawn,) = np.concatenate(run_batches(count, sampler, len(units), 0), axis=-1)
+    return np.asarray(drawn[:, : sampler.replicates])

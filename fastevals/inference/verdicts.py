@@ -14,17 +14,12 @@ IDEALS: dict[str | None, float] = {"zero": 0, "one": 1}
 
 
 def holm(p_values: Array) -> Array:
-    """Holm's adjustment, with the whole array as one family. NaN is no test."""
-    return holm_by_row(p_values.reshape(1, p_values.size)).reshape(p_values.shape)
-
-
-def holm_by_row(p_values: Array) -> Array:
-    """Of families by tests."""
-    order = np.argsort(p_values, axis=1)  # NaN comes last
-    tests = np.count_nonzero(~np.isnan(p_values), axis=1, keepdims=True)
-    scaled = np.take_along_axis(p_values, order, 1) * (tests - np.arange(p_values.shape[1]))
+    """Holm's adjustment, where the last axis is a family. NaN is no test."""
+    order = np.argsort(p_values)  # NaN comes last
+    tests = np.count_nonzero(~np.isnan(p_values), axis=-1, keepdims=True)
+    scaled = np.take_along_axis(p_values, order, -1) * (tests - np.arange(p_values.shape[-1]))
     adjusted = np.empty(p_values.shape)
-    np.put_along_axis(adjusted, order, np.maximum.accumulate(scaled, axis=1), 1)
+    np.put_along_axis(adjusted, order, np.maximum.accumulate(scaled, axis=-1), -1)
     return np.asarray(np.minimum(adjusted, 1))
 
 
@@ -34,7 +29,7 @@ def holm_in_sequence(p_values: Array) -> Array:
     The shares add up to 1 however many looks follow, and no look depends on a later one.
     """
     k = np.cumsum(~np.isnan(p_values).all(axis=1))[:, None]
-    return np.asarray(np.minimum(holm_by_row(p_values) * k * (k + 1), 1))
+    return np.asarray(np.minimum(holm(p_values) * k * (k + 1), 1))
 
 
 def holm_within(families: Sequence[Hashable], p_values: Sequence[Array]) -> list[Array]:

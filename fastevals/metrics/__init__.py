@@ -32,33 +32,13 @@ __all__ = [
     "tweedie_deviance",
 ]
 
-_HOMES = {
-    "Metric": "_metric",
-    "cost": "_parametric",
-    "ece": "_parametric",
-    "fbeta": "_parametric",
-    "from_counts": "_user",
-    "from_function": "_user",
-    "hit_rate": "_queries",
-    "lift": "_parametric",
-    "map": "_queries",
-    "mean_of": "_user",
-    "mrr": "_queries",
-    "ndcg": "_queries",
-    "partial_auc": "_parametric",
-    "pass_at": "_outcomes",
-    "pinball": "_parametric",
-    "precision_at": "_queries",
-    "precision_top": "_parametric",
-    "profit": "_parametric",
-    "quantile": "_outcomes",
-    "ratio_of": "_user",
-    "recall_at": "_queries",
-    "recall_at_fpr": "_parametric",
-    "recall_top": "_parametric",
-    "top_k_accuracy": "_parametric",
-    "tweedie_deviance": "_parametric",
-}
+_HOMES = (
+    dict.fromkeys(__all__, "_parametric")
+    | dict.fromkeys(["Metric"], "_metric")
+    | dict.fromkeys(["pass_at", "quantile"], "_outcomes")
+    | dict.fromkeys(["hit_rate", "map", "mrr", "ndcg", "precision_at", "recall_at"], "_queries")
+    | dict.fromkeys(["from_counts", "from_function", "mean_of", "ratio_of"], "_user")
+)
 
 if TYPE_CHECKING:
     from fastevals.metrics._metric import Metric

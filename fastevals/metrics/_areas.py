@@ -1,29 +1,25 @@
 """The areas under the ROC curve and under that of precision and recall."""
 
 from fastevals._estimates import Method
-from fastevals.metrics._metric import SHARE, Definition
+from fastevals.metrics._metric import Score
 from fastevals.summaries.rankings.rank_statistics import Area, AveragePrecision
 
 ONE_CLASS = "the targets are all one class"
+NO_POSITIVES = "no row is positive"
 
 METRICS = [
-    Definition(
+    Score(
         "roc_auc",
         "The chance that a positive outscores a negative, ties counting half",
         Area(),
-        direction="higher",
-        bounds=SHARE,
         method=Method.DELONG,
         undefined=ONE_CLASS,
         source="DeLong, DeLong and Clarke-Pearson (1988)",
     ),
-    Definition(
+    Score(
         "average_precision",
         "The mean over positives of the precision at their score",
         AveragePrecision(),
-        direction="higher",
-        bounds=SHARE,
-        method=Method.DELTA,
-        undefined="no row is positive",
+        undefined=NO_POSITIVES,
     ),
 ]

@@ -2,30 +2,88 @@
 
 import ast
 import inspect
-from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any
+from itertools import chain
+from typing import Any, cast
 
+from fastevals import metrics
 from fastevals._errors import InputError, listing, suggestion
-from fastevals.metrics import (
-    _areas,
-    _classes,
-    _labels,
-    _numbers,
-    _outcomes,
-    _parametric,
-    _queries,
-    _scores,
-)
-from fastevals.metrics._classes import AVERAGES, PER_CLASS, averaged
-from fastevals.metrics._labels import over_labels
+from fastevals._estimates import Method
+from fastevals.binding import inputs
+from fastevals.metrics import _areas, _classes, _numbers, _outcomes, _queries, _scores
+from fastevals.metrics._classes import ACCURACY, AVERAGES, ERROR_RATE, PER_CLASS, averaged
 from fastevals.metrics._metric import Definition, Metric
 from fastevals.metrics._scores import on_class_probabilities
+from fastevals.summaries.base import Statistic
+from fastevals.summaries.counts.class_statistics import PerClass, Pooled
+from fastevals.summaries.item_scores import AllLabelsRight
+from fastevals.summaries.label_averages import OfAllLabels, OverLabels
+from fastevals.summaries.label_totals import OverLabelCounts
 
+_OF_ONE_LABEL = (inputs.CLASSES, inputs.SCORES, inputs.PROBABILITIES, inputs.NUMBERS)
+# The interval of an average, where it is not the delta method's.
+_METHOD_OF_AVERAGE = {
+    Method.NONE: Method.NONE,
+    Method.DEBIASED: Method.NONE,
+    Method.WOODRUFF: Method.PERCENTILE,
+}
+
+
+def _name_of_average(name: str, average: str) -> str:
+    stem, bracket, arguments = name.partition("(")
+    return f"{stem}_{average}{bracket}{arguments}"
+
+
+def over_labels(metric: Definition, average: str) -> Definition:
+    """A metric of one label or output, averaged over several."""
+    reads, is_average = metric.statistic.reads, metric.average_of or metric.of_all_labels
+    has_average = reads in _OF_ONE_LABEL and (reads != inputs.NUMBERS or average == "macro")
+    if not has_average or is_average or metric.name == "hamming_loss":
+        raise InputError(f"{metric.name!r} has no {average} average. Ask for it by its own name.")
+    inner, method = metric.statistic, _METHOD_OF_AVERAGE.get(metric.method, Method.DELTA)
+    statistic: Statistic = OverLabels(inner, average == "weighted", reads=reads)
+    if average == "micro":
+        statistic = OfAllLabels(inner, reads=reads)
+    if isinstance(inner, PerClass | Pooled):
+        statistic = OverLabelCounts(inner.formula, average, reads=reads)
+    if metric.method is Method.HALL and average != "weighted" and metric.scale is None:
+        method = Method.HALL
+    return Definition(
+        _name_of_average(metric.name, average),
+        metric.about,
+        statistic,
+        direction=metric.direction,
+        bounds=metric.bounds,
+        method=method,
+        undefined=metric.undefined,
+        grows_with_rows=metric.grows_with_rows,
+        spelling=metric.spelling and _name_of_average(metric.spelling, average),
+        of_all_labels=True,
+        rises_with_noise=metric.rises_with_noise,
+    )
+
+
+_HAMMING = replace(over_labels(ERROR_RATE, "micro"), name="hamming_loss")
+_OF_LABELS = [
+    replace(
+        ACCURACY,
+        name="subset_accuracy",
+        about="The share of rows that have every label right",
+        statistic=replace(ACCURACY.statistic, reduce=AllLabelsRight()),
+        of_all_labels=True,
+    ),
+    replace(
+        ERROR_RATE,
+        name="hamming_loss",
+        about="The share of labels that are wrong, over all the rows",
+        special_cases=((inputs.SEVERAL_LABELS, _HAMMING),),
+    ),
+]
+_FAMILIES = (_areas, _scores, _numbers, _outcomes, _queries)
 NAMED = {
     metric.name: metric
-    for family in (_classes, _labels, _areas, _scores, _numbers, _outcomes, _queries)
-    for metric in family.METRICS
+    for metric in chain(_classes.METRICS, _OF_LABELS, *(family.METRICS for family in _FAMILIES))
 }
 CATALOGUE = NAMED | {
     f"{metric.name}_{average}": averaged(metric, average)
@@ -68,7 +126,7 @@ def definition_spelled(metric: str) -> Definition:
         return CATALOGUE[metric]
     name = metric.partition("(")[0].strip()
     if name in EXAMPLES:
-        return parse_metric(name, metric.strip())._definition
+        return _parsed(name, metric.strip())._definition
     stem, _, average = name.rpartition("_")
     if average in AVERAGES and (stem in NAMED or stem in EXAMPLES):
         return _over_labels(stem + metric.strip().removeprefix(name), average)
@@ -84,14 +142,6 @@ def _over_labels(spelling: str, average: str) -> Definition:
     return over_labels(definition_spelled(spelling), average)
 
 
-def _constructor(name: str) -> Callable[..., Metric]:
-    if name.startswith("fbeta_"):
-        return partial(_parametric.fbeta, average=name.removeprefix("fbeta_"))  # type: ignore[arg-type]
-    module = next(each for each in (_parametric, _outcomes, _queries) if hasattr(each, name))
-    constructor: Callable[..., Metric] = getattr(module, name)
-    return constructor
-
-
 def _arguments(text: str) -> tuple[list[Any], dict[Any, Any]]:
     """The positional and the keyword arguments of the call that `text` spells."""
     call = ast.parse(text, mode="eval").body if len(text) <= MOST_CHARACTERS else None
@@ -101,14 +151,16 @@ def _arguments(text: str) -> tuple[list[Any], dict[Any, Any]]:
     return [ast.literal_eval(argument) for argument in call.args], keywords
 
 
-def parse_metric(name: str, text: str) -> Metric:
+def _parsed(name: str, text: str) -> Metric:
     """`text` spells the metric `name`, one of EXAMPLES, with literals as its arguments."""
+    stem, _, average = name.partition("_")
+    make = getattr(metrics, name, None) or partial(getattr(metrics, stem), average=average)
     try:
         arguments, keywords = _arguments(text)
-        inspect.signature(_constructor(name)).bind(*arguments, **keywords)
+        inspect.signature(make).bind(*arguments, **keywords)
     except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError) as error:
         raise InputError(
             f"Cannot read the metric {text!r:.80}. Write it like {EXAMPLES[name]}, with plain "
             "numbers and quoted labels."
         ) from error
-    return _constructor(name)(*arguments, **keywords)
+    return cast(Metric, make(*arguments, **keywords))

@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from fastevals._errors import require_between
 from fastevals._estimates import ORDER_STATISTIC_METHODS, Method
 from fastevals._types import Array
+from fastevals.binding.classes import plain
 from fastevals.binding.inputs import Reads
 from fastevals.summaries.base import Statistic
 
@@ -15,7 +17,6 @@ Direction = Literal["higher", "lower", "zero", "one"]
 Takes = Literal["scores", "classes"] | None
 
 SHARE = (0.0, 1.0)
-SIGNED = (-1.0, 1.0)
 LOSS = (0.0, math.inf)
 ANY = (-math.inf, math.inf)
 
@@ -60,6 +61,10 @@ class Definition:
         return self.method in ORDER_STATISTIC_METHODS
 
 
+# The kinds of metric, each with its usual direction, range and interval.
+Score = partial(Definition, direction="higher", bounds=SHARE, method=Method.DELTA)
+Proportion = partial(Score, method=Method.WILSON)
+Correlation = partial(Score, bounds=(-1.0, 1.0))
 Loss = partial(Definition, direction="lower", bounds=LOSS, method=Method.HALL)
 
 
@@ -83,3 +88,8 @@ class Metric:
 
     def __repr__(self) -> str:
         return f"<Metric {self.name}>"
+
+
+def checked_number(option: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Any:
+    """A parameter, whole if it can be, so that 2 and 2.0 give a metric the same name."""
+    return plain(require_between(option, value, low, high))

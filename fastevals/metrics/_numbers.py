@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from fastevals._estimates import Method
 from fastevals._types import Array
 from fastevals.binding import inputs
 from fastevals.kernels.means.terms import Term
-from fastevals.metrics._metric import ANY, SHARE, SIGNED, Definition, Loss, Scale
+from fastevals.metrics._metric import ANY, Correlation, Definition, Loss, Proportion, Scale, Score
 from fastevals.summaries.moments.largest_error import LargestError
 from fastevals.summaries.moments.means import OfMeans, mean_of_items, ratio_of_items
 from fastevals.summaries.moments.number_losses import (
@@ -41,44 +42,29 @@ def _variance_or_zero(mean: Array, mean_square: Array) -> Array:
     return np.asarray(np.fmax(_variance(mean, mean_square), 0 * mean_square))
 
 
-def _explained(name: str, about: str, statistic: OfMeans) -> Definition:
-    """1 less a ratio of variances. On normal data, the logarithm of each has variance 2 / n."""
-    return Definition(
-        name,
-        about,
-        statistic,
-        direction="higher",
-        bounds=(-math.inf, 1.0),
-        method=Method.DELTA,
-        undefined="the targets are constant",
-        normal_variance=lambda explained: 4 * (1 - explained) ** 2,
-    )
-
-
+# 1 less a ratio of variances. On normal data, the logarithm of each has variance 2 / n.
+_Explained = partial(
+    Score,
+    bounds=(-math.inf, 1.0),
+    undefined="the targets are constant",
+    normal_variance=lambda explained: 4 * (1 - explained) ** 2,
+)
+_Root = partial(Loss, scale=Scale(np.square, np.sqrt))
+_SQUARED = _of(Term.SQUARED_ERROR)
 TARGET_VARIANCE = OfMeans(_of(*_TRUTH), _variance_or_zero)
 ERROR_VARIANCE = OfMeans(_of(Term.RESIDUAL, Term.SQUARED_RESIDUAL), _variance_or_zero)
 
 
 def deviance(name: str, about: str, power: float) -> Definition:
     statistic = mean_of_items(inputs.NUMBERS, Deviances(float(power)))
-    return Loss(
-        name,
-        about,
-        statistic if power else OfMeans(_of(Term.SQUARED_ERROR)),
-        source="Jørgensen (1997)",
-    )
+    return Loss(name, about, statistic if power else OfMeans(_SQUARED), source="Jørgensen (1997)")
 
 
 METRICS = [
-    Loss("mse", "The mean squared error", OfMeans(_of(Term.SQUARED_ERROR))),
-    Loss(
-        "rmse",
-        "The square root of `mse`",
-        OfMeans(_of(Term.SQUARED_ERROR), np.sqrt),
-        scale=Scale(np.square, np.sqrt),
-    ),
+    Loss("mse", "The mean squared error", OfMeans(_SQUARED)),
+    _Root("rmse", "The square root of `mse`", OfMeans(_SQUARED, np.sqrt)),
     Loss("mae", "The mean absolute error", OfMeans(_of(Term.ABSOLUTE_ERROR))),
-    _explained(
+    _Explained(
         "r2",
         "1 − `mse` / variance of the targets",
         OfMeans(_of(Term.SQUARED_ERROR, *_TRUTH), lambda mse, y, yy: 1 - mse / _variance(y, yy)),
@@ -86,16 +72,15 @@ METRICS = [
     Loss(
         "sse",
         "The sum of squared errors, with no factor of one half",
-        OfMeans(_of(Term.SQUARED_ERROR), summed=True),
+        OfMeans(_SQUARED, summed=True),
         grows_with_rows=True,
     ),
-    Definition(
+    Loss(
         "bias",
         "The mean of prediction − target",
         OfMeans(_of(Term.ERROR)),
         direction="zero",
         bounds=ANY,
-        method=Method.HALL,
     ),
     Loss(
         "mape",
@@ -103,7 +88,7 @@ METRICS = [
         OfMeans(_of(Term.RELATIVE_ERROR)),
         undefined="a target is zero",
     ),
-    _explained(
+    _Explained(
         "explained_variance",
         "1 − variance of the errors / variance of the targets",
         OfMeans(
@@ -119,7 +104,7 @@ METRICS = [
         method=Method.WOODRUFF,
         source="Woodruff (1952)",
     ),
-    Definition(
+    Correlation(
         "pearson",
         "The correlation of predictions and targets",
         OfMeans(
@@ -128,19 +113,13 @@ METRICS = [
                 (yp - y * p) / (np.sqrt(_variance(y, yy)) * np.sqrt(_variance(p, pp)))
             ),
         ),
-        direction="higher",
-        bounds=SIGNED,
-        method=Method.DELTA,
         undefined=_CONSTANT_COLUMN,
         normal_variance=lambda r: (1 - r * r) ** 2,
     ),
-    Definition(
+    Correlation(
         "spearman",
         "The correlation of their mid-ranks",
         RankCorrelation(),
-        direction="higher",
-        bounds=SIGNED,
-        method=Method.DELTA,
         undefined=_CONSTANT_COLUMN,
     ),
     Loss(
@@ -156,21 +135,18 @@ METRICS = [
         mean_of_items(inputs.NUMBERS, SymmetricError()),
         bounds=(0.0, 2.0),
     ),
-    Loss(
+    _Root(
         "rmsle",
         "The `rmse` of ln(1 + value)",
-        OfMeans(_of(Term.SQUARED_ERROR), np.sqrt, reduce=LogarithmicError()),
-        scale=Scale(np.square, np.sqrt),
+        OfMeans(_SQUARED, np.sqrt, reduce=LogarithmicError()),
     ),
     deviance("poisson_deviance", "The mean of 2 (y ln(y / p) − y + p)", 1),
     deviance("gamma_deviance", "The mean of 2 (ln(p / y) + y / p − 1)", 2),
-    Definition(
+    Proportion(
         "share_below",
         "The share of targets at or below their prediction, which should be its quantile",
         replace(mean_of_items(inputs.NUMBERS, AtOrBelow(), is_share=True), is_proportion=True),
         direction=None,
-        bounds=SHARE,
-        method=Method.WILSON,
         right_or_wrong=True,
     ),
 ]

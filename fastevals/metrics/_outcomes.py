@@ -1,23 +1,22 @@
 """Metrics of numbers that were already scored."""
 
 from dataclasses import replace
+from functools import partial
 
 from fastevals._errors import require_whole
 from fastevals._estimates import Method
 from fastevals.binding import inputs
-from fastevals.metrics._metric import ANY, SHARE, Definition, Metric
-from fastevals.metrics._parametric import checked_number
+from fastevals.metrics._metric import ANY, SHARE, Definition, Metric, Proportion, checked_number
 from fastevals.summaries.item_scores import AnyPassAmong
 from fastevals.summaries.moments.means import mean_of_items
 from fastevals.summaries.rankings.quantiles import AsPositives, Quantile
 
-_MEAN = Definition(
+# It is for the user to say which way is better.
+_OfOutcomes = partial(Definition, direction=None, bounds=ANY, method=Method.HALL)
+_MEAN = _OfOutcomes(
     "mean",
     "The mean outcome. For pass or fail, the share that pass",
     mean_of_items(inputs.OUTCOMES),
-    direction=None,
-    bounds=ANY,
-    method=Method.HALL,
 )
 _SHARE = mean_of_items(inputs.OUTCOMES, is_share=True)
 _MEAN_SHARE = replace(_MEAN, statistic=_SHARE, bounds=SHARE)
@@ -28,15 +27,8 @@ _SHARE_PASSED = replace(
 
 
 def _quantile(name: str, about: str, share: float) -> Definition:
-    return Definition(
-        name,
-        about,
-        Quantile(share=share, reads=inputs.OUTCOMES, reduce=AsPositives()),
-        direction=None,
-        bounds=ANY,
-        method=Method.WOODRUFF,
-        source="Woodruff (1952)",
-    )
+    statistic = Quantile(share=share, reads=inputs.OUTCOMES, reduce=AsPositives())
+    return _OfOutcomes(name, about, statistic, method=Method.WOODRUFF, source="Woodruff (1952)")
 
 
 METRICS = [
@@ -72,14 +64,11 @@ def pass_at(k: int) -> Metric:
     0.25
     """
     k = require_whole("k", k, 1)
-    return Metric(
-        Definition(
-            f"pass_at(k={k})",
-            "The chance that one or more of k samples of an item pass",
-            mean_of_items(inputs.SAMPLED_PASSES, AnyPassAmong(k), is_share=True),
-            direction=None,
-            bounds=SHARE,
-            method=Method.WILSON,
-            source="Chen et al. (2021)",
-        )
+    metric = Proportion(
+        f"pass_at(k={k})",
+        "The chance that one or more of k samples of an item pass",
+        mean_of_items(inputs.SAMPLED_PASSES, AnyPassAmong(k), is_share=True),
+        direction=None,
+        source="Chen et al. (2021)",
     )
+    return Metric(metric)

@@ -1,19 +1,18 @@
 """Metrics that take a parameter."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal
 
-from fastevals._errors import InputError, require_between, require_choice, require_whole
+from fastevals._errors import InputError, require_choice, require_whole
 from fastevals._estimates import Method
 from fastevals.binding.classes import plain
 from fastevals.binding.inputs import CLASS_PROBABILITIES
 from fastevals.kernels.means.terms import Term
-from fastevals.metrics._areas import ONE_CLASS
-from fastevals.metrics._classes import ACCURACY, AVERAGES, averaged
-from fastevals.metrics._metric import SHARE, Definition, Loss, Metric, Scale
+from fastevals.metrics._areas import NO_POSITIVES, ONE_CLASS
+from fastevals.metrics._classes import ACCURACY, AVERAGES, NO_CLASS, averaged
+from fastevals.metrics._metric import SHARE, Loss, Metric, Proportion, Scale, Score, checked_number
 from fastevals.metrics._numbers import deviance
 from fastevals.summaries.class_probabilities import AmongTop, TopClass
 from fastevals.summaries.counts.class_statistics import Payoff, PerClass
@@ -24,12 +23,6 @@ from fastevals.summaries.rankings.operating_points import AtCut
 from fastevals.summaries.rankings.rank_statistics import PartialArea
 
 _MOST_BINS = 1_000_000
-_NO_POSITIVES = "no row is positive"
-
-
-def checked_number(option: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Any:
-    """A checked number, whole if it can be, so that 2 and 2.0 give a metric the same name."""
-    return plain(require_between(option, value, low, high))
 
 
 def fbeta(beta: float, *, average: Literal["macro", "weighted", "micro"] | None = None) -> Metric:
@@ -42,14 +35,11 @@ def fbeta(beta: float, *, average: Literal["macro", "weighted", "micro"] | None 
     """
     beta = checked_number("beta", beta, 0, 1e100)
     hit, miss = 1.0 + beta**2, float(beta**2)
-    metric = Definition(
+    metric = Score(
         "fbeta",
         "(1 + β²) TP / ((1 + β²) TP + FP + β² FN), per class",
         PerClass(lambda tp, fp, fn, tn: hit * tp / (hit * tp + fp + miss * fn)),
-        direction="higher",
-        bounds=SHARE,
-        method=Method.DELTA,
-        undefined="this class neither occurs nor is predicted",
+        undefined=NO_CLASS,
         source="van Rijsbergen (1979)",
     )
     if average is not None:
@@ -69,20 +59,12 @@ def cost(*, fp: float, fn: float) -> Metric:
     alarm, miss = checked_number("fp", fp), checked_number("fn", fn)
     if min(alarm, miss) < 0 or not max(alarm, miss):
         raise InputError("Costs must be 0 or more, and not both 0. For gains, use profit.")
-    prices = float(alarm), float(miss)
-    return Metric(
-        Definition(
-            f"cost(fp={alarm}, fn={miss})",
-            "The mean cost of mistakes per row, per class",
-            PerClass(
-                lambda tp, fp, fn, tn: (prices[0] * fp + prices[1] * fn) / (tp + fp + fn + tn),
-                is_mean=True,
-            ),
-            direction="lower",
-            bounds=(0, max(prices)),
-            method=Method.HALL,
-        )
+    of_fp, of_fn = float(alarm), float(miss)
+    statistic = PerClass(
+        lambda tp, fp, fn, tn: (of_fp * fp + of_fn * fn) / (tp + fp + fn + tn), is_mean=True
     )
+    name, about = f"cost(fp={alarm}, fn={miss})", "The mean cost of mistakes per row, per class"
+    return Metric(Loss(name, about, statistic, bounds=(0, max(of_fp, of_fn))))
 
 
 def profit(payoffs: Mapping[tuple[Any, Any], float]) -> Metric:
@@ -105,17 +87,15 @@ def profit(payoffs: Mapping[tuple[Any, Any], float]) -> Metric:
         table[labels] = checked_number(f"The payoff of {cell!r}", payoff)
     if not any(table.values()):
         raise InputError("profit takes {(true, predicted): payoff}, with some payoff other than 0.")
-    return Metric(
-        Definition(
-            "profit",
-            "The mean payoff per row, from {(true, predicted): payoff}",
-            Payoff(table),
-            direction="higher",
-            bounds=(min(0, *table.values()), max(0, *table.values())),
-            method=Method.HALL,
-            spelling=f"profit({table!r})",
-        )
+    metric = Score(
+        "profit",
+        "The mean payoff per row, from {(true, predicted): payoff}",
+        Payoff(table),
+        bounds=(min(0, *table.values()), max(0, *table.values())),
+        method=Method.HALL,
+        spelling=f"profit({table!r})",
     )
+    return Metric(metric)
 
 
 def partial_auc(max_fpr: float, standardized: bool = True) -> Metric:
@@ -131,18 +111,15 @@ def partial_auc(max_fpr: float, standardized: bool = True) -> Metric:
     share = 1 if max_fpr == 1 else checked_number("max_fpr", max_fpr, 0, 1)
     scale = 1 / (share * (2 - share)) if standardized else 1.0
     floor = (1 - share) / (2 - share) if standardized else 0.0
-    return Metric(
-        Definition(
-            f"partial_auc(max_fpr={share}{'' if standardized else ', standardized=False'})",
-            "The area under the ROC curve up to `max_fpr`; standardised, guessing gives 0.5",
-            PartialArea(float(share), floor, scale),
-            direction="higher",
-            bounds=(floor, 1.0 if standardized else share),
-            method=Method.DELTA,
-            undefined=ONE_CLASS,
-            source="McClish (1989)",
-        )
+    metric = Score(
+        f"partial_auc(max_fpr={share}{'' if standardized else ', standardized=False'})",
+        "The area under the ROC curve up to `max_fpr`; standardised, guessing gives 0.5",
+        PartialArea(float(share), floor, scale),
+        bounds=(floor, 1.0 if standardized else share),
+        undefined=ONE_CLASS,
+        source="McClish (1989)",
     )
+    return Metric(metric)
 
 
 def top_k_accuracy(k: int) -> Metric:
@@ -155,16 +132,9 @@ def top_k_accuracy(k: int) -> Metric:
     0.5
     """
     k = require_whole("k", k, 1)
-    return Metric(
-        Definition(
-            f"top_k_accuracy(k={k})",
-            "The share of rows whose class is among the k most probable",
-            replace(ACCURACY, reads=CLASS_PROBABILITIES, reduce=AmongTop(k)),
-            direction="higher",
-            bounds=SHARE,
-            method=Method.WILSON,
-        )
-    )
+    statistic = replace(ACCURACY.statistic, reads=CLASS_PROBABILITIES, reduce=AmongTop(k))
+    about = "The share of rows whose class is among the k most probable"
+    return Metric(Proportion(f"top_k_accuracy(k={k})", about, statistic))
 
 
 def pinball(quantile: float) -> Metric:
@@ -175,14 +145,9 @@ def pinball(quantile: float) -> Metric:
     2.0
     """
     quantile = int(quantile) if quantile in (0, 1) else checked_number("quantile", quantile, 0, 1)
-    return Metric(
-        Loss(
-            f"pinball(quantile={quantile})",
-            "The mean of q × shortfall + (1 − q) × excess",
-            OfMeans((Feature(Term.PINBALL, quantile),)),
-            source="Koenker and Bassett (1978)",
-        )
-    )
+    name, about = f"pinball(quantile={quantile})", "The mean of q × shortfall + (1 − q) × excess"
+    statistic = OfMeans((Feature(Term.PINBALL, quantile),))
+    return Metric(Loss(name, about, statistic, source="Koenker and Bassett (1978)"))
 
 
 def tweedie_deviance(power: float) -> Metric:
@@ -211,37 +176,26 @@ def ece(bins: int = 10) -> Metric:
     if (bins := require_whole("bins", bins, 1)) > _MOST_BINS:
         raise InputError(f"{bins:,} bins are past the limit of {_MOST_BINS:,}. Use fewer.")
     of_top_class = CalibrationError(reads=CLASS_PROBABILITIES, reduce=GapsInBins(bins, TopClass()))
-    return Metric(
-        Definition(
-            f"ece(bins={bins})",
-            "The mean gap between probability and rate in equal bins; of several, the top class",
-            CalibrationError(reduce=GapsInBins(bins)),
-            direction="lower",
-            bounds=SHARE,
-            method=Method.DELTA,
-            of_all_classes=(of_top_class, SHARE),
-            rises_with_noise=True,
-            source="Naeini, Cooper and Hauskrecht (2015)",
-        )
+    metric = Loss(
+        f"ece(bins={bins})",
+        "The mean gap between probability and rate in equal bins; of several, the top class",
+        CalibrationError(reduce=GapsInBins(bins)),
+        bounds=SHARE,
+        method=Method.DELTA,
+        of_all_classes=(of_top_class, SHARE),
+        rises_with_noise=True,
+        source="Naeini, Cooper and Hauskrecht (2015)",
     )
+    return Metric(metric)
 
 
-def _at_cut(name: str, about: str, statistic: AtCut, undefined: str = _NO_POSITIVES) -> Metric:
+def _at_cut(name: str, about: str, statistic: AtCut, undefined: str = NO_POSITIVES) -> Metric:
     most = statistic.factor
-    return Metric(
-        Definition(
-            name,
-            about,
-            statistic,
-            direction="higher",
-            bounds=(0.0, most),
-            method=Method.WILSON,
-            undefined=undefined,
-            scale=None
-            if most == 1
-            else Scale(lambda lift: lift / most, lambda share: share * most),
-        )
+    scale = None if most == 1 else Scale(lambda lift: lift / most, lambda share: share * most)
+    metric = Proportion(
+        name, about, statistic, bounds=(0.0, most), undefined=undefined, scale=scale
     )
+    return Metric(metric)
 
 
 def recall_at_fpr(rate: float) -> Metric:
@@ -254,7 +208,7 @@ def recall_at_fpr(rate: float) -> Metric:
     """
     rate = checked_number("rate", rate, 0, 1)
     about, statistic = "Recall at this false positive rate", AtCut(rate, of_all_rows=False)
-    return _at_cut(f"recall_at_fpr(rate={rate})", about, statistic, "the targets are all one class")
+    return _at_cut(f"recall_at_fpr(rate={rate})", about, statistic, ONE_CLASS)
 
 
 def precision_top(share: float) -> Metric:
@@ -267,9 +221,8 @@ def precision_top(share: float) -> Metric:
     """
     share = checked_number("share", share, 0, 1)
     statistic = AtCut(share, of_all_rows=True, as_precision=True)
-    return _at_cut(
-        f"precision_top(share={share})", "Precision in this top share of rows", statistic
-    )
+    about = "Precision in this top share of rows"
+    return _at_cut(f"precision_top(share={share})", about, statistic)
 
 
 def recall_top(share: float) -> Metric:

@@ -6,32 +6,27 @@ from fastevals._errors import require_whole
 from fastevals._estimates import Method
 from fastevals.binding.inputs import RANKED_LISTS
 from fastevals.kernels.ranking.lists import NO_CUT_OFF, Gain
-from fastevals.metrics._metric import SHARE, Definition, Metric
+from fastevals.metrics._metric import Metric, Score
 from fastevals.summaries.moments.means import mean_of_items, ratio_of_items
 from fastevals.summaries.query_scores import QueryArea, QueryScore
 
-_ABOUT = {
-    "ndcg": "The sum of grade / log2(rank + 1), over that of the best order",
-    "mrr": "1 / the rank of the first relevant row",
-    "map": "The mean over relevant rows of the precision at their rank",
-    "precision_at": "The relevant rows among the first k, over k",
-    "recall_at": "The share of the relevant rows that are among the first k",
-    "hit_rate": "Whether any of the first k rows is relevant",
+_KINDS = {
+    "ndcg": (Gain.DISCOUNTED, "The sum of grade / log2(rank + 1), over that of the best order"),
+    "mrr": (Gain.RECIPROCAL_RANK, "1 / the rank of the first relevant row"),
+    "map": (Gain.PRECISIONS, "The mean over relevant rows of the precision at their rank"),
+    "precision_at": (Gain.HITS, "The relevant rows among the first k, over k"),
+    "recall_at": (Gain.HITS, "The share of the relevant rows that are among the first k"),
+    "hit_rate": (Gain.ANY_HIT, "Whether any of the first k rows is relevant"),
 }
 
 
-def _of_queries(name: str, gain: Gain, k: int | None, per_rank: bool = False) -> Definition:
-    cut_off = NO_CUT_OFF if k is None else require_whole("k", k, 1)
+def _of_queries(name: str, k: int | None, per_rank: bool = False) -> Metric:
+    (gain, about), cut_off = _KINDS[name], NO_CUT_OFF if k is None else require_whole("k", k, 1)
     score = QueryScore(gain, min(cut_off, NO_CUT_OFF), per_rank)
-    return Definition(
-        name if k is None else f"{name}(k={cut_off})",
-        _ABOUT[name],
-        mean_of_items(RANKED_LISTS, score, is_share=True),
-        direction="higher",
-        bounds=SHARE,
-        method=Method.WILSON if gain is Gain.ANY_HIT else Method.HALL,
-        source="McSherry and Najork (2008)",
-    )
+    statistic = mean_of_items(RANKED_LISTS, score, is_share=True)
+    method = Method.WILSON if gain is Gain.ANY_HIT else Method.HALL
+    name = name if k is None else f"{name}(k={cut_off})"
+    return Metric(Score(name, about, statistic, method=method, source="McSherry and Najork (2008)"))
 
 
 def ndcg(k: int | None = None) -> Metric:
@@ -42,7 +37,7 @@ def ndcg(k: int | None = None) -> Metric:
     >>> fe.evaluate(**run, metrics=fe.metrics.ndcg(10))["ndcg"].value
     0.5
     """
-    return Metric(_of_queries("ndcg", Gain.DISCOUNTED, k))
+    return _of_queries("ndcg", k)
 
 
 def mrr(k: int | None = None) -> Metric:
@@ -53,7 +48,7 @@ def mrr(k: int | None = None) -> Metric:
     >>> fe.evaluate(**run, metrics=fe.metrics.mrr(2))["mrr"].value
     0.5
     """
-    return Metric(_of_queries("mrr", Gain.RECIPROCAL_RANK, k))
+    return _of_queries("mrr", k)
 
 
 def map(k: int | None = None) -> Metric:
@@ -64,7 +59,7 @@ def map(k: int | None = None) -> Metric:
     >>> fe.evaluate(**run, metrics=fe.metrics.map(2))["map"].value
     0.25
     """
-    return Metric(_of_queries("map", Gain.PRECISIONS, k))
+    return _of_queries("map", k)
 
 
 def precision_at(k: int) -> Metric:
@@ -75,7 +70,7 @@ def precision_at(k: int) -> Metric:
     >>> fe.evaluate(**run, metrics=fe.metrics.precision_at(4))["precision_at"].value
     0.5
     """
-    return Metric(_of_queries("precision_at", Gain.HITS, require_whole("k", k, 1), per_rank=True))
+    return _of_queries("precision_at", require_whole("k", k, 1), per_rank=True)
 
 
 def recall_at(k: int) -> Metric:
@@ -86,7 +81,7 @@ def recall_at(k: int) -> Metric:
     >>> fe.evaluate(**run, metrics=fe.metrics.recall_at(2))["recall_at"].value
     0.5
     """
-    return Metric(_of_queries("recall_at", Gain.HITS, require_whole("k", k, 1)))
+    return _of_queries("recall_at", require_whole("k", k, 1))
 
 
 def hit_rate(k: int) -> Metric:
@@ -97,18 +92,15 @@ def hit_rate(k: int) -> Metric:
     >>> fe.evaluate(**run, metrics=fe.metrics.hit_rate(1))["hit_rate"].value
     0.5
     """
-    return Metric(_of_queries("hit_rate", Gain.ANY_HIT, require_whole("k", k, 1)))
+    return _of_queries("hit_rate", require_whole("k", k, 1))
 
 
 METRICS = [
     *(metric()._definition for metric in (ndcg, mrr, map)),
-    Definition(
+    Score(
         "query_auc",
         "The mean AUC of the queries that have both relevant rows and others",
         replace(ratio_of_items(RANKED_LISTS, QueryArea()), is_share=True),
-        direction="higher",
-        bounds=SHARE,
-        method=Method.DELTA,
         undefined="no query has both relevant rows and others",
     ),
 ]

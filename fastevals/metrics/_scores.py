@@ -6,16 +6,12 @@ from fastevals._estimates import Method
 from fastevals.binding.inputs import CLASS_PROBABILITIES, LOGITS, PROBABILITIES
 from fastevals.kernels.means.terms import Term
 from fastevals.metrics._areas import ONE_CLASS
-from fastevals.metrics._metric import ANY, LOSS, SHARE, SIGNED, Definition, Loss, Scale
+from fastevals.metrics._metric import ANY, LOSS, SHARE, Correlation, Definition, Loss, Scale, Score
 from fastevals.summaries.base import Statistic
 from fastevals.summaries.class_probabilities import ChanceOfTruth, LossOfLogits, SquaredDistance
 from fastevals.summaries.moments.means import OfMeans, mean_of_items, ratio_of_items
 from fastevals.summaries.moments.sums import Feature
-from fastevals.summaries.rankings.rank_statistics import (
-    Gini,
-    RankStatistic,
-    WidestGap,
-)
+from fastevals.summaries.rankings.rank_statistics import Gini, RankStatistic, WidestGap
 from fastevals.summaries.recalibration import CalibrationSlope
 
 _LOG_LOSS = OfMeans((Feature(Term.LOG_LOSS),), reads=PROBABILITIES)
@@ -33,52 +29,44 @@ METRICS = [
         of_all_classes=(_LOG_LOSS_OF_ALL, LOSS),
         special_cases=((LOGITS, _LOG_LOSS_OF_LOGITS),),
     ),
-    Definition(
+    Loss(
         "brier",
         "The mean of (probability − outcome)², summed over three or more classes",
         _BRIER,
-        direction="lower",
         bounds=SHARE,
-        method=Method.HALL,
         of_all_classes=(_BRIER_OF_ALL, (0.0, 2.0)),
         source="Brier (1950)",
     ),
-    Definition(
+    Score(
         "ks",
         "The largest gap between TPR and FPR, either way round",
         WidestGap(),
-        direction="higher",
-        bounds=SHARE,
         method=Method.DEBIASED,
         undefined=ONE_CLASS,
     ),
-    Definition(
+    Correlation(
         "gini",
         "2 × `roc_auc` − 1",
         Gini(),
-        direction="higher",
-        bounds=SIGNED,
         method=Method.DELONG,
         undefined=ONE_CLASS,
         scale=Scale(lambda gini: (gini + 1) / 2, lambda area: 2 * area - 1),
     ),
-    Definition(
+    Score(
         "calibration_slope",
         "The slope of a logistic regression of the outcome on the logit of its probability",
         CalibrationSlope(),
         direction="one",
         bounds=ANY,
-        method=Method.DELTA,
         undefined="the probabilities of the two classes do not overlap",
         source="Cox (1958)",
     ),
-    Definition(
+    Score(
         "observed_to_expected",
         "The number of positives over the sum of the probabilities",
         ratio_of_items(PROBABILITIES),
         direction="one",
         bounds=LOSS,
-        method=Method.DELTA,
         undefined="every probability is 0",
     ),
 ]

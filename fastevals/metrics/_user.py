@@ -1,13 +1,15 @@
-"""Four routes to a metric of the user's own."""
+"""Four routes to a metric of the user's own, and what a state file keeps of any metric."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from fastevals._errors import InputError, require_choice
 from fastevals._estimates import Method
 from fastevals._types import Array
 from fastevals.binding.inputs import AS_GIVEN
+from fastevals.metrics._lookup import definition_of
 from fastevals.metrics._metric import ANY, Definition, Metric, Takes
 from fastevals.summaries.base import Statistic
 from fastevals.summaries.counts.class_statistics import UserFormula
@@ -156,3 +158,52 @@ def _range(bounds: Any) -> tuple[float, float]:
         if isinstance(low, Real) and isinstance(high, Real) and float(low) < float(high):
             return float(low), float(high)
     raise InputError(f"bounds must be (low, high), with None for an open end, not {bounds!r}.")
+
+
+@dataclass(frozen=True)
+class _Lost:
+    """In place of a user's function, which is never stored."""
+
+    name: str
+
+    def __call__(self, *_: Any) -> NoReturn:
+        raise InputError(
+            f"A saved state does not hold the function of {self.name!r}. Pass that metric again: "
+            "in metrics= to evaluate, or to a new Accumulator that you merge this one with."
+        )
+
+
+def _functions(metric: Definition) -> tuple[Callable[..., Any], ...]:
+    """Those of the user's, in a metric that a state can keep."""
+    statistic = metric.statistic
+    if isinstance(statistic, UserFormula):
+        return (statistic.formula,)
+    return statistic.reduce.functions if isinstance(statistic.reduce, Losses) else ()
+
+
+def has_function(metric: Definition) -> bool:
+    return bool(_functions(metric)) and not has_lost_function(metric)
+
+
+def has_lost_function(metric: Definition) -> bool:
+    return any(isinstance(function, _Lost) for function in _functions(metric))
+
+
+def record_of(metric: Definition) -> Any:
+    """The metric as plain data."""
+    if not (functions := _functions(metric)):
+        return metric.spelling or metric.name
+    of_losses = "mean_of" if len(functions) == 1 else "ratio_of"
+    maker = "from_counts" if isinstance(metric.statistic, UserFormula) else of_losses
+    return [maker, metric.name, metric.direction, *metric.bounds, *filter(None, [metric.takes])]
+
+
+def from_record(record: Any) -> Metric:
+    if isinstance(record, str):
+        return Metric(definition_of(record))
+    maker, name, direction, low, high, *takes = record
+    makers: dict[str, Callable[..., Metric]] = {
+        make.__name__: make for make in (mean_of, ratio_of, from_counts)
+    }
+    lost, said = [_Lost(name)] * (1 + (maker == "ratio_of")), {"takes": takes[0]} if takes else {}
+    return makers[maker](name, *lost, direction=direction, bounds=(low, high), **said)

@@ -22,7 +22,7 @@ from fastevals.columns.slots import (
 from fastevals.inference.options import Bootstrap, Interval, request_of
 from fastevals.metrics._lookup import Metrics, definitions_of, further_columns
 from fastevals.metrics._metric import Definition
-from fastevals.metrics._stored import from_record, has_function, record_of
+from fastevals.metrics._user import from_record, has_function, record_of
 from fastevals.summaries.merging import Retention
 
 _OPTIONS = ("task", "positive", "labels", "threshold", "missing", "direction", "ignore")

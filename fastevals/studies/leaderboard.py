@@ -14,12 +14,10 @@ from fastevals._estimates import Estimates
 from fastevals._types import Array
 from fastevals.columns.keywords import Columns
 from fastevals.inference.estimation import estimate, require_room_to_resample
-from fastevals.inference.leading import with_leading_metric
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import ANALYTIC, Interval
-from fastevals.inference.plan import plan
-from fastevals.inference.ranks import require_few_pairs, standings_of
-from fastevals.inference.simultaneous import effective_estimates
+from fastevals.inference.plan import plan, with_leading_metric
+from fastevals.inference.ranks import effective_estimates, require_few_pairs, standings_of
 from fastevals.inference.verdicts import require_directions
 from fastevals.metrics._lookup import Metrics
 from fastevals.metrics._metric import Definition

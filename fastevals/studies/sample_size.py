@@ -1,22 +1,19 @@
 """How many test rows do I need?"""
 
 import math
-from functools import reduce
+from functools import partial, reduce
 from statistics import NormalDist
 from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
 
-from fastevals._arrow import (
-    numbers_array,
-    with_nulls,
-)
+from fastevals._arrow import numbers_array, with_nulls
 from fastevals._errors import require_between
 from fastevals._estimates import Estimates, Remark
 from fastevals._types import Array
 from fastevals.columns.keywords import Columns
-from fastevals.design.design import Design
+from fastevals.design.influence import by_group
 from fastevals.inference.estimation import estimate
 from fastevals.inference.formulas import normal_quantile, t_quantile
 from fastevals.inference.measures import Measure
@@ -75,77 +72,64 @@ def sample_size(
         groups = evidence.paired(names, by) if names else evidence.grouped(by)
         measures = groups.measures(planned.wanted)
         groups.design.dependence.require_one_size("sample_size")
-        z = normal_quantile(level)
+        z, of_baselines = normal_quantile(level), list[Measure | None]([None] * len(measures))
         if baseline is None:
             rows = EstimateRows(measures, estimate(measures, request))
-            baselines, relative_to = None, measures
-            errors = [variance_error(measure) for measure in measures]
         else:
             pairs = pairings_of(measures, names, definitions is not None)
             differences = [tested.estimates for tested in paired_tests(pairs, request)]
             rows = EstimateRows([pair.model for pair in pairs], differences)
-            baselines, relative_to = [baseline] * len(pairs), [pair.baseline for pair in pairs]
-            errors = [variance_error(pair.model, pair.baseline) for pair in pairs]
-            z += NormalDist().inv_cdf(power)
-
-        margins = [margin * (np.abs(m.value()) if relative else np.ones(1)) for m in relative_to]
-        if relative:
-            errors = list(map(np.hypot, errors, map(_squared_margin_error, relative_to)))
-        units, sizes = [], []
-        for measured, estimates, target in zip(rows.measures, rows.estimates, margins, strict=True):
-            design = measured.design
-            needed = _units_needed(estimates, design, target, z, level)
-            rows_per_unit = (design.rows_per_group / _pilot_units(design))[:, None, None]
-            units.append(needed)
-            sizes.append(np.ceil(needed * rows_per_unit))
-
-        factors = [np.exp(normal_quantile(level) * error) for error in errors]
-        for estimates, size, factor in zip(rows.estimates, sizes, factors, strict=True):
-            estimates.note(Remark.UNSURE_SAMPLE_SIZE, (factor > _UNSURE) & ~np.isnan(size))
-
-        # A pilot that lacks the largest losses understates the doubt as well as the variance.
-        upward = [factor * np.clip(factor / _UNSURE, 1, 3) ** 2 for factor in factors]
-
+            z, of_baselines = z + NormalDist().inv_cdf(power), [pair.baseline for pair in pairs]
+        needs = partial(_needs, margin=margin, relative=relative, z=z, level=level)
+        by_measure = map(needs, rows.measures, of_baselines, rows.estimates)
+        margins, units, sizes, lower, upper = map(rows.flat, zip(*by_measure, strict=True))
         pilot, dependence = rows.columns(level), groups.design.dependence
         in_rows = dependence.rows_are_units or dependence.bucketed
         answer = {name: pilot[name] for name in ("value", "std_error", "n")} | {
-            "margin": rows.flat(margins),
+            "margin": margins,
             "level": pilot["level"],
-            "rows": _whole(rows.flat(sizes)),
-            "clusters": _whole(rows.flat(units) * (np.nan if in_rows else 1)),
+            "rows": _whole(sizes),
+            "clusters": _whole(units * (np.nan if in_rows else 1)),
             "note": pilot["note"],
-            "rows_lower": _whole(np.ceil(rows.flat(list(map(np.divide, sizes, factors))))),
-            "rows_upper": _whole(np.ceil(rows.flat(list(map(np.multiply, sizes, upward))))),
+            "rows_lower": _whole(lower),
+            "rows_upper": _whole(upper),
         }
-        table = with_keys(groups.keys, rows.index(0).ravel(), rows.keys(baselines) | answer)
+        keys = rows.keys(None if baseline is None else [baseline] * len(of_baselines))
+        table = with_keys(groups.keys, rows.index(0).ravel(), keys | answer)
         meaning = sample_size_meaning(level, None if baseline is None else power)
         return Result(table, context_of(evidence, groups, planned, table).title(), [meaning])
 
 
-def _squared_margin_error(measure: Measure) -> Array:
-    """The relative standard error of the square of a margin that is a share of this value."""
-    influence = measure.influence()
-    variance = np.nan if influence is None else influence.spread().variance
-    return np.asarray(2 * np.sqrt(variance) / np.abs(measure.value()))
+def _needs(
+    measure: Measure, baseline: Measure | None, pilot: Estimates,
+    margin: float, relative: bool, z: float, level: float,
+) -> tuple[Array, ...]:  # fmt: skip
+    """The margin, the units and rows at which `z` standard errors make it, and the rows' interval.
 
-
-def _pilot_units(design: Design) -> Array:
-    """More rows would not fill more buckets, so with buckets the answer is in rows."""
-    return design.rows_per_group if design.dependence.bucketed else design.units.per_group
-
-
-def _units_needed(pilot: Estimates, design: Design, margin: Array, z: float, level: float) -> Array:
-    """The rows or clusters at which `z` standard errors make `margin`. Doubts go in the notes."""
-    pilot_units = _pilot_units(design)[:, None, None]
+    Doubts go in the pilot's notes.
+    """
+    design, target, doubt = measure.design, np.full(1, margin), variance_error(measure, baseline)
+    if relative:  # so the square of the margin is in doubt too
+        size, influence = np.abs((baseline or measure).value()), (baseline or measure).influence()
+        variance = np.nan if influence is None else influence.spread().variance
+        target, doubt = margin * size, np.hypot(doubt, 2 * np.sqrt(variance) / size)
+    # More rows would not fill more buckets, so with buckets the answer is in rows.
+    pilot_rows = by_group(design.rows_per_group)
+    pilot_units = pilot_rows if design.dependence.bucketed else by_group(design.units.per_group)
     # Where the clusters proved alike, only the interval shows it.
     of_interval = (pilot.upper - pilot.lower) / 2 / t_quantile(level, pilot.degrees)
     error = np.where(pilot.likeness, np.fmax(of_interval, pilot.std_error), pilot.std_error)
-    by_normal = pilot_units * (z * error / margin) ** 2
+    by_normal = pilot_units * (z * error / target) ** 2
     needed = np.ceil(design.dependence.units_allowing_for_t(by_normal, normal_quantile(level)))
     unknown = ~(pilot.std_error > 0) | ~(needed < 2**53)  # negated, so that NaN is unknown too
     pilot.note(Remark.NO_SAMPLE_SIZE, unknown & ~np.isnan(pilot.lower))
     pilot.note(Remark.ROUGH_SAMPLE_SIZE, ~unknown & (needed < _FEW_UNITS))
-    return np.where(unknown, np.nan, needed)
+    units, factor = np.where(unknown, np.nan, needed), np.exp(normal_quantile(level) * doubt)
+    pilot.note(Remark.UNSURE_SAMPLE_SIZE, ~unknown & (factor > _UNSURE))
+    # A pilot that lacks the largest losses understates the doubt as well as the variance.
+    upward = factor * np.clip(factor / _UNSURE, 1, 3) ** 2
+    rows = np.ceil(units * (pilot_rows / pilot_units))
+    return target, units, rows, np.ceil(rows / factor), np.ceil(rows * upward)
 
 
 def _whole(numbers: Array) -> pa.Array:

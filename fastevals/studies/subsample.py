@@ -1,6 +1,6 @@
 """How much does the metric move with the size of the test set?"""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Set
 from numbers import Real
 from typing import Any, Literal, NamedTuple, Unpack
 
@@ -37,19 +37,6 @@ class _Sizes(NamedTuple):
 
     fractions: Array
     units: Array
-
-
-class _Statistics(NamedTuple):
-    """The summary's columns for one measure, as groups by labels by sizes."""
-
-    repeats: Array
-    full_value: Array
-    mean: Array
-    spread: Array
-    corrected_spread: Array
-    mean_std_error: Array
-    coverage: Array
-    no_interval: Array
 
 
 def subsample(
@@ -91,7 +78,7 @@ def subsample(
         raise InputError('subsample does not bootstrap its draws. Use "analytic", "wald" or None.')
     request = request._replace(default=Bootstrap(_REPLICATES_IN_A_DRAW, seed=seed + 1))
     with running(threads, progress):
-        dataset = dataset_of(data, with_further_columns(data, columns, definitions_of(metrics)))
+        dataset = dataset_of(data, with_further_columns(data, columns, definitions))
         planned, frame = plan(dataset.problem, definitions), dataset.grouped(by)
         require_per_row(planned, "subsample")
         frame.design.dependence.require_one_size("subsample")
@@ -108,8 +95,9 @@ def subsample(
         rows = EstimateRows(measures, evaluate_draws(measures, sampler, request))
         results = {"repeat": rows.index(2).ravel() % repeats}
         results |= rows.columns(request.shown_level, rows_drawn(sampler)[:, None])
-        table = _table(frame, rows, each_draw, results, reserved=_Statistics._fields)
-        summary = _summary(frame, rows, steps, replace, reserved=list(results))
+        per_size, statistics = _summary(frame.design, rows, steps, replace)
+        table = _table(frame, rows, each_draw, results, reserved=statistics.keys())
+        summary = _table(frame, per_size, steps, statistics, reserved=results.keys())
         return Subsamples(table, summary, context_of(dataset, frame, planned, table), not replace)
 
 
@@ -154,11 +142,7 @@ def _listed(option: str, values: Any) -> Any:
 
 
 def _table(
-    frame: Frame,
-    rows: EstimateRows,
-    sizes: _Sizes,
-    columns: dict[str, Any],
-    reserved: Collection[str],
+    frame: Frame, rows: EstimateRows, sizes: _Sizes, columns: dict[str, Any], reserved: Set[str]
 ) -> pa.Table:
     """The keys, the sizes and then `columns`, without the rows of empty draws."""
     fraction, size = (rows.flat([values[:, None]] * len(rows.measures)) for values in sizes)
@@ -171,11 +155,11 @@ def _mean(values: Array, defined: Array) -> Array:
     return np.asarray(np.where(defined, values, 0).sum(axis=-1) / defined.sum(axis=-1))
 
 
-def _statistics(draws: Estimates, full_value: Array, left_out: Array, replace: bool) -> _Statistics:
-    """`left_out` is the share of the units that a draw omits, as groups by 1 by sizes."""
+def _statistics(draws: Estimates, full_value: Array, shrinkage: Array) -> dict[str, Array]:
+    """The summary's columns for one measure, as groups by labels by sizes."""
     groups, labels, _ = draws.value.shape
     value, std_error, lower, upper = (
-        column.reshape(groups, labels, left_out.shape[-1], -1)  # the last axis is the repeats
+        column.reshape(groups, labels, shrinkage.shape[-1], -1)  # the last axis is the repeats
         for column in (draws.value, draws.std_error, draws.lower, draws.upper)
     )
     defined = ~np.isnan(value)
@@ -184,39 +168,31 @@ def _statistics(draws: Estimates, full_value: Array, left_out: Array, replace: b
     shifted = value - np.fmax.reduce(value, axis=-1, keepdims=True)
     mean_square = _mean((shifted - _mean(shifted, defined)[..., None]) ** 2, defined)
     spread = np.sqrt(mean_square * repeats / (repeats - 1))
-    # Draws without replacement vary less than fresh samples, by the finite population correction.
-    shrinkage = np.array(1.0) if replace else np.where(left_out > 0, np.sqrt(left_out), np.nan)
-    # So the full value is moved as far from each draw as the truth would be from a fresh sample.
+    # The full value is moved as far from each draw as the truth would be from a fresh sample.
     target = value + (full_value[..., None] - value) / shrinkage[..., None]
     rounding = 1e-12 * np.abs(target)
     covers = (lower <= target + rounding) & (target - rounding <= upper)
     no_interval = np.isnan(lower)
     is_known = ~no_interval.all(axis=-1) & ~np.isnan(full_value + shrinkage)
-    return _Statistics(
-        repeats=repeats,
-        full_value=full_value,
-        mean=_mean(value, defined),
-        spread=spread,
-        corrected_spread=spread / shrinkage,
-        mean_std_error=_mean(std_error, ~np.isnan(std_error)),
-        coverage=np.where(is_known, covers.mean(axis=-1), np.nan),
-        no_interval=no_interval.sum(axis=-1),
-    )
+    return {
+        "repeats": repeats,
+        "full_value": full_value,
+        "mean": _mean(value, defined),
+        "spread": spread,
+        "corrected_spread": spread / shrinkage,
+        "mean_std_error": _mean(std_error, ~np.isnan(std_error)),
+        "coverage": np.where(is_known, covers.mean(axis=-1), np.nan),
+        "no_interval": no_interval.sum(axis=-1),
+    }
 
 
 def _summary(
-    frame: Frame, rows: EstimateRows, sizes: _Sizes, replace: bool, reserved: Collection[str]
-) -> pa.Table:
-    left_out = 1 - (sizes.units / frame.design.units.per_group[:, None])[:, None]
-    by_measure = [
-        _statistics(draws, measured.value(), left_out, replace)
-        for measured, draws in zip(rows.measures, rows.estimates, strict=True)
-    ]
-    per_size = EstimateRows(
-        rows.measures, [Estimates.without_interval(statistics.mean) for statistics in by_measure]
-    )
-    columns = {
-        name: per_size.flat([getattr(statistics, name) for statistics in by_measure])
-        for name in _Statistics._fields
-    }
-    return _table(frame, per_size, sizes, columns, reserved)
+    design: Design, rows: EstimateRows, sizes: _Sizes, replace: bool
+) -> tuple[EstimateRows, dict[str, Array]]:
+    # Draws without replacement vary less than fresh samples, by the finite population correction.
+    left_out = 1 - (sizes.units / design.units.per_group[:, None])[:, None]
+    shrinkage = np.where(replace, 1.0, np.where(left_out > 0, np.sqrt(left_out), np.nan))
+    measured = zip(rows.measures, rows.estimates, strict=True)
+    found = [_statistics(draws, measure.value(), shrinkage) for measure, draws in measured]
+    per_size = EstimateRows(rows.measures, [Estimates.without_interval(s["mean"]) for s in found])
+    return per_size, {name: per_size.flat([one[name] for one in found]) for name in found[0]}

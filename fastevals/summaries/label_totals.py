@@ -26,7 +26,6 @@ from fastevals.kernels.resampling.draws import Draws
 from fastevals.kernels.resampling.sums import resampled_sums
 from fastevals.runtime.blocks import segment_of_each
 from fastevals.summaries.base import Items, Resampler, Values
-from fastevals.summaries.class_averages import average_terms
 from fastevals.summaries.composites import (
     TABLE,
     Composed,
@@ -39,7 +38,7 @@ from fastevals.summaries.composites import (
     mapped,
 )
 from fastevals.summaries.counts.cells import FN, FP, TN, TP
-from fastevals.summaries.counts.class_statistics import Formula, PerClass
+from fastevals.summaries.counts.class_statistics import Formula, PerClass, average_terms
 from fastevals.summaries.counts.confusion import jackknife_bias, rows_by_entry
 from fastevals.summaries.counts.summary import MOST_GROUPS_TIMES_CLASSES, Counts
 from fastevals.summaries.derivatives import slopes_of
@@ -225,8 +224,7 @@ class OverLabelCounts(Composite):
         """By label, what is summed over the labels."""
         if self.average == "micro":
             return list(table)
-        values = self.formula(*table)
-        return average_terms(values, self.weights(table), np.isnan(values))
+        return average_terms(self.formula(*table), self.weights(table))
 
     def combine(self, *sums: Array) -> Array:
         return self.formula(*sums) if self.average == "micro" else np.divide(*sums)

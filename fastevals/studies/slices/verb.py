@@ -17,10 +17,9 @@ from fastevals.evidence.base import Evidence, Measured
 from fastevals.evidence.dataset import Dataset
 from fastevals.evidence.grouping import Grouping
 from fastevals.inference.estimation import estimate, is_resampled
-from fastevals.inference.leading import with_leading_metric
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Interval, Request
-from fastevals.inference.plan import Wanted, plan, require_per_row
+from fastevals.inference.plan import Wanted, plan, require_per_row, with_leading_metric
 from fastevals.inference.sides import gap_columns
 from fastevals.inference.slice_gaps import AgainstRests, rests_from_rows
 from fastevals.inference.verdicts import merit, require_directions

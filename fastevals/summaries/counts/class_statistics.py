@@ -59,6 +59,14 @@ class ClassStatistic(CellFormula):
         return np.asarray(np.fmin.reduce(sizes, axis=1, keepdims=True))
 
 
+def average_terms(values: Array, weights: Array) -> list[Array]:
+    """The average over classes is the sum of the first over the sum of the second.
+
+    A class whose value is undefined counts as 0, as in scikit-learn.
+    """
+    return [weights * np.where(np.isnan(values) | (weights == 0), 0, values), weights]
+
+
 def _only_occupied(slopes: Array, table: Array) -> Array:
     """No row lies in an empty entry, so its slope, which may be undefined, does not matter."""
     return np.where((table > 0) & np.isfinite(slopes), slopes, 0.0)
