@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastevals._estimates import Estimates
 from fastevals._types import Array
 from fastevals.inference.formulas import SIDES, t_quantile
 
@@ -23,14 +22,6 @@ class Uncertain(NamedTuple):
     @classmethod
     def symmetric(cls, value: Array, std_error: Array, degrees: Array) -> "Uncertain":
         return cls(value, np.array([std_error, std_error]), degrees)
-
-    @classmethod
-    def of_interval(cls, estimates: Estimates, degrees: Array, level: float) -> "Uncertain":
-        """The errors that an interval implies keep its skew, and exist even for a perfect score."""
-        value = estimates.value
-        reaches = np.array([value - estimates.lower, estimates.upper - value])
-        errors = reaches / t_quantile(level, estimates.degrees)
-        return cls(value, errors, np.broadcast_to(degrees, value.shape))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from fastevals._estimates import Estimates, Remark
 from fastevals._types import Array
 from fastevals.design.influence import by_group
 from fastevals.inference.contrast import Contrast, Uncertain
-from fastevals.inference.formulas import SIDES
+from fastevals.inference.formulas import SIDES, t_quantile
 from fastevals.inference.measures import Measure
 from fastevals.inference.verdicts import holm_within, verdicts
 from fastevals.summaries.counts.class_statistics import PerClass, Pooled
@@ -21,9 +21,12 @@ _TARGETS = PerClass(lambda tp, fp, fn, tn: tp + fn, every_class=True)
 
 
 def uncertain(measure: Measure, estimates: Estimates, level: float) -> Uncertain:
-    design = measure.design
+    """The errors that an interval implies keep its skew, and exist even for a perfect score."""
+    value, design = estimates.value, measure.design
+    reaches = np.array([value - estimates.lower, estimates.upper - value])
     degrees = design.dependence.degrees(by_group(design.units.per_group))
-    return Uncertain.of_interval(estimates, np.minimum(degrees, estimates.degrees), level)
+    degrees = np.broadcast_to(np.minimum(degrees, estimates.degrees), value.shape)
+    return Uncertain(value, reaches / t_quantile(level, estimates.degrees), degrees)
 
 
 def undefined_labels(measure: Measure, estimates: Estimates) -> Array:

@@ -21,8 +21,8 @@ from fastevals.summaries.base import ReplicateBatch, Statistic
 
 _ROWS_AT_ONCE = 1 << 20
 
-Batches = dict[int, Estimates]
-"""A measure's estimates, by the first draw of each batch."""
+Batches = dict[Measure, dict[int, Estimates]]
+"""Each measure's estimates, by the first draw of each batch."""
 
 
 def evaluate_draws(measures: list[Measure], sampler: Sampler, request: Request) -> list[Estimates]:
@@ -44,11 +44,9 @@ def evaluate_draws(measures: list[Measure], sampler: Sampler, request: Request) 
     ]
 
 
-def _in_lanes(
-    measures: list[Measure], sampler: Sampler, request: Request
-) -> dict[Measure, Batches]:
+def _in_lanes(measures: list[Measure], sampler: Sampler, request: Request) -> Batches:
     """Draws as replicates, side by side in the kernels' vector lanes."""
-    batches: dict[Measure, Batches] = {measure: {} for measure in measures}
+    batches: Batches = {measure: {} for measure in measures}
 
     def receive(index: int, span: slice, batch: ReplicateBatch[Statistic]) -> None:
         batches[measures[index]][span.start] = analytic(measures[index], request, batch)
@@ -57,11 +55,9 @@ def _in_lanes(
     return batches
 
 
-def _as_groups(
-    measures: list[Measure], sampler: Sampler, request: Request
-) -> dict[Measure, Batches]:
+def _as_groups(measures: list[Measure], sampler: Sampler, request: Request) -> Batches:
     """The drawn rows written out, with each draw as a group, so that any interval applies."""
-    batches: dict[Measure, Batches] = {measure: {} for measure in measures}
+    batches: Batches = {measure: {} for measure in measures}
     design, sharing = sampler.design, defaultdict(list)
     for measure in measures:
         sharing[measure.summary].append(measure)

@@ -10,9 +10,10 @@ from fastevals._estimates import Method, Remark
 from fastevals._types import Array
 from fastevals.binding.inputs import CLASSES, SEVERAL_LABELS
 from fastevals.metrics._metric import Correlation, Definition, Proportion, Scale, Score
+from fastevals.summaries.base import Step
 from fastevals.summaries.counts.cells import Table
 from fastevals.summaries.counts.class_statistics import PerClass, Pooled, average_terms
-from fastevals.summaries.item_scores import OverlapOfLabels
+from fastevals.summaries.item_scores import overlap_of_labels
 from fastevals.summaries.moments.means import mean_of_items
 
 AVERAGES = ("macro", "weighted", "micro")
@@ -48,7 +49,7 @@ _JACCARD = Proportion(
     PerClass(lambda tp, fp, fn, tn: tp / (tp + (fp + fn)), lambda tp, fp, fn, tn: tp + (fp + fn)),
     undefined=NO_CLASS,
 )
-_OVERLAP = mean_of_items(CLASSES, OverlapOfLabels(), is_share=True)
+_OVERLAP = mean_of_items(CLASSES, Step("overlap", overlap_of_labels), is_share=True)
 _JACCARD_OF_ROWS = replace(_JACCARD, statistic=_OVERLAP, method=Method.HALL, of_all_labels=True)
 _ACCURACY_WHEN_POOLED = (_PRECISION, _RECALL, _F1, _FNR)  # or its complement
 

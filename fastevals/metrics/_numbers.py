@@ -11,15 +11,10 @@ from fastevals._types import Array
 from fastevals.binding import inputs
 from fastevals.kernels.means.terms import Term
 from fastevals.metrics._metric import ANY, Correlation, Definition, Loss, Proportion, Scale, Score
+from fastevals.summaries.base import Step
+from fastevals.summaries.moments import number_losses as losses
 from fastevals.summaries.moments.largest_error import LargestError
 from fastevals.summaries.moments.means import OfMeans, mean_of_items, ratio_of_items
-from fastevals.summaries.moments.number_losses import (
-    AtOrBelow,
-    Deviances,
-    ErrorAndSize,
-    LogarithmicError,
-    SymmetricError,
-)
 from fastevals.summaries.moments.sums import Feature
 from fastevals.summaries.rankings.quantiles import Quantile
 from fastevals.summaries.rankings.rank_correlation import RankCorrelation
@@ -51,12 +46,13 @@ _Explained = partial(
 )
 _Root = partial(Loss, scale=Scale(np.square, np.sqrt))
 _SQUARED = _of(Term.SQUARED_ERROR)
+_BELOW = mean_of_items(inputs.NUMBERS, Step("share_below", losses.at_or_below), is_share=True)
 TARGET_VARIANCE = OfMeans(_of(*_TRUTH), _variance_or_zero)
 ERROR_VARIANCE = OfMeans(_of(Term.RESIDUAL, Term.SQUARED_RESIDUAL), _variance_or_zero)
 
 
 def deviance(name: str, about: str, power: float) -> Definition:
-    statistic = mean_of_items(inputs.NUMBERS, Deviances(float(power)))
+    statistic = mean_of_items(inputs.NUMBERS, losses.Deviances(float(power)))
     return Loss(name, about, statistic if power else OfMeans(_SQUARED), source="Jørgensen (1997)")
 
 
@@ -125,27 +121,27 @@ METRICS = [
     Loss(
         "wape",
         "The sum of absolute errors over the sum of absolute targets",
-        ratio_of_items(inputs.NUMBERS, ErrorAndSize()),
+        ratio_of_items(inputs.NUMBERS, Step("wape", losses.error_and_size)),
         method=Method.DELTA,
         undefined="every target is zero",
     ),
     Loss(
         "smape",
         "The mean absolute error relative to the mean size of target and prediction, from 0 to 2",
-        mean_of_items(inputs.NUMBERS, SymmetricError()),
+        mean_of_items(inputs.NUMBERS, Step("smape", losses.symmetric_error)),
         bounds=(0.0, 2.0),
     ),
     _Root(
         "rmsle",
         "The `rmse` of ln(1 + value)",
-        OfMeans(_SQUARED, np.sqrt, reduce=LogarithmicError()),
+        OfMeans(_SQUARED, np.sqrt, reduce=losses.LogarithmicError()),
     ),
     deviance("poisson_deviance", "The mean of 2 (y ln(y / p) − y + p)", 1),
     deviance("gamma_deviance", "The mean of 2 (ln(p / y) + y / p − 1)", 2),
     Proportion(
         "share_below",
         "The share of targets at or below their prediction, which should be its quantile",
-        replace(mean_of_items(inputs.NUMBERS, AtOrBelow(), is_share=True), is_proportion=True),
+        replace(_BELOW, is_proportion=True),
         direction=None,
         right_or_wrong=True,
     ),

@@ -14,7 +14,8 @@ from fastevals.metrics._areas import NO_POSITIVES, ONE_CLASS
 from fastevals.metrics._classes import ACCURACY, AVERAGES, NO_CLASS, averaged
 from fastevals.metrics._metric import SHARE, Loss, Metric, Proportion, Scale, Score, checked_number
 from fastevals.metrics._numbers import deviance
-from fastevals.summaries.class_probabilities import AmongTop, TopClass
+from fastevals.summaries.base import Step
+from fastevals.summaries.class_probabilities import AmongTop, top_class
 from fastevals.summaries.counts.class_statistics import Payoff, PerClass
 from fastevals.summaries.miscalibration import CalibrationError, GapsInBins
 from fastevals.summaries.moments.means import OfMeans
@@ -175,14 +176,14 @@ def ece(bins: int = 10) -> Metric:
     """
     if (bins := require_whole("bins", bins, 1)) > _MOST_BINS:
         raise InputError(f"{bins:,} bins are past the limit of {_MOST_BINS:,}. Use fewer.")
-    of_top_class = CalibrationError(reads=CLASS_PROBABILITIES, reduce=GapsInBins(bins, TopClass()))
+    of_top_class = GapsInBins(bins, Step("top class", top_class))
     metric = Loss(
         f"ece(bins={bins})",
         "The mean gap between probability and rate in equal bins; of several, the top class",
         CalibrationError(reduce=GapsInBins(bins)),
         bounds=SHARE,
         method=Method.DELTA,
-        of_all_classes=(of_top_class, SHARE),
+        of_all_classes=(CalibrationError(reads=CLASS_PROBABILITIES, reduce=of_top_class), SHARE),
         rises_with_noise=True,
         source="Naeini, Cooper and Hauskrecht (2015)",
     )

@@ -7,8 +7,9 @@ from fastevals._estimates import Method
 from fastevals.binding.inputs import RANKED_LISTS
 from fastevals.kernels.ranking.lists import NO_CUT_OFF, Gain
 from fastevals.metrics._metric import Metric, Score
+from fastevals.summaries.base import Step
 from fastevals.summaries.moments.means import mean_of_items, ratio_of_items
-from fastevals.summaries.query_scores import QueryArea, QueryScore
+from fastevals.summaries.query_scores import QueryScore, query_area
 
 _KINDS = {
     "ndcg": (Gain.DISCOUNTED, "The sum of grade / log2(rank + 1), over that of the best order"),
@@ -100,7 +101,7 @@ METRICS = [
     Score(
         "query_auc",
         "The mean AUC of the queries that have both relevant rows and others",
-        replace(ratio_of_items(RANKED_LISTS, QueryArea()), is_share=True),
+        replace(ratio_of_items(RANKED_LISTS, Step("query_auc", query_area)), is_share=True),
         undefined="no query has both relevant rows and others",
     ),
 ]

@@ -7,34 +7,36 @@ from fastevals.binding.inputs import CLASS_PROBABILITIES, LOGITS, PROBABILITIES
 from fastevals.kernels.means.terms import Term
 from fastevals.metrics._areas import ONE_CLASS
 from fastevals.metrics._metric import ANY, LOSS, SHARE, Correlation, Definition, Loss, Scale, Score
-from fastevals.summaries.base import Statistic
-from fastevals.summaries.class_probabilities import ChanceOfTruth, LossOfLogits, SquaredDistance
+from fastevals.summaries.base import Statistic, Step
+from fastevals.summaries.class_probabilities import (
+    chance_of_truth,
+    loss_of_logits,
+    squared_distance,
+)
 from fastevals.summaries.moments.means import OfMeans, mean_of_items, ratio_of_items
 from fastevals.summaries.moments.sums import Feature
 from fastevals.summaries.rankings.rank_statistics import Gini, RankStatistic, WidestGap
 from fastevals.summaries.recalibration import CalibrationSlope
 
 _LOG_LOSS = OfMeans((Feature(Term.LOG_LOSS),), reads=PROBABILITIES)
-_LOG_LOSS_OF_ALL = replace(_LOG_LOSS, reads=CLASS_PROBABILITIES, reduce=ChanceOfTruth())
-_BRIER = OfMeans((Feature(Term.SQUARED_ERROR),), reads=PROBABILITIES)
-_BRIER_OF_ALL = mean_of_items(CLASS_PROBABILITIES, SquaredDistance())
-
-_LOG_LOSS_OF_LOGITS = Loss("log_loss", "", mean_of_items(CLASS_PROBABILITIES, LossOfLogits()))
+_CHANCE = Step("log_loss", chance_of_truth)
+_OF_LOGITS = mean_of_items(CLASS_PROBABILITIES, Step("log_loss of logits", loss_of_logits))
+_DISTANCE = mean_of_items(CLASS_PROBABILITIES, Step("brier", squared_distance))
 
 METRICS = [
     Loss(
         "log_loss",
         "The mean of −ln(probability of the true class), clipped at 2.2e-16",
         _LOG_LOSS,
-        of_all_classes=(_LOG_LOSS_OF_ALL, LOSS),
-        special_cases=((LOGITS, _LOG_LOSS_OF_LOGITS),),
+        of_all_classes=(replace(_LOG_LOSS, reads=CLASS_PROBABILITIES, reduce=_CHANCE), LOSS),
+        special_cases=((LOGITS, Loss("log_loss", "", _OF_LOGITS)),),
     ),
     Loss(
         "brier",
         "The mean of (probability − outcome)², summed over three or more classes",
-        _BRIER,
+        OfMeans((Feature(Term.SQUARED_ERROR),), reads=PROBABILITIES),
         bounds=SHARE,
-        of_all_classes=(_BRIER_OF_ALL, (0.0, 2.0)),
+        of_all_classes=(_DISTANCE, (0.0, 2.0)),
         source="Brier (1950)",
     ),
     Score(

@@ -59,6 +59,21 @@ class Reduce(ABC):
         return NO_CLASSES
 
 
+@dataclass(frozen=True)
+class Step(Reduce):
+    """Makes other inputs of the same rows by a plain `function`. Its `name` is its key."""
+
+    name: str
+    function: Callable[[Any], Inputs]
+
+    @property
+    def key(self) -> str:
+        return self.name
+
+    def __call__(self, rows: Items) -> Items:
+        return Items(self.function(rows.inputs), rows.design)
+
+
 class RowInfluence(ABC):
     """The influence of any batch's rows on a statistic of the whole source.
 

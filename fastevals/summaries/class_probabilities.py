@@ -1,6 +1,7 @@
 """Reduce steps for class probabilities, which judge each row by one or two numbers."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -14,55 +15,31 @@ from fastevals.summaries.item_scores import Hits
 RULES_OUT = 2
 
 
-def _probabilities(rows: Items) -> ProbabilityInputs:
-    assert isinstance(rows.inputs, ProbabilityInputs)
-    return rows.inputs
-
-
-class ChanceOfTruth(Reduce):
+def chance_of_truth(inputs: ProbabilityInputs) -> Inputs:
     """Each row as a positive whose probability is that of its true class."""
-
-    key = "log_loss"
-
-    def __call__(self, rows: Items) -> Items:
-        inputs = _probabilities(rows)
-        judged = inputs.whole.judged
-        chance, rules_out = inputs.at_rows(judged.chance), inputs.at_rows(judged.rules_out)
-        outcome = 1 + rules_out.view(np.uint8) * np.uint8(RULES_OUT - 1)
-        return Items(Inputs.of(outcome, chance), rows.design)
+    judged = inputs.whole.judged
+    chance, rules_out = inputs.at_rows(judged.chance), inputs.at_rows(judged.rules_out)
+    outcome = 1 + rules_out.view(np.uint8) * np.uint8(RULES_OUT - 1)
+    return Inputs.of(outcome, chance)
 
 
-class LossOfLogits(Reduce):
-    key = "log_loss of logits"
-
-    def __call__(self, rows: Items) -> Items:
-        inputs = _probabilities(rows)
-        assert isinstance(inputs.whole, Logits)
-        return Items(to_average(inputs.at_rows(inputs.whole.losses)), rows.design)
+def loss_of_logits(inputs: ProbabilityInputs) -> Inputs:
+    assert isinstance(inputs.whole, Logits)
+    return to_average(inputs.at_rows(inputs.whole.losses))
 
 
-class TopClass(Reduce):
+def top_class(inputs: ProbabilityInputs) -> Inputs:
     """Each row as the claim that its most probable class is right, with that probability."""
-
-    key = "top class"
-
-    def __call__(self, rows: Items) -> Items:
-        inputs = _probabilities(rows)
-        is_right = (inputs.at_rows(inputs.whole.compared.likeliest) == inputs.truth).view(np.uint8)
-        confidence = inputs.at_rows(inputs.whole.matrix.values.max(axis=1))
-        return Items(Inputs.of(is_right, confidence), rows.design)
+    is_right = (inputs.at_rows(inputs.whole.compared.likeliest) == inputs.truth).view(np.uint8)
+    confidence = inputs.at_rows(inputs.whole.matrix.values.max(axis=1))
+    return Inputs.of(is_right, confidence)
 
 
-class SquaredDistance(Reduce):
+def squared_distance(inputs: ProbabilityInputs) -> Inputs:
     """From the true class. Halved for two classes, which makes it the Brier score of either."""
-
-    key = "brier"
-
-    def __call__(self, rows: Items) -> Items:
-        inputs = _probabilities(rows)
-        distance = inputs.at_rows(inputs.whole.compared.distance)
-        distance = distance / (2 if len(rows.inputs.classes) == 2 else 1)
-        return Items(to_average(distance), rows.design)
+    distance = inputs.at_rows(inputs.whole.compared.distance)
+    distance = distance / (2 if len(inputs.classes) == 2 else 1)
+    return to_average(distance)
 
 
 @dataclass(frozen=True)
@@ -76,7 +53,7 @@ class AmongTop(Hits):
         return f"top {self.k}"
 
     def hits(self, rows: Items) -> tuple[Array, Array]:
-        inputs = _probabilities(rows)
+        inputs = cast(ProbabilityInputs, rows.inputs)
         rank = inputs.at_rows(inputs.whole.judged.rank)
         hit = (rank < min(self.k, len(inputs.classes))).view(np.uint8)
         return np.ones_like(hit), hit
@@ -93,7 +70,7 @@ class OneClass(Reduce):
         return self.code
 
     def __call__(self, rows: Items) -> Items:
-        inputs = _probabilities(rows)
+        inputs = cast(ProbabilityInputs, rows.inputs)
         is_positive = (inputs.truth == self.code).view(np.uint8)
         scores = inputs.at_rows(inputs.whole.by_class()[self.code])
         return Items(Inputs.of(is_positive, scores), rows.design)

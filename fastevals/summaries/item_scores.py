@@ -60,9 +60,8 @@ class AnyPassAmong(Reduce):
         return Items(to_average(1 - none_passes), rows.design)
 
 
-def _overlaps(rows: Items) -> tuple[Array, Array]:
+def _overlaps(inputs: "OutputInputs") -> tuple[Array, Array]:
     """For each row, how many labels are both true and predicted, and how many are either."""
-    inputs = cast("OutputInputs", rows.inputs)
     sets = inputs.whole.true, inputs.whole.predicted, inputs.whole.hits
     true, predicted, both = (inputs.at_rows(marks).sizes for marks in sets)
     return both, true + predicted - both
@@ -72,14 +71,11 @@ class AllLabelsRight(Hits):
     key = "all labels"
 
     def hits(self, rows: Items) -> tuple[Array, Array]:
-        hit = np.equal(*_overlaps(rows)).view(np.uint8)
+        hit = np.equal(*_overlaps(cast("OutputInputs", rows.inputs))).view(np.uint8)
         return np.ones_like(hit), hit
 
 
-class OverlapOfLabels(Reduce):
-    key = "overlap"
-
-    def __call__(self, rows: Items) -> Items:
-        both, either = _overlaps(rows)
-        overlaps = to_average(ratio_or_zero(both, either))
-        return Items(replace(overlaps, flags={Remark.NO_LABELS: either == 0}), rows.design)
+def overlap_of_labels(inputs: "OutputInputs") -> Inputs:
+    both, either = _overlaps(inputs)
+    overlaps = to_average(ratio_or_zero(both, either))
+    return replace(overlaps, flags={Remark.NO_LABELS: either == 0})

@@ -39,16 +39,11 @@ class QueryScore(Reduce):
         return Items(replace(to_average(np.minimum(scores[lists], 1)), flags=flags), rows.design)
 
 
-class QueryArea(Reduce):
+def query_area(inputs: ListInputs) -> Inputs:
     """Each query's AUC, and whether it has one."""
-
-    key = "query_auc"
-
-    def __call__(self, rows: Items) -> Items:
-        assert isinstance(rows.inputs, ListInputs)
-        placed, (lists,) = rows.inputs.placed, rows.inputs.columns
-        relevant = np.diff(placed.offsets)
-        pairs = (relevant * (placed.sizes - relevant))[lists]
-        areas = ratio_or_zero(placed.gains(Gain.OUTRANKED)[lists], pairs)
-        inputs = Inputs.of(areas, (pairs > 0).astype(float))
-        return Items(replace(inputs, flags={Remark.ONE_CLASS_QUERIES: pairs == 0}), rows.design)
+    placed, (lists,) = inputs.placed, inputs.columns
+    relevant = np.diff(placed.offsets)
+    pairs = (relevant * (placed.sizes - relevant))[lists]
+    areas = ratio_or_zero(placed.gains(Gain.OUTRANKED)[lists], pairs)
+    parts = Inputs.of(areas, (pairs > 0).astype(float))
+    return replace(parts, flags={Remark.ONE_CLASS_QUERIES: pairs == 0})

@@ -196,7 +196,7 @@ class Partition(Grouping):
         of_row = codes.of_row if is_same else take(code.astype(np.uint32), codes.of_row)
         return Codes(of_row, {NUMBER: numbers_array(found)})
 
-    def against_rest(self, group: int) -> "Partition":
+    def against_rest(self, group: np.integer) -> "Partition":
         """Two groups: this one, and then all the others."""
         numbers = np.array([self.numbers[group], -1])
         return replace(self, group=(self.group != group).astype(int), numbers=numbers)

@@ -30,12 +30,9 @@ def _of_each_row(formula: Callable[[Array, Array], Array], inputs: Inputs) -> Ar
     return values
 
 
-class ErrorAndSize(Reduce):
-    key = "wape"
-
-    def __call__(self, rows: Items) -> Items:
-        errors = _of_each_row(lambda y, p: np.abs(p - y), rows.inputs)
-        return Items(Inputs.of(errors, np.abs(rows.inputs.truth, dtype=float)), rows.design)
+def error_and_size(inputs: Inputs) -> Inputs:
+    errors = _of_each_row(lambda y, p: np.abs(p - y), inputs)
+    return Inputs.of(errors, np.abs(inputs.truth, dtype=float))
 
 
 def _symmetric_errors(y: Array, p: Array) -> Array:
@@ -43,18 +40,12 @@ def _symmetric_errors(y: Array, p: Array) -> Array:
     return np.where(errors == 0, 0, errors / (np.abs(y) / 4 + np.abs(p) / 4))
 
 
-class SymmetricError(Reduce):
-    key = "smape"
-
-    def __call__(self, rows: Items) -> Items:
-        return Items(to_average(_of_each_row(_symmetric_errors, rows.inputs)), rows.design)
+def symmetric_error(inputs: Inputs) -> Inputs:
+    return to_average(_of_each_row(_symmetric_errors, inputs))
 
 
-class AtOrBelow(Reduce):
-    key = "share_below"
-
-    def __call__(self, rows: Items) -> Items:
-        return Items(to_average(_of_each_row(np.less_equal, rows.inputs)), rows.design)
+def at_or_below(inputs: Inputs) -> Inputs:
+    return to_average(_of_each_row(np.less_equal, inputs))
 
 
 class LogarithmicError(Reduce):
