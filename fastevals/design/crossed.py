@@ -15,7 +15,7 @@ from fastevals.design.dependence import Spread, bessel
 from fastevals.design.design import Design
 from fastevals.design.influence import Influence, by_group
 from fastevals.design.leverage import Leverage
-from fastevals.design.sampler import Sampler, Widening, combinations_of
+from fastevals.design.sampler import Sampler, Widening, combinations_of, sampler_for
 from fastevals.design.units import Units
 from fastevals.kernels.resampling.draws import NO_IDS, Draws, weights_of
 from fastevals.runtime.memory import aligned
@@ -109,15 +109,22 @@ class CrossedClusters(Clusters):
     def spread(self, influence: Influence) -> Spread:
         return _two_way_spread(influence, _margin_spreads(influence))
 
-    def sampler(
-        self, design: Design, replicates: int, seed: int, scheme: str, strata: Array | None
-    ) -> Sampler:
-        if strata is not None:
-            raise InputError(
-                "fe.Crossed resamples the values of two columns, so no draw can keep the sizes of "
-                "strata. Leave strata out."
-            )
-        return _ProductSampler(design, replicates, seed, poisson=scheme == "poisson")
+
+@sampler_for.register
+def _sampler(
+    _: CrossedClusters,
+    design: Design,
+    replicates: int,
+    seed: int,
+    scheme: str,
+    strata: Array | None,
+) -> Sampler:
+    if strata is not None:
+        raise InputError(
+            "fe.Crossed resamples the values of two columns, so no draw can keep the sizes of "
+            "strata. Leave strata out."
+        )
+    return _ProductSampler(design, replicates, seed, poisson=scheme == "poisson")
 
 
 def _margin_spreads(by_cell: Influence) -> list[Spread]:

@@ -8,14 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from fastevals._errors import InputError
 from fastevals._estimates import Likeness, Notes, Remark, Unit
-from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.design.leverage import NO_LEVERAGE, Leverage
-from fastevals.design.sampler import Sampler
 from fastevals.design.units import Units
-from fastevals.kernels.resampling.draws import NO_IDS, Draws
 
 if TYPE_CHECKING:
     from fastevals.design.design import Design
@@ -133,12 +129,6 @@ class Dependence(ABC):
         """
         return units if self.rows_are_units else units + normal_quantile**2 / 2
 
-    def sampler(
-        self, design: "Design", replicates: int, seed: int, scheme: str, strata: Array | None
-    ) -> Sampler:
-        """The bootstrap's draws. `scheme` is as in `Bootstrap`, and `strata` has a code per row."""
-        return Sampler.of_scheme(design, replicates, seed, scheme, strata)
-
 
 def bessel(units: Array) -> Array:
     """Bessel's correction, n / (n - 1). One unit has no variance."""
@@ -181,37 +171,3 @@ class IndependentRows(Dependence):
 
 class PooledRows(IndependentRows):
     """Independent rows of which only sums are left, so that no draw can be of a fixed size."""
-
-    def sampler(
-        self, design: "Design", replicates: int, seed: int, scheme: str, strata: Array | None
-    ) -> Sampler:
-        if scheme == "multinomial":
-            raise InputError(ONLY_POISSON)
-        kind = Sampler if design.unevenness is None else _UnevenSampler
-        return kind(design, replicates, seed, poisson=True)
-
-
-class _UnevenSampler(Sampler):
-    """Draws of sums of unequal weights, with the mean, variance and skew of draws of the rows."""
-
-    @lazy
-    def _quadrature(self) -> tuple[Array, Array]:
-        """Gauss's two weights with the rows' first three moments, and how many rows have each.
-
-        Both are rows by 2, and the weights are relative to the mean.
-        """
-        assert self.design.unevenness is not None
-        assert self.design.count is not None
-        square, cube = self.design.unevenness.T
-        varies = square - 1 > 1e-12 * square
-        deviation = np.sqrt(np.where(varies, square - 1, 0))
-        skew = np.nan_to_num((cube - 3 * square + 2) / deviation**3) * varies
-        high = np.exp(np.arcsinh(skew / 2))
-        share = np.where(varies, 1 / (1 + high * high), 1)
-        weights = np.column_stack([1 + deviation * high, np.maximum(1 - deviation / high, 0)])
-        return weights, self.design.count[:, None] * np.column_stack([share, 1 - share])
-
-    def draws(self, first: int, lanes: int) -> Draws:
-        keys, (weights, rows) = self.keys(first, lanes), self._quadrature
-        drawn = np.random.default_rng(keys[:2]).poisson(rows[..., None], (*rows.shape, lanes))
-        return Draws(keys, NO_IDS, (weights[..., None] * drawn).sum(axis=1))

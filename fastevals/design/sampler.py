@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import singledispatch
 from types import MappingProxyType
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from fastevals._errors import InputError
 from fastevals._estimates import Likeness, Notes
 from fastevals._lazy import lazy
 from fastevals._types import Array
+from fastevals.design.dependence import ONLY_POISSON, Dependence, PooledRows
+from fastevals.design.design import Design
+from fastevals.design.influence import Influence
 from fastevals.design.units import Units
 from fastevals.kernels.coding.codes import compact, group_rows, joined
 from fastevals.kernels.resampling.draws import (
@@ -26,10 +30,6 @@ from fastevals.kernels.resampling.sized_draws import draw_counted, draw_sizes, d
 from fastevals.runtime.blocks import offsets_of
 from fastevals.runtime.intrinsics import WIDTH
 from fastevals.runtime.memory import aligned
-
-if TYPE_CHECKING:
-    from fastevals.design.design import Design
-    from fastevals.design.influence import Influence
 
 # Poisson weights vary a resample's size by 1/√n, which no longer matters past this many units.
 _MANY_UNITS = 5000
@@ -126,7 +126,7 @@ class Sampler:
     `small_groups` keep their size although the others take `poisson` weights.
     """
 
-    design: "Design"
+    design: Design
     replicates: int
     seed: int
     poisson: bool = False
@@ -135,22 +135,6 @@ class Sampler:
     replace: bool = True
     small_groups: Array | None = None
     _scratch: threading.local = field(default_factory=threading.local, init=False)
-
-    @classmethod
-    def of_scheme(
-        cls, design: "Design", replicates: int, seed: int, scheme: str, strata: Array | None
-    ) -> Self:
-        """`scheme` is as in `Bootstrap`."""
-        if scheme != "auto" or strata is not None:
-            return cls(design, replicates, seed, scheme == "poisson", strata)
-        units = design.units
-        small = units.per_group < _MANY_ROWS_OF_A_GROUP
-        by_group = design.dependence.rows_are_units and len(units) >= _MANY_ROWS_IN_ALL
-        if by_group and units.per_group[small].sum() <= _MOST_TABLE_UNITS:
-            mixed = small if small.any() else None
-            return cls(design, replicates, seed, not small.all(), small_groups=mixed)
-        many = units.per_group.min() >= _MANY_UNITS or len(units) > _MOST_TABLE_UNITS
-        return cls(design, replicates, seed, bool(many))
 
     @property
     def poisson_groups(self) -> Array:
@@ -178,7 +162,7 @@ class Sampler:
     def keys(self, first: int, lanes: int) -> Array:
         return self._all_keys[first // LANES_PER_KEY :][: lanes // LANES_PER_KEY]
 
-    def widening(self, influence: Callable[[], "Influence | None"]) -> Widening:
+    def widening(self, influence: Callable[[], Influence | None]) -> Widening:
         """The closed form's allowances. A stratum of m units shows (m - 1) / m of its variance."""
         design, units = self.design, self.design.units.per_group[:, None, None]
         bessel, lost_degrees = np.sqrt(units / (units - self._strata)), self._strata - 1
@@ -297,6 +281,55 @@ class Sampler:
             table = draw_counted(generator, counts, offsets, sizes, self.replace)
         group_sizes = None if len(ball_of_unit) else sizes.astype(float)
         return Draws(keys, ball_of_unit, table, group_sizes, counts is None and not self.replace)
+
+
+class _UnevenSampler(Sampler):
+    """Draws of sums of unequal weights, with the mean, variance and skew of draws of the rows."""
+
+    @lazy
+    def _quadrature(self) -> tuple[Array, Array]:
+        """Gauss's two weights with the rows' first three moments, and how many rows have each.
+
+        Both are rows by 2, and the weights are relative to the mean.
+        """
+        assert self.design.unevenness is not None
+        assert self.design.count is not None
+        square, cube = self.design.unevenness.T
+        varies = square - 1 > 1e-12 * square
+        deviation = np.sqrt(np.where(varies, square - 1, 0))
+        skew = np.nan_to_num((cube - 3 * square + 2) / deviation**3) * varies
+        high = np.exp(np.arcsinh(skew / 2))
+        share = np.where(varies, 1 / (1 + high * high), 1)
+        weights = np.column_stack([1 + deviation * high, np.maximum(1 - deviation / high, 0)])
+        return weights, self.design.count[:, None] * np.column_stack([share, 1 - share])
+
+    def draws(self, first: int, lanes: int) -> Draws:
+        keys, (weights, rows) = self.keys(first, lanes), self._quadrature
+        drawn = np.random.default_rng(keys[:2]).poisson(rows[..., None], (*rows.shape, lanes))
+        return Draws(keys, NO_IDS, (weights[..., None] * drawn).sum(axis=1))
+
+
+@singledispatch
+def sampler_for(
+    dependence: Dependence, design: Design, replicates: int, seed: int, scheme: str,
+    strata: Array | None,
+) -> Sampler:  # fmt: skip
+    """The bootstrap's draws, with `scheme` as in `Bootstrap`. A dependence may register its own."""
+    if isinstance(dependence, PooledRows):
+        if scheme == "multinomial":
+            raise InputError(ONLY_POISSON)
+        kind = Sampler if design.unevenness is None else _UnevenSampler
+        return kind(design, replicates, seed, poisson=True)
+    if scheme != "auto" or strata is not None:
+        return Sampler(design, replicates, seed, scheme == "poisson", strata)
+    units = design.units
+    small = units.per_group < _MANY_ROWS_OF_A_GROUP
+    by_group = dependence.rows_are_units and len(units) >= _MANY_ROWS_IN_ALL
+    if by_group and units.per_group[small].sum() <= _MOST_TABLE_UNITS:
+        mixed = small if small.any() else None
+        return Sampler(design, replicates, seed, not small.all(), small_groups=mixed)
+    many = units.per_group.min() >= _MANY_UNITS or len(units) > _MOST_TABLE_UNITS
+    return Sampler(design, replicates, seed, bool(many))
 
 
 def combinations_of(outer: Array, inner: Array) -> Array:

@@ -14,7 +14,7 @@ from fastevals.design.dependence import Spread
 from fastevals.design.design import Design
 from fastevals.design.influence import Influence
 from fastevals.design.leverage import Leverage
-from fastevals.design.sampler import Sampler, Urns, Widening
+from fastevals.design.sampler import Sampler, Urns, Widening, sampler_for
 from fastevals.design.units import Units
 
 _NORMAL_90TH_PERCENTILE = 1.282
@@ -91,15 +91,17 @@ class SerialClusters(Clusters):
             too_few, enough = np.where(serves, too_few, middle), np.where(serves, middle, enough)
         return np.asarray(enough)
 
-    def sampler(
-        self, design: Design, replicates: int, seed: int, scheme: str, strata: Array | None
-    ) -> Sampler:
-        if scheme == "poisson" or strata is not None:
-            raise InputError(
-                "With fe.Serial the bootstrap draws a few long blocks of clusters, which suit "
-                "neither strata nor Poisson weights. Leave out strata and scheme."
-            )
-        return BlockSampler(design, replicates, seed)
+
+@sampler_for.register
+def _sampler(
+    _: SerialClusters, design: Design, replicates: int, seed: int, scheme: str, strata: Array | None
+) -> Sampler:
+    if scheme == "poisson" or strata is not None:
+        raise InputError(
+            "With fe.Serial the bootstrap draws a few long blocks of clusters, which suit "
+            "neither strata nor Poisson weights. Leave out strata and scheme."
+        )
+    return BlockSampler(design, replicates, seed)
 
 
 def lag_one_correlation(totals: Array, units: Units) -> Array:

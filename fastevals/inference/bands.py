@@ -8,8 +8,7 @@ from fastevals.design.influence import by_group
 from fastevals.inference.bootstrap import quantiles, tails
 from fastevals.inference.formulas import normal_quantile, outer_ends, t_quantile, wilson
 from fastevals.inference.options import Request
-from fastevals.kernels.ranking.curve import Curve
-from fastevals.kernels.ranking.operating_points import interpolate
+from fastevals.kernels.ranking.curve import Curve, interpolate
 from fastevals.summaries.rankings.rank_statistics import Area, extreme_curves
 from fastevals.summaries.rankings.summary import RankInfluence, Ranking
 from fastevals.summaries.rankings.thresholds import KnottedCurve, knots

@@ -8,7 +8,7 @@ from fastevals._errors import InputError, require_between, require_choice, requi
 from fastevals._estimates import Method
 from fastevals._types import Array
 from fastevals.design.design import Design
-from fastevals.design.sampler import Sampler
+from fastevals.design.sampler import Sampler, sampler_for
 
 MOST_REPLICATES = 10_000_000
 _METHODS = {
@@ -98,7 +98,9 @@ class Request(NamedTuple):
     def sampler(self, design: Design) -> Sampler:
         options, dependence = self.bootstrap, design.dependence
         strata = None if self.strata is None else design.arranged(self.strata)
-        return dependence.sampler(design, options.replicates, options.seed, options.scheme, strata)
+        return sampler_for(
+            dependence, design, options.replicates, options.seed, options.scheme, strata
+        )
 
 
 def request_of(interval: Interval, level: float) -> Request:

@@ -15,12 +15,12 @@ from fastevals.metrics._classes import ACCURACY, AVERAGES, NO_CLASS, averaged
 from fastevals.metrics._metric import SHARE, Loss, Metric, Proportion, Scale, Score, checked_number
 from fastevals.metrics._numbers import deviance
 from fastevals.summaries.base import Step
+from fastevals.summaries.calibration import CalibrationError, GapsInBins
 from fastevals.summaries.class_probabilities import AmongTop, top_class
 from fastevals.summaries.counts.class_statistics import Payoff, PerClass
-from fastevals.summaries.miscalibration import CalibrationError, GapsInBins
 from fastevals.summaries.moments.means import OfMeans
 from fastevals.summaries.moments.sums import Feature
-from fastevals.summaries.rankings.operating_points import AtCut
+from fastevals.summaries.rankings.quantiles import AtCut
 from fastevals.summaries.rankings.rank_statistics import PartialArea
 
 _MOST_BINS = 1_000_000

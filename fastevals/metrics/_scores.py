@@ -8,6 +8,7 @@ from fastevals.kernels.means.terms import Term
 from fastevals.metrics._areas import ONE_CLASS
 from fastevals.metrics._metric import ANY, LOSS, SHARE, Correlation, Definition, Loss, Scale, Score
 from fastevals.summaries.base import Statistic, Step
+from fastevals.summaries.calibration import CalibrationSlope
 from fastevals.summaries.class_probabilities import (
     chance_of_truth,
     loss_of_logits,
@@ -16,7 +17,6 @@ from fastevals.summaries.class_probabilities import (
 from fastevals.summaries.moments.means import OfMeans, mean_of_items, ratio_of_items
 from fastevals.summaries.moments.sums import Feature
 from fastevals.summaries.rankings.rank_statistics import Gini, RankStatistic, WidestGap
-from fastevals.summaries.recalibration import CalibrationSlope
 
 _LOG_LOSS = OfMeans((Feature(Term.LOG_LOSS),), reads=PROBABILITIES)
 _CHANCE = Step("log_loss", chance_of_truth)

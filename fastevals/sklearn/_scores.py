@@ -30,8 +30,7 @@ from fastevals.sklearn._arguments import (
     require_option,
     warn_undefined,
 )
-from fastevals.summaries.rankings.placed import ranking_of
-from fastevals.summaries.rankings.summary import Ranking
+from fastevals.summaries.rankings.summary import Ranking, ranking_of
 from fastevals.summaries.rankings.thresholds import scores_at
 
 _AVERAGE_PRECISION = NAMED["average_precision"].statistic

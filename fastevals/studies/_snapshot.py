@@ -21,8 +21,7 @@ from fastevals.evidence.dataset import Dataset
 from fastevals.runtime.memory import copied
 from fastevals.runtime.pool import run
 from fastevals.summaries.base import Items
-from fastevals.summaries.rankings.placed import PlacedRanking
-from fastevals.summaries.rankings.summary import Ranking
+from fastevals.summaries.rankings.summary import PlacedRanking, Ranking
 from fastevals.summaries.rankings.tallied import TalliedRanking
 
 _MANY_BYTES = 1 << 22

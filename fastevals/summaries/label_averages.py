@@ -51,8 +51,8 @@ from fastevals.summaries.label_totals import (
     heeding,
     require_few_totals,
 )
-from fastevals.summaries.rankings.placed import RunRanking
 from fastevals.summaries.rankings.rank_statistics import Area, AveragePrecision, Gini, RankStatistic
+from fastevals.summaries.rankings.summary import RunRanking
 
 # Those that a curve of runs serves, with each row's effect.
 _OF_RUNS = (Area, AveragePrecision, Gini)

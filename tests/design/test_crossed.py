@@ -13,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 import fastevals as fe
 from fastevals.design.crossed import CrossedClusters
 from fastevals.design.design import Design
+from fastevals.design.sampler import sampler_for
 from fastevals.kernels.resampling.draws import weights_of
 from tests.checks import assert_close, assert_equal
 from tests.passes.test_passes import Partitions
@@ -98,7 +99,7 @@ def test_one_value_of_a_column_gives_no_interval(interval):
 def test_replicates_weigh_each_row_by_a_product_of_its_two_values(scheme):
     day, route = (codes.astype(np.uint32) for codes in np.divmod(np.arange(300) % 120, 10))
     design = Design(np.array([0, 300]), dependence=CrossedClusters.of(day, route))
-    draws = design.dependence.sampler(design, 64, 3, scheme, None).draws(0, 64)
+    draws = sampler_for(design.dependence, design, 64, 3, scheme, None).draws(0, 64)
     weights = weights_of(draws, design.units.of_row).T.astype(float)
     assert_equal(np.linalg.matrix_rank(weights[:, :120].reshape(64, 12, 10)), 1)
 

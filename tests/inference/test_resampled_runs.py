@@ -6,7 +6,7 @@ from scipy import stats
 
 import fastevals as fe
 from fastevals.design.design import Design
-from fastevals.design.sampler import Sampler
+from fastevals.design.sampler import sampler_for
 from fastevals.kernels.ranking.runs import runs_of
 from fastevals.kernels.resampling.draws import (
     MOST_KEYED_COUNT,
@@ -110,7 +110,8 @@ def many_groups():
 def test_small_groups_keep_their_size_among_poisson_groups(count):
     offsets = np.cumsum([0, 30, 100_000, 50])
     counts = None if count is None else np.repeat([min(count, 3), count, 1], np.diff(offsets))
-    sampler = Sampler.of_scheme(Design(offsets, count=counts), 32, 0, "auto", None)
+    design = Design(offsets, count=counts)
+    sampler = sampler_for(design.dependence, design, 32, 0, "auto", None)
     weights = weights_of(sampler.draws(0, 32), np.arange(offsets[-1], dtype=np.uint32))
     first, large, last = np.add.reduceat(weights, offsets[:-1], dtype=float)
     rows = sampler.design.rows_per_group

@@ -21,8 +21,7 @@ from fastevals.inference.estimation import estimate
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import ANALYTIC, Bootstrap, Interval, Request, request_of
 from fastevals.inference.plan import plan
-from fastevals.kernels.ranking.curve import Curve
-from fastevals.kernels.ranking.operating_points import operating_points
+from fastevals.kernels.ranking.curve import Curve, operating_points
 from fastevals.metrics._lookup import Metrics
 from fastevals.metrics._metric import Definition, Metric
 from fastevals.results.context import Context

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from fastevals.summaries.rankings.quantiles import AtCut
-
-__all__ = ["AtCut"]

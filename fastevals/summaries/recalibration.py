@@ -1,5 +1,0 @@
-"""Moved."""
-
-from fastevals.summaries.calibration import CalibrationSlope
-
-__all__ = ["CalibrationSlope"]
