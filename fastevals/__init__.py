@@ -14,12 +14,12 @@ _HOMES = {
     "Accumulator": "states.accumulator",
     "Bootstrap": "inference.options",
     "BootstrapSplit": "studies.procedures.splits",
-    "Crossed": "columns.clusterings",
+    "Crossed": "columns.keywords",
     "Estimate": "results.estimate",
     "InputError": "_errors",
     "Predictions": "studies.predictions",
     "Report": "results.report",
-    "Serial": "columns.clusterings",
+    "Serial": "columns.keywords",
     "calibration": "studies.calibration",
     "compare": "studies.compare",
     "compare_runs": "studies.procedures.compare_runs",
@@ -39,8 +39,8 @@ if TYPE_CHECKING:
     from fastevals import datasets as datasets
     from fastevals import metrics as metrics
     from fastevals._errors import InputError as InputError
-    from fastevals.columns.clusterings import Crossed as Crossed
-    from fastevals.columns.clusterings import Serial as Serial
+    from fastevals.columns.keywords import Crossed as Crossed
+    from fastevals.columns.keywords import Serial as Serial
     from fastevals.inference.options import Bootstrap as Bootstrap
     from fastevals.results.estimate import Estimate as Estimate
     from fastevals.results.report import Report as Report

@@ -2,7 +2,7 @@
 
 from typing import Any, Unpack
 
-from fastevals.binding.shapes import together_by
+from fastevals.binding.shape import together_by
 from fastevals.passes.accumulation import AccumulatorKeywords, accumulated
 from fastevals.passes.dask_source import DaskSource
 from fastevals.results.report import Report

@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
-from fastevals._errors import InputError, require_choice
-from fastevals._errors import NoRows as NoRows
+from fastevals._errors import InputError, NoRows, require_choice
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.binding.ignored import ignored_values
+from fastevals.binding.classes import ignored_values
 from fastevals.binding.probabilities import ranks_of_grades, require_second_decides
-from fastevals.binding.shape import ByRow, Shape, union_of
-from fastevals.binding.shapes import PLAIN, shape_of
+from fastevals.binding.shape import PLAIN, ByRow, Shape, shape_of, union_of
 from fastevals.binding.weights import MOST_COUNTED_ROWS
 from fastevals.columns.arrays import as_stored, as_values
 from fastevals.columns.column import Column

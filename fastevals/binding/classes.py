@@ -1,4 +1,4 @@
-"""The classes of a task: which there are, their order, and the positive one."""
+"""The classes of a task: which there are, their order, the positive one, and those ignored."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -187,6 +187,37 @@ def _classes(labels: list[Any], positive: Any, ignore: Sequence[Any], declared: 
     positive = _positive_among(real, positive)
     code = None if positive is None else labels.index(positive)
     return Classes(tuple(labels), code, declared, ignored=ignored)
+
+
+def ignored_values(ignore: Any) -> list[Any]:
+    """The keyword as a list, in one order and spelling, so that states can compare theirs."""
+    if ignore is None:
+        return []
+    ignore = ignore.tolist() if hasattr(ignore, "tolist") else ignore
+    is_one = isinstance(ignore, str | bytes) or not isinstance(ignore, Iterable)
+    values = [as_typed(value) for value in ([ignore] if is_one else ignore)]
+    if not all(isinstance(value, str | int | float) and value == value for value in values):
+        raise InputError(
+            f"ignore takes a target's value, or a list of them, not {ignore!r}. "
+            'For null and NaN, say missing="drop".'
+        )
+    return sorted(set(values), key=repr)
+
+
+def ignored_rows(targets: Column, ignored: list[Any]) -> Array:
+    if isinstance(targets.values, np.ndarray):
+        return ignored_numbers(targets.values, ignored)
+    is_ignored = [as_typed(value) in ignored for value in distinct(targets)]
+    return targets.encoded.recoded(is_ignored, 2).astype(bool)
+
+
+def ignored_numbers(targets: Array, ignored: list[Any]) -> Array:
+    """A float is compared in the targets' own precision."""
+    found = np.zeros(targets.shape, bool)
+    for value in ignored:
+        if not isinstance(value, str):
+            found |= targets == value
+    return found
 
 
 def _ignored_among(labels: Iterable[Any], ignore: Sequence[Any]) -> frozenset[Any]:

@@ -17,9 +17,9 @@ from fastevals.binding.inputs import (
     Input,
     Inputs,
     Reads,
+    at_or_above,
     inputs_of_numbers,
 )
-from fastevals.binding.inputs import at_or_above as at_or_above
 from fastevals.binding.probabilities import (
     Probabilities,
     ProbabilityInputs,

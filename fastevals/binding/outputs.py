@@ -10,9 +10,8 @@ import pyarrow as pa
 from fastevals._errors import CHANGED, InputError, listing
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.binding.classes import Classes, declared_labels, plain
+from fastevals.binding.classes import Classes, declared_labels, ignored_numbers, plain
 from fastevals.binding.facts import Facts, RowFacts
-from fastevals.binding.ignored import MASK, ignored_numbers
 from fastevals.binding.inputs import (
     CLASSES,
     NUMBERS,
@@ -30,7 +29,7 @@ from fastevals.columns.arrays import is_text
 from fastevals.columns.column import Column
 from fastevals.columns.keywords import UNNAMED_MODEL
 from fastevals.columns.matrix import Matrix, SparseMatrix, native_matrix
-from fastevals.columns.slots import MATRIX_KEYWORDS, TARGETS, Slot, is_matrix
+from fastevals.columns.slots import MASK, MATRIX_KEYWORDS, TARGETS, Slot, is_matrix
 from fastevals.columns.tensors import without_tensors
 from fastevals.columns.vectors import matrix_of, vectors_in, width_of
 from fastevals.kernels.classes.confusion import Crossed

@@ -11,11 +11,10 @@ from typing import Any
 from fastevals._errors import InputError, listing, require_between, require_choice
 from fastevals._lazy import lazy
 from fastevals.binding import codings, inputs
-from fastevals.binding.classes import Classes, classes_of
+from fastevals.binding.classes import Classes, classes_of, ignored_values
 from fastevals.binding.facts import Facts
-from fastevals.binding.ignored import ignored_values
 from fastevals.binding.inputs import Input, Reads
-from fastevals.binding.shapes import PLAIN, shape_of
+from fastevals.binding.shape import PLAIN, shape_of
 from fastevals.columns.keywords import Columns
 from fastevals.columns.slots import MATRIX_KEYWORDS, TARGETS, Slot, of_each_model
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.binding.classes import Classes
+from fastevals.binding.classes import Classes, ignored_rows
 from fastevals.binding.facts import Facts, RowFacts
-from fastevals.binding.ignored import ignored_rows
 from fastevals.binding.inputs import Inputs, Reads
 from fastevals.columns.column import Column
+from fastevals.columns.keywords import Columns, named_columns
 from fastevals.columns.matrix import Matrix
 from fastevals.columns.slots import TARGETS, Slot
 
@@ -86,6 +86,36 @@ class Shape:
     ) -> Inputs | None:
         """None where they are plain columns. `threshold` is for classes that come from scores."""
         return None
+
+
+PLAIN = Shape()
+
+
+def shape_of(keywords: Mapping[str, Any], has_outputs: bool = False) -> Shape:
+    """Only the values can show that a column `has_outputs`, which are several in each row.
+
+    A job loads only the shape that it uses.
+    """
+    if keywords.get("outcome") is not None:
+        from fastevals.binding.outcomes import Outcomes
+
+        return Outcomes()
+    if keywords.get("query") is not None:
+        from fastevals.binding.queries import Queries
+
+        return Queries()
+    if has_outputs:
+        from fastevals.binding.outputs import SeveralOutputs
+
+        return SeveralOutputs()
+    return PLAIN
+
+
+def together_by(keywords: Columns) -> list[str]:
+    """The names of the columns whose equal values must share a batch. Plain rows have none."""
+    if (key := shape_of(keywords).key(keywords)) is None:
+        return []
+    return list(named_columns(key, keywords.get(key), key, has_data=True).values())
 
 
 def union_of(masks: list[Array | None]) -> Array | None:

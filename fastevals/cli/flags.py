@@ -7,8 +7,7 @@ from cyclopts import Parameter
 
 from fastevals._errors import InputError
 from fastevals.binding.classes import Spelled
-from fastevals.columns.clusterings import Crossed, Serial
-from fastevals.columns.keywords import UNNAMED_MODEL
+from fastevals.columns.keywords import UNNAMED_MODEL, Crossed, Serial
 from fastevals.inference.options import ANALYTIC, Bootstrap, Interval
 
 Paths = Annotated[

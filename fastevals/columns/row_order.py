@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fastevals._errors import InputError
-from fastevals.columns.clusterings import Crossed, Serial
+from fastevals.columns.keywords import Crossed, Serial
 
 _NOT_OF_ROWS = ("labels", "ignore")
 

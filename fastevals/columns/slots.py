@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastevals._errors import InputError
-from fastevals.columns.clusterings import cluster_columns
-from fastevals.columns.keywords import UNNAMED_MODEL, named_columns
+from fastevals.columns.keywords import UNNAMED_MODEL, cluster_columns, named_columns
 from fastevals.columns.matrix import Entry
 from fastevals.columns.tensors import without_tensors
 from fastevals.columns.vectors import matrix_of, vectors_in
@@ -30,6 +29,8 @@ class Slot(NamedTuple):
 
 
 TARGETS = Slot("y_true")
+# Among several labels, the matrix that is true where a label of a row is ignored.
+MASK = Slot("ignore")
 
 
 def of_each_model(slots: Iterable[Slot], models: Sequence[str]) -> list[Slot]:

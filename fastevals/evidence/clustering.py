@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from fastevals._types import Array
 from fastevals.columns.arrays import is_ordered
-from fastevals.columns.clusterings import Crossed, Serial
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import encode, ranked, ranked_together
 from fastevals.columns.hashing import stable_hashes
+from fastevals.columns.keywords import Crossed, Serial
 from fastevals.columns.periods import are_dates, ranks_in_time, times_of
 from fastevals.design.buckets import ClusterBuckets
 from fastevals.design.clusters import Clusters

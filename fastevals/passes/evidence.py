@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
-from fastevals._errors import InputError
+from fastevals._errors import InputError, NoRows
 from fastevals._types import Array
-from fastevals.binding.binding import NoRows
 from fastevals.binding.inputs import Reads
 from fastevals.columns.slots import Slot
 from fastevals.evidence.base import Evidence, Groups, Measured

@@ -9,11 +9,11 @@ from typing import Any, Generic, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from fastevals._errors import InputError
+from fastevals._errors import InputError, NoRows
 from fastevals._types import Array
-from fastevals.binding.binding import Binding, NoRows, bind, bind_predictions
+from fastevals.binding.binding import Binding, bind, bind_predictions
 from fastevals.binding.problem import Problem
-from fastevals.binding.shapes import together_by
+from fastevals.binding.shape import together_by
 from fastevals.columns.column import Column
 from fastevals.columns.hashing import stable_hashes
 from fastevals.columns.keywords import Columns

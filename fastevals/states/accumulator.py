@@ -12,7 +12,7 @@ import numpy as np
 
 from fastevals._errors import InputError, listing
 from fastevals.binding.binding import MOST_ROWS
-from fastevals.binding.shapes import together_by
+from fastevals.binding.shape import together_by
 from fastevals.columns.keywords import Columns, ValueKeywords, names_columns
 from fastevals.columns.slots import Slot
 from fastevals.evidence.base import Accumulated

@@ -13,12 +13,11 @@ import pyarrow as pa
 
 from fastevals._errors import InputError
 from fastevals._types import Array
-from fastevals.binding.ignored import MASK
 from fastevals.binding.problem import Problem
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked_together
 from fastevals.columns.periods import Times, last_moments, names_zone, outer_times, within
-from fastevals.columns.slots import MODEL_KEYWORDS, Slot
+from fastevals.columns.slots import MASK, MODEL_KEYWORDS, Slot
 from fastevals.evidence.dataset import Dataset
 from fastevals.kernels.ranking.score_tallies import least_scores, score_keys
 from fastevals.states.seen import Seen

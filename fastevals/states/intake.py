@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastevals._arrow import numbers_array, numbers_in
-from fastevals._errors import InputError
+from fastevals._errors import InputError, NoRows
 from fastevals._types import Array
-from fastevals.binding.binding import NoRows, bind, bind_predictions
+from fastevals.binding.binding import bind, bind_predictions
 from fastevals.binding.inputs import CLASSES, SCORES
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import Encoded, ranked_together

@@ -10,7 +10,7 @@ import pyarrow as pa
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.binding.binding import fetch
-from fastevals.binding.shapes import shape_of
+from fastevals.binding.shape import shape_of
 from fastevals.columns.arrays import as_values
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked, ranked_together

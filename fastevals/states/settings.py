@@ -7,11 +7,9 @@ from typing import Any, cast
 
 from fastevals._errors import InputError, require_choice, require_whole
 from fastevals._lazy import lazy
-from fastevals.binding.classes import Spelled, declared_labels, like, plain
-from fastevals.binding.ignored import ignored_values
+from fastevals.binding.classes import Spelled, declared_labels, ignored_values, like, plain
 from fastevals.binding.problem import require_threshold
-from fastevals.columns.clusterings import Crossed, Serial
-from fastevals.columns.keywords import Columns, named_columns, require_known
+from fastevals.columns.keywords import Columns, Crossed, Serial, named_columns, require_known
 from fastevals.columns.periods import CALENDAR_UNITS, finer_unit
 from fastevals.columns.slots import (
     MODEL_KEYWORDS,

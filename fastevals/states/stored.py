@@ -11,12 +11,11 @@ from fastevals._arrow import numbers_in
 from fastevals._errors import InputError, listing, warn
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.binding.ignored import MASK
 from fastevals.binding.inputs import Input, Reads
 from fastevals.binding.problem import Problem
 from fastevals.columns.column import TO_PROBABILITIES, Column
 from fastevals.columns.periods import CALENDAR_UNITS, clock_times, is_made_of
-from fastevals.columns.slots import Slot
+from fastevals.columns.slots import MASK, Slot
 from fastevals.design.buckets import ClusterBuckets, RowBuckets
 from fastevals.design.clusters import Clusters
 from fastevals.design.design import Design

@@ -11,8 +11,8 @@ import numpy as np
 
 from fastevals.binding.binding import Binding
 from fastevals.binding.inputs import Inputs
-from fastevals.columns.clusterings import Crossed, Serial
 from fastevals.columns.column import Column
+from fastevals.columns.keywords import Crossed, Serial
 from fastevals.columns.matrix import Matrix
 from fastevals.columns.slots import GATHERING_KEYWORDS
 from fastevals.design.design import Design

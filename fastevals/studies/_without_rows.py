@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from fastevals._errors import InputError
-from fastevals.binding.shapes import together_by
+from fastevals.binding.shape import together_by
 from fastevals.columns.keywords import Columns
 from fastevals.columns.slots import column_names, named_slots
 from fastevals.evidence.base import Subject

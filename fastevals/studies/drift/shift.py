@@ -11,10 +11,9 @@ import pyarrow as pa
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.binding.classes import distinct, label_array
-from fastevals.binding.ignored import MASK
 from fastevals.binding.problem import Problem
 from fastevals.columns.column import Column
-from fastevals.columns.slots import MODEL_KEYWORDS, Slot
+from fastevals.columns.slots import MASK, MODEL_KEYWORDS, Slot
 from fastevals.evidence.base import Evidence
 from fastevals.evidence.grouping import NUMBER, Grouping, Rows, T
 from fastevals.inference.shift import NumericShift, Sample, stability_index

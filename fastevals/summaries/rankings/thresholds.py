@@ -8,7 +8,7 @@ import numpy as np
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import Classes
-from fastevals.binding.models import at_or_above
+from fastevals.binding.inputs import at_or_above
 from fastevals.kernels.coding.codes import take
 from fastevals.kernels.ranking.curve import Curve, running_totals
 from fastevals.kernels.resampling.draws import Draws
