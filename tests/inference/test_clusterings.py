@@ -10,32 +10,31 @@ from fastevals.cli.flags import Columns
 from fastevals.studies import _subject
 
 NAMES = {"y_true": "y", "y_pred": "p"}
+DAY = np.arange(300) // 5
+ROWS = pa.table({"y": np.sin(DAY / 9), "p": np.zeros(300), "day": DAY, "user": np.arange(300) % 15})
 
 
-@pytest.mark.parametrize("cluster", [fe.Serial("day"), fe.Crossed("day", "user")])
-@pytest.mark.parametrize("names", [NAMES, {}])
-def test_a_state_refuses_them_with_the_reason(cluster, names):
-    with pytest.raises(fe.InputError, match="needs the rows in memory"):
-        fe.Accumulator(**names, cluster=cluster)
+def error(data, **keywords):
+    return fe.evaluate(data, metrics="mae", **keywords)["mae"].std_error
 
 
-@pytest.mark.parametrize("cluster", [fe.Serial([1, 2]), fe.Crossed([1, 2], [1, 1])])
-def test_an_update_refuses_them_with_the_reason(cluster):
-    with pytest.raises(fe.InputError, match="needs the rows in memory"):
-        fe.Accumulator().update(y_true=[0, 1], y_pred=[0, 1], cluster=cluster)
-
-
-def test_long_files_are_read_whole(tmp_path, monkeypatch):
-    day = np.arange(300) // 5
-    rows = pa.table({"y": np.sin(day / 9), "p": np.zeros(300), "day": day})
-    pq.write_table(rows, tmp_path / "rows.parquet")
-    monkeypatch.setattr(_subject, "MOST_ROWS_READ_WHOLE", 10)
-
-    def error(data, cluster):
-        return fe.evaluate(data, **NAMES, metrics="mae", cluster=cluster)["mae"].std_error
-
-    of_file = error(tmp_path / "rows.parquet", fe.Serial("day"))
-    assert of_file == error(rows, fe.Serial(day)) > 1.5 * error(rows, "day")
+@pytest.mark.parametrize("names", [("day",), ("day", "user")])
+@pytest.mark.parametrize("source", ["named columns", "values", "a long file"])
+def test_every_source_keeps_them(names, source, tmp_path, monkeypatch):
+    kind = fe.Serial if len(names) == 1 else fe.Crossed
+    if source == "named columns":
+        (state := fe.Accumulator(**NAMES, cluster=kind(*names))).update(ROWS)
+        found = error(state)
+    elif source == "values":
+        cluster = kind(*ROWS.select(names).columns)
+        (state := fe.Accumulator()).update(y_true=ROWS["y"], y_pred=ROWS["p"], cluster=cluster)
+        found = error(state)
+    else:
+        pq.write_table(ROWS, tmp_path / "rows.parquet")
+        monkeypatch.setattr(_subject, "MOST_ROWS_READ_WHOLE", 10)
+        found = error(tmp_path / "rows.parquet", **NAMES, cluster=kind(*names))
+    assert found == pytest.approx(error(ROWS, **NAMES, cluster=kind(*names)), rel=1e-9)
+    assert found > 1.5 * error(ROWS, **NAMES, cluster="day" if kind is fe.Serial else None)
 
 
 @pytest.mark.parametrize(
