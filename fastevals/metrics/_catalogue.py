@@ -11,16 +11,18 @@ from fastevals import metrics
 from fastevals._errors import InputError, listing, suggestion
 from fastevals._estimates import Method
 from fastevals.binding import inputs
+from fastevals.binding.classes import HIT_OR_MISS
 from fastevals.metrics import _areas, _classes, _numbers, _outcomes, _queries, _scores
 from fastevals.metrics._classes import ACCURACY, AVERAGES, ERROR_RATE, PER_CLASS, averaged
 from fastevals.metrics._metric import Definition, Metric
 from fastevals.metrics._scores import on_class_probabilities
-from fastevals.summaries.base import Statistic
+from fastevals.summaries.base import Statistic, Step
 from fastevals.summaries.counts.class_statistics import PerClass, Pooled
-from fastevals.summaries.item_scores import AllLabelsRight
+from fastevals.summaries.item_scores import all_labels_right
 from fastevals.summaries.label_averages import OfAllLabels, OverLabels
 from fastevals.summaries.label_totals import OverLabelCounts
 
+_ALL_RIGHT = Step("all labels", all_labels_right, item_classes=HIT_OR_MISS)
 _OF_ONE_LABEL = (inputs.CLASSES, inputs.SCORES, inputs.PROBABILITIES, inputs.NUMBERS)
 # The interval of an average, where it is not the delta method's.
 _METHOD_OF_AVERAGE = {
@@ -70,7 +72,7 @@ _OF_LABELS = [
         ACCURACY,
         name="subset_accuracy",
         about="The share of rows that have every label right",
-        statistic=replace(ACCURACY.statistic, reduce=AllLabelsRight()),
+        statistic=replace(ACCURACY.statistic, reduce=_ALL_RIGHT),
         of_all_labels=True,
     ),
     replace(

@@ -46,13 +46,16 @@ _Explained = partial(
 )
 _Root = partial(Loss, scale=Scale(np.square, np.sqrt))
 _SQUARED = _of(Term.SQUARED_ERROR)
+_LOG_ERROR = Step("log1p", losses.logarithmic_error, takes_any_number=False)
 _BELOW = mean_of_items(inputs.NUMBERS, Step("share_below", losses.at_or_below), is_share=True)
 TARGET_VARIANCE = OfMeans(_of(*_TRUTH), _variance_or_zero)
 ERROR_VARIANCE = OfMeans(_of(Term.RESIDUAL, Term.SQUARED_RESIDUAL), _variance_or_zero)
 
 
 def deviance(name: str, about: str, power: float) -> Definition:
-    statistic = mean_of_items(inputs.NUMBERS, losses.Deviances(float(power)))
+    deviance = partial(losses.deviance, float(power))
+    step = Step(f"deviance {float(power)}", deviance, takes_any_number=False)
+    statistic = mean_of_items(inputs.NUMBERS, step)
     return Loss(name, about, statistic if power else OfMeans(_SQUARED), source="Jørgensen (1997)")
 
 
@@ -134,7 +137,7 @@ METRICS = [
     _Root(
         "rmsle",
         "The `rmse` of ln(1 + value)",
-        OfMeans(_SQUARED, np.sqrt, reduce=losses.LogarithmicError()),
+        OfMeans(_SQUARED, np.sqrt, reduce=_LOG_ERROR),
     ),
     deviance("poisson_deviance", "The mean of 2 (y ln(y / p) − y + p)", 1),
     deviance("gamma_deviance", "The mean of 2 (ln(p / y) + y / p − 1)", 2),

@@ -7,9 +7,10 @@ from fastevals._errors import require_whole
 from fastevals._estimates import Method
 from fastevals.binding import inputs
 from fastevals.metrics._metric import ANY, SHARE, Definition, Metric, Proportion, checked_number
-from fastevals.summaries.item_scores import AnyPassAmong
+from fastevals.summaries.base import Step
+from fastevals.summaries.item_scores import any_pass_among
 from fastevals.summaries.moments.means import mean_of_items
-from fastevals.summaries.rankings.quantiles import AsPositives, Quantile
+from fastevals.summaries.rankings.quantiles import Quantile, outcomes_as_positives
 
 # It is for the user to say which way is better.
 _OfOutcomes = partial(Definition, direction=None, bounds=ANY, method=Method.HALL)
@@ -27,7 +28,8 @@ _SHARE_PASSED = replace(
 
 
 def _quantile(name: str, about: str, share: float) -> Definition:
-    statistic = Quantile(share=share, reads=inputs.OUTCOMES, reduce=AsPositives())
+    step = Step("outcomes", outcomes_as_positives)
+    statistic = Quantile(share=share, reads=inputs.OUTCOMES, reduce=step)
     return _OfOutcomes(name, about, statistic, method=Method.WOODRUFF, source="Woodruff (1952)")
 
 
@@ -64,10 +66,11 @@ def pass_at(k: int) -> Metric:
     0.25
     """
     k = require_whole("k", k, 1)
+    step = Step(f"pass at {k}", partial(any_pass_among, k), takes_any_number=False)
     metric = Proportion(
         f"pass_at(k={k})",
         "The chance that one or more of k samples of an item pass",
-        mean_of_items(inputs.SAMPLED_PASSES, AnyPassAmong(k), is_share=True),
+        mean_of_items(inputs.SAMPLED_PASSES, step, is_share=True),
         direction=None,
         source="Chen et al. (2021)",
     )

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, Literal
 
 from fastevals._errors import InputError, require_choice, require_whole
 from fastevals._estimates import Method
-from fastevals.binding.classes import plain
+from fastevals.binding.classes import HIT_OR_MISS, plain
 from fastevals.binding.inputs import CLASS_PROBABILITIES
 from fastevals.kernels.means.terms import Term
 from fastevals.metrics._areas import NO_POSITIVES, ONE_CLASS
@@ -16,7 +17,7 @@ from fastevals.metrics._metric import SHARE, Loss, Metric, Proportion, Scale, Sc
 from fastevals.metrics._numbers import deviance
 from fastevals.summaries.base import Step
 from fastevals.summaries.calibration import CalibrationError, GapsInBins
-from fastevals.summaries.class_probabilities import AmongTop, top_class
+from fastevals.summaries.class_probabilities import among_top, top_class
 from fastevals.summaries.counts.class_statistics import Payoff, PerClass
 from fastevals.summaries.moments.means import OfMeans
 from fastevals.summaries.moments.sums import Feature
@@ -133,7 +134,8 @@ def top_k_accuracy(k: int) -> Metric:
     0.5
     """
     k = require_whole("k", k, 1)
-    statistic = replace(ACCURACY.statistic, reads=CLASS_PROBABILITIES, reduce=AmongTop(k))
+    step = Step(f"top {k}", partial(among_top, k), item_classes=HIT_OR_MISS)
+    statistic = replace(ACCURACY.statistic, reads=CLASS_PROBABILITIES, reduce=step)
     about = "The share of rows whose class is among the k most probable"
     return Metric(Proportion(f"top_k_accuracy(k={k})", about, statistic))
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
@@ -37,9 +37,10 @@ class Reduce(ABC):
     # It may also close over arrays of its own, so it must see the rows in their given order.
     in_given_order: ClassVar[bool] = False
     # Otherwise it refuses some finite numbers, so a batch cannot wait to be checked.
-    takes_any_number: ClassVar[bool] = True
+    takes_any_number: bool = True
     # Otherwise it makes several items of a row, and so a design of their own.
     keeps_design: ClassVar[bool] = True
+    item_classes: Classes = NO_CLASSES
 
     @property
     def further_columns(self) -> tuple[Any, ...]:
@@ -56,15 +57,17 @@ class Reduce(ABC):
 
     def classes(self, of_rows: Classes) -> Classes:
         """The classes of the items."""
-        return NO_CLASSES
+        return self.item_classes
 
 
 @dataclass(frozen=True)
 class Step(Reduce):
-    """Makes other inputs of the same rows by a plain `function`. Its `name` is its key."""
+    """Makes other inputs of the same rows by a plain `function`. Its `name` tells it apart."""
 
     name: str
-    function: Callable[[Any], Inputs]
+    function: Callable[[Any], Inputs] = field(compare=False)
+    takes_any_number: bool = True
+    item_classes: Classes = field(default=NO_CLASSES, compare=False)
 
     @property
     def key(self) -> str:
@@ -222,6 +225,7 @@ class ReplicateBatch(Protocol[S]):
 
 
 Batch = TypeVar("Batch", covariant=True)
+Read = TypeVar("Read")
 
 
 @dataclass(frozen=True)
@@ -232,18 +236,16 @@ class Resampler(Generic[Batch]):
     items: int
     bytes_per_lane: int
 
+    def map(self, read: Callable[[Batch], Read]) -> "Resampler[Read]":
+        return Resampler(lambda draws: read(self.resample(draws)), self.items, self.bytes_per_lane)
+
 
 @dataclass(frozen=True)
-class Values(Generic[S]):
-    """Replicates that have values but no influence."""
+class Replicates(Generic[S]):
+    """A `ReplicateBatch` made of functions. By default it has values but no influence."""
 
-    of: Callable[[S], Array]
-
-    def value(self, statistic: S) -> Array:
-        return self.of(statistic)
-
-    def influence(self, statistic: S) -> None:
-        return None
+    value: Callable[[S], Array]
+    influence: Callable[[S], Influence | None] = lambda statistic: None
 
 
 class Summary(ABC, Generic[S]):

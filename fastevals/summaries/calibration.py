@@ -32,11 +32,12 @@ from fastevals.summaries.base import (
     Outline,
     Passes,
     Reduce,
+    Replicates,
     Resampler,
     RowInfluence,
     Statistic,
+    Step,
     Summary,
-    Values,
 )
 from fastevals.summaries.merging import (
     NO_SEGMENTS,
@@ -117,14 +118,16 @@ class Reweighted(Summary[Any]):
     def value(self, statistic: Any) -> Array:
         return self._value[:, None]
 
-    def resampler(self, statistics: Sequence[Any], with_influence: bool) -> Resampler[Values[Any]]:
+    def resampler(
+        self, statistics: Sequence[Any], with_influence: bool
+    ) -> Resampler[Replicates[Any]]:
         units = self.design.units
 
-        def resample(draws: Draws) -> Values[Any]:
+        def resample(draws: Draws) -> Replicates[Any]:
             drawn = weights_of(draws, units.of_row).astype(float)
             weights = drawn if units.row_weight is None else drawn * units.row_weight[:, None]
             values = self.value_under(weights, draws)[:, None]
-            return Values(lambda _: values)
+            return Replicates(lambda _: values)
 
         return Resampler(resample, 8 * self.design.size, 32 * self.design.size)
 
@@ -358,23 +361,19 @@ class _SummedInfluence(Influence):
         return self._bias()
 
 
-class _Logits(Reduce):
+def _as_logits(inputs: Inputs) -> Inputs:
     """Those of 0 and 1 are infinite, and any others are within what a fit takes."""
-
-    key = "logits"
-
-    def __call__(self, rows: Items) -> Items:
-        outcome, probability = rows.inputs.columns
-        inside = probability.astype(float).clip(EPSILON, 1 - EPSILON)
-        logits = np.log(inside) - np.log1p(-inside)
-        logits[probability == 0], logits[probability == 1] = -np.inf, np.inf
-        return Items(Inputs.of(outcome, logits), rows.design)
+    outcome, probability = inputs.columns
+    inside = probability.astype(float).clip(EPSILON, 1 - EPSILON)
+    logits = np.log(inside) - np.log1p(-inside)
+    logits[probability == 0], logits[probability == 1] = -np.inf, np.inf
+    return Inputs.of(outcome, logits)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CalibrationSlope(Statistic):
     reads: Reads = PROBABILITIES
-    reduce: Reduce | None = field(default=_Logits())
+    reduce: Reduce | None = field(default=Step("logits", _as_logits))
 
     makes_passes = True
 

@@ -5,11 +5,10 @@ from typing import cast
 
 import numpy as np
 
-from fastevals._types import Array
 from fastevals.binding.inputs import Inputs, to_average
 from fastevals.binding.probabilities import Logits, ProbabilityInputs
 from fastevals.summaries.base import Items, Reduce
-from fastevals.summaries.item_scores import Hits
+from fastevals.summaries.item_scores import to_count
 
 # In place of 1, the outcome of a positive whose row gives some class a probability of 0.
 RULES_OUT = 2
@@ -42,21 +41,9 @@ def squared_distance(inputs: ProbabilityInputs) -> Inputs:
     return to_average(distance)
 
 
-@dataclass(frozen=True)
-class AmongTop(Hits):
+def among_top(k: int, inputs: ProbabilityInputs) -> Inputs:
     """Each row as a hit or a miss of the claim that its class is among its k most probable."""
-
-    k: int
-
-    @property
-    def key(self) -> str:
-        return f"top {self.k}"
-
-    def hits(self, rows: Items) -> tuple[Array, Array]:
-        inputs = cast(ProbabilityInputs, rows.inputs)
-        rank = inputs.at_rows(inputs.whole.judged.rank)
-        hit = (rank < min(self.k, len(inputs.classes))).view(np.uint8)
-        return np.ones_like(hit), hit
+    return to_count(inputs.at_rows(inputs.whole.judged.rank) < min(k, len(inputs.classes)))
 
 
 @dataclass(frozen=True)

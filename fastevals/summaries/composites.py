@@ -13,16 +13,15 @@ import numpy as np
 
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.binding.classes import Classes
+from fastevals.binding.classes import HIT_OR_MISS, Classes
 from fastevals.binding.inputs import Inputs
 from fastevals.design.design import Design
 from fastevals.design.influence import Addend, Influence, WeightedSum, by_group
 from fastevals.design.leverage import Leverage
 from fastevals.summaries.base import Items, Operand, Reduce, Resampler, Statistic, Summary
 from fastevals.summaries.counts.class_statistics import PerClass
-from fastevals.summaries.item_scores import Hits
+from fastevals.summaries.item_scores import to_count
 
-Batch = TypeVar("Batch")
 C = TypeVar("C", bound="Composite")
 # A label's (tp, fp, fn, tn) by groups by 1 by replicates.
 TABLE = PerClass(lambda *table: np.array(table))
@@ -88,11 +87,11 @@ class Composite(Statistic):
         return True
 
 
-class _EveryRow(Hits):
-    key = "rows"
+class _EveryRow(Reduce):
+    key, item_classes = "rows", HIT_OR_MISS
 
-    def hits(self, rows: Items) -> tuple[Array, Array]:
-        return (np.ones(rows.design.size, np.uint8),) * 2
+    def __call__(self, rows: Items) -> Items:
+        return Items(to_count(np.ones(rows.design.size, bool)), rows.design)
 
 
 class Composed(Summary[C]):
@@ -141,11 +140,6 @@ def all_resampled(resamplers: Sequence[Resampler[Any]]) -> Resampler[list[Any]]:
         sum(resampler.items for resampler in resamplers),
         sum(resampler.bytes_per_lane for resampler in resamplers),
     )
-
-
-def mapped(resampler: Resampler[Any], read: Callable[[Any], Batch]) -> Resampler[Batch]:
-    resample, items, size = resampler.resample, resampler.items, resampler.bytes_per_lane
-    return Resampler(lambda draws: read(resample(draws)), items, size)
 
 
 class _Summed(Influence):

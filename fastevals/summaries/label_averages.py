@@ -11,8 +11,8 @@ import numpy as np
 
 from fastevals._estimates import Notes, Remark
 from fastevals._types import Array
-from fastevals.binding.classes import Classes
-from fastevals.binding.inputs import CLASS_PROBABILITIES, NUMBERS
+from fastevals.binding.classes import HIT_OR_MISS, Classes
+from fastevals.binding.inputs import CLASS_PROBABILITIES, NUMBERS, Inputs
 from fastevals.binding.outputs import OutputInputs
 from fastevals.design.clusters import Clusters
 from fastevals.design.dependence import bessel
@@ -25,11 +25,11 @@ from fastevals.runtime.pool import run
 from fastevals.summaries.base import (
     Items,
     Reduce,
+    Replicates,
     Resampler,
     RowInfluence,
     Statistic,
     Summary,
-    Values,
 )
 from fastevals.summaries.composites import (
     Adjusted,
@@ -39,10 +39,8 @@ from fastevals.summaries.composites import (
     Part,
     Term,
     all_resampled,
-    mapped,
 )
 from fastevals.summaries.counts.cells import FN, TP
-from fastevals.summaries.item_scores import Hits
 from fastevals.summaries.label_totals import (
     TRUE,
     CountedTables,
@@ -76,17 +74,19 @@ class _OfLabels(Composite):
 
 
 @dataclass(frozen=True)
-class _Positives(Hits):
+class _Positives(Reduce):
     """Each of a label's positives as a hit. They are those that come `after` another step."""
 
     after: Reduce | None = None
+    item_classes = HIT_OR_MISS
 
     @property
     def key(self) -> str:
         return f"positives {self.after.key}" if self.after else "positives"
 
-    def hits(self, rows: Items) -> tuple[Array, Array]:
-        return ((self.after(rows) if self.after else rows).inputs.truth,) * 2
+    def __call__(self, rows: Items) -> Items:
+        truth = (self.after(rows) if self.after else rows).inputs.truth
+        return Items(Inputs.of(truth, truth, classes=HIT_OR_MISS), rows.design)
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,7 +236,7 @@ class Average(Composed[OverLabels]):
 
     def resampler(
         self, statistics: Sequence[OverLabels], with_influence: bool
-    ) -> Resampler[Values[OverLabels]]:
+    ) -> Resampler[Replicates[OverLabels]]:
         parts = {statistic: self._parts_of(statistic) for statistic in statistics}
         of_labels = [
             alike[0].summary.resampler([part.statistic for part in alike], False)
@@ -245,15 +245,15 @@ class Average(Composed[OverLabels]):
         is_weighted = any(statistic.is_weighted for statistic in statistics)
         of_supports = [self._supports().resampler()] if is_weighted else []
 
-        def values(batches: list[Any]) -> Values[OverLabels]:
+        def values(batches: list[Any]) -> Replicates[OverLabels]:
             def value(statistic: OverLabels) -> Array:
                 drawn = zip(parts[statistic], batches, strict=False)
                 by_label = np.hstack([batch.value(part.statistic) for part, batch in drawn])
                 return _averaged(by_label, self._shares(statistic, batches[-1]))
 
-            return Values(value)
+            return Replicates(value)
 
-        return mapped(all_resampled([*of_labels, *of_supports]), values)
+        return all_resampled([*of_labels, *of_supports]).map(values)
 
 
 def _averaged(values: Array, shares: Array) -> Array:
@@ -451,12 +451,11 @@ class _Pooled(Composed[OfAllLabels]):
 
     def resampler(
         self, statistics: Sequence[OfAllLabels], with_influence: bool
-    ) -> Resampler[Values[OfAllLabels]]:
+    ) -> Resampler[Replicates[OfAllLabels]]:
         parts = {statistic: self._part_of(statistic, True) for statistic in statistics}
         summary, inner = parts[statistics[0]].summary, [part.statistic for part in parts.values()]
-        return mapped(
-            summary.resampler(inner, False),
-            lambda batch: Values(lambda statistic: batch.value(parts[statistic].statistic)),
+        return summary.resampler(inner, False).map(
+            lambda batch: Replicates(lambda statistic: batch.value(parts[statistic].statistic))
         )
 
 

@@ -25,7 +25,7 @@ from fastevals.kernels.coding.codes import compact, group_rows, joined
 from fastevals.kernels.resampling.draws import Draws
 from fastevals.kernels.resampling.sums import resampled_sums
 from fastevals.runtime.blocks import segment_of_each
-from fastevals.summaries.base import Items, Resampler, Values
+from fastevals.summaries.base import Items, Replicates, Resampler
 from fastevals.summaries.composites import (
     TABLE,
     Composed,
@@ -35,7 +35,6 @@ from fastevals.summaries.composites import (
     Term,
     all_resampled,
     effective_units,
-    mapped,
 )
 from fastevals.summaries.counts.cells import FN, FP, TN, TP
 from fastevals.summaries.counts.class_statistics import Formula, PerClass, average_terms
@@ -143,7 +142,7 @@ class MarkedTables(Tables):
         every_row = self._totalling(Marks(starts, starts + 1, np.zeros(1, np.uint32)), 1)
         marked = (self._totalling(marks, self.labels) for marks in self.marks.values())
         moves, totals = [_EVERY_ROW, *self.marks], all_resampled([every_row, *marked])
-        return mapped(totals, lambda drawn: _moved(dict(zip(moves, drawn, strict=True))))
+        return totals.map(lambda drawn: _moved(dict(zip(moves, drawn, strict=True))))
 
 
 def _moved(totals: dict[Move, Array]) -> Array:
@@ -182,9 +181,7 @@ class CountedTables(Tables):
 
     def resampler(self) -> Resampler[Array]:
         of_labels = all_resampled([p.summary.resampler([TABLE], False) for p in self.parts])
-        return mapped(
-            of_labels, lambda batches: np.concatenate([b.value(TABLE) for b in batches], 2)
-        )
+        return of_labels.map(lambda batches: np.concatenate([b.value(TABLE) for b in batches], 2))
 
 
 def _linear(slopes: Array, *table: Array) -> Array:
@@ -291,7 +288,5 @@ class LabelCounts(Composed[OverLabelCounts]):
 
     def resampler(
         self, statistics: Sequence[OverLabelCounts], with_influence: bool
-    ) -> Resampler[Values[OverLabelCounts]]:
-        return mapped(
-            self._tables.resampler(), lambda table: Values(lambda statistic: statistic.value(table))
-        )
+    ) -> Resampler[Replicates[OverLabelCounts]]:
+        return self._tables.resampler().map(lambda table: Replicates(lambda s: s.value(table)))

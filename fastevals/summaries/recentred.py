@@ -1,13 +1,12 @@
 """A statistic's value from one summary, and its uncertainty from another."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Generic
+from typing import Any
 
 from fastevals._estimates import Notes
 from fastevals._types import Array
 from fastevals.design.influence import Influence
-from fastevals.summaries.base import ReplicateBatch, Resampler, RowInfluence, S, Summary
+from fastevals.summaries.base import ReplicateBatch, Replicates, Resampler, RowInfluence, S, Summary
 
 
 class Recentred(Summary[S]):
@@ -43,21 +42,11 @@ class Recentred(Summary[S]):
     ) -> Resampler[ReplicateBatch[S]]:
         coarse = self.by_unit.resampler(statistics, with_influence)
         gaps = {s: self.fine.value(s) - self.by_unit.value(s) for s in statistics}
-        return replace(coarse, resample=lambda draws: _Shifted(coarse.resample(draws), gaps))
+        return coarse.map(
+            lambda batch: Replicates(lambda s: batch.value(s) + gaps[s], batch.influence)
+        )
 
 
 def resolutions(summary: Any) -> tuple[Any, Any]:
     """The summary that gives the values, and the one that knows the units. They may be one."""
     return (summary.fine, summary.by_unit) if isinstance(summary, Recentred) else (summary, summary)
-
-
-@dataclass(frozen=True)
-class _Shifted(Generic[S]):
-    batch: ReplicateBatch[S]
-    gaps: dict[S, Array]
-
-    def value(self, statistic: S) -> Array:
-        return self.batch.value(statistic) + self.gaps[statistic]
-
-    def influence(self, statistic: S) -> Influence | None:
-        return self.batch.influence(statistic)

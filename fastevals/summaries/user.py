@@ -16,7 +16,7 @@ from fastevals.binding.inputs import AS_GIVEN, Inputs, Reads, to_average
 from fastevals.design.design import Design
 from fastevals.design.influence import by_group
 from fastevals.kernels.resampling.draws import Draws, weights_of
-from fastevals.summaries.base import Items, Reduce, Resampler, Statistic, Summary, Values
+from fastevals.summaries.base import Items, Reduce, Replicates, Resampler, Statistic, Summary
 
 MOST_REPEATED_ROWS = 50_000_000
 # A function that refuses some rows, say for having one class, is undefined on them.
@@ -176,14 +176,14 @@ class Calls(Summary[UserFunction]):
 
     def resampler(
         self, statistics: Sequence[UserFunction], with_influence: bool
-    ) -> Resampler[Values[UserFunction]]:
+    ) -> Resampler[Replicates[UserFunction]]:
         design = self.design
 
-        def resample(draws: Draws) -> Values[UserFunction]:
+        def resample(draws: Draws) -> Replicates[UserFunction]:
             drawn = weights_of(draws, design.units.of_row)
             if design.units.count is None and design.count is not None:  # not yet in the draws
                 drawn = drawn * design.count[:, None]
             values = np.stack([self.on_copies(copies, _UNDEFINED) for copies in drawn.T], axis=1)
-            return Values(lambda _: values[:, None])
+            return Replicates(lambda _: values[:, None])
 
         return Resampler(resample, 1024 * design.size, 64 * design.size)

@@ -1,6 +1,5 @@
 """The occupied cells of a confusion matrix, and each class's table of tp, fp, fn and tn."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -60,31 +59,16 @@ class Copies(NamedTuple):
     units: Array
 
 
-@dataclass(frozen=True, eq=False)
 class Cells:
     """Cells in order of (group, true, predicted). Without clusters each is its own unit."""
 
-    keys: Array
-    classes: Classes
-    groups: int
-    clusters: Parts | None = None
-
-    @lazy
-    def _places(self) -> Places:
-        row, predicted = quotient_and_remainder(self.keys, len(self.classes))
-        return Places(*quotient_and_remainder(row, len(self.classes)), predicted)
-
-    @property
-    def group(self) -> Array:
-        return self._places.group
-
-    @property
-    def true(self) -> Array:
-        return self._places.true
-
-    @property
-    def predicted(self) -> Array:
-        return self._places.predicted
+    def __init__(
+        self, keys: Array, classes: Classes, groups: int, clusters: Parts | None = None
+    ) -> None:
+        self.keys, self.classes, self.groups, self.clusters = keys, classes, groups, clusters
+        row, self.predicted = quotient_and_remainder(keys, len(classes))
+        self.group, self.true = quotient_and_remainder(row, len(classes))
+        self._places = Places(self.group, self.true, self.predicted)
 
     @lazy
     def offsets(self) -> Array:

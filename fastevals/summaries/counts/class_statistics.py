@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -23,9 +23,7 @@ from fastevals.summaries.counts.confusion import (
 )
 from fastevals.summaries.counts.summary import Counts
 from fastevals.summaries.derivatives import slopes_of
-
-if TYPE_CHECKING:
-    from fastevals.summaries.counts.tallied import TalliedCounts
+from fastevals.summaries.merging import Mergeable
 
 Formula = Callable[[Array, Array, Array, Array], Array]
 """Of tp, fp, fn and tn."""
@@ -48,7 +46,7 @@ class ClassStatistic(CellFormula):
         return Counts(items)
 
     @property
-    def mergeable(self) -> "type[TalliedCounts]":
+    def mergeable(self) -> type[Mergeable[Any]]:
         from fastevals.summaries.counts.tallied import TalliedCounts
 
         return TalliedCounts

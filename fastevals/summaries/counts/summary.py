@@ -1,7 +1,6 @@
 """Counts: the summary behind every class metric."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -20,7 +19,7 @@ from fastevals.kernels.coding.codes import compact, group_rows, joined, sum_by, 
 from fastevals.kernels.means.scattering import Layout
 from fastevals.kernels.resampling.draws import Draws, weights_of
 from fastevals.kernels.resampling.sums import resampled_sums
-from fastevals.summaries.base import Items, Resampler, RowInfluence, Summary
+from fastevals.summaries.base import Items, Replicates, Resampler, RowInfluence, Summary
 from fastevals.summaries.counts.cells import Cells, Copies, quotient_and_remainder
 from fastevals.summaries.counts.confusion import CellFormula, Confusion
 
@@ -97,10 +96,6 @@ class Counts(Summary[CellFormula]):
         rows, places = self.unsorted.design, self._cell_of_unsorted
         return places if rows is self.design else rows.sorted(places)
 
-    @property
-    def _sides(self) -> tuple[Array, Array]:
-        return self.inputs.truth, self.inputs.prediction
-
     @lazy
     def confusion(self) -> Confusion:
         design, classes = self.design, self.classes
@@ -166,7 +161,7 @@ class Counts(Summary[CellFormula]):
 
     def resampler(
         self, statistics: Sequence[CellFormula], with_influence: bool
-    ) -> Resampler["_ResampledCounts"]:
+    ) -> Resampler[Replicates[CellFormula]]:
         cells, design = self.confusion.cells, self.design
         if cells.clusters:
             order, offsets = group_rows(cells.clusters.cell, len(cells.keys))
@@ -177,7 +172,7 @@ class Counts(Summary[CellFormula]):
             powers = [1, 2, 3, 0] if with_influence and design.weight is not None else [1]
             summands = np.stack([take(design.mean_weight(power), units) for power in powers])
 
-        def resample(draws: Draws) -> _ResampledCounts:
+        def resample(draws: Draws) -> Replicates[CellFormula]:
             mass, *further = resampled_sums(summands, units, offsets, draws)
             rows, copies = self.confusion.rows, None
             if with_influence and cells.clusters:
@@ -189,8 +184,11 @@ class Counts(Summary[CellFormula]):
                 squares, cubes, drawn = further or [mass] * 3
                 rows = cells.by_group(drawn)
                 copies = Copies(squares, cubes, rows)
-            row_copies = copies if further else None
-            return _ResampledCounts(Confusion(cells, mass, rows, copies, row_copies), design)
+            confusion = Confusion(cells, mass, rows, copies, copies if further else None)
+            return Replicates(
+                lambda statistic: statistic.value(confusion),
+                lambda statistic: CellInfluence(statistic, confusion, design),
+            )
 
         entries = 16 * design.groups * len(cells.classes) + 8 * len(cells.keys)
         if with_influence:
@@ -213,18 +211,6 @@ class _InfluenceByCell(RowInfluence):
         for effects in self._effects:
             by_item = take(effects.take(cells, mode="clip"), counts.cell_of_item)
             yield by_item if weight is None else by_item * weight
-
-
-@dataclass(frozen=True)
-class _ResampledCounts:
-    confusion: Confusion
-    design: Design
-
-    def value(self, statistic: CellFormula) -> Array:
-        return statistic.value(self.confusion)
-
-    def influence(self, statistic: CellFormula) -> Influence:
-        return CellInfluence(statistic, self.confusion, self.design)
 
 
 class CellInfluence(Influence):

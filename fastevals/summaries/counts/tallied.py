@@ -29,19 +29,18 @@ from fastevals.summaries.merging import (
 
 
 class TalliedCounts(Counts, Mergeable[CellFormula]):
-    """Cells in order of (segment, true, predicted). `sums` is cells by powers of weight."""
+    """Cells in order of (segment, true, predicted)."""
 
     kind = "classes"
 
     def __init__(self, segments: Design, classes: Classes, keys: Array, sums: Array) -> None:
-        self._segments, self.classes, self._sums = segments, classes, sums
-        self.counted = Counted(keys, sums[:, 1:] if sums.shape[1] > 1 else sums)
+        self._segments, self.classes, self.sums = segments, classes, Counted(keys, sums)
         self._segment, within_matrix = np.divmod(keys, max(len(classes) ** 2, 1))
         self.inputs = Inputs.of(*np.divmod(within_matrix, max(len(classes), 1)), classes=classes)
 
     @lazy
     def design(self) -> Design:  # type: ignore[override]
-        return design_of_cells(self._segments, self._segment, self._sums)
+        return design_of_cells(self._segments, self._segment, self.sums.powers)
 
     @property
     def limit(self) -> Limit:
@@ -68,7 +67,7 @@ class TalliedCounts(Counts, Mergeable[CellFormula]):
             true, predicted = part.summary._sides_among(classes)
             keys.append((part.places[part.summary._segment] * size + true) * size + predicted)
         cells = np.concatenate(keys)
-        sums = np.concatenate([part.rescaled(part.summary._sums) for part in parts])
+        sums = np.concatenate([part.rescaled(part.summary.sums.powers) for part in parts])
         if not (kept := cells >= 0).all():
             cells, sums = cells[kept], sums[kept]
         distinct, cell = compact(cells, destination.design.size * size**2)
@@ -76,14 +75,14 @@ class TalliedCounts(Counts, Mergeable[CellFormula]):
 
     def _sides_among(self, classes: Classes) -> tuple[Array, Array]:
         if classes.by_place or classes.labels == self.classes.labels:
-            return self._sides
+            return self.inputs.truth, self.inputs.prediction
         # A batch of ones lists a class 0 that no cell uses, and that the whole may lack.
         codes = np.array([classes.index.get(label, 0) for label in self.classes.labels], np.int64)
         return codes[self.inputs.truth], codes[self.inputs.prediction]
 
     def stored(self) -> Stored:
         labels = None if self.classes.by_place else list(self.classes.labels)
-        return Stored({"labels": labels}, {"keys": self.counted.keys, "sums": self._sums})
+        return Stored({"labels": labels}, {"keys": self.sums.keys, "sums": self.sums.powers})
 
     @classmethod
     def restored(cls, stored: Stored, segments: Design, retention: Retention) -> Self:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -10,11 +10,9 @@ from fastevals._types import Array
 from fastevals.binding.inputs import NUMBERS, Reads
 from fastevals.kernels.means.terms import Term
 from fastevals.summaries.base import Items, Reduce
+from fastevals.summaries.merging import Mergeable
 from fastevals.summaries.moments.summary import RowMoments
 from fastevals.summaries.moments.sums import Feature, MeanFormula
-
-if TYPE_CHECKING:
-    from fastevals.summaries.moments.merged import MergedMoments
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +28,7 @@ class OfMeans(MeanFormula):
         return kish_size(None) if self.is_share else None
 
     @property
-    def mergeable(self) -> "type[MergedMoments]":
+    def mergeable(self) -> type[Mergeable[Any]]:
         from fastevals.summaries.moments.merged import MergedMoments
 
         return MergedMoments

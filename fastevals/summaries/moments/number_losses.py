@@ -1,7 +1,6 @@
 """Reduce steps for predicted numbers, for losses that the kernels have no term for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from fastevals.binding.inputs import Inputs, to_average
 from fastevals.kernels.means.deviances import log_errors, unit_deviances
 from fastevals.runtime.blocks import over_rows
 from fastevals.runtime.memory import empty
-from fastevals.summaries.base import Items, Reduce
 
 _BLOCK_ROWS = 1 << 14  # so that NumPy's temporaries stay in the cache
 
@@ -48,39 +46,21 @@ def at_or_below(inputs: Inputs) -> Inputs:
     return to_average(_of_each_row(np.less_equal, inputs))
 
 
-class LogarithmicError(Reduce):
-    key = "log1p"
-    takes_any_number = False
-
-    def __call__(self, rows: Items) -> Items:
-        rows.inputs.verify()
-        for column in rows.inputs.sources:
-            fix = "rmsle takes the logarithm of 1 plus each value. Clip them, or use rmse."
-            column.require_at_least(-1, "values of -1 or less", fix, strictly=True)
-        return Items(to_average(log_errors(rows.inputs.truth, rows.inputs.prediction)), rows.design)
+def logarithmic_error(inputs: Inputs) -> Inputs:
+    inputs.verify()
+    for column in inputs.sources:
+        fix = "rmsle takes the logarithm of 1 plus each value. Clip them, or use rmse."
+        column.require_at_least(-1, "values of -1 or less", fix, strictly=True)
+    return to_average(log_errors(inputs.truth, inputs.prediction))
 
 
-@dataclass(frozen=True)
-class Deviances(Reduce):
+def deviance(power: float, inputs: Inputs) -> Inputs:
     """Tweedie's unit deviances (Jørgensen, 1997). The power is Poisson's at 1, and gamma's at 2."""
-
-    power: float
-    takes_any_number = False
-
-    @property
-    def key(self) -> str:
-        return f"deviance {self.power}"
-
-    def __call__(self, rows: Items) -> Items:
-        rows.inputs.verify()
-        self._require_domain(rows.inputs)
-        deviances = unit_deviances(rows.inputs.truth, rows.inputs.prediction, self.power)
-        return Items(to_average(deviances), rows.design)
-
-    def _require_domain(self, inputs: Inputs) -> None:
-        (truth, prediction), power = inputs.sources, self.power
-        fix = f"A deviance of power {power:g} has no value there. Clip them, or lower the power."
-        prediction.require_at_least(0, "values of 0 or less", fix, strictly=True)
-        if power >= 1:
-            fault = "values of 0 or less" if power >= 2 else "negative values"
-            truth.require_at_least(0, fault, fix, strictly=power >= 2)
+    inputs.verify()
+    truth, prediction = inputs.sources
+    fix = f"A deviance of power {power:g} has no value there. Clip them, or lower the power."
+    prediction.require_at_least(0, "values of 0 or less", fix, strictly=True)
+    if power >= 1:
+        fault = "values of 0 or less" if power >= 2 else "negative values"
+        truth.require_at_least(0, fault, fix, strictly=power >= 2)
+    return to_average(unit_deviances(inputs.truth, inputs.prediction, power))

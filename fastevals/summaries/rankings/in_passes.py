@@ -11,7 +11,6 @@ cell there is one score.
 
 import math
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self, cast
 
@@ -25,7 +24,7 @@ from fastevals.design.design import Design
 from fastevals.kernels.coding.codes import group_rows, joined, take
 from fastevals.kernels.ranking import walking
 from fastevals.kernels.ranking.ordering import order_descending
-from fastevals.kernels.ranking.score_tallies import Tally, merge_tallies, tally_scores
+from fastevals.kernels.ranking.score_tallies import Tally, tally_scores
 from fastevals.kernels.ranking.walking import SortedScores, place, rows_within, sort_scores, walk
 from fastevals.kernels.resampling.curve import Reading, Swept
 from fastevals.runtime.blocks import offsets_of, segment_of_each
@@ -225,9 +224,12 @@ class Placing(Fold):
             rows = rows_within(scores, is_positive, floor, highs)
             offsets = rows.searchsorted(design.offsets)
             rows = take(rows, _ascending(take(scores, rows), offsets))
-            columns = is_positive == side, design.weight, design.count
-            of_rows = (None if column is None else take(column, rows) for column in columns)
-            place(*self._among, groups, take(scores, rows), offsets, *of_rows, self.placed)
+            is_own, weight, count = (
+                None if column is None else take(column, rows)
+                for column in (is_positive == side, design.weight, design.count)
+            )
+            scores = take(scores, rows)
+            place(*self._among, groups, scores, offsets, is_own, weight, count, self.placed)
             return
         self.placed[walking.OWN, 0, 0] += np.count_nonzero(is_positive[scores == floor] == side)
         rows = rows_within(scores, is_positive, floor, self._range.by_class(math.nan, ceiling))
@@ -372,9 +374,7 @@ class ScoreTally(Fold):
             self._merge(later.bins)
 
     def _merge(self, bins: ScoreBins) -> None:
-        if self.bins:
-            ours, bins = self.bins.at_shift(bins.shift), bins.at_shift(self.bins.shift)
-            bins = replace(bins, tally=merge_tallies(ours.tally, bins.tally))
+        bins = self.bins.merged_with(bins) if self.bins else bins
         of_groups_seen = bins.tally._replace(offsets=np.unique(bins.tally.offsets))
         self.bins = bins.at_shift(ScoreBins(of_groups_seen, bins.shift).shift_for(self._most))
 

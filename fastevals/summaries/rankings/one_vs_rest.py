@@ -16,9 +16,9 @@ from fastevals.design.influence import Influence, Squares
 from fastevals.design.leverage import Leverage
 from fastevals.kernels.classes.marks import Marks
 from fastevals.runtime.pool import run, thread_count
-from fastevals.summaries.base import Items, Resampler, Statistic, Summary, Values
+from fastevals.summaries.base import Items, Replicates, Resampler, Statistic, Summary
 from fastevals.summaries.class_probabilities import OneClass
-from fastevals.summaries.composites import Need, Part, Term, all_resampled, mapped
+from fastevals.summaries.composites import Need, Part, Term, all_resampled
 from fastevals.summaries.label_averages import Average, OverLabels
 from fastevals.summaries.label_totals import TRUE, MarkedTables, Tables
 from fastevals.summaries.rankings.rank_statistics import RankStatistic
@@ -80,13 +80,10 @@ class OneVsRest(Summary[EachClass]):
 
     def resampler(
         self, statistics: Sequence[EachClass], with_influence: bool
-    ) -> Resampler[Values[EachClass]]:
+    ) -> Resampler[Replicates[EachClass]]:
         inner = [statistic.inner for statistic in statistics]
-        return mapped(
-            all_resampled([ranking.resampler(inner, False) for ranking in self.rankings]),
-            lambda batches: Values(
-                lambda s: np.hstack([batch.value(s.inner) for batch in batches])
-            ),
+        return all_resampled([ranking.resampler(inner, False) for ranking in self.rankings]).map(
+            lambda batches: Replicates(lambda s: np.hstack([b.value(s.inner) for b in batches]))
         )
 
 

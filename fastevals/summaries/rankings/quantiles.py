@@ -21,7 +21,7 @@ from fastevals.kernels.means.selection import Window, absolute_errors, window_ov
 from fastevals.kernels.ranking.curve import Curve
 from fastevals.kernels.resampling.curve import CUT_ROUNDING, Reading, Swept
 from fastevals.runtime.blocks import segment_of_each
-from fastevals.summaries.base import Fold, Items, Outline, Passes, Reduce
+from fastevals.summaries.base import Fold, Items, Outline, Passes, Reduce, Step
 from fastevals.summaries.rankings.rank_statistics import RankStatistic, at_each_point
 from fastevals.summaries.rankings.summary import Curves, RankInfluence, Ranking, Sweeps
 
@@ -54,22 +54,15 @@ class LocalStatistic(RankStatistic):
         return first_tally(outline)
 
 
-class _AbsoluteErrors(Reduce):
-    key = "absolute errors"
-
-    def __call__(self, rows: Items) -> Items:
-        errors, finite = absolute_errors(rows.inputs.truth, rows.inputs.prediction)
-        if not finite:
-            rows.inputs.verify()
-        return Items(Inputs.of(np.ones(len(errors), np.uint8), errors), rows.design)
+def _errors_as_positives(inputs: Inputs) -> Inputs:
+    errors, finite = absolute_errors(inputs.truth, inputs.prediction)
+    if not finite:
+        inputs.verify()
+    return Inputs.of(np.ones(len(errors), np.uint8), errors)
 
 
-class AsPositives(Reduce):
-    key = "outcomes"
-
-    def __call__(self, rows: Items) -> Items:
-        outcomes = rows.inputs.prediction
-        return Items(Inputs.of(np.ones(len(outcomes), np.uint8), outcomes), rows.design)
+def outcomes_as_positives(inputs: Inputs) -> Inputs:
+    return Inputs.of(np.ones(len(inputs.prediction), np.uint8), inputs.prediction)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -78,7 +71,7 @@ class Quantile(LocalStatistic):
 
     share: float
     reads: Reads = NUMBERS
-    reduce: Reduce | None = field(default=_AbsoluteErrors())
+    reduce: Reduce | None = field(default=Step("absolute errors", _errors_as_positives))
 
     smooth = False
 

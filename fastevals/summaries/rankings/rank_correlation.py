@@ -15,7 +15,7 @@ from fastevals.kernels.ranking.ranks import centred_ranks, rank_correlations
 from fastevals.kernels.resampling.draws import Draws, weights_of
 from fastevals.runtime.blocks import LEAST_TASK_ROWS
 from fastevals.runtime.pool import run
-from fastevals.summaries.base import Items, Resampler, Statistic, Summary, Values
+from fastevals.summaries.base import Items, Replicates, Resampler, Statistic, Summary
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -81,13 +81,13 @@ class Ranks(Summary[RankCorrelation]):
 
     def resampler(
         self, statistics: Sequence[RankCorrelation], with_influence: bool
-    ) -> Resampler[Values[RankCorrelation]]:
+    ) -> Resampler[Replicates[RankCorrelation]]:
         units, size = self.design.units, self.design.size
 
-        def resample(draws: Draws) -> Values[RankCorrelation]:
+        def resample(draws: Draws) -> Replicates[RankCorrelation]:
             drawn = weights_of(draws, units.of_row)
             values = rank_correlations(self._x.ordering, self._y.ordering, units.row_weight, drawn)
-            return Values(lambda _: values[:, None])
+            return Replicates(lambda _: values[:, None])
 
         # Lanes are read one at a time, so few of them keep the rows in cache.
         return Resampler(resample, 64 * size, 16 * size)

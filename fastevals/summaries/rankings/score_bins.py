@@ -11,6 +11,7 @@ from fastevals.kernels.ranking.score_tallies import (
     Tally,
     coarsened,
     least_scores,
+    merge_tallies,
     score_keys,
     shift_to_fit,
 )
@@ -51,6 +52,11 @@ class ScoreBins:
             return self
         bins = self._keyed_as_bins()
         return replace(bins, tally=coarsened(bins.tally, shift - bins.shift), shift=shift)
+
+    def merged_with(self, other: Self) -> Self:
+        """In the coarser bins of the two."""
+        ours, theirs = self.at_shift(other.shift), other.at_shift(self.shift)
+        return replace(ours, tally=merge_tallies(ours.tally, theirs.tally))
 
     def _keyed_as_bins(self) -> Self:
         """Exact cells with the finest keys of bins. Neighbours may share one."""

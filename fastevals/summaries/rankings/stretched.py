@@ -12,7 +12,7 @@ from fastevals.design.influence import Addend, Influence, WeightedSum, by_group
 from fastevals.design.leverage import NO_LEVERAGE, Leverage
 from fastevals.kernels.resampling.draws import Draws
 from fastevals.kernels.resampling.sums import resampled_sums
-from fastevals.summaries.base import Items, ReplicateBatch, Resampler, S, Summary, Values
+from fastevals.summaries.base import Items, ReplicateBatch, Replicates, Resampler, S, Summary
 from fastevals.summaries.rankings.quantiles import Quantile, QuantileInfluence
 from fastevals.summaries.rankings.summary import Ranking
 from fastevals.summaries.recentred import Recentred
@@ -83,13 +83,13 @@ class Stretched(Recentred[S]):
         self, statistics: Sequence[S], with_influence: bool
     ) -> Resampler[ReplicateBatch[S]]:
         shifted = super().resampler(statistics, with_influence=False)
-        values = {each: self.value(each) for each in statistics}
-        stretches = {each: by_group(self._finite_stretch(each)) for each in statistics}
+        values = {s: self.value(s) for s in statistics}
+        stretches = {s: by_group(self._finite_stretch(s)) for s in statistics}
 
-        def stretched(batch: ReplicateBatch[S]) -> Values[S]:
-            return Values(lambda s: values[s] + stretches[s] * (batch.value(s) - values[s]))
+        def stretched(batch: ReplicateBatch[S]) -> Replicates[S]:
+            return Replicates(lambda s: values[s] + stretches[s] * (batch.value(s) - values[s]))
 
-        return replace(shifted, resample=lambda draws: stretched(shifted.resample(draws)))
+        return shifted.map(stretched)
 
 
 class InRowBuckets(Recentred[S]):
@@ -149,13 +149,13 @@ class QuantilesByUnit(Stretched[Quantile]):
     def resampler(
         self, statistics: Sequence[Quantile], with_influence: bool
     ) -> Resampler[ReplicateBatch[Quantile]]:
-        units, influences = self.design.units, {each: self.influence(each) for each in statistics}
+        units, influences = self.design.units, {s: self.influence(s) for s in statistics}
         effects = np.array([influence.values(0) for influence in influences.values()])
         every_unit = np.arange(len(units), dtype=np.uint32)
 
-        def resample(draws: Draws) -> Values[Quantile]:
+        def resample(draws: Draws) -> Replicates[Quantile]:
             moved = resampled_sums(effects, every_unit, units.offsets, draws)[:, :, None]
-            shares = {each: each.share + by for each, by in zip(influences, moved, strict=True)}
-            return Values(lambda each: influences[each].quantiles(shares[each]))
+            shares = {s: s.share + by for s, by in zip(influences, moved, strict=True)}
+            return Replicates(lambda s: influences[s].quantiles(shares[s]))
 
         return Resampler(resample, len(units), 64 * self.design.groups * len(influences))

@@ -15,7 +15,7 @@ from fastevals.design.design import Design
 from fastevals.design.influence import by_group
 from fastevals.kernels.coding.codes import group_rows
 from fastevals.kernels.ranking.ordering import order_descending
-from fastevals.kernels.ranking.score_tallies import Tally, coarsened, merge_tallies, tally_scores
+from fastevals.kernels.ranking.score_tallies import Tally, coarsened, tally_scores
 from fastevals.runtime.blocks import offsets_of, segment_of_each
 from fastevals.summaries.base import Items
 from fastevals.summaries.merging import (
@@ -80,10 +80,15 @@ class TalliedRanking(Ranking, Mergeable[CurveStatistic]):
         return entries // 2
 
     @lazy
-    def _items(self) -> Items:
-        entries, design = self._entries
+    def inputs(self) -> Inputs:  # type: ignore[override]
+        entries, _ = self._entries
         is_positive, scores = (entries % 2).astype(np.uint8), self.bins.least[self._cell_of_item]
-        return Items(Inputs.of(is_positive, scores, classes=self.classes), design)
+        return Inputs.of(is_positive, scores, classes=self.classes)
+
+    @lazy
+    def design(self) -> Design:  # type: ignore[override]
+        _, design = self._entries
+        return design
 
     @property
     def binned(self) -> bool:
@@ -101,14 +106,6 @@ class TalliedRanking(Ranking, Mergeable[CurveStatistic]):
         sums = self.bins.tally.sums
         weight = np.maximum(_weights(sums[:, :, :-1]).sum(axis=1), np.finfo(float).tiny)
         return np.asarray(sums[:, :, -1].sum(axis=1) / weight)
-
-    @lazy
-    def inputs(self) -> Inputs:  # type: ignore[override]
-        return self._items.inputs
-
-    @lazy
-    def design(self) -> Design:  # type: ignore[override]
-        return self._items.design
 
     @lazy
     def caveats(self) -> Notes:  # type: ignore[override]
@@ -172,9 +169,8 @@ class TalliedRanking(Ranking, Mergeable[CurveStatistic]):
         cells = sum(len(part.summary.bins.tally.keys) for part in parts)
         if len(parts) > 1 and cells > _FEW_CELLS * len(parts):
             halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]
-            a, b = (cls.merge(half, destination).bins for half in halves)
-            a, b = a.at_shift(b.shift), b.at_shift(a.shift)
-            bins = replace(a, tally=merge_tallies(a.tally, b.tally))
+            earlier, later = (cls.merge(half, destination).bins for half in halves)
+            bins = earlier.merged_with(later)
         else:
             shift = max(part.summary.bins.shift for part in parts)
             tallies = [_rescaled(part, part.summary.bins.at_shift(shift).tally) for part in parts]
@@ -190,8 +186,7 @@ class TalliedRanking(Ranking, Mergeable[CurveStatistic]):
         if self.binned and self.unit_shift is None:
             precision = np.float32 if len(bins.least) > _MANY_CELLS else float
             arrays["excess"] = (self._mean_of_cells() - bins.least.clip(0, 1)).astype(precision)
-        facts = {"shift": bins.shift, "most": self.most}
-        return Stored(facts, arrays)
+        return Stored({"shift": bins.shift, "most": self.most}, arrays)
 
     @classmethod
     def restored(cls, stored: Stored, segments: Design, retention: Retention) -> Self:

@@ -18,7 +18,7 @@ from fastevals.runtime.memory import empty
 from fastevals.summaries.base import Items, Statistic
 from fastevals.summaries.counts.cells import Cells
 from fastevals.summaries.counts.class_statistics import ClassStatistic, UserFormula
-from fastevals.summaries.counts.confusion import Confusion
+from fastevals.summaries.counts.confusion import CellFormula, Confusion
 from fastevals.summaries.counts.summary import Counts
 from fastevals.summaries.rankings.summary import Ranking
 
@@ -62,7 +62,7 @@ class CountsAt(Counts):
         inputs = self._ranking.inputs
         return Items(inputs.holding(inputs.truth, called), self._ranking.design)
 
-    def error_bound(self, statistic: ClassStatistic) -> Array | None:
+    def error_bound(self, statistic: CellFormula) -> Array | None:
         """Built-in metrics are at their extremes where each class of the bin goes one way."""
         if not self._ranking.binned:
             return None
