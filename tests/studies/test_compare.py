@@ -123,7 +123,8 @@ def test_groups_equal_themselves_alone_and_share_one_adjustment():
         metrics="mae",
     )
     assert numbers(found, TESTED)[2] == close(numbers(alone, TESTED)[0])
-    assert numbers(found, ["p_adjusted"]).T == close(holm(numbers(found, ["p_value"]).T))
+    adjusted, raw = numbers(found, ["p_adjusted", "p_value"]).T
+    assert adjusted == close(holm(raw))
 
 
 def test_verdicts_follow_each_metrics_direction():
