@@ -1,6 +1,7 @@
 """A regression's rows as points, or as their density where they are many."""
 
 from functools import partial
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +55,6 @@ def plot_errors(evidence: Evidence, model: str, kind: str, ax: Any = None) -> An
         return plot_points(points[0], points[1], None, names, slope, ax)
     low, high = points.T
     width = np.where(high > low, high - low, 1.0)
-    density = evidence.fold(partial(_density, model, kind, low, width), np.add, "Drawing")
+    density: Array = evidence.fold(partial(_density, model, kind, low, width), add, "Drawing")
     x, y = np.meshgrid(*np.linspace(low, low + width, BINS).T)  # a point in each bin
     return plot_points(x.ravel(), y.ravel(), density, names, slope, ax)

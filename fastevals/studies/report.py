@@ -38,7 +38,8 @@ def report(
 
     Args:
         baseline: The model to compare with. By default, the first.
-        by: The names of columns to look for weak slices in. Each also gets a section.
+        by: The names of columns to look for weak slices in. Each also gets a section. By
+            default a state's own, which `[]` pools.
         time: The name of a column of dates, for a section on drift.
         every: As for `drift`. By default, what gives up to 36 periods.
         title: The page's heading.
@@ -59,7 +60,7 @@ def report(
         columns = with_further_columns(data, columns, definitions)
         source = opened(data, columns, definitions, None, interval, [names, time])
         if isinstance(source, Accumulator):
-            names = names or source._state.settings.groups
+            names = source._state.settings.groups if by is None else names
         elif not isinstance(source, Rereadable | Predictions):
             source, columns = Predictions(source, **columns), {}  # bound once for all sections
         options = {"interval": interval, "level": level}

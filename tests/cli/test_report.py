@@ -124,3 +124,15 @@ def test_names_stay_text_in_the_page_and_its_pictures(command):
     assert page.under("h1") == [script]
     assert set(labels) <= set(page.under("td"))
     assert set(labels) <= set(page.pictures[0].itertext())
+
+
+@pytest.mark.parametrize(
+    ("by", "groups"), [(None, ["Worst slices", "By site"]), ([], [])], ids=["own", "pooled"]
+)
+def test_a_state_shows_its_groups_unless_they_are_pooled(by, groups, monkeypatch):
+    monkeypatch.setattr("fastevals.studies._sections.Sections._pictures", lambda *_: [])
+    state = fe.Accumulator(outcome="right", direction="higher", by="site")
+    state.update({"right": [0, 1, 1] * 40, "site": ["a", "b"] * 60})
+    sections = fe.report(state, by=by)._sections
+    assert [section.heading for section in sections] == ["What was evaluated", "Metrics", *groups]
+    assert sections[1].tables == [fe.evaluate(state, by=[])._view(1).condensed()]
