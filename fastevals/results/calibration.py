@@ -18,9 +18,7 @@ class Calibration(Evaluation):
     def __init__(self, table: pa.Table, context: Context) -> None:
         level = table["level"][0].as_py()
         meaning = [] if math.isnan(level) else [context.meaning(level, "a bin's true share")]
-        footer = ["value is the observed share of the class.", *meaning]
-        super().__init__(table, context.title(), footer)
-        self._context = context
+        super().__init__(table, context, ["value is the observed share of the class.", *meaning])
 
     def plot(self, *, ax: Any = None) -> Any:
         """Draw the reliability diagram, and return the axes."""

@@ -8,10 +8,8 @@ import pyarrow as pa
 
 from fastevals._lazy import lazy
 from fastevals._types import Array
-from fastevals.results.context import Context
-from fastevals.results.joint import Uncertainty
 from fastevals.results.plots.grids import plot_points
-from fastevals.results.report import ReplicatesOfRow, Report
+from fastevals.results.report import Report
 from fastevals.results.selection import matching
 from fastevals.results.view import View
 
@@ -51,15 +49,10 @@ class Agreement(Report):
     _KEYS = Differences._KEYS
 
     def __init__(
-        self,
-        table: pa.Table,
-        context: Context,
-        uncertainty: Uncertainty,
-        replicates: ReplicatesOfRow,
-        behaviour: Callable[[str], dict[str, Array]],
-        mass: Array | None,
+        self, *report: Any, behaviour: Callable[[str], dict[str, Array]] | None, mass: Array | None
     ) -> None:
-        super().__init__(table, context, uncertainty, replicates)
+        """`behaviour` gives what a model did in each row, if the rows were kept."""
+        super().__init__(*report)
         self._behaviour, self._mass = behaviour, mass
 
     def plot(
@@ -74,7 +67,8 @@ class Agreement(Report):
         pair = {"model": model, "baseline": baseline}
         rows = matching(self._table, {key: name for key, name in pair.items() if name is not None})
         model, baseline = (self._table[key][rows[0]].as_py() for key in pair)
-        x, y, kind = self._behaviour(baseline), self._behaviour(model), metric or "predictions"
+        x, y = (self._behaviour(name) if self._behaviour else {} for name in (baseline, model))
+        kind = metric or "predictions"
         if kind not in ("predictions", "errors") or kind not in x or kind not in y:
             return super().plot(metric, ax=ax)
         names = f"{baseline}: {kind}", f"{model}: {kind}"
@@ -84,15 +78,8 @@ class Agreement(Report):
 class Comparison(Differences):
     """Differences between models on the same rows."""
 
-    def __init__(
-        self,
-        table: pa.Table,
-        context: Context,
-        uncertainty: Uncertainty,
-        replicates: ReplicatesOfRow,
-        agreement: Callable[[], Agreement],
-    ) -> None:
-        super().__init__(table, context, uncertainty, replicates)
+    def __init__(self, *report: Any, agreement: Callable[[], Agreement]) -> None:
+        super().__init__(*report)
         self._agreement = agreement
         self._footer = ["Verdicts follow the p-values after Holm's adjustment within each metric."]
 

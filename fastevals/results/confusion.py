@@ -47,8 +47,8 @@ class Confusion(Evaluation):
     def __init__(
         self, table: pa.Table, context: Context, layout: CellPlaces, per_class: pa.Table
     ) -> None:
-        super().__init__(table, context.title())
-        self._context, self._layout, self._per_class = context, layout, per_class
+        super().__init__(table, context)
+        self._layout, self._per_class = layout, per_class
 
     @property
     def labels(self) -> list[Any]:

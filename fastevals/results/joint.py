@@ -1,6 +1,6 @@
 """Widening a table's intervals so that they hold all at once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,19 +8,20 @@ from fastevals._types import Array
 
 
 class Uncertainty(NamedTuple):
-    """What a table's columns leave out, by row.
+    """What a table's columns leave out, by row or for all rows alike.
 
     `deviation` is the standard deviation between units. `degrees` are those of freedom of the
     interval's quantile. The true value lies between `least` and `most`.
     """
 
     deviation: Array
-    degrees: Array
-    least: Array
-    most: Array
+    degrees: Array | float = np.inf
+    least: Array | float = -np.inf
+    most: Array | float = np.inf
 
     def take(self, rows: Array) -> "Uncertainty":
-        return Uncertainty(*(column[rows] for column in self))
+        parts: list[Any] = [part[rows] if isinstance(part, np.ndarray) else part for part in self]
+        return Uncertainty(*parts)
 
 
 def joint_ends(

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fastevals._arrow import numbers_in, taken
 from fastevals._errors import InputError, require_choice
-from fastevals._lazy import lazy
+from fastevals._lazy import deferrable, lazy
 from fastevals._rules import Rule, parse_rule, parse_subject
 from fastevals._types import Array
 from fastevals.results import rounding
@@ -32,12 +32,7 @@ from fastevals.results.view import View
 
 ReplicatesOfRow = Callable[[int], Array | None]
 """The bootstrap's values for a row, by its number."""
-LayOut = Callable[[], tuple[pa.Table, Uncertainty]]
 _NEAREST = "gap to the nearest value"  # what a row that is being printed holds besides its columns
-
-
-def no_replicates(row: int) -> None:
-    """For a table that no bootstrap lies behind."""
 
 
 class Report(Evaluation):
@@ -61,35 +56,19 @@ class Report(Evaluation):
     _NO_EFFECT: ClassVar[float | None] = None
     _CONTRAST: ClassVar[str | None] = None  # a further column with an interval of its own
     _IS_TESTED: ClassVar[bool] = False  # whether it has p-values and verdicts
-    _lay_out: LayOut
+    # Making the table is a fifth of a small call, so these may wait until they are read.
+    _table = deferrable[pa.Table]()
+    _uncertainty = deferrable[Uncertainty]()
 
     def __init__(
         self,
-        table: pa.Table,
+        table: pa.Table | Callable[[], pa.Table],
         context: Context,
-        uncertainty: Uncertainty,
-        replicates: ReplicatesOfRow,
+        uncertainty: Uncertainty | Callable[[], Uncertainty],
+        replicates: ReplicatesOfRow | None = None,
     ) -> None:
-        self._laid_out, self._context, self._replicates = (table, uncertainty), context, replicates
-
-    @classmethod
-    def _when_read(cls, lay_out: LayOut, context: Context, replicates: ReplicatesOfRow) -> "Report":
-        """Making the table is a fifth of a small call, so it waits until it is needed."""
-        report = cls.__new__(cls)
-        report._lay_out, report._context, report._replicates = lay_out, context, replicates
-        return report
-
-    @lazy
-    def _laid_out(self) -> tuple[pa.Table, Uncertainty]:
-        return self._lay_out()
-
-    @lazy
-    def _table(self) -> pa.Table:
-        return self._laid_out[0]
-
-    @lazy
-    def _uncertainty(self) -> Uncertainty:
-        return self._laid_out[1]
+        self._table, self._context = table, context
+        self._uncertainty, self._replicates = uncertainty, replicates
 
     @property
     def task(self) -> str:
@@ -160,8 +139,7 @@ class Report(Evaluation):
             verb = {"change": "drift", "gap": "slices"}[contrast]
             raise InputError(f"{contrast}(...) is for the result of {verb}. Name the metric alone.")
         rows = self._contrasted(rows)
-        unbounded = np.full(len(rows), np.inf)
-        uncertainty = self._uncertainty.take(rows)._replace(least=-unbounded, most=unbounded)
+        uncertainty = self._uncertainty.take(rows)._replace(least=-np.inf, most=np.inf)
         return Check(rule, contrast, rows, self._as_contrast(taken(self._table, rows)), uncertainty)
 
     def _contrasted(self, rows: Array) -> Array:
@@ -191,7 +169,8 @@ class Report(Evaluation):
         return map(self._estimate, range(len(self)))
 
     def _estimate(self, index: int) -> Estimate:
-        return Estimate(self._table.slice(index, 1).to_pylist()[0], self._replicates(index))
+        replicates = self._replicates(index) if self._replicates else None
+        return Estimate(self._table.slice(index, 1).to_pylist()[0], replicates)
 
     def _metric_title(self, row: Row, joined: str) -> str:
         """The metric's name, and its class unless that is the positive one."""
@@ -239,6 +218,9 @@ class Report(Evaluation):
             line = lines.setdefault(tuple(row[key] for key in keys), {})
             line[self._metric_title(row, "{} ({})")] = f"{number} {notes.mark(row['note'])}".strip()
         metrics = list(dict.fromkeys(metric for line in lines.values() for metric in line))
+        has_brackets = uncertainty == "interval" and not _all_undefined(rows, "lower")
+        scope = [self._SCOPE, self._context.caution] if has_brackets else []
+        caption = [self._CAPTION, self._legend(uncertainty, rows), *scope]
         view = View(
             [*keys, *metrics],
             [
@@ -246,7 +228,7 @@ class Report(Evaluation):
                 for subject, line in lines.items()
             ],
             numeric=range(len(keys), len(keys) + len(metrics)),
-            footer=[self._caption(uncertainty, rows), *notes.lines()],
+            footer=[" ".join(filter(None, caption + self._context.class_facts())), *notes.lines()],
         )
         return view.markdown() if style == "markdown" else view.latex()
 
@@ -273,12 +255,6 @@ class Report(Evaluation):
         rows = super()._first_rows(most)
         gaps = rounding.nearest_gaps(np.array([row["value"] for row in rows], float)[:, None])
         return [row | {_NEAREST: gap} for row, (gap,) in zip(rows, gaps.tolist(), strict=True)]
-
-    def _caption(self, uncertainty: str, rows: list[Row]) -> str:
-        has_brackets = uncertainty == "interval" and not _all_undefined(rows, "lower")
-        scope = [self._SCOPE, self._context.caution] if has_brackets else []
-        sentences = [self._CAPTION, self._legend(uncertainty, rows), *scope]
-        return " ".join(filter(None, [*sentences, *self._context.class_facts()]))
 
     def _legend(self, uncertainty: str, rows: list[Row]) -> str:
         units = self._context.units

@@ -147,7 +147,9 @@ class Result:
 class Evaluation(Result):
     """A result that knows which rows it came from."""
 
-    _context: Context
+    def __init__(self, table: pa.Table, context: Context, footer: Sequence[str] = ()) -> None:
+        super().__init__(table, context.title(), footer)
+        self._context = context
 
     @property
     def dropped(self) -> int:

@@ -17,8 +17,7 @@ class Subsamples(Evaluation):
     """A row per draw: a `Report`'s columns, with fraction, size and repeat. Prints its summary."""
 
     def __init__(self, table: pa.Table, summary: pa.Table, context: Context, overlap: bool) -> None:
-        super().__init__(table)
-        self._context = context
+        super().__init__(table, context)
         footer = [
             f"size counts {context.units}. spread is the standard deviation between draws.",
             "coverage is the share of all draws whose interval held the full value. Those counted "
@@ -29,7 +28,7 @@ class Subsamples(Evaluation):
                 "Draws overlap, so they lie closer to the full value than fresh test sets would. "
                 "corrected_spread and coverage allow for that."
             )
-        self._summary = Result(summary, context.title(), footer)
+        self._summary = Result(summary, self._title, footer)
 
     @property
     def summary(self) -> Result:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +33,7 @@ from fastevals.results.context import Context
 from fastevals.results.result import Refusal
 from fastevals.studies._running import running
 from fastevals.studies._snapshot import Snapshot
-from fastevals.studies._tidy import EstimateRows, with_keys
+from fastevals.studies._tidy import EstimateRows
 from fastevals.summaries.base import Items
 from fastevals.summaries.counts.class_statistics import PerClass
 
@@ -68,42 +68,16 @@ Aspects = dict[str, Reads]
 
 
 class _Compared(NamedTuple):
-    """The rows of a comparison."""
+    """The rows of a comparison in memory."""
 
     design: Design
     inputs: dict[tuple[str, Reads], Inputs]
 
-
-class _Question(NamedTuple):
-    keys: dict[str, pa.Array]
-    aspects: dict[str, Aspects]
-    pairs: list[tuple[str, str]]
-    context: Context
-    level: float
-    threads: int | None
-
-    def likenesses(self) -> Iterator[tuple[Derived, str]]:
-        """For each aspect that a pair has: the overlap of mistakes, or correlations of numbers."""
-        for model, baseline in self.pairs:
-            for aspect in [name for name in self.aspects[model] if name in self.aspects[baseline]]:
-                sides = [(side, self.aspects[side][aspect]) for side in (model, baseline)]
-                for name, metric in _OVERLAPS if aspect in _MISTAKES else _CORRELATIONS:
-                    named = replace(metric, name=f"{name}_{aspect}")
-                    yield Derived(model, named, partial(_side_by_side, aspect, sides)), baseline
-
-    def answered(
-        self,
-        measures: list[Measure],
-        baselines: Sequence[str],
-        behaviour: Callable[[str], dict[str, Array]],
-        mass: Array | None,
-    ) -> Agreement:
-        rows = EstimateRows(measures, estimate(measures, Request("analytic", self.level)))
-        columns = rows.keys(baselines) | rows.columns(self.level)
-        table = with_keys(self.keys, rows.index(0).ravel(), columns, _RESERVED)
-        return Agreement(
-            table, self.context, rows.uncertainty(), rows.replicates(), behaviour, mass
-        )
+    def derived(self, derived: Sequence[Derived]) -> list[Measure]:
+        return [
+            Measure.of_items(model, metric, Items(make(lambda *key: self.inputs[key]), self.design))
+            for model, metric, make in derived
+        ]
 
 
 def agreement_of(
@@ -120,51 +94,61 @@ def agreement_of(
     try:
         problem.require_one_target("Agreement")
         aspects = {model: _aspects_of(problem, context.task, model) for model in problem.models}
-        question = _Question(groups.keys, aspects, pairs, context, level, threads)
-        if not isinstance(groups, Frame):
-            return _InPasses(groups, question)
-        read = [(model, reads) for model in aspects for reads in aspects[model].values()]
-        rows = _Compared(groups.design, {key: groups.inputs(*key) for key in read})
+        rows = _copied(groups, aspects) if isinstance(groups, Frame) else groups
     except InputError as error:
         return Refusal(str(error))
-    return partial(_in_memory, Snapshot(rows), question)
+    return _Question(rows, groups.keys, aspects, pairs, context, level, threads)
 
 
-def _in_memory(snapshot: Snapshot[_Compared], question: _Question) -> Agreement:
-    (design, inputs), (derived, baselines) = (
-        snapshot.restored(),
-        zip(*question.likenesses(), strict=True),
-    )
-    with running(question.threads):
-        measures = [
-            Measure.of_items(model, metric, Items(inputs_from(lambda *key: inputs[key]), design))
-            for model, metric, inputs_from in derived
-        ]
-        behaviour = partial(_behaviour, snapshot, question.aspects)
-        return question.answered(measures, baselines, behaviour, design.mass)
+def _copied(frame: Frame, aspects: dict[str, Aspects]) -> Snapshot[_Compared]:
+    read = [(model, reads) for model in aspects for reads in aspects[model].values()]
+    return Snapshot(_Compared(frame.design, {key: frame.inputs(*key) for key in read}))
 
 
 @dataclass(frozen=True)
-class _InPasses:
-    """Without Spearman's correlation, which needs all the rows at once."""
+class _Question:
+    """Its `rows` were copied, or else are read again in passes."""
 
-    groups: Deriving
-    question: _Question
+    rows: Snapshot[_Compared] | Deriving
+    keys: dict[str, pa.Array]
+    aspects: dict[str, Aspects]
+    pairs: list[tuple[str, str]]
+    context: Context
+    level: float
+    threads: int | None
 
     def __call__(self) -> Agreement:
-        merging = (
-            pair for pair in self.question.likenesses() if pair[0].metric.statistic.mergeable
-        )
-        derived, baselines = zip(*merging, strict=True)
-        with running(self.question.threads):
-            return self.question.answered(self.groups.derived(derived), baselines, _no_rows, None)
+        source = self.rows.restored() if isinstance(self.rows, Snapshot) else self.rows
+        derived, baselines = zip(*self._likenesses(), strict=True)
+        with running(self.threads):
+            measures = source.derived(derived)
+            rows = EstimateRows(measures, estimate(measures, Request("analytic", self.level)))
+            columns = rows.keys(baselines) | rows.columns(self.level)
+        table = rows.table(self.keys, columns, _RESERVED)
+        report = table, self.context, rows.uncertainty(), rows.replicates()
+        if isinstance(source, _Compared):
+            return Agreement(*report, behaviour=self._behaviour, mass=source.design.mass)
+        return Agreement(*report, behaviour=None, mass=None)
 
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return Refusal, (_NEEDS_SOURCE,)
+    def _behaviour(self, model: str) -> dict[str, Array]:
+        assert isinstance(self.rows, Snapshot)
+        inputs, aspects = self.rows.restored().inputs, self.aspects[model]
+        return {name: _values_of(name, inputs[model, reads]) for name, reads in aspects.items()}
 
+    def _likenesses(self) -> Iterator[tuple[Derived, str]]:
+        """For each aspect that a pair has: the overlap of mistakes, or correlations of numbers."""
+        for model, baseline in self.pairs:
+            for aspect in [name for name in self.aspects[model] if name in self.aspects[baseline]]:
+                sides = [(side, self.aspects[side][aspect]) for side in (model, baseline)]
+                for name, metric in _OVERLAPS if aspect in _MISTAKES else _CORRELATIONS:
+                    # Spearman's correlation needs all the rows at once.
+                    if metric.statistic.mergeable or isinstance(self.rows, Snapshot):
+                        named = replace(metric, name=f"{name}_{aspect}")
+                        yield Derived(model, named, partial(_side_by_side, aspect, sides)), baseline
 
-def _no_rows(model: str) -> dict[str, Array]:
-    return {}
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        is_copied = isinstance(self.rows, Snapshot)
+        return (_Question, tuple(vars(self).values())) if is_copied else (Refusal, (_NEEDS_SOURCE,))
 
 
 def _aspects_of(problem: Problem, task: str, model: str) -> Aspects:
@@ -198,10 +182,3 @@ def _side_by_side(
 ) -> Inputs:
     columns = (_values_of(aspect, inputs_of(*side)) for side in sides)
     return Inputs.of(*columns, classes=HIT_OR_MISS if aspect in _MISTAKES else NO_CLASSES)
-
-
-def _behaviour(
-    snapshot: Snapshot[_Compared], aspects: dict[str, Aspects], model: str
-) -> dict[str, Array]:
-    inputs = snapshot.restored().inputs
-    return {name: _values_of(name, inputs[model, reads]) for name, reads in aspects[model].items()}

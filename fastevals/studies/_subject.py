@@ -72,22 +72,21 @@ def opened(
     further: Any = None,
 ) -> Any:
     """An Accumulator, a Rereadable, or else rows that are to be read whole."""
-    if is_state(data, columns):
+    # Paths that come without the name of any column are state files.
+    if isinstance(data, Accumulated) or (paths_of(data) and not names_columns(columns)):
         from fastevals.studies._without_rows import state_in
 
         return state_in(data, columns)
     if not (engine_of(data) or paths_of(data) or is_stream(data)):
         return data
-    named, is_long = _listed([by, further]), bool(engine_of(data))
-    if not is_long:
+    named = _listed([by, further])
+    if not engine_of(data):
         data, is_long = beyond(data, columns, named, MOST_ROWS_READ_WHOLE)
-    if not is_long:
-        return data
-    from fastevals.studies._without_rows import needs_rows, rereadable
+        if not is_long:
+            return data
+    from fastevals.studies._without_rows import in_batches
 
-    if not engine_of(data) and needs_rows(columns, metrics, by, interval):
-        return data
-    return rereadable(data, columns, named)
+    return in_batches(data, columns, metrics, by, interval, named)
 
 
 def _listed(columns: Any) -> list[Any]:
@@ -95,11 +94,6 @@ def _listed(columns: Any) -> list[Any]:
         entries = columns.values() if isinstance(columns, dict) else columns
         return [column for entry in entries for column in _listed(entry)]
     return [] if columns is None else [columns]
-
-
-def is_state(data: Any, columns: Columns) -> bool:
-    """Paths that come without the name of any column are state files."""
-    return isinstance(data, Accumulated) or (bool(paths_of(data)) and not names_columns(columns))
 
 
 def with_further_columns(data: Any, columns: Columns, metrics: list[Definition] | None) -> Columns:

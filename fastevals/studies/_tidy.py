@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fastevals._arrow import numbers_array, table_of, text_array
+from fastevals._arrow import numbers_array, table_of, text_array, with_nulls
 from fastevals._estimates import Estimates, Unit
 from fastevals._lazy import lazy
 from fastevals._types import Array
@@ -108,39 +108,53 @@ class EstimateRows:
     @lazy
     def shape(self) -> tuple[int, int, int]:
         groups, _, replicates = self.estimates[0].value.shape
-        return groups, sum(each.value.shape[1] for each in self.estimates), replicates
+        return groups, sum(estimates.value.shape[1] for estimates in self.estimates), replicates
 
     def flat(self, arrays: Sequence[Array]) -> Array:
         """One array for each measure, which may leave out the axes that it does not vary over."""
         whole, start = np.empty(self.shape, arrays[0].dtype), 0
-        for array, each in zip(arrays, self.estimates, strict=True):
-            whole[:, start : (start := start + each.value.shape[1])] = array
+        for array, estimates in zip(arrays, self.estimates, strict=True):
+            whole[:, start : (start := start + estimates.value.shape[1])] = array
         return whole.ravel()
 
     def index(self, axis: int) -> Array:
-        return np.indices(self.shape, sparse=True)[axis] + np.zeros(self.shape, np.int64)
-
-    def per_label(self, values: pa.Array) -> pa.Array:
-        once = len(values) == math.prod(self.shape)
-        return values if once else values.take(numbers_array(self.index(1).ravel()))
-
-    def per_measure(self, texts: Sequence[str]) -> pa.Array:
-        widths = (each.value.shape[1] for each in self.estimates)
-        repeated = [text for text, width in zip(texts, widths, strict=True) for _ in range(width)]
-        return self.per_label(text_array(repeated))
+        """Each row's group, label or replicate."""
+        return np.broadcast_to(np.indices(self.shape, sparse=True)[axis], self.shape).flatten()
 
     def keys(self, baselines: Sequence[str] | None = None) -> dict[str, Any]:
-        return {
-            "model": self.per_measure([each.model for each in self._headings]),
-            **({} if baselines is None else {"baseline": self.per_measure(baselines)}),
-            "metric": self.per_measure([each.metric for each in self._headings]),
-            "label": self.per_label(label_array([v for h in self._headings for v in h.labels])),
+        headings = self._headings
+        names = {
+            "model": [heading.model for heading in headings],
+            **({} if baselines is None else {"baseline": baselines}),
+            "metric": [heading.metric for heading in headings],
         }
+        of_label = [k for k, heading in enumerate(headings) for _ in heading.labels]
+        keys = {key: text_array([texts[k] for k in of_label]) for key, texts in names.items()}
+        keys["label"] = label_array([label for heading in headings for label in heading.labels])
+        if len(of_label) == math.prod(self.shape):
+            return keys
+        rows = numbers_array(self.index(1))
+        return {key: values.take(rows) for key, values in keys.items()}
+
+    def table(
+        self, by: dict[str, pa.Array], columns: dict[str, Any], reserved: Collection[str] = ()
+    ) -> pa.Table:
+        return with_keys(by, self.index(0) if by else np.empty(0), columns, reserved)
+
+    def report(self, context: Context, by: dict[str, pa.Array], level: float) -> Report:
+        """This uses the rows up: the table waits until it is read, and must not keep the data."""
+        self.measures = ()
+        table = partial(self._report_table, by, level)
+        return Report(table, context, self.uncertainty, self.replicates())
+
+    def _report_table(self, by: dict[str, pa.Array], level: float) -> pa.Table:
+        with np.errstate(all="ignore"):
+            return self.table(by, self.keys() | self.columns(level))
 
     def columns(self, level: float, rows: Array | None = None) -> dict[str, Any]:
         """`rows`, groups by 1 by replicates, overrides the size of each group."""
-        sizes = [by_group(each.rows) if rows is None else rows for each in self._headings]
-        reasons = [each.undefined for each in self._headings]
+        sizes = [by_group(heading.rows) if rows is None else rows for heading in self._headings]
+        reasons = [heading.undefined for heading in self._headings]
         numbers = {
             column: self.flat([getattr(estimates, column) for estimates in self.estimates])
             for column in _NUMBERS
@@ -156,17 +170,18 @@ class EstimateRows:
         self, bounds: Sequence[tuple[float, float]] = (), units: Sequence[Array] = ()
     ) -> Uncertainty:
         """Each measure's range and number of units, if those are not its metric's and design's."""
-        units, deviations = units or [by_group(each.units) for each in self._headings], []
+        units, deviations = units or [by_group(heading.units) for heading in self._headings], []
         for heading, estimates, count in zip(self._headings, self.estimates, units, strict=True):
             rows = by_group(heading.rows) if heading.grows_with_rows else 1
-            deviations.append(estimates.std_error * (np.sqrt(count) / rows))
-        least, most = np.array(bounds or [each.bounds for each in self._headings], float).T
-        degrees = [np.asarray(each.degrees, float) for each in self.estimates]
+            with np.errstate(all="ignore"):
+                deviations.append(estimates.std_error * (np.sqrt(count) / rows))
+        least, most = np.array(bounds or [heading.bounds for heading in self._headings], float).T
+        degrees = [np.asarray(estimates.degrees, float) for estimates in self.estimates]
         return Uncertainty._make(map(self.flat, (deviations, degrees, list(least), list(most))))
 
     def replicates(self, order: Array | None = None) -> ReplicatesOfRow:
         """For the table's rows, or for those taken in this `order`."""
-        blocks = [(each.value.shape[1], each.replicates) for each in self.estimates]
+        blocks = [(estimates.value.shape[1], estimates.replicates) for estimates in self.estimates]
         return partial(_replicates_of, blocks, order)
 
 
@@ -182,28 +197,12 @@ def _replicates_of(
     raise IndexError(row)
 
 
-def report_of(
-    evidence: Evidence, groups: Groups, plan: Plan, rows: EstimateRows, level: float
-) -> Report:
-    return report_in(context_of(evidence, groups, plan), groups.keys, rows, level)
-
-
 def report_keys(by: Collection[str]) -> tuple[str, ...]:
     """What a report calls these `by` columns."""
     return tuple(_by_names(by, _REPORT_COLUMNS))
 
 
-def report_in(
-    context: Context, by: dict[str, pa.Array], rows: EstimateRows, level: float
-) -> Report:
-    """This uses `rows` up: their table waits until it is read, and must not keep the data alive."""
-    rows.measures = ()
-    return Report._when_read(partial(_laid_out, by, rows, level), context, rows.replicates())
-
-
-def _laid_out(
-    by: dict[str, pa.Array], rows: EstimateRows, level: float
-) -> tuple[pa.Table, Uncertainty]:
-    with np.errstate(all="ignore"):
-        group_of_row = rows.index(0).ravel() if by else np.empty(0)
-        return with_keys(by, group_of_row, rows.keys() | rows.columns(level)), rows.uncertainty()
+def whole_numbers(numbers: Array) -> pa.Array:
+    """Null where they are NaN, or too large."""
+    known = numbers < 2**63
+    return with_nulls(numbers_array(np.where(known, numbers, 0).astype(np.int64)), ~known)

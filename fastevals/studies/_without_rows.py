@@ -40,11 +40,22 @@ def state_in(data: Any, columns: Columns) -> Accumulator:
     return total
 
 
-def rereadable(data: Any, columns: Columns, further: list[Any]) -> Rereadable:
-    """Of files, a stream or an engine's frame. Each batch holds whole items."""
+def in_batches(
+    data: Any,
+    columns: Columns,
+    metrics: list[Definition] | None,
+    by: Any,
+    interval: Interval,
+    further: list[Any],
+) -> Any:
+    """A Rereadable whose batches hold whole items, or else the data, if it must be read whole."""
     key = together_by(columns)
     if engine := engine_of(data):
         return _SOURCES[engine](data, key)
+    try:
+        batch_settings(columns, metrics, by, interval)
+    except NeedsRows:
+        return data
     if not (paths := paths_of(data)):
         return SpilledSource(tables_of(data), key)
     files = FileSource(paths, columns, further)
@@ -71,13 +82,8 @@ def subject_without_rows(
                 names.append(ARRIVAL)
             return Subject(StreamedEvidence(data, settings, names), metrics, request)
         data = accumulated(data, settings)
-    return stored_subject(StoredEvidence(data._state, needs_targets), metrics, request)
-
-
-def stored_subject(
-    stored: StoredEvidence, metrics: list[Definition] | None, request: Request
-) -> Subject:
-    """What the call leaves unsaid is as the Accumulator was told."""
+    # What the call leaves unsaid is as the Accumulator was told.
+    stored = StoredEvidence(data._state, needs_targets)
     if request.interval is ANALYTIC:
         request = request_of(stored.settings.interval, request.level)
     return Subject(stored, metrics or stored.settings.metrics, stored.stratified(request))
@@ -92,13 +98,3 @@ def batch_settings(
     if settings.has_targets:
         require_servable(settings)
     return replace(settings, most_units=math.inf)  # a limit on what is stored
-
-
-def needs_rows(
-    columns: Columns, metrics: list[Definition] | None, by: Any, interval: Interval
-) -> bool:
-    try:
-        batch_settings(columns, metrics, by, interval)
-    except NeedsRows:
-        return True
-    return False

@@ -15,7 +15,7 @@ from fastevals.results.comparison import Comparison
 from fastevals.studies._agreement import agreement_of
 from fastevals.studies._running import running
 from fastevals.studies._subject import open_evidence
-from fastevals.studies._tidy import EstimateRows, context_of, with_keys
+from fastevals.studies._tidy import EstimateRows, context_of
 
 
 def compare(
@@ -55,20 +55,13 @@ def compare(
             *judged_pairings(pairings, request), strict=True
         )
         rows = EstimateRows([pairing.model for pairing in pairings], estimates)
-        table = with_keys(
-            groups.keys,
-            rows.index(0).ravel(),
-            {
-                **rows.keys([pairing.baseline.model for pairing in pairings]),
-                **rows.columns(request.shown_level),
-                "p_value": rows.flat(p_values),
-                "p_adjusted": rows.flat(adjusted),
-                "verdict": text_array(rows.flat(judged)),
-            },
-        )
+        keys = rows.keys([pairing.baseline.model for pairing in pairings])
+        tests = {"p_value": rows.flat(p_values), "p_adjusted": rows.flat(adjusted)}
+        tests["verdict"] = text_array(rows.flat(judged))
+        table = rows.table(groups.keys, keys | rows.columns(request.shown_level) | tests)
         context = context_of(evidence, groups, planned, table)
         alike = agreement_of(evidence.problem, groups, pairs, context, level, threads)
         by_name = baseline is None and evidence.problem.in_order_of_names
         context = replace(context, baseline_by_name=by_name)
         uncertainty = rows.uncertainty([pairing.bounds for pairing in pairings])
-        return Comparison(table, context, uncertainty, rows.replicates(), alike)
+        return Comparison(table, context, uncertainty, rows.replicates(), agreement=alike)

@@ -10,7 +10,7 @@ from fastevals.metrics._lookup import Metrics
 from fastevals.results.report import Report
 from fastevals.studies._running import running
 from fastevals.studies._subject import open_evidence
-from fastevals.studies._tidy import EstimateRows, report_of
+from fastevals.studies._tidy import EstimateRows, context_of
 
 
 class EvaluateKeywords(Columns, total=False):
@@ -60,4 +60,4 @@ def evaluate(
         require_room_to_resample(planned.wanted, groups.design.groups, request)
         measures = groups.measures(planned.wanted)
         rows = EstimateRows(measures, estimate(measures, request))
-        return report_of(evidence, groups, planned, rows, request.shown_level)
+        return rows.report(context_of(evidence, groups, planned), groups.keys, request.shown_level)

@@ -1,14 +1,11 @@
 """Which of these many models is best?"""
 
+from collections.abc import Iterable, Sequence
 from typing import Any, Unpack
 
 import numpy as np
 
-from fastevals._arrow import (
-    numbers_array,
-    taken,
-    with_nulls,
-)
+from fastevals._arrow import taken
 from fastevals._errors import InputError
 from fastevals._estimates import Estimates
 from fastevals._types import Array
@@ -25,7 +22,7 @@ from fastevals.results.joint import Uncertainty, joint_ends
 from fastevals.results.leaderboard import Leaderboard
 from fastevals.studies._running import running
 from fastevals.studies._subject import open_evidence
-from fastevals.studies._tidy import EstimateRows, context_of, with_keys
+from fastevals.studies._tidy import EstimateRows, context_of, whole_numbers
 
 
 def leaderboard(
@@ -54,7 +51,7 @@ def leaderboard(
     with running(threads, progress):
         evidence, definitions, request = open_evidence(data, columns, metrics, by, interval, level)
         problem, groups = evidence.problem, evidence.grouped(by)
-        if len(problem.models) < 2:
+        if (models := len(problem.models)) < 2:
             raise InputError(
                 "A leaderboard needs two or more models. Give a column for each as a list of names "
                 "or a dict. If one column says whose each row is, pass it as model, with item."
@@ -63,56 +60,41 @@ def leaderboard(
         planned = planned if definitions else with_leading_metric(planned, problem)
         require_directions(planned)
         require_room_to_resample(planned.wanted, groups.design.groups, request)
-        measures = groups.measures(planned.wanted)
-        contests = _contests(measures, len(problem.models))
-        for places in contests:  # before the pairs take their memory
-            require_few_pairs([measures[place] for place in places])
-        in_pairs = evidence.paired([], by)
-        paired = measures if in_pairs is groups else in_pairs.measures(planned.wanted)
-        ranks = [
-            standings_of([_for_pairing(paired[place]) for place in contest], request)
-            for contest in contests
-        ]
-        estimates = estimate(measures, request)
-        for places, ranked in zip(contests, ranks, strict=True):
-            of_models, metric = [estimates[place] for place in places], measures[places[0]].metric
-            _widen_to_hold_at_once(of_models, metric, ranked.gap_errors, request.level)
-        rows = EstimateRows(measures, estimates)
+        contests = _contests(groups.measures(planned.wanted), models)
+        for contest in contests:  # before the pairs take their memory
+            require_few_pairs(contest)
+        paired = contests
+        if (in_pairs := evidence.paired([], by)) is not groups:
+            paired = _contests(in_pairs.measures(planned.wanted), models)
+        ranks = [standings_of(list(map(_for_pairing, contest)), request) for contest in paired]
+        measures = [measure for contest in contests for measure in contest]
+        rows = EstimateRows(measures, estimate(measures, request))
+        for number, (contest, ranked) in enumerate(zip(contests, ranks, strict=True)):
+            estimates = rows.estimates[number * models : (number + 1) * models]
+            _widen_to_hold_at_once(estimates, contest[0].metric, ranked.gap_errors, request.level)
 
-        def by_row(by_contest: list[Array]) -> Array:
-            by_place = {
-                place: ranked[..., model : model + 1]
-                for contest, ranked in zip(contests, by_contest, strict=True)
-                for model, place in enumerate(contest)
-            }
-            return rows.flat([by_place[place] for place in range(len(measures))])
+        def by_row(by_contest: Iterable[Array]) -> Array:
+            return rows.flat([one for table in by_contest for one in np.split(table, models, 2)])
 
-        rank, lower, upper = (by_row([ranked[column] for ranked in ranks]) for column in range(3))
-        standings = {
-            "rank": with_nulls(numbers_array(np.nan_to_num(rank).astype(np.int64)), np.isnan(rank)),
-            "rank_lower": lower,
-            "rank_upper": upper,
-            "tied_for_best": numbers_array((lower == 1) & ~np.isnan(rank)),
-        }
-        group = rows.index(0).ravel()
-        table = with_keys(
-            groups.keys, group, rows.keys() | rows.columns(request.shown_level) | standings
-        )
-        contest = by_row([np.full(ranked.rank.shape, k) for k, ranked in enumerate(ranks)])
-        label = by_row([np.indices(ranked.rank.shape)[1] for ranked in ranks])
-        order = np.lexsort([rank, label, contest, group])
+        rank, lower, upper = (by_row(ranked[column] for ranked in ranks) for column in range(3))
+        standings = {"rank": whole_numbers(rank), "rank_lower": lower, "rank_upper": upper}
+        standings["tied_for_best"] = (lower == 1) & ~np.isnan(rank)
+        table = rows.table(groups.keys, rows.keys() | rows.columns(request.shown_level) | standings)
+        metric = by_row(np.full(ranked.rank.shape, number) for number, ranked in enumerate(ranks))
+        label = by_row(np.indices(ranked.rank.shape)[1] for ranked in ranks)
+        order = np.lexsort([rank, label, metric, rows.index(0)])
         context = context_of(evidence, groups, planned, table)
         uncertainty = rows.uncertainty().take(order)
         return Leaderboard(taken(table, order), context, uncertainty, rows.replicates(order))
 
 
-def _contests(measures: list[Measure], models: int) -> list[list[int]]:
-    """For each metric, the places of the models' measures."""
-    contests: dict[tuple[Any, ...], list[int]] = {}
-    for place, measure in enumerate(measures):
-        contests.setdefault((measure.metric.name, *measure.labels), []).append(place)
-    for (name, *_), places in contests.items():
-        if len(places) < models:
+def _contests(measures: list[Measure], models: int) -> list[list[Measure]]:
+    """For each metric, the measures of all the models."""
+    contests: dict[tuple[Any, ...], list[Measure]] = {}
+    for measure in measures:
+        contests.setdefault((measure.metric.name, *measure.labels), []).append(measure)
+    for (name, *_), contest in contests.items():
+        if len(contest) < models:
             raise InputError(
                 f"Not every model can be measured on {name!r} with the same classes. Rank scores "
                 "with scores, or ask for class metrics only."
@@ -125,7 +107,7 @@ def _for_pairing(measure: Measure) -> Measure:
 
 
 def _widen_to_hold_at_once(
-    estimates: list[Estimates], metric: Definition, gap_errors: Array, level: float
+    estimates: Sequence[Estimates], metric: Definition, gap_errors: Array, level: float
 ) -> None:
     """`estimates` are one metric of each model."""
     value, errors, lower, upper, degrees = (

@@ -6,9 +6,7 @@ from statistics import NormalDist
 from typing import Any, Unpack
 
 import numpy as np
-import pyarrow as pa
 
-from fastevals._arrow import numbers_array, with_nulls
 from fastevals._errors import require_between
 from fastevals._estimates import Estimates, Remark
 from fastevals._types import Array
@@ -24,7 +22,7 @@ from fastevals.results.result import Result
 from fastevals.results.wording import sample_size_meaning
 from fastevals.studies._running import running
 from fastevals.studies._subject import open_evidence
-from fastevals.studies._tidy import EstimateRows, context_of, with_keys
+from fastevals.studies._tidy import EstimateRows, context_of, whole_numbers
 
 _FEW_UNITS = 100
 # Past this ratio of rows_upper to rows, the pilot hardly knows its variance.
@@ -88,14 +86,14 @@ def sample_size(
         answer = {name: pilot[name] for name in ("value", "std_error", "n")} | {
             "margin": margins,
             "level": pilot["level"],
-            "rows": _whole(sizes),
-            "clusters": _whole(units * (np.nan if in_rows else 1)),
+            "rows": whole_numbers(sizes),
+            "clusters": whole_numbers(units * (np.nan if in_rows else 1)),
             "note": pilot["note"],
-            "rows_lower": _whole(lower),
-            "rows_upper": _whole(upper),
+            "rows_lower": whole_numbers(lower),
+            "rows_upper": whole_numbers(upper),
         }
         keys = rows.keys(None if baseline is None else [baseline] * len(of_baselines))
-        table = with_keys(groups.keys, rows.index(0).ravel(), keys | answer)
+        table = rows.table(groups.keys, keys | answer)
         meaning = sample_size_meaning(level, None if baseline is None else power)
         return Result(table, context_of(evidence, groups, planned, table).title(), [meaning])
 
@@ -108,7 +106,7 @@ def _needs(
 
     Doubts go in the pilot's notes.
     """
-    design, target, doubt = measure.design, np.full(1, margin), variance_error(measure, baseline)
+    design, target, doubt = measure.design, np.full(1, margin), _variance_error(measure, baseline)
     if relative:  # so the square of the margin is in doubt too
         size, influence = np.abs((baseline or measure).value()), (baseline or measure).influence()
         variance = np.nan if influence is None else influence.spread().variance
@@ -132,12 +130,7 @@ def _needs(
     return target, units, rows, np.ceil(rows / factor), np.ceil(rows * upward)
 
 
-def _whole(numbers: Array) -> pa.Array:
-    known = numbers < 2**63
-    return with_nulls(numbers_array(np.where(known, numbers, 0).astype(np.int64)), ~known)
-
-
-def variance_error(measure: Measure, baseline: Measure | None = None) -> Array:
+def _variance_error(measure: Measure, baseline: Measure | None = None) -> Array:
     """The relative standard error of the variance of a measure, or of its lead over a baseline.
 
     That is √((kurtosis − 1) / n). States keep no fourth powers, so a measure's kurtosis is judged

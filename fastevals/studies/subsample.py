@@ -24,7 +24,7 @@ from fastevals.results.subsample import Subsamples
 from fastevals.results.wording import unit_text
 from fastevals.studies._running import running
 from fastevals.studies._subject import with_further_columns
-from fastevals.studies._tidy import EstimateRows, context_of, with_keys
+from fastevals.studies._tidy import EstimateRows, context_of
 from fastevals.studies.predictions import dataset_of
 
 MOST_RESULT_ROWS = 5_000_000
@@ -93,7 +93,7 @@ def subsample(
         never_empty = np.maximum(each_draw.units, 1)
         sampler = Sampler(frame.design, draws, seed, sizes=never_empty, replace=replace)
         rows = EstimateRows(measures, evaluate_draws(measures, sampler, request))
-        results = {"repeat": rows.index(2).ravel() % repeats}
+        results = {"repeat": rows.index(2) % repeats}
         results |= rows.columns(request.shown_level, rows_drawn(sampler)[:, None])
         per_size, statistics = _summary(frame.design, rows, steps, replace)
         table = _table(frame, rows, each_draw, results, reserved=statistics.keys())
@@ -147,7 +147,7 @@ def _table(
     """The keys, the sizes and then `columns`, without the rows of empty draws."""
     fraction, size = (rows.flat([values[:, None]] * len(rows.measures)) for values in sizes)
     columns = rows.keys() | {"fraction": fraction, "size": size} | columns
-    table = with_keys(frame.keys, rows.index(0).ravel(), columns, reserved)
+    table = rows.table(frame.keys, columns, reserved)
     return table if size.all() else table.filter(size > 0)
 
 

@@ -1,7 +1,6 @@
 """Does the earlier assessment still hold?"""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal, Unpack
 
@@ -19,7 +18,6 @@ from fastevals.metrics._lookup import Metrics
 from fastevals.results.context import Context
 from fastevals.results.drift import COLUMNS, Drift, Shift
 from fastevals.results.joint import Uncertainty
-from fastevals.results.report import no_replicates
 from fastevals.studies._running import running
 from fastevals.studies._snapshot import Snapshot, for_later
 from fastevals.studies._subject import open_evidence
@@ -78,18 +76,18 @@ def drift(
         timeline = timeline.prepare(evidence.rows_with(None))
         outside = timeline.outside(reference._dataset) if is_outside else None
         layout = Layout(timeline, evidence, outside)
-        replicates: Callable[[int], Array | None] = no_replicates
+        replicates = None
         if problem.has_targets:
             require_per_row(planned := plan(problem, definitions), "drift")
             require_directions(planned)
             test = DriftTest(evidence, layout, request, tolerance, monitor)
             periods, rows, named, uncertainty, is_reference = test.changes(planned.wanted)
-            table, replicates = _table_of(timeline, rows.index(0).ravel(), named), rows.replicates()
+            table, replicates = _table_of(timeline, rows.index(0), named), rows.replicates()
             context = context_of(evidence, periods, planned, table)
         else:
             no_rows = dict(zip(COLUMNS.names, COLUMNS.empty_table(), strict=True))
             table = _table_of(timeline, np.empty(0, np.int64), no_rows)
-            uncertainty, is_reference = Uncertainty(*np.empty((4, 0))), np.empty(0, bool)
+            uncertainty, is_reference = Uncertainty(np.empty(0)), np.empty(0, bool)
             context = _context_without_targets(evidence, layout)
         by_names = tuple(table.column_names[: len(timeline.survey.names)])
         context = replace(context, by=by_names, dropped=context.dropped + layout.undated)

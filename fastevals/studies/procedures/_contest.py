@@ -19,7 +19,6 @@ from fastevals.results.context import Context
 from fastevals.results.estimate import Estimate
 from fastevals.results.joint import Uncertainty
 from fastevals.results.plots.estimates import plot_folds, plot_quantiles, plot_runs
-from fastevals.results.report import no_replicates
 from fastevals.results.result import Result, Row
 from fastevals.results.rounding import percent
 from fastevals.results.view import View
@@ -189,9 +188,8 @@ class RunComparison(Differences):
         rows = [row for contest in contests for row in contest.comparisons()]
         deviations = np.array([row["deviation"] for row in rows])
         # Welch's degrees of freedom are at least these.
-        degrees, unbounded = np.full(len(rows), min(context.counts) - 1), np.full(len(rows), np.inf)
-        uncertainty = Uncertainty(deviations, degrees, -unbounded, unbounded)
-        super().__init__(pa.Table.from_pylist(rows, _COLUMNS), context, uncertainty, no_replicates)
+        uncertainty = Uncertainty(deviations, float(min(context.counts) - 1))
+        super().__init__(pa.Table.from_pylist(rows, _COLUMNS), context, uncertainty)
         if len(context.counts) > 2:
             self._footer = ["The p-values have Holm's adjustment within each metric."]
         self._results = {contest.metric: contest.results for contest in contests}

@@ -26,7 +26,7 @@ from fastevals.inference.verdicts import merit, require_directions
 from fastevals.metrics._lookup import Metrics
 from fastevals.results.context import Context
 from fastevals.results.joint import Uncertainty
-from fastevals.results.report import ReplicatesOfRow, no_replicates
+from fastevals.results.report import ReplicatesOfRow
 from fastevals.results.slices import DISPARITY_COLUMNS, Disparities, Slices
 from fastevals.runtime.pool import run, thread_count
 from fastevals.studies._running import running
@@ -199,7 +199,7 @@ def _worst_first(
 ) -> tuple[pa.Table, Uncertainty, ReplicatesOfRow]:
     gaps = [against.gap() for against in surveyed]
     rows = EstimateRows([gap.measure for gap in gaps], [gap.estimates for gap in gaps])
-    columns = {"slice": text_array(names).take(rows.index(0).ravel())} | rows.keys()
+    columns = {"slice": text_array(names).take(rows.index(0))} | rows.keys()
     columns |= rows.columns(request.shown_level, surveyed[0].own.rows[:, :1])
     columns |= {name: rows.flat(v) for name, v in gap_columns("gap", gaps, request.level).items()}
     columns["verdict"] = text_array(columns["verdict"])
@@ -227,6 +227,4 @@ def _disparities(
                 rows.append({"column": partition.columns[0]} | keys | widest | alike)
     table = pa.Table.from_pylist(rows, DISPARITY_COLUMNS)
     table = table.set_column(table.column_names.index("label"), "label", label_array(labels))
-    unbounded = np.full(len(rows), np.inf)
-    uncertainty = Uncertainty(np.full(len(rows), np.nan), unbounded, -unbounded, unbounded)
-    return Disparities(table, context, uncertainty, no_replicates)
+    return Disparities(table, context, Uncertainty(np.full(len(rows), np.nan)))

@@ -35,7 +35,7 @@ from fastevals.runtime.blocks import segment_of_each
 from fastevals.studies._running import running
 from fastevals.studies._snapshot import Snapshot
 from fastevals.studies._subject import open_evidence
-from fastevals.studies._tidy import EstimateRows, context_of, report_in, report_keys, with_keys
+from fastevals.studies._tidy import EstimateRows, context_of, report_keys, with_keys
 from fastevals.studies.sweep.best import best_threshold, class_metrics, counts_at
 from fastevals.summaries.rankings.summary import Ranking
 from fastevals.summaries.rankings.thresholds import confusion_at, knots, scores_at, value_at
@@ -123,8 +123,8 @@ class Sweep(Evaluation):
         progress: bool | None,
     ) -> None:
         """`stratified` reads the columns that a later bootstrap names as its strata."""
-        super().__init__(table, context.title())
-        self._context, self._snapshot, self._stratified = context, Snapshot(curves), stratified
+        super().__init__(table, context)
+        self._snapshot, self._stratified = Snapshot(curves), stratified
         self._running = partial(running, threads, progress)
 
     @lazy
@@ -168,7 +168,7 @@ class Sweep(Evaluation):
             for measured, estimates in zip(measures, rows.estimates, strict=True):
                 estimates.note_all(curves.rankings[measured.model][0].caveats)
         context = replace(self._context, by=report_keys(curves.keys), threshold=threshold)
-        return report_in(context, curves.keys, rows, request.shown_level)
+        return rows.report(context, curves.keys, request.shown_level)
 
     def best(
         self,
