@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
+from itertools import groupby
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from fastevals.binding.shape import PLAIN, ByRow, Shape, shape_of, union_of
 from fastevals.binding.weights import MOST_COUNTED_ROWS
 from fastevals.columns.arrays import as_stored, as_values
 from fastevals.columns.column import Column
-from fastevals.columns.keywords import UNNAMED_MODEL, Columns, named_columns
-from fastevals.columns.matrix import Entry, Matrix
+from fastevals.columns.keywords import Columns, named_columns
+from fastevals.columns.matrix import Entry, Matrix, native_matrix
 from fastevals.columns.pandas_types import with_periods_as_starts
 from fastevals.columns.row_order import Indexes, indexes_of, require_one_order
 from fastevals.columns.slots import (
@@ -29,6 +30,7 @@ from fastevals.columns.slots import (
     ONE_ENTRY_A_LABEL,
     TARGETS,
     Slot,
+    columns_under,
     is_matrix,
     slots_of,
 )
@@ -36,8 +38,9 @@ from fastevals.columns.tensors import without_tensors
 from fastevals.columns.vectors import matrix_of, refuse_printed_vectors, vectors_in, width_of
 from fastevals.reading.sources import Source, open_source
 
-if TYPE_CHECKING:  # plain rows never load it
+if TYPE_CHECKING:  # plain rows never load these
     from fastevals.binding.gathering import Gathering
+    from fastevals.binding.queries import RankedLists
 
 MOST_ROWS = 2**31 - 1
 _NONE_COMPLETE = (
@@ -46,28 +49,19 @@ _NONE_COMPLETE = (
 )
 _ALL_IGNORED = "No rows are left, since every target is ignored or missing. Check ignore."
 _PROBED_ROWS = 64
-_MAY_HOLD_VECTORS = ("y_score", *MATRIX_KEYWORDS)
+_MAY_HOLD_NUMBERS = NUMERIC_KEYWORDS | NUMBER_OR_LABEL_KEYWORDS | {"time"}
 
-
-class Bound(Protocol):
-    """A column, a matrix, or whatever else a shape makes of its items, which has a `column`."""
-
-    @property
-    def name(self) -> str: ...
-
-    def __len__(self) -> int: ...
-
-    def at(self, rows: Array | None) -> "Bound": ...
-
-    def missing_rows(self) -> Array | None: ...
-
-    def require_present(self) -> None: ...
+Bound: TypeAlias = "Column | Matrix | RankedLists"
 
 
 class Gathered(NamedTuple):
-    """How the `rows` given became items: the `complete` ones were gathered, and `items` used."""
+    """How the `rows` given became items: the `complete` ones were gathered, and `items` used.
+
+    `dropped` counts the rows that are in none of those items.
+    """
 
     rows: int
+    dropped: int
     complete: Array | None
     gathering: "Gathering"
     items: Array
@@ -134,7 +128,7 @@ class Binding:
             if isinstance(bound, Matrix) and every_label:
                 columns += bound.columns.values()
             else:
-                columns.append(bound if isinstance(bound, Column) else cast(Any, bound).column(0))
+                columns.append(bound if isinstance(bound, Column) else bound.column(0))
         return columns
 
     def matrix(self, whole: Slot, in_order: Callable[[list[Any]], list[Any]]) -> Matrix:
@@ -177,12 +171,8 @@ class Binding:
         return values.astype(np.result_type(values, np.int64 if values.dtype != bool else bool))
 
 
-def bind_predictions(data: Any, keywords: Columns) -> Binding:
-    """Of the rows with a target and those without, but not those whose target is ignored."""
-    return bind(data, keywords, keeps_targets=False)
-
-
 def bind(data: Any, keywords: Columns, keeps_targets: bool = True) -> Binding:
+    """Unless it `keeps_targets`, a row with none is used too, but not one whose is ignored."""
     slots = slots_of(keywords, data is not None)
     named = [argument for argument in slots.values() if isinstance(argument, str)]
     source = None if data is None else open_source(data, named, keywords)
@@ -206,30 +196,26 @@ def bind(data: Any, keywords: Columns, keeps_targets: bool = True) -> Binding:
         )
     missing = keywords.get("missing", "error")
     require_choice("missing", missing, ("error", "drop"))
-    drops, ignored = missing == "drop", None
+    drops, ignored, gathered = missing == "drop", None, None
     if ignore := ignored_values(keywords.get("ignore")):
         columns, ignored = shape.ignoring(columns, ignore)
     if key := shape.key(keywords):
         try:
-            by_item, gathered, used = _gathered(shape, key, columns, drops, ignored)
+            columns, gathered = _gathered(shape, key, columns, drops, ignored)
         except NoRows as nothing:
             raise NoRows(str(nothing), size) from None
-        if not keeps_targets:
-            by_item.pop(TARGETS, None)
-        items, (kept, _) = len(gathered.items), _rows_to_use(by_item, drop=False)
-        return Binding(
-            source, by_item, items, kept, size - used, drops, gathered, None, indexes, shape
-        )
+        size, ignored = len(gathered.items), None
     if not keeps_targets:
         columns.pop(TARGETS, None)
-    kept, dropped = _rows_to_use(columns, drops, ignored)
-    return Binding(source, columns, size, kept, dropped, drops, None, ignored, indexes, shape)
+    kept, dropped = _rows_to_use(columns, drops and not gathered, ignored)
+    dropped = gathered.dropped if gathered else dropped
+    return Binding(source, columns, size, kept, dropped, drops, gathered, ignored, indexes, shape)
 
 
 def _gathered(
     shape: Shape, key: str, given: ByRow, drops: bool, ignored: Array | None
-) -> tuple[dict[Slot, Bound], Gathered, int]:
-    """The rows that share a key become one. It also counts the rows that were used."""
+) -> tuple[dict[Slot, Any], Gathered]:
+    """The rows that share a key become one."""
     from fastevals.binding.gathering import Gathering, require_every_model
 
     complete = heeded = None if ignored is None else np.flatnonzero(~ignored)
@@ -251,8 +237,8 @@ def _gathered(
     for slot, column in columns.items():
         if slot.keyword not in (*MODEL_KEYWORDS, *GATHERING_KEYWORDS):
             by_item[slot] = gathering.per_item(column, items)
-    gathered = Gathered(len(next(iter(given.values()))), complete, gathering, items)
-    return by_item, gathered, int(rows[:, items].sum())
+    size = len(next(iter(given.values())))
+    return by_item, Gathered(size, size - int(rows[:, items].sum()), complete, gathering, items)
 
 
 def _holds_outputs(values: Mapping[Slot, Any]) -> bool:
@@ -269,31 +255,7 @@ def _holds_outputs(values: Mapping[Slot, Any]) -> bool:
 
 def fetch(source: Source | None, slots: dict[Slot, Any]) -> dict[Slot, Column]:
     """Each slot's column, from its name in `source` or from the values themselves."""
-    return _columns_of(source, slots, _with_entries(slots, _read(source, slots)))
-
-
-def _bound(source: Source | None, slots: dict[Slot, Any], values: dict[Slot, Any]) -> ByRow:
-    """As `fetch`, but a matrix of the classes' probabilities stays whole."""
-    bound: ByRow = {}
-    values = _with_entries(slots, {slot: values[slot] for slot in slots})
-    by_matrix: dict[tuple[str, str], dict[Any, Any]] = {}
-    for (keyword, name, label), column in values.items():
-        if keyword in MATRIX_KEYWORDS:
-            by_matrix.setdefault((keyword, name), {})[label] = column
-    matrices = {
-        whole: Matrix.in_place(
-            entries, partial(_title_of_label, slots, *whole), whole[0] == "y_logits"
-        )
-        for whole, entries in by_matrix.items()
-    }
-    apart = {slot: given for slot, given in slots.items() if matrices.get(slot[:2]) is None}
-    columns = _columns_of(source, apart, values)
-    for slot in slots:
-        if (matrix := matrices.get(slot[:2])) is None:
-            bound[slot] = columns[slot]
-        elif slot.label is matrix.labels[0]:
-            bound[slot._replace(label=None)] = matrix
-    return bound
+    return cast(dict[Slot, Column], _bound(source, slots, _read(source, slots)))
 
 
 def _read(source: Source | None, slots: dict[Slot, Any]) -> dict[Slot, Any]:
@@ -309,92 +271,68 @@ def _read(source: Source | None, slots: dict[Slot, Any]) -> dict[Slot, Any]:
     return slots | {slot: read[name] for slot, name in names.items()}
 
 
-def _with_entries(slots: dict[Slot, Any], values: dict[Slot, Any]) -> dict[Slot, Any]:
-    """The values, with a column of vectors as the entries of a matrix."""
-    unread = {
-        slot: argument
-        for slot, argument in slots.items()
-        if slot.keyword in _MAY_HOLD_VECTORS and not isinstance(values[slot], Entry)
-    }
-    for sharing in _sharing(unread):
-        first = sharing[0]
-        values |= _entries_in(values[first], _title(first, slots[first]), sharing)
-    return values
-
-
-def _sharing(slots: dict[Slot, Any]) -> list[list[Slot]]:
-    """Each slot alone, but for the classes of one model that all name the same column."""
-    sharing: dict[Any, list[Slot]] = {}
-    for slot, argument in slots.items():
-        is_named = isinstance(argument, str) and slot.keyword in MATRIX_KEYWORDS
-        key = (slot[:2], argument) if is_named else slot
-        sharing.setdefault(key, []).append(slot)
-    return list(sharing.values())
-
-
-def _title(slot: Slot, argument: Any) -> str:
-    """What messages call the column."""
-    name = slot.name if slot.label is None else str(slot.label)
-    name = argument if isinstance(argument, str) else name
-    nameless = name in ("", UNNAMED_MODEL, slot.keyword)
-    return slot.keyword if nameless else f"{slot.keyword} {name!r}"
-
-
-def _title_of_label(slots: dict[Slot, Any], keyword: str, name: str, label: Any) -> str:
-    slot = Slot(keyword, name, label)
-    return _title(slot, slots[slot])
-
-
-def _entries_in(values: Any, title: str, slots: list[Slot]) -> dict[Slot, Entry]:
-    """There are none unless the values are vectors, or one label's pairs of scores."""
-    is_of_label = slots[0].keyword == "y_score" and slots[0].label is not None
-    if is_of_label and is_matrix(values) and np.shape(without_tensors(values))[1] == 2:
-        require_second_decides(pairs := np.asarray(without_tensors(values)), title)
-        return {slots[0]: Entry(pairs, 1)}
-    if (vectors := vectors_in(values, title)) is None or width_of(vectors) == 1:
-        return {}
-    if slots[0].keyword in MATRIX_KEYWORDS:
-        matrix = matrix_of(vectors, title, len(slots), ONE_ENTRY_A_LABEL)
-    else:
-        matrix = matrix_of(vectors, title, 2, "Pass more classes as y_proba, with labels.")
-        require_second_decides(matrix, title)
-    places = range(matrix.shape[1])[-len(slots) :]  # a score is the second of two
-    return {slot: Entry(matrix, place) for slot, place in zip(slots, places, strict=True)}
-
-
-def _columns_of(
-    source: Source | None, slots: dict[Slot, Any], values: dict[Slot, Any]
-) -> dict[Slot, Column]:
-    columns: dict[Slot, Column] = {}
-    for sharing in _sharing(slots):
-        first = sharing[0]
-        title = _title(first, slots[first])
-        if isinstance(values[first], Entry):
-            for slot in sharing:
-                entry = values[slot]
-                column = Column(title, as_values(entry.values, title), entry=entry.place)
-                columns[slot] = column.rounded()
+def _bound(source: Source | None, slots: dict[Slot, Any], values: dict[Slot, Any]) -> ByRow:
+    bound: ByRow = {}
+    for (keyword, _), of_name in groupby(slots, itemgetter(0, 1)):
+        if keyword in MATRIX_KEYWORDS:
+            bound |= _bound_classes({slot: slots[slot] for slot in of_name}, values)
         else:
-            columns |= dict.fromkeys(sharing, _column(values[first], title, first.keyword))
+            bound |= {slot: _column(slot, slots[slot], values[slot]) for slot in of_name}
     if source and source.untyped:
         from fastevals.reading.text import typed_by_use
 
-        columns |= typed_by_use({s: columns[s] for s in slots if isinstance(slots[s], str)})
-    return {slot: columns[slot] for slot in slots}
+        columns = {slot: column for slot, column in bound.items() if isinstance(column, Column)}
+        bound |= typed_by_use({s: c for s, c in columns.items() if isinstance(slots[s], str)})
+    return bound
 
 
-def _column(values: Any, title: str, keyword: str) -> Column:
+def _bound_classes(slots: dict[Slot, Any], values: dict[Slot, Any]) -> ByRow:
+    """One model's probabilities or logits. A matrix, or a column of vectors, stays whole."""
+    first, argument = next(iter(slots.items()))
+    whole, by_class = first._replace(label=None), {slot.label: values[slot] for slot in slots}
+
+    def title_of(label: Any) -> str:
+        return (slot := whole._replace(label=label)).title(slots[slot])
+
+    if all(isinstance(name, str) for name in slots.values()) and len(set(slots.values())) == 1:
+        vectors = vectors_in(values[first], title := title_of(first.label))
+        if vectors is None or width_of(vectors) == 1:
+            return dict.fromkeys(slots, _column(first, argument, values[first]))
+        table = matrix_of(vectors, title, len(slots), ONE_ENTRY_A_LABEL)
+        return {whole: Matrix(list(by_class), title_of, native_matrix(table))}
+    if (matrix := Matrix.in_place(by_class, title_of, whole.keyword == "y_logits")) is not None:
+        return {whole: matrix}
+    return {slot: _column(slot, slots[slot], values[slot]) for slot in slots}
+
+
+def _column(slot: Slot, argument: Any, values: Any) -> Column:
+    keyword, title = slot.keyword, slot.title(argument)
+    if keyword == "y_score" and (pairs := _pairs_in(values, slot, title)) is not None:
+        require_second_decides(pairs, title)
+        values = Entry(pairs, 1)
+    if isinstance(values, Entry):
+        return Column(title, as_values(values.values, title), entry=values.place).rounded()
     if keyword in ("time", "columns"):
         values = with_periods_as_starts(values)
     column = Column(title, as_stored(values, title))
-    if keyword in _MAY_HOLD_VECTORS:
+    if column.dtype is not None:
+        return column
+    if keyword in ("y_score", *MATRIX_KEYWORDS):
         refuse_printed_vectors(column)
     if keyword == "y_score":
         column = ranks_of_grades(column)
     if keyword in ("by", "model"):
         column.require_nameable()
-    is_key = keyword not in NUMERIC_KEYWORDS | NUMBER_OR_LABEL_KEYWORDS | {"time"}
-    return column if is_key else column.rounded()
+    return column.rounded() if keyword in _MAY_HOLD_NUMBERS else column
+
+
+def _pairs_in(scores: Any, slot: Slot, title: str) -> Array | None:
+    """Scores may come in twos: as vectors or, for one label among several, as a matrix."""
+    if slot.label is not None and is_matrix(scores) and np.shape(without_tensors(scores))[1] == 2:
+        return np.asarray(without_tensors(scores))
+    if (vectors := vectors_in(scores, title)) is None or width_of(vectors) == 1:
+        return None
+    return matrix_of(vectors, title, 2, "Pass more classes as y_proba, with labels.")
 
 
 def _require_size(columns: Mapping[Slot, Bound], first: str, size: int) -> None:
@@ -413,8 +351,7 @@ def _rows_to_use(
 
     A row of no weight is left out too, but does not count as dropped.
     """
-    columns = {slot: column for slot, column in given.items() if isinstance(column, Column)}
-    weights = [c for slot, c in columns.items() if slot.keyword in ("sample_weight", "count")]
+    weights = columns_under(given, "sample_weight", "count")
     may_be_zero = [column for column in weights if not (column.is_float and column.extent.low > 0)]
     weightless = union_of([np.asarray(column.values) == 0 for column in may_be_zero])
     if weightless is not None and weightless.all():
@@ -425,13 +362,13 @@ def _rows_to_use(
     if unused is None:
         return None, 0
     lost = unused if weightless is None else unused & ~weightless
-    dropped = _rows_counted(lost, columns.get(Slot("count")))
+    dropped = _rows_counted(lost, *columns_under(given, "count"))
     if unused.all():
         raise NoRows(_NONE_COMPLETE if ignored is None else _ALL_IGNORED, dropped)
     return np.flatnonzero(~unused), dropped
 
 
-def _rows_counted(chosen: Array, count: Column | None) -> int:
+def _rows_counted(chosen: Array, count: Column | None = None) -> int:
     """How many rows the chosen ones stand for. A missing or invalid count stands for one."""
     if count is None or (counts := np.asarray(count.values)).dtype.kind not in "iuf":
         return int(np.count_nonzero(chosen))

@@ -57,8 +57,8 @@ class Classes:
     def against_rest(self) -> "Classes":
         """The two classes that a threshold separates, the positive one last."""
         assert self.positive is not None
-        others = [self.labels[code] for code in self.real if code != self.positive]
         positive = self.labels[self.positive]
+        others = [label for label in self.labels if label != positive and label not in self.ignored]
         if len(others) == 1:
             return Classes((others[0], positive), 1, self.declared, by_place=True)
         return Classes((f"not {positive}", positive), 1, by_place=True)
@@ -170,23 +170,18 @@ def classes_of(
     if declared:
         predicted = _ignored_among({label for _, values in seen[1:] for label in values}, ignore)
         listed = [*declared, *sorted(predicted.difference(declared))]
-        return _classes(listed, positive, ignore, declared=True)
-
-    occurring = sorted(set().union(*(values for _, values in seen), expected))
-    if positive is not None and len(occurring) == 1:
-        occurring = sorted({*occurring, positive})  # rows of the other class only
-    if place_of := {label: place for place, label in enumerate(order)}:
-        occurring.sort(key=lambda label: place_of.get(label, len(order)))
-    occurring = _completed(occurring, isinstance(example, bool))
-    return _classes(occurring, positive, ignore, declared=False)
-
-
-def _classes(labels: list[Any], positive: Any, ignore: Sequence[Any], declared: bool) -> Classes:
-    ignored = _ignored_among(labels, ignore)
-    real = [label for label in labels if label not in ignored] if ignored else labels
+    else:
+        listed = sorted(set().union(*(values for _, values in seen), expected))
+        if positive is not None and len(listed) == 1:
+            listed = sorted({*listed, positive})  # rows of the other class only
+        if place_of := {label: place for place, label in enumerate(order)}:
+            listed.sort(key=lambda label: place_of.get(label, len(order)))
+        listed = _completed(listed, isinstance(example, bool))
+    ignored = _ignored_among(listed, ignore)
+    real = [label for label in listed if label not in ignored] if ignored else listed
     positive = _positive_among(real, positive)
-    code = None if positive is None else labels.index(positive)
-    return Classes(tuple(labels), code, declared, ignored=ignored)
+    code = None if positive is None else listed.index(positive)
+    return Classes(tuple(listed), code, bool(declared), ignored=ignored)
 
 
 def ignored_values(ignore: Any) -> list[Any]:
@@ -226,16 +221,10 @@ def _ignored_among(labels: Iterable[Any], ignore: Sequence[Any]) -> frozenset[An
     return frozenset(k for k in labels if (as_typed(k) if isinstance(k, str) else k) in ignore)
 
 
-def find_classes(
-    values_in: dict[Column, Any], labels: Any, positive: Any, expected: Sequence[Any]
-) -> Classes:
-    """`classes_of` some columns, given their distinct values."""
-    seen = {c: checked_labels(c, values, labels is not None) for c, values in values_in.items()}
-    named = [(column.name, values) for column, values in seen.items()]
-    classes = classes_of(named, labels, positive, expected)
-    for column, values in seen.items():
-        require_declared(column, values, classes)
-    return classes
+def require_classes(column: Column, labels: list[Any] | None = None) -> None:
+    """Refuse values that cannot be classes, or that are not among the `labels`."""
+    seen = checked_labels(column, column.encoded.values, labels is not None)
+    require_declared(column, seen, classes_of([(column.name, seen)], labels, None, []))
 
 
 def declared_labels(labels: Any) -> list[Any]:

@@ -119,9 +119,16 @@ class RowFacts(Facts):
 
     @lazy
     def _labels(self) -> dict[Slot, list[Any]]:
+        slots, is_declared = [TARGETS, *self._predictions], self._declared is not None
+        if counted := list(self.crossed.values()):
+            sides = [counted[0].true, *(pairs.predicted for pairs in counted)]
+            distinct_values = [np.unique(side) for side in sides]
+        else:
+            long = len(self.truth) >= LEAST_TASK_ROWS
+            distinct_values = run(lambda s: self.columns[s].encoded.values, slots, in_parallel=long)
         return {
-            slot: checked_labels(self.columns[slot], values, self._declared is not None)
-            for slot, values in self._distinct.items()
+            slot: checked_labels(self.columns[slot], values, is_declared)
+            for slot, values in zip(slots, distinct_values, strict=True)
         }
 
     @lazy
@@ -138,16 +145,6 @@ class RowFacts(Facts):
                 return {}
             crossed[slot] = counts
         return crossed
-
-    @lazy
-    def _distinct(self) -> dict[Slot, Any]:
-        if self.crossed:
-            targets = np.unique(self.crossed[self._predictions[0]].true)
-            predicted = {slot: np.unique(pairs.predicted) for slot, pairs in self.crossed.items()}
-            return {TARGETS: targets, **predicted}
-        slots, long = [TARGETS, *self._predictions], len(self.truth) >= LEAST_TASK_ROWS
-        values = run(lambda slot: self.columns[slot].encoded.values, slots, in_parallel=long)
-        return dict(zip(slots, values, strict=True))
 
 
 def _labels_by_row(column: Column) -> Array:

@@ -15,7 +15,7 @@ from fastevals.columns.arrays import is_ordered, is_text
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked, ranked_together
 from fastevals.columns.matrix import Matrix
-from fastevals.columns.slots import MODEL_KEYWORDS, Slot
+from fastevals.columns.slots import MODEL_KEYWORDS, Slot, columns_under
 from fastevals.kernels.coding.codes import joined, take
 from fastevals.kernels.ranking.lists import run_offsets
 
@@ -42,24 +42,22 @@ class Gathering:
 
     @classmethod
     def by(cls, noun: str, columns: Mapping[Slot, Column | Matrix]) -> "Gathering":
-        def under(keyword: str) -> list[Column]:
-            return [c for s, c in columns.items() if s.keyword == keyword and isinstance(c, Column)]
-
-        if not under(noun):
+        of_item, of_model = columns_under(columns, noun), columns_under(columns, "model")
+        if not of_item:
             raise InputError(
                 "model names each row's model, so item must name the column that says what the row "
                 "answered. Models are paired by it."
             )
-        named = [*under(noun), *under("model")]
+        named = [*of_item, *of_model]
         runs = run_offsets(
             *(c.values if isinstance(c.values, np.ndarray) else c.encoded.codes for c in named)
         )
         heads = None if runs is None else runs[:-1]
-        items, keys = ranked_together([column.at(heads).encoded for column in under(noun)])
+        items, keys = ranked_together([column.at(heads).encoded for column in of_item])
         for values in keys:
             plural = "queries" if noun == "query" else "items"
             warn_of_lookalikes(_maybe_alike(values), plural, "Spell each one way.")
-        if not under("model"):
+        if not of_model:
             return cls(noun, items, keys, [], None, runs)
         for keyword in MODEL_KEYWORDS:
             if len({slot.name for slot in columns if slot.keyword == keyword}) > 1:
@@ -67,7 +65,7 @@ class Gathering:
                     f"{keyword} names several models, and so does the column given as model. "
                     f"Give {keyword} one column, or leave model out."
                 )
-        model_of_run, names = ranked(under("model")[0].at(heads).encoded)
+        model_of_run, names = ranked(of_model[0].at(heads).encoded)
         models = list(map(str, names.to_pylist()))
         warn_of_lookalikes(models, "models", "Spell each one way.")
         if len(models) * len(keys[0]) > max(_MOST_CELLS_A_ROW * len(named[0]), _FEW_CELLS):
@@ -75,7 +73,7 @@ class Gathering:
                 f"{len(models):,} models share almost none of the {len(keys[0]):,} values of "
                 f"{noun}. Check that model and {noun} name the right columns."
             )
-        by_name = not is_ordered(under("model")[0].values)
+        by_name = not is_ordered(of_model[0].values)
         return cls(noun, items, keys, models, model_of_run, runs, by_name)
 
     def __len__(self) -> int:

@@ -1,6 +1,5 @@
 """The models' columns, and the inputs that they give."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -12,9 +11,9 @@ from fastevals._types import Array
 from fastevals.binding.binding import Binding
 from fastevals.binding.classes import Classes, distinct
 from fastevals.binding.inputs import (
-    CLASS_PROBABILITIES,
     CLASSES,
-    Input,
+    NUMBERS,
+    PROBABILITIES,
     Inputs,
     Reads,
     at_or_above,
@@ -69,12 +68,9 @@ class Models:
             if slot.keyword not in MATRIX_KEYWORDS or slot.name not in checked:
                 bound.require_present()
 
-    def scores_of(self, model: str) -> Column:
-        """Among class probabilities, the positive class's."""
-        return self.scores[model] if model in self.scores else self._of_positive_class[model]
-
     @lazy
-    def _of_positive_class(self) -> dict[str, Column]:
+    def _of_positive(self) -> dict[str, Column]:
+        """The positive class's scores, among those of all the classes."""
         return {
             model: probabilities.scores_of(self.problem.require_positive())
             for model, probabilities in self.probabilities.items()
@@ -85,45 +81,37 @@ class Models:
         threshold = partial(self.problem.threshold_in, model, reads)
         if of_shape := self.binding.shape.inputs(self.facts, model, reads, threshold):
             return of_shape
-        if Input.TRUE_NUMBER in reads:
+        if reads == NUMBERS:
             return inputs_of_numbers(self.truth, self.predicted[model])
-        against_rest = self.problem.reads_scores(model, reads)
         classes = self._classes_of_rows
-        if reads == CLASS_PROBABILITIES:
-            return ProbabilityInputs.of_all_rows(self.probabilities[model], classes)
-        makers = [self._maker(model, name, against_rest) for name in reads]
-        return Inputs(
-            lambda: tuple(make() for make in makers),
-            self.problem.classes_in(model, reads),
-            self.scores_of(model).extent if Input.IS_POSITIVE in reads else None,
-            crossed=self._crossed_codes(model) if reads == CLASSES else None,
-        )
+        if self.problem.reads_scores(model, reads):
+            return self._against_rest(model, reads)
+        if reads == CLASSES and (predicted := self.predicted.get(model)) is not None:
+            crossed = self._crossed_codes(model)
+            return Inputs(
+                lambda: (self._true_codes, classes.codes_of(predicted)), classes, crossed=crossed
+            )
+        probabilities = self.probabilities[model]
+        if reads == CLASSES:
+            return Inputs(lambda: (self._true_codes, probabilities.compared.likeliest), classes)
+        return ProbabilityInputs.of_all_rows(probabilities, classes)
 
-    def _maker(self, model: str, name: Input, against_rest: bool) -> Callable[[], Array]:
-        if name in (Input.TRUE_CLASS, Input.IS_POSITIVE):
-            return lambda: self._is_positive if against_rest else self._true_codes
-        if name is Input.PREDICTED_CLASS and model in self.predicted:
-            return lambda: self.problem.classes.codes_of(self.predicted[model])
-        if not against_rest:
-            probabilities = self.probabilities[model]
-            return lambda: probabilities.compared.likeliest
-        scores = self.scores_of(model)
+    def _against_rest(self, model: str, reads: Reads) -> Inputs:
+        """Whether each row is positive, beside its score or what a threshold makes of that."""
+        scores = given = self.scores[model] if model in self.scores else self._of_positive[model]
         scores.require_present()
         if model in self.scores and scores.entry is not None:
             self._require_positive_second(scores)
-        if name is Input.PREDICTED_CLASS:
-            threshold = self.problem.threshold_for(model)
-            return lambda: at_or_above(scores.numbers, threshold)
-        if name is Input.PROBABILITY:
-            scores = self._probabilities_of(model)
-        return lambda: scores.numbers
-
-    def _probabilities_of(self, model: str) -> Column:
-        """Of the positive class."""
-        scores = self.scores_of(model)
-        if model in self.problem.of_logits and not scores.holds_probabilities:  # some are margins
-            return self.probabilities[model].matrix.column(self.problem.require_positive())
-        return as_probabilities(scores)
+        threshold = self.problem.threshold_in(model, reads)
+        if reads == PROBABILITIES:
+            if model in self.problem.of_logits and not scores.holds_probabilities:  # but margins
+                scores = self.probabilities[model].matrix.column(self.problem.require_positive())
+            else:
+                scores = as_probabilities(scores)
+        classes = self.problem.classes_in(model, reads)
+        if threshold is None:
+            return Inputs(lambda: (self._is_positive, scores.numbers), classes, given.extent)
+        return Inputs(lambda: (self._is_positive, at_or_above(scores.numbers, threshold)), classes)
 
     def _require_positive_second(self, scores: Column) -> None:
         classes = self.problem.classes

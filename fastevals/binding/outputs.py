@@ -27,9 +27,8 @@ from fastevals.binding.probabilities import as_probabilities
 from fastevals.binding.shape import ByRow, Shape
 from fastevals.columns.arrays import is_text
 from fastevals.columns.column import Column
-from fastevals.columns.keywords import UNNAMED_MODEL
 from fastevals.columns.matrix import Matrix, SparseMatrix, native_matrix
-from fastevals.columns.slots import MASK, MATRIX_KEYWORDS, TARGETS, Slot, is_matrix
+from fastevals.columns.slots import MASK, MATRIX_KEYWORDS, OUTPUT_KEYWORDS, TARGETS, Slot, is_matrix
 from fastevals.columns.tensors import without_tensors
 from fastevals.columns.vectors import matrix_of, vectors_in, width_of
 from fastevals.kernels.classes.confusion import Crossed
@@ -37,7 +36,6 @@ from fastevals.kernels.classes.marks import ByLabel, Marks, by_label, marks_in, 
 from fastevals.kernels.coding.codes import take
 from fastevals.kernels.coding.keys import Extent, extent
 
-_OUTPUT_KEYWORDS = ("y_true", "y_pred", "y_score")
 _SAME_SHAPE = "Give the targets and every model the same labels."
 ABSENT_OR_PRESENT = Classes((0, 1), 1, declared=True, by_place=True)
 
@@ -125,22 +123,16 @@ class _Indicators(Inputs):
     in_place = columns
 
 
-@dataclass(frozen=True, eq=False)
 class Outputs:
-    """One model's inputs for all the labels. `threshold` makes its classes, if it gave scores."""
+    """One model's inputs for all the labels. `threshold` makes its classes, if it gave scores.
 
-    facts: OutputFacts
-    slot: Slot
-    reads: Reads
-    threshold: float | None
+    The `mask` is rows by labels, and true where one is ignored.
+    """
 
-    @property
-    def labels(self) -> Sequence[Any]:
-        return self.matrix.labels
-
-    @property
-    def matrix(self) -> Matrix:
-        return self.facts.matrices[self.slot]
+    def __init__(self, facts: OutputFacts, slot: Slot, reads: Reads, threshold: float | None):
+        self.facts, self.slot, self.reads, self.threshold = facts, slot, reads, threshold
+        self.matrix, self.labels = facts.matrices[slot], facts.outputs
+        self.mask = facts.matrices[MASK].values if MASK in facts.matrices else None
 
     @property
     def true(self) -> Marks:
@@ -155,11 +147,6 @@ class Outputs:
         if self.mask is None:
             return marks
         return shared_marks(marks, _marks(~self.mask), len(self.labels))
-
-    @property
-    def mask(self) -> Array | None:
-        """Rows by labels, true where one is ignored."""
-        return self.facts.matrices[MASK].values if MASK in self.facts.matrices else None
 
     @lazy
     def masked(self) -> Marks | None:
@@ -266,7 +253,7 @@ class OutputInputs(Inputs):
 
 class SeveralOutputs(Shape):
     chosen_by, name = "y_true with several labels", "several labels or outputs"
-    excluded, takes_tables = (*MATRIX_KEYWORDS, "positive"), _OUTPUT_KEYWORDS
+    excluded, takes_tables = (*MATRIX_KEYWORDS, "positive"), OUTPUT_KEYWORDS
     classes, masks = ABSENT_OR_PRESENT, True
     default_metrics = (
         *("roc_auc_macro", "average_precision_macro", "f1_micro", "f1_macro"),
@@ -277,7 +264,7 @@ class SeveralOutputs(Shape):
     facts = OutputFacts
 
     def read(self, tables: Mapping[Slot, Any], columns: ByRow, labels: Any) -> ByRow:
-        by_label: Any = {s: c for s, c in columns.items() if s.keyword in _OUTPUT_KEYWORDS}
+        by_label: Any = {s: c for s, c in columns.items() if s.keyword in OUTPUT_KEYWORDS}
         others = {slot: column for slot, column in columns.items() if slot not in by_label}
         return {**_output_matrices(tables, by_label, labels), **others}
 
@@ -338,18 +325,14 @@ def _labels_of_predictions(tables: Mapping[Slot, Any]) -> list[Any] | None:
     return None if width is None else list(range(width))
 
 
-def _title(slot: Slot) -> str:
-    return slot.keyword if slot.name in ("", UNNAMED_MODEL) else f"{slot.keyword} {slot.name!r}"
-
-
 def _of_columns(slot: Slot, by_label: dict[Any, Column], labels: list[Any]) -> Matrix:
     if by_label.keys() != set(labels):
         raise InputError(
-            f"{_title(slot)} has the labels {listing(by_label)}, but y_true has "
+            f"{slot.title()} has the labels {listing(by_label)}, but y_true has "
             f"{listing(labels)}. {_SAME_SHAPE}"
         )
     if len(set(map(len, by_label.values()))) > 1:
-        raise InputError(f"The columns of {_title(slot)} differ in length. Rows pair by position.")
+        raise InputError(f"The columns of {slot.title()} differ in length. Rows pair by position.")
     matrix = Matrix.of_columns(
         {k: _with_nulls_as_nan(by_label[k]) for k in labels}, as_floats=False
     )
@@ -368,7 +351,7 @@ def _with_nulls_as_nan(column: Column) -> Column:
 
 
 def _of_table(slot: Slot, table: Any, labels: list[Any] | None) -> Matrix:
-    title, is_sparse = _title(slot), hasattr(table, "tocsr")
+    title, is_sparse = slot.title(), hasattr(table, "tocsr")
     values = _compressed(table, slot) if is_sparse else _dense(table, title, labels)
     labels = list(range(values.shape[1])) if labels is None else labels
     if values.shape[1] != len(labels):

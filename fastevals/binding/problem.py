@@ -3,8 +3,9 @@
 That follows from the options and a few facts about the values, which rows and states both supply.
 """
 
+import functools
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from copy import copy
 from typing import Any
 
@@ -31,17 +32,15 @@ class Problem:
         self._slots, self.keywords = slots, keywords
         self.outputs, self.in_order_of_names = facts.outputs, facts.in_order_of_names
         self.shape = shape = shape_of(keywords, bool(self.outputs))
-
-        def models_of(*kinds: str) -> list[str]:
-            return list(dict.fromkeys(slot.name for slot in slots if slot.keyword in kinds))
-
-        self.predicted, self.scored = models_of("y_pred"), models_of("y_score")
-        self.probabilistic, self.of_logits = models_of(*MATRIX_KEYWORDS), models_of("y_logits")
-        self._of_classes = [slot for slot in slots if slot.keyword in MATRIX_KEYWORDS]
-        self.outcomes = models_of("outcome")
+        given = dict.fromkeys(slot[:2] for slot in slots)
+        self.predicted = [model for keyword, model in given if keyword == "y_pred"]
+        self.scored = [model for keyword, model in given if keyword == "y_score"]
+        self.probabilistic = [model for keyword, model in given if keyword in MATRIX_KEYWORDS]
+        self.of_logits = [model for keyword, model in given if keyword == "y_logits"]
+        self.outcomes = [model for keyword, model in given if keyword == "outcome"]
         of_predictions = [*self.predicted, *self.scored, *self.probabilistic]
         self.models = list(dict.fromkeys([*of_predictions, *self.outcomes]))
-        self.has_targets = bool(shape.task or models_of("y_true"))
+        self.has_targets = bool(shape.task) or TARGETS[:2] in given
         self.direction, self.noun = keywords.get("direction"), shape.key(keywords) or "row"
         self._task = keywords.get("task")
         self._positive, self._labels = keywords.get("positive"), keywords.get("labels")
@@ -91,7 +90,7 @@ class Problem:
             raise InputError(
                 f"The model {both.pop()!r} has both y_score and y_proba. Name them apart in dicts."
             )
-        if self.of_logits and len({s[:2] for s in self._of_classes}) > len(self.probabilistic):
+        if len(set(self.probabilistic)) < len(self.probabilistic):
             raise InputError("A model has both y_proba and y_logits. Name them apart in dicts.")
         if self.direction is not None:
             require_choice("direction", self.direction, ("higher", "lower"))
@@ -147,29 +146,26 @@ class Problem:
                     f"{self._facts.name(slot)} has {len(labels):,} distinct numbers, which are "
                     'unlikely to be classes. Say task="regression" or task="classification".'
                 )
-        if quantities := list(filter(self._holds_quantities, self._predictions)):
-            raise InputError(
-                f"{self._facts.name(quantities[0])} holds whole numbers that look like quantities, "
-                'not classes. Say task="regression" or task="classification".'
+        for slot, labels in self._predicted_labels().items():
+            targets, pairs_of = (
+                self._facts.labels()[TARGETS],
+                functools.partial(self._facts.pairs, slot),
             )
+            if codings.are_quantities(targets, labels, pairs_of):
+                raise InputError(
+                    f"{self._facts.name(slot)} holds whole numbers that look like quantities, "
+                    'not classes. Say task="regression" or task="classification".'
+                )
         return "classification"
 
-    @property
-    def _predictions(self) -> list[Slot]:
-        """The columns of predicted classes."""
-        return [slot for slot in self._facts.labels() if slot != TARGETS]
-
-    def _holds_quantities(self, slot: Slot) -> bool:
-        labels = self._facts.labels()
-        return codings.are_quantities(
-            labels[TARGETS], labels[slot], lambda: self._facts.pairs(slot)
-        )
+    def _predicted_labels(self) -> dict[Slot, Sequence[Any]]:
+        return {slot: labels for slot, labels in self._facts.labels().items() if slot != TARGETS}
 
     @lazy
     def classes(self) -> Classes:
         if self.shape.classes:
             return self.shape.classes
-        expected = [slot.label for slot in self._of_classes]
+        expected = [slot.label for slot in self._slots if slot.keyword in MATRIX_KEYWORDS]
         if self._partial and self._positive is not None and self._labels is None:
             expected.append(self._positive)
         order = () if self._partial else self._facts.order()
@@ -184,19 +180,15 @@ class Problem:
         """Of classes that the user has not listed, as `labels` or as columns of probabilities."""
         self._require_no_padding()
         codings.require_one_spelling(classes.labels)
-        for slot in self._predictions:
-            self._require_one_coding(slot, classes)
+        for slot, labels in self._predicted_labels().items():
+            targets, predicted = set(self._facts.labels()[TARGETS]), set(labels) - classes.ignored
+            sides = targets, predicted, functools.partial(self._facts.pairs, slot)
+            codings.require_one_coding(self._facts.name(slot), *sides)
+            codings.require_no_unpredicted_padding(self._facts.name(TARGETS), *sides)
 
     def _require_no_padding(self) -> None:
         if self._labels is None:
             codings.require_no_padding(self._facts.name(TARGETS), self._facts.labels()[TARGETS])
-
-    def _require_one_coding(self, slot: Slot, classes: Classes) -> None:
-        name, labels = self._facts.name(slot), self._facts.labels()
-        targets, predicted = set(labels[TARGETS]), set(labels[slot]) - classes.ignored
-        sides = targets, predicted, lambda: self._facts.pairs(slot)
-        codings.require_one_coding(name, *sides)
-        codings.require_no_unpredicted_padding(self._facts.name(TARGETS), *sides)
 
     def require_positive(self) -> int:
         if self.classes.positive is None:
@@ -225,7 +217,8 @@ class Problem:
                 offers.append(inputs.CLASSES)
         if model in self.probabilistic:
             offers += [inputs.CLASS_PROBABILITIES, inputs.CLASSES]
-            offers += [inputs.LOGITS] * (model in self.of_logits)
+            if model in self.of_logits:
+                offers.append(inputs.LOGITS)
             if self.classes.positive is not None:
                 offers.append(inputs.SCORES)
                 if len(self.classes) == 2:

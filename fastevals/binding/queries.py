@@ -14,7 +14,7 @@ from fastevals.binding.inputs import RANKED_LISTS, Inputs, Reads
 from fastevals.binding.shape import ByItem, ByRow, Shape
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked_together
-from fastevals.columns.slots import MODEL_KEYWORDS, TARGETS, Slot
+from fastevals.columns.slots import MODEL_KEYWORDS, TARGETS, Slot, columns_under
 from fastevals.kernels.coding.codes import compact, joined, take
 from fastevals.kernels.ranking.lists import (
     Gain,
@@ -129,8 +129,7 @@ def _require_grades_and_scores(columns: ByRow) -> None:
 
 
 def _codes(columns: ByRow, *keywords: str) -> Array:
-    keys = [c for slot, c in columns.items() if slot.keyword in keywords and isinstance(c, Column)]
-    return ranked_together([column.encoded for column in keys])[0]
+    return ranked_together([column.encoded for column in columns_under(columns, *keywords)])[0]
 
 
 def _in_any_row(marked: Array, codes: Array) -> Array:
@@ -176,9 +175,7 @@ def _ranked_lists(
     return by_model
 
 
-def _grades_and_scores(
-    columns: ByRow,
-) -> tuple[Column, dict[Slot, Column]]:
+def _grades_and_scores(columns: ByRow) -> tuple[Column, dict[Slot, Column]]:
     grades = columns.get(TARGETS)
     predictions = {slot: c for slot, c in columns.items() if slot.keyword in MODEL_KEYWORDS}
     scored = {s: c for s, c in predictions.items() if s.keyword == "y_score" and type(c) is Column}
@@ -191,8 +188,7 @@ def _grades_and_scores(
 
 
 def _require_distinct_items(columns: ByRow, gathering: Gathering) -> None:
-    items = [c for slot, c in columns.items() if slot.keyword == "item" and isinstance(c, Column)]
-    if not items:
+    if not (items := columns_under(columns, "item")):
         return
     codes, keys = ranked_together([column.encoded for column in items])
     models, queries = gathering.shape

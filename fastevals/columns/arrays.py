@@ -93,7 +93,7 @@ def missing_rows(values: Values) -> Array | None:
 
 def _from_anything(source: Any, name: str) -> Values:
     if type(source) is np.ndarray and source.ndim and is_number_array(source):
-        return _from_numpy(source, name)
+        return native(_one_column(source, name))
     if (labelled := periods_or_intervals(source)) is not None:
         return _from_arrow(as_printed(labelled), name)
     source = without_tensors(source)

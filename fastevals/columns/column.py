@@ -7,9 +7,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 import pyarrow as pa
 
-from fastevals._arrow import (
-    times_in,
-)
+from fastevals._arrow import times_in
 from fastevals._errors import BadRows, InputError
 from fastevals._lazy import deferrable, lazy
 from fastevals._types import Array

@@ -102,6 +102,14 @@ def named_columns(keyword: str, columns: Any, unnamed: str, has_data: bool) -> d
         return {}
     if isinstance(columns, str):
         return {columns: columns}
+    if keyword == "cluster" and isinstance(columns, Serial):
+        return _one_column("fe.Serial", columns.column, unnamed, has_data)
+    if keyword == "cluster" and isinstance(columns, Crossed):
+        first = _one_column("fe.Crossed", columns.first, "first", has_data)
+        second = _one_column("fe.Crossed", columns.second, "second", has_data)
+        if first.keys() == second.keys():
+            raise InputError(f"fe.Crossed names {next(iter(first))!r} twice. Give it two columns.")
+        return first | second
     # Without data to look them up in, a list of strings is a column of labels.
     may_list_names = has_data and isinstance(columns, list | tuple)
     if isinstance(columns, Mapping):
@@ -113,19 +121,6 @@ def named_columns(keyword: str, columns: Any, unnamed: str, has_data: bool) -> d
     if not names or len(set(names)) < len(names):
         raise InputError(f"{keyword} must name one or more columns, each once, not {names}.")
     return dict(zip(names, columns, strict=True))
-
-
-def cluster_columns(cluster: Any, has_data: bool) -> dict[str, Any]:
-    """The columns of any `cluster=` by their names, in the order given."""
-    if isinstance(cluster, Serial):
-        return _one_column("fe.Serial", cluster.column, "cluster", has_data)
-    if not isinstance(cluster, Crossed):
-        return named_columns("cluster", cluster, "cluster", has_data)
-    first = _one_column("fe.Crossed", cluster.first, "first", has_data)
-    second = _one_column("fe.Crossed", cluster.second, "second", has_data)
-    if first.keys() == second.keys():
-        raise InputError(f"fe.Crossed names {next(iter(first))!r} twice. Give it two columns.")
-    return first | second
 
 
 def _one_column(kind: str, argument: Any, unnamed: str, has_data: bool) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastevals._errors import InputError
-from fastevals.columns.keywords import UNNAMED_MODEL, cluster_columns, named_columns
+from fastevals.columns.column import Column
+from fastevals.columns.keywords import UNNAMED_MODEL, named_columns
 from fastevals.columns.matrix import Entry
 from fastevals.columns.tensors import without_tensors
 from fastevals.columns.vectors import matrix_of, vectors_in
@@ -17,6 +18,13 @@ MODEL_KEYWORDS = ("y_pred", "y_score", *MATRIX_KEYWORDS, "outcome")
 NUMERIC_KEYWORDS = {"y_score", *MATRIX_KEYWORDS, "sample_weight", "count"}
 # With any of these, several rows make one item.
 GATHERING_KEYWORDS = ("query", "item", "model")
+# These may have a column for each of several labels or outputs.
+OUTPUT_KEYWORDS = ("y_true", "y_pred", "y_score")
+_OF_ONE_COLUMN = ("y_true", "sample_weight", "count", "model")
+_IN_ORDER = (
+    *("y_true", *MODEL_KEYWORDS, "cluster", "sample_weight", "count"),
+    *("model", "item", "query", "columns"),
+)
 ONE_ENTRY_A_LABEL = "Give each row a value for every class in labels, in that order."
 
 
@@ -27,31 +35,39 @@ class Slot(NamedTuple):
     name: str = ""
     label: Any = None
 
+    def title(self, argument: Any = None) -> str:
+        """What messages call the column, which was given as this `argument`."""
+        name = self.name if self.label is None else str(self.label)
+        name = argument if isinstance(argument, str) else name
+        is_nameless = name in ("", UNNAMED_MODEL, self.keyword)
+        return self.keyword if is_nameless else f"{self.keyword} {name!r}"
+
 
 TARGETS = Slot("y_true")
 # Among several labels, the matrix that is true where a label of a row is ignored.
 MASK = Slot("ignore")
 
 
+def columns_under(bound: Mapping[Slot, Any], *keywords: str) -> list[Column]:
+    return [c for slot, c in bound.items() if slot.keyword in keywords and isinstance(c, Column)]
+
+
 def of_each_model(slots: Iterable[Slot], models: Sequence[str]) -> list[Slot]:
     """The slots once a long table's predictions are split among its `models`, if it has any."""
-    if not models:
-        return list(slots)
     return [
-        slot._replace(name=name)
+        Slot(slot.keyword, name, slot.label)
         for slot in slots
-        for name in (models if slot.keyword in MODEL_KEYWORDS else [slot.name])
+        for name in (models if models and slot.keyword in MODEL_KEYWORDS else [slot.name])
     ]
 
 
 def keywords_of(slots: Mapping[Slot, Any]) -> dict[str, Any]:
     """The keywords that have these slots, and any `by` among them."""
-    of_outputs = ("y_true", "y_pred", "y_score")
-    has_labels = any(slot.keyword in of_outputs and slot.label is not None for slot in slots)
-    by_label = MATRIX_KEYWORDS + (of_outputs if has_labels else ())
+    has_labels = any(slot.keyword in OUTPUT_KEYWORDS and slot.label is not None for slot in slots)
+    by_label = MATRIX_KEYWORDS + (OUTPUT_KEYWORDS if has_labels else ())
     keywords: dict[str, Any] = {}
     for (keyword, name, label), column in slots.items():
-        if keyword in ("y_true", "sample_weight", "count", "model"):
+        if keyword in _OF_ONE_COLUMN:
             is_keyed = keyword in by_label
             keywords[keyword] = keywords.get(keyword, {}) | {label: column} if is_keyed else column
         elif keyword in by_label:
@@ -66,39 +82,31 @@ def slots_of(keywords: Mapping[str, Any], has_data: bool) -> dict[Slot, Any]:
 
     A model's classes all have the name of its column of vectors, in the order of the entries.
     """
-
-    def single(keyword: str) -> dict[Slot, Any]:
-        return {} if keywords.get(keyword) is None else {Slot(keyword): keywords[keyword]}
-
-    def several(keyword: str, unnamed: str) -> dict[Slot, Any]:
-        columns = named_columns(keyword, keywords.get(keyword), unnamed, has_data)
-        return {Slot(keyword, name): column for name, column in columns.items()}
-
-    if has_outputs(keywords, has_data):
-        targets, predictions = _output_slots(keywords, has_data)
-    else:
-        targets = single("y_true")
-        predictions = several("y_pred", UNNAMED_MODEL) | several("y_score", UNNAMED_MODEL)
-    for keyword in MATRIX_KEYWORDS:
-        labels = keywords.get("labels")
-        for model, matrix in _by_model(keyword, keywords.get(keyword), labels).items():
-            for label, column in _by_class(keyword, matrix, labels).items():
-                predictions[Slot(keyword, model, label)] = column
-    if not (predictions := predictions | several("outcome", UNNAMED_MODEL)):
+    labels, of_outputs = keywords.get("labels"), has_outputs(keywords.get("y_true"), has_data)
+    slots = _output_slots(keywords, has_data) if of_outputs else {}
+    for keyword in _IN_ORDER:
+        if (given := keywords.get(keyword)) is None or (of_outputs and keyword in OUTPUT_KEYWORDS):
+            continue
+        if keyword in _OF_ONE_COLUMN:
+            slots[Slot(keyword)] = given
+        elif keyword in MATRIX_KEYWORDS:
+            for model, table in _by_model(keyword, given, labels).items():
+                by_class = _by_class(keyword, table, labels).items()
+                slots |= {Slot(keyword, model, label): column for label, column in by_class}
+        else:
+            unnamed = UNNAMED_MODEL if keyword in MODEL_KEYWORDS else keyword
+            for name, column in named_columns(keyword, given, unnamed, has_data).items():
+                slots[Slot(keyword, name)] = column
+    if {slot.keyword for slot in slots}.isdisjoint(MODEL_KEYWORDS):
         raise InputError(
             "No predictions were given. Pass y_pred, y_score or y_proba or, for numbers that are "
             "already scored, outcome."
         )
-    clustering = cluster_columns(keywords.get("cluster"), has_data)
-    clusters = {Slot("cluster", name): column for name, column in clustering.items()}
-    design = clusters | single("sample_weight") | single("count")
-    keys = single("model") | several("item", "item") | several("query", "query")
-    return targets | predictions | design | keys | several("columns", "columns")
+    return slots
 
 
-def has_outputs(keywords: Mapping[str, Any], has_data: bool) -> bool:
+def has_outputs(y_true: Any, has_data: bool) -> bool:
     """Whether y_true plainly has several labels or outputs a row, as a column of lists may too."""
-    y_true = keywords.get("y_true")
     return isinstance(y_true, Mapping) or is_matrix(y_true) or (has_data and _are_names(y_true))
 
 
@@ -107,18 +115,14 @@ def _are_names(columns: Any) -> bool:
     return is_listed and all(isinstance(name, str) for name in columns)
 
 
-def _output_slots(
-    keywords: Mapping[str, Any], has_data: bool
-) -> tuple[dict[Slot, Any], dict[Slot, Any]]:
+def _output_slots(keywords: Mapping[str, Any], has_data: bool) -> dict[Slot, Any]:
     """Those of the targets and of the predictions. A matrix stays whole, with no label."""
 
     def by_label(whole: Slot, given: Any, labels: list[Any]) -> dict[Slot, Any]:
         if hasattr(given, "tocsr"):  # SciPy's DOK format is a dict too
             return {whole: given}
-        names = getattr(given, "column_names", None) or getattr(given, "columns", None)
-        if names is not None:
-            given = {name: given[name] for name in names}
-        elif has_data and _are_names(given):
+        given = _frame_as_dict(given)
+        if has_data and _are_names(given):
             if labels and len(labels) != len(given):
                 raise InputError(
                     f"{whole.keyword} names {len(given)} columns, but y_true has {len(labels)}. "
@@ -129,27 +133,30 @@ def _output_slots(
             return {whole._replace(label=label): column for label, column in given.items()}
         return {whole: given}
 
-    def is_table(given: Any) -> bool:
-        return has_outputs({"y_true": given}, has_data)
-
     if of_one := [keyword for keyword in MATRIX_KEYWORDS if keywords.get(keyword) is not None]:
         raise InputError(
             f"y_true has several labels a row, but {of_one[0]} is for one class a row. Pass each "
             "label's scores as y_score or, if y_true is one-hot, pass its argmax."
         )
-    targets = by_label(TARGETS, keywords["y_true"], [])
-    predictions: dict[Slot, Any] = {}
-    labels = [slot.label for slot in targets if slot.label is not None]
+    slots = by_label(TARGETS, keywords["y_true"], [])
+    labels = [slot.label for slot in slots if slot.label is not None]
     listed = keywords["labels"] if _is_listed(keywords.get("labels")) else ()
     for keyword in ("y_pred", "y_score"):
         if (given := keywords.get(keyword)) is None:
             continue
         is_keyed = isinstance(given, Mapping) and not hasattr(given, "tocsr")
         is_by_label = is_keyed and set(given) == set(labels or listed)  # each may be a pair
-        is_by_model = is_keyed and not is_by_label and all(map(is_table, given.values()))
-        for model, table in given.items() if is_by_model else [(UNNAMED_MODEL, given)]:
-            predictions |= by_label(Slot(keyword, str(model)), table, labels)
-    return targets, predictions
+        if not is_keyed or is_by_label or not all(has_outputs(t, has_data) for t in given.values()):
+            given = {UNNAMED_MODEL: given}
+        for model, table in given.items():
+            slots |= by_label(Slot(keyword, str(model)), table, labels)
+    return slots
+
+
+def _frame_as_dict(given: Any) -> Any:
+    """Whatever is not a frame stays as it is."""
+    names = getattr(given, "column_names", None) or getattr(given, "columns", None)
+    return given if names is None else {name: given[name] for name in names}
 
 
 def slots_with_groups(keywords: Mapping[str, Any], by: Any) -> dict[Slot, Any]:
@@ -184,7 +191,7 @@ def _by_model(keyword: str, given: Any, labels: Any) -> dict[str, Any]:
     if isinstance(given, list | tuple) and given and isinstance(given[0], str):
         return named_columns(keyword, given, UNNAMED_MODEL, has_data=True)
     if not isinstance(given, Mapping) or not given:
-        return {} if given is None else {UNNAMED_MODEL: given}
+        return {UNNAMED_MODEL: given}
 
     def is_of_a_model(key: Any, entry: Any) -> bool:
         if isinstance(entry, str):
@@ -214,11 +221,9 @@ def _by_class(keyword: str, probabilities: Any, labels: Any) -> dict[Any, Any]:
         if vectors is None:
             return dict.fromkeys(labels, probabilities)
         probabilities = matrix_of(vectors, keyword, len(labels), ONE_ENTRY_A_LABEL)
-    names = getattr(probabilities, "column_names", None) or getattr(probabilities, "columns", None)
-    if names is not None and _is_frame_of_floats(probabilities):
-        labels, probabilities = list(names), probabilities.to_numpy()
-    elif names is not None:
-        probabilities = {name: probabilities[name] for name in names}
+    if _is_frame_of_floats(probabilities):
+        labels, probabilities = list(probabilities.columns), probabilities.to_numpy()
+    probabilities = _frame_as_dict(probabilities)
     if isinstance(probabilities, Mapping) and len(probabilities) > 1:
         return dict(probabilities)
     if not is_matrix(probabilities):

@@ -8,7 +8,7 @@ import pyarrow as pa
 from fastevals._arrow import is_number_array
 from fastevals._errors import InputError
 from fastevals._types import Array
-from fastevals.columns.arrays import as_values, is_text, unwrapped
+from fastevals.columns.arrays import as_values, is_string, unwrapped
 from fastevals.columns.column import Column
 from fastevals.columns.pandas_types import first_object, is_missing
 from fastevals.columns.tensors import untensored
@@ -46,10 +46,8 @@ def vectors_in(source: Any, name: str) -> pa.ChunkedArray | None:
 
 
 def refuse_printed_vectors(column: Column) -> None:
-    values = column.stored
-    if column.dtype is not None or not is_text(values.type) or not len(values):
-        return
-    if (values[0].as_py() or "").startswith(("[", "{")):
+    values = column.values
+    if is_string(values) and len(values) and (values[0].as_py() or "").startswith(("[", "{")):
         raise InputError(
             f"{column.name} holds lists that were turned into text, such as "
             f"{values[0].as_py()!r:.60}. Keep them as lists, as Parquet does. For Dask, set "

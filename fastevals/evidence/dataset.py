@@ -15,14 +15,13 @@ from fastevals.binding.models import Models
 from fastevals.binding.weights import checked_counts, scaled_weights
 from fastevals.columns.arrays import is_string
 from fastevals.columns.column import Column
-from fastevals.columns.encoding import ranked_together
 from fastevals.columns.keywords import Columns, require_known
 from fastevals.columns.slots import Slot
 from fastevals.design.dependence import Dependence, IndependentRows
 from fastevals.design.design import Design
 from fastevals.evidence.base import Evidence
 from fastevals.evidence.frame import Frame
-from fastevals.evidence.grouping import Grouping, Rows, T
+from fastevals.evidence.grouping import Codes, Grouping, Rows, T
 
 
 class Dataset(Evidence):
@@ -148,5 +147,4 @@ class Dataset(Evidence):
         return frame.in_groups(grouping.codes(self))
 
     def strata(self, columns: Any) -> Array:
-        bound = self.binding.further("strata", columns)
-        return ranked_together([column.encoded for column in bound.values()])[0]
+        return Codes.of_columns(self.further("strata", columns)).of_row

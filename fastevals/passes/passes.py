@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from fastevals._errors import InputError, NoRows
 from fastevals._types import Array
-from fastevals.binding.binding import Binding, bind, bind_predictions
+from fastevals.binding.binding import Binding, bind
 from fastevals.binding.problem import Problem
 from fastevals.binding.shape import together_by
 from fastevals.columns.column import Column
@@ -241,7 +241,7 @@ class Pass(Scan[Scanned]):
         keywords = self.settings.keywords
         if slot is None and not together_by(keywords):
             keywords = keywords | _DROPPING_NOTHING
-        binding = (bind if slot == TARGETS else bind_predictions)(data, keywords)
+        binding = bind(data, keywords, keeps_targets=slot == TARGETS)
         dataset = Dataset(binding, keywords, partial=True)
         dataset.place = place
         if ARRIVAL in self.further:

@@ -13,7 +13,7 @@ from fastevals._errors import InputError, listing, warn
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.binding import MOST_ROWS
-from fastevals.binding.classes import declared_labels, distinct, find_classes, plain
+from fastevals.binding.classes import declared_labels, distinct, plain, require_classes
 from fastevals.binding.inputs import NO_CLASSES, Inputs
 from fastevals.binding.weights import scaled_weights
 from fastevals.columns.arrays import as_values, missing_rows
@@ -235,7 +235,7 @@ def classes_in(truth: Argument) -> list[Any]:
     """Those that occur, in order."""
     truth.require_width(1, "this metric takes one class for each row")
     truth.require_discrete()
-    find_classes({truth: truth.encoded.values}, None, None, [])  # which refuses what cannot be one
+    require_classes(truth)
     return sorted(distinct(truth))
 
 
@@ -272,7 +272,7 @@ def column_codes(truth: Argument, labels: Any, scores: Argument) -> Array:
     classes = classes_in(truth)
     if labels is not None:
         classes = declared_labels(labels)
-        find_classes({truth: truth.encoded.values}, classes, None, [])
+        require_classes(truth, classes)
     if classes != sorted(classes):
         raise InputError(
             f"labels is [{listing(classes)}], but scikit-learn takes the columns of {scores.name} "

@@ -12,7 +12,7 @@ import numpy as np
 from fastevals._arrow import numbers_array, numbers_in
 from fastevals._errors import InputError, NoRows
 from fastevals._types import Array
-from fastevals.binding.binding import bind, bind_predictions
+from fastevals.binding.binding import bind
 from fastevals.binding.inputs import CLASSES, SCORES
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import Encoded, ranked_together
@@ -154,7 +154,7 @@ def state_of_predictions(data: Any, settings: Settings) -> State:
     """It has only their distributions, over the rows with a target and those without."""
     try:
         dataset = Dataset(
-            bind_predictions(data, settings.keywords), settings.keywords, partial=True
+            bind(data, settings.keywords, keeps_targets=False), settings.keywords, partial=True
         )
     except NoRows:
         return State(settings)
