@@ -281,8 +281,7 @@ def sweep(
     curves = fe.sweep(paths, by=by, **keywords)
     result: Result = curves
     if best is not None:
-        every_curve = range(len(curves._curve_keys()))
-        result = curves._best(every_curve, best, subject_to, confidence, curves._curves.request)
+        result = curves._best(best, subject_to, confidence, curves._curves.request)
     elif at is not None:
         result = curves.at(at, metric)
     elif bands is not None:

@@ -69,15 +69,14 @@ class Gate(Result):
     def _view(self, most: int) -> View:
         """The joint interval is shown beside the plain one, where it can explain a verdict."""
         plain = self._table.drop_columns(_JOINT)
-        if self or self._estimates <= 1:
-            return Result(plain, self._title, limits=self._limits)._view(most)
-        names = [*plain.drop_columns(_JUDGEMENT).column_names, *_JOINT, *_JUDGEMENT]
-        meaning = (
-            "A row passes by lower and upper. It fails by joint_lower and joint_upper, which hold "
-            f"for all {self._estimates:,} estimates at once."
-        )
-        shown = self._table.select(names)
-        return Result(shown, self._title, [meaning], limits=self._limits)._view(most)
+        names, footer = plain.column_names, []
+        if not self and self._estimates > 1:
+            names = [*plain.drop_columns(_JUDGEMENT).column_names, *_JOINT, *_JUDGEMENT]
+            footer.append(
+                "A row passes by lower and upper. It fails by joint_lower and joint_upper, which "
+                f"hold for all {self._estimates:,} estimates at once."
+            )
+        return Result(self._table.select(names), self._title, footer, self._limits)._view(most)
 
 
 def _ends(rows: pa.Table) -> Array:

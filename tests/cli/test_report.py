@@ -130,7 +130,7 @@ def test_names_stay_text_in_the_page_and_its_pictures(command):
     ("by", "groups"), [(None, ["Worst slices", "By site"]), ([], [])], ids=["own", "pooled"]
 )
 def test_a_state_shows_its_groups_unless_they_are_pooled(by, groups, monkeypatch):
-    monkeypatch.setattr("fastevals.studies._sections.Sections._pictures", lambda *_: [])
+    monkeypatch.setattr("fastevals.studies.report._Sections._pictures", lambda *_: [])
     state = fe.Accumulator(outcome="right", direction="higher", by="site")
     state.update({"right": [0, 1, 1] * 40, "site": ["a", "b"] * 60})
     sections = fe.report(state, by=by)._sections

@@ -40,10 +40,10 @@ def test_it_prints_nothing_and_leaves_global_state_alone():
         np.seterr(all="raise")
         before = state()
         import fastevals as fe
-        from fastevals.results import progress_bar
+        from fastevals.studies import _running
         from tests.embedding import hosts
 
-        progress_bar._DELAY_SECONDS = 0  # as if every call were long
+        _running._DELAY_SECONDS = 0  # as if every call were long
         hosts.answers()
         undefined = fe.evaluate(y_true=[1, 1], y_score=[0.0, 1.0], interval="bootstrap")
         repr(undefined)

@@ -11,7 +11,7 @@ import pytest
 
 import fastevals as fe
 from fastevals.passes import file_source
-from fastevals.studies import _sections, _subject
+from fastevals.studies import _subject, report
 from fastevals.studies.predictions import dataset_of
 from tests.checks import assert_close
 from tests.engines.grid import (
@@ -201,9 +201,9 @@ def test_a_subsample_needs_the_rows(source, as_source):
 @pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize("shape", ["scores", "a long table"])
 def test_a_report_has_the_tables_of_the_rows(shape, source, as_source, monkeypatch):
-    monkeypatch.setattr(_sections.Sections, "_pictures", lambda *_: [])
-    monkeypatch.setattr(_sections, "_MOST_DESCRIBED", 2)
-    monkeypatch.setattr(_sections, "_LEAST_RANKED", 2)
+    monkeypatch.setattr(report._Sections, "_pictures", lambda *_: [])
+    monkeypatch.setattr(report, "_MOST_DESCRIBED", 2)
+    monkeypatch.setattr(report, "_LEAST_RANKED", 2)
     table, keywords, metrics = SHAPES[shape]
     keywords = keywords | {"metrics": metrics[:1], "cluster": "user"}
     asked = {"by": "site", "time": "date"}

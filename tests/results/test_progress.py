@@ -3,7 +3,7 @@ import sys
 import pytest
 
 import fastevals as fe
-from fastevals.results import progress_bar
+from fastevals.studies import _running
 from tests.samples import columns
 
 
@@ -20,7 +20,7 @@ from tests.samples import columns
 def test_the_bar_shows_only_when_someone_waits(
     capsys, monkeypatch, progress, terminal, delay, shown
 ):
-    monkeypatch.setattr(progress_bar, "_DELAY_SECONDS", delay)
+    monkeypatch.setattr(_running, "_DELAY_SECONDS", delay)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     monkeypatch.setenv("TERM", "xterm")
     fe.evaluate(**columns("numbers"), interval="bootstrap", progress=progress)

@@ -33,7 +33,7 @@ def plot_curve(
     kind: str, points: pa.Table, bands: pa.Table | None, keys: Sequence[str], ax: Any
 ) -> Any:
     ax, legend = style.axes(ax, 5.6, 5.0), []
-    shadings = [] if bands is None else list(style.series(bands, keys))
+    shadings = [] if bands is None else [band for *_, band in style.series(bands, keys)]
     for index, name, curve in style.series(points, keys):
         x, y = _path(kind, curve)
         (drawn,) = ax.plot(x, y, **style.line(index))
@@ -41,7 +41,7 @@ def plot_curve(
         if kind == "pr":  # with every row flagged, precision is that of chance
             ax.axhline(curve["precision"][-1], **style.GUIDE)
         if shadings:
-            style.shade(ax, *_band_along(kind, x, y, shadings[index].columns), index)
+            style.shade(ax, *_band_along(kind, x, y, shadings[index]), index)
     if bands is not None:
         level = percent(bands["level"][0].as_py())
         ax.set_title(f"Shaded: a {level} interval at each point", fontsize="medium")

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,14 +22,6 @@ GUIDE = {"color": "#777777", "linewidth": 0.9, "linestyle": (0, (2, 2)), "zorder
 _BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
 MOST_SERIES = 24
 _is_off_screen = ContextVar("is_off_screen", default=False)
-
-
-class Series(NamedTuple):
-    """One line's rows. Its `number` picks its colour, dashes and marker."""
-
-    number: int
-    name: str
-    columns: dict[str, Array]
 
 
 def axes(ax: Any, width: float = 6.4, height: float = 4.6) -> Any:
@@ -79,8 +71,8 @@ def error_bars(columns: dict[str, Array]) -> Array:
     return np.maximum([columns["value"] - columns["lower"], columns["upper"] - columns["value"]], 0)
 
 
-def series(table: pa.Table, keys: Sequence[str]) -> Iterator[Series]:
-    """The table split by `keys`, and named by those that vary or else by its model."""
+def series(table: pa.Table, keys: Sequence[str]) -> Iterator[tuple[int, str, dict[str, Array]]]:
+    """Each line's number, name and rows. It is named by the `keys` that vary, or by its model."""
     varying = [key for key in keys if len(table[key].unique()) > 1] or ["model"]
     row_keys = list(zip(*table.select(varying).to_pydict().values(), strict=True))
     numbers = {key: number for number, key in enumerate(dict.fromkeys(row_keys))}
@@ -93,7 +85,7 @@ def series(table: pa.Table, keys: Sequence[str]) -> Iterator[Series]:
     for key, number in numbers.items():
         rows = table.filter(row_numbers == number)
         columns = {name: rows[name].to_numpy() for name in rows.column_names}
-        yield Series(number, ", ".join(map(text, key)) or text(columns["model"][0]), columns)
+        yield number, ", ".join(map(text, key)) or text(columns["model"][0]), columns
 
 
 def finish(

@@ -147,7 +147,7 @@ class Timeline(Grouping):
 
     def _find_blocks(self, source: Source) -> None:
         """The time of each block's first row, and then that row among those that tie with it."""
-        ranks_of = partial(_multiples, self.every)
+        ranks_of = partial(np.arange, 0, step=self.every)
         self._first_times = np.zeros(1, np.uint64)
         if len(self.survey.extent):
             (times,) = order_statistics(source, [self._time_keys], ranks_of, "Ordering the times")
@@ -344,7 +344,3 @@ def _days_of(times: Times | None, every: Any) -> Column | None:
 
 def _extent(times: Array) -> Array:
     return np.array([times.min(), times.max()]) if len(times) else times
-
-
-def _multiples(every: int, rows: int) -> Array:
-    return np.arange(0, rows, every)

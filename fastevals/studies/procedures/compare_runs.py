@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, Literal, get_args
 
 from fastevals._errors import InputError, listing, require_between, require_choice, suggestion, warn
@@ -137,23 +138,19 @@ def _require_comparable(contests: list[Contest]) -> None:
 def _columns_of(metrics: Any) -> dict[str, Definition | None]:
     """Each column of results, with the metric that it is named for, if any."""
     several = isinstance(metrics, Iterable) and not isinstance(metrics, str)
-    columns = dict(map(_column_and_metric, metrics if several else [metrics]))
+    columns: dict[str, Definition | None] = {}
+    for metric in metrics if several else [metrics]:
+        if isinstance(metric, Metric):
+            columns[metric.name] = definition_of(metric)
+        elif isinstance(metric, str):
+            columns[metric] = None
+            with suppress(InputError):  # the name may end in a class, as recall[cat] does
+                columns[metric] = definition_of(metric.partition("[")[0])
+        else:
+            raise InputError(f"metrics takes the names of columns of results, not {metric!r:.60}.")
     if not columns:
         raise InputError("metrics is empty. Name at least one column of results.")
     return columns
-
-
-def _column_and_metric(metric: Any) -> tuple[str, Definition | None]:
-    if isinstance(metric, Metric):
-        return metric.name, definition_of(metric)
-    if not isinstance(metric, str):
-        raise InputError(f"metrics takes the names of columns of results, not {metric!r:.60}.")
-    # A user's table says nothing of a column but its name, which may end in a class: recall[cat].
-    without_class, _, _ = metric.partition("[")
-    try:
-        return metric, definition_of(without_class)
-    except InputError:
-        return metric, None
 
 
 def _implied_direction(

@@ -164,8 +164,8 @@ def cross_validate(
 def _require_fitting(metrics: Metrics, estimators: dict[str, Any], regression: bool) -> None:
     """So that a wrong metric does not wait for the fits."""
     gives_scores = not regression and any(
-        hasattr(each, "predict_proba") or hasattr(each, "decision_function")
-        for each in estimators.values()
+        hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
+        for estimator in estimators.values()
     )
     for metric in definitions_of(metrics) or []:
         if gives_scores and metric.statistic.reads == AS_GIVEN and metric.takes is None:

@@ -194,33 +194,28 @@ class Sweep(Evaluation):
         Of equally good thresholds, it takes one that no other beats in both kinds of mistake, then
         the one with most room in the constraints, and then the highest.
         """
-        keys, by = self._curve_keys(), self._context.by
+        groups, by = np.arange(self._curves.groups), self._context.by
+        keys = self._curves.table(lambda *_: (groups, {}))
         rows = matching(keys, group_keys(group, by) | ({} if model is None else {"model": model}))
         require_one(keys, rows, keys.column_names, by)
-        request = self._request(interval, level)
-        return self._best(rows.tolist(), metric, subject_to, confidence, request)
-
-    def _curve_keys(self) -> pa.Table:
-        """The `by` columns and the model of each curve, by model and then group."""
-        groups = np.arange(self._curves.groups)
-        return self._curves.table(lambda *_: (groups, {}))
+        return self._best(metric, subject_to, confidence, self._request(interval, level), rows)
 
     def _best(
         self,
-        key_rows: Iterable[int],
         metric: Any,
         subject_to: Any,
         confidence: float | None,
         request: Request,
+        rows: Array | None = None,
     ) -> Record:
-        """The best threshold of the curve in each of these rows of `_curve_keys`."""
+        """Of every curve, by model and then group, or of those in these `rows` of that order."""
         curves, models, tables = self._curves, list(self._curves.rankings), []
         (definition,) = class_metrics([metric])
         request = request._replace(default=_FOR_A_THRESHOLD)
         if confidence is not None:
             confidence = require_between("confidence", confidence, 0.5, 1)
         with self._running():
-            for row in key_rows:
+            for row in range(len(models) * curves.groups) if rows is None else rows.tolist():
                 model, group = models[row // curves.groups], row % curves.groups
                 answer = {"model": model} | best_threshold(
                     *curves.rankings[model], group, definition, subject_to, confidence, request
