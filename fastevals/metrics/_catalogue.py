@@ -19,7 +19,8 @@ from fastevals.metrics._scores import on_class_probabilities
 from fastevals.summaries.base import Statistic, Step
 from fastevals.summaries.counts.class_statistics import PerClass, Pooled
 from fastevals.summaries.item_scores import all_labels_right
-from fastevals.summaries.label_averages import OfAllLabels, OverLabels
+from fastevals.summaries.label_averages import OverLabels
+from fastevals.summaries.label_pairs import OfAllLabels
 from fastevals.summaries.label_totals import OverLabelCounts
 
 _ALL_RIGHT = Step("all labels", all_labels_right, item_classes=HIT_OR_MISS)

@@ -16,7 +16,7 @@ from fastevals.metrics._classes import ACCURACY, AVERAGES, NO_CLASS, averaged
 from fastevals.metrics._metric import SHARE, Loss, Metric, Proportion, Scale, Score, checked_number
 from fastevals.metrics._numbers import deviance
 from fastevals.summaries.base import Step
-from fastevals.summaries.calibration import CalibrationError, GapsInBins
+from fastevals.summaries.calibration_error import CalibrationError, GapsInBins
 from fastevals.summaries.class_probabilities import among_top, top_class
 from fastevals.summaries.counts.class_statistics import Payoff, PerClass
 from fastevals.summaries.moments.means import OfMeans

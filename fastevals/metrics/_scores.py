@@ -8,7 +8,7 @@ from fastevals.kernels.means.terms import Term
 from fastevals.metrics._areas import ONE_CLASS
 from fastevals.metrics._metric import ANY, LOSS, SHARE, Correlation, Definition, Loss, Scale, Score
 from fastevals.summaries.base import Statistic, Step
-from fastevals.summaries.calibration import CalibrationSlope
+from fastevals.summaries.calibration_slope import CalibrationSlope
 from fastevals.summaries.class_probabilities import (
     chance_of_truth,
     loss_of_logits,
@@ -84,7 +84,7 @@ def on_class_probabilities(metric: Definition, average: str | None = None) -> De
         statistic, bounds = metric.of_all_classes
         return replace(metric, statistic=statistic, bounds=bounds)
     assert isinstance(metric.statistic, RankStatistic)
-    from fastevals.summaries.label_averages import OfAllLabels
+    from fastevals.summaries.label_pairs import OfAllLabels
     from fastevals.summaries.rankings.one_vs_rest import EachClass, OverClasses
 
     if average is None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from fastevals._estimates import Notes
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import HIT_OR_MISS, Classes
@@ -43,6 +44,12 @@ class Part(NamedTuple):
 
     def value(self) -> Array:
         return self.summary.value(self.statistic)
+
+    def error_bound(self) -> Array | None:
+        return self.summary.error_bound(self.statistic)
+
+    def notes(self) -> Notes:
+        return {**self.summary.notes(self.statistic), **self.summary.flagged}
 
     def term(self, slope: Array, optional: bool = False) -> "Term | None":
         influence = self.summary.influence(self.statistic)
@@ -117,7 +124,7 @@ class Composed(Summary[C]):
     def trials(self, statistic: C, terms: list[Term]) -> Sequence[Array]:
         return [effective_units(self.design)] if statistic.has_trials else ()
 
-    def leverage(self, terms: list[Term]) -> Leverage:
+    def leverage(self, statistic: C, terms: list[Term]) -> Leverage:
         return self.design.leverage
 
     def possible_bias(self, statistic: C, terms: list[Term]) -> Array | None:
@@ -164,7 +171,7 @@ class _Summed(Influence):
         return self._summary.trials(self._statistic, self._terms)
 
     def leverage(self) -> Leverage:
-        return self._summary.leverage(self._terms)
+        return self._summary.leverage(self._statistic, self._terms)
 
     def possible_bias(self) -> Array | None:
         return self._summary.possible_bias(self._statistic, self._terms)

@@ -1,7 +1,7 @@
 """Averages of any statistic over several labels or outputs, each summarised as if it were alone."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from functools import cache, reduce
 from itertools import pairwise
 from operator import iadd
@@ -14,32 +14,14 @@ from fastevals._types import Array
 from fastevals.binding.classes import HIT_OR_MISS, Classes
 from fastevals.binding.inputs import CLASS_PROBABILITIES, NUMBERS, Inputs
 from fastevals.binding.outputs import OutputInputs
-from fastevals.design.clusters import Clusters
-from fastevals.design.dependence import bessel
 from fastevals.design.design import Design
 from fastevals.design.influence import KnownInfluence, by_group
+from fastevals.design.leverage import Leverage
 from fastevals.kernels.ranking.label_curves import add_slopes, label_curves
-from fastevals.runtime.blocks import segment_of_each
 from fastevals.runtime.memory import empty
 from fastevals.runtime.pool import run
-from fastevals.summaries.base import (
-    Items,
-    Reduce,
-    Replicates,
-    Resampler,
-    RowInfluence,
-    Statistic,
-    Summary,
-)
-from fastevals.summaries.composites import (
-    Adjusted,
-    Composed,
-    Composite,
-    Need,
-    Part,
-    Term,
-    all_resampled,
-)
+from fastevals.summaries.base import Items, Reduce, Replicates, Resampler, Statistic, Summary
+from fastevals.summaries.composites import Composed, Composite, Need, Part, Term, all_resampled
 from fastevals.summaries.counts.cells import FN, TP
 from fastevals.summaries.label_totals import (
     TRUE,
@@ -61,7 +43,9 @@ _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class _OfLabels(Composite):
+class OfLabels(Composite):
+    """An average, in some sense, of the `inner` statistic of one label."""
+
     inner: Statistic
 
     @property
@@ -71,6 +55,11 @@ class _OfLabels(Composite):
     @property
     def has_trials(self) -> bool:
         return isinstance(self.inner, RankStatistic)
+
+    @property
+    def of_classes(self) -> bool:
+        """Whether its labels are the classes of a matrix of probabilities."""
+        return self.reads == CLASS_PROBABILITIES
 
 
 @dataclass(frozen=True)
@@ -90,7 +79,7 @@ class _Positives(Reduce):
 
 
 @dataclass(frozen=True, eq=False)
-class OverLabels(_OfLabels):
+class OverLabels(OfLabels):
     """The mean of the labels' values, or their mean weighted by their positives."""
 
     is_weighted: bool = False
@@ -129,11 +118,7 @@ class OverLabels(_OfLabels):
 
     def of_parts(self, rows: Items, parts: list[Part]) -> "Average":
         labels = len(parts) // (2 if self.is_weighted else 1)
-        return self._average(rows, lambda _: parts[:labels], lambda: CountedTables(parts[labels:]))
-
-    @property
-    def _average(self) -> "type[Average]":
-        return Average
+        return Average(rows, lambda _: parts[:labels], lambda: CountedTables(parts[labels:]))
 
 
 _PartsOf = Callable[[OverLabels], Sequence[Part]]
@@ -141,7 +126,10 @@ _Supports = Callable[[], Tables]
 
 
 class Average(Composed[OverLabels]):
-    """Values and shares by label are groups by labels by replicates."""
+    """Values and shares by label are groups by labels by replicates.
+
+    Over classes, no allowance is made for one of few rows: the rarest sets the number of trials.
+    """
 
     def __init__(self, items: Items, parts_of: _PartsOf, supports: _Supports) -> None:
         super().__init__(items)
@@ -176,7 +164,7 @@ class Average(Composed[OverLabels]):
         return _averaged(self._by_label(statistic), self._shares(statistic))
 
     def error_bound(self, statistic: OverLabels) -> Array | None:
-        bounds = [part.summary.error_bound(part.statistic) for part in self._parts_of(statistic)]
+        bounds = [part.error_bound() for part in self._parts_of(statistic)]
         if all(bound is None for bound in bounds):
             return None
         none = by_group(np.zeros(self.design.groups))
@@ -186,15 +174,15 @@ class Average(Composed[OverLabels]):
     def notes(self, statistic: OverLabels) -> Notes:
         left_out = self._left_out(statistic).sum(axis=1, keepdims=True)
         left_out *= ~np.isnan(self.value(statistic))
-        return {**self._label_notes(statistic), **self._notes_of_left_out(statistic, left_out)}
-
-    def _notes_of_left_out(self, statistic: OverLabels, left_out: Array) -> Notes:
-        return {Remark.LEFT_OUT_LABELS: left_out}
+        notes = self._label_notes(statistic)
+        if not statistic.of_classes:
+            return {**notes, Remark.LEFT_OUT_LABELS: left_out}
+        return notes if statistic.is_weighted else {**notes, Remark.ABSENT_CLASSES: left_out}
 
     def _label_notes(self, statistic: OverLabels) -> Notes:
         notes: dict[Remark, Array] = {}
-        for inner, summary, _ in self._parts_of(statistic):
-            for remark, amount in {**summary.notes(inner), **summary.flagged}.items():
+        for part in self._parts_of(statistic):
+            for remark, amount in part.notes().items():
                 notes[remark] = np.add(notes.get(remark, 0), amount)
         return notes
 
@@ -206,16 +194,25 @@ class Average(Composed[OverLabels]):
         # A row also adds to the shares of its labels.
         gains = np.nan_to_num(self._by_label(statistic) - self.value(statistic))
         gains /= self._weights(statistic).sum(axis=1, keepdims=True)
-        return terms + self._terms_of_shares(np.array([gains, 0 * gains] * 2))
+        return terms + self._supports().terms(
+            np.array([gains, 0 * gains] * 2), statistic.of_classes
+        )
 
     def _terms_of_values(self, statistic: OverLabels) -> list[Term] | None:
         """The only row of its class has no variance, which must not void all the other labels'."""
         shares = zip(self._parts_of(statistic), self._shares(statistic)[..., 0].T, strict=True)
-        terms = [part.term(share, optional=True) for part, share in shares]
+        terms = [part.term(share, optional=not statistic.of_classes) for part, share in shares]
         return list(filter(None, terms)) if all(terms) else None
 
-    def _terms_of_shares(self, slopes: Array) -> list[Term]:
-        return self._supports().terms(slopes)
+    def trials(self, statistic: OverLabels, terms: list[Term]) -> Sequence[Array]:
+        if not statistic.of_classes:
+            return super().trials(statistic, terms)
+        classes = terms[: len(self._parts_of(statistic))]
+        sizes = np.concatenate([term.influence.trials() for term in classes], axis=2)
+        return list(np.where(sizes > 0, sizes, np.inf).min(axis=2, keepdims=True))
+
+    def leverage(self, statistic: OverLabels, terms: list[Term]) -> Leverage:
+        return terms[0].influence.leverage() if statistic.of_classes else self.design.leverage
 
     def possible_bias(self, statistic: OverLabels, terms: list[Term]) -> Array | None:
         of_labels = ((t.slope, t.influence.possible_bias()) for t in terms if t.optional)
@@ -287,10 +284,8 @@ class _LabelRankings(Average):
         self._ranked = {}
         for statistic, of_shares in zip(asked, zip(*shares, strict=True), strict=True):
             values, biases, by_row = zip(*of_shares, strict=True)
-            self._values[statistic] = np.hstack(values)[None, :, None]
-            self._ranked[statistic] = _Ranked(
-                np.hstack(values), np.hstack(biases), reduce(iadd, by_row)
-            )
+            ranked = _Ranked(np.hstack(values), np.hstack(biases), reduce(iadd, by_row))
+            self._ranked[statistic], self._values[statistic] = ranked, ranked.values[None, :, None]
 
     def _rank(self, labels: range) -> list[_Ranked]:
         size, scores = self.design.size, self.inputs.whole.matrix.values
@@ -340,134 +335,3 @@ class _LabelRankings(Average):
 def _cut(labels: range, parts: int) -> list[range]:
     edges = sorted({len(labels) * part // parts for part in range(parts + 1)})
     return [labels[start:stop] for start, stop in pairwise(edges)]
-
-
-@dataclass(frozen=True)
-class _AllLabels(Reduce):
-    """Every pair of a row and a label as an item, a row's side by side. `then` reduces those."""
-
-    then: Reduce | None = None
-    keeps_design = False
-
-    @property
-    def key(self) -> str:
-        return f"pairs {self.then.key}" if self.then else "pairs"
-
-    def __call__(self, rows: Items) -> Items:
-        (inputs, heeded), design, labels = rows.inputs.pooled(), rows.design, rows.inputs.width
-        of_item = np.arange(design.size, dtype=np.uint32).repeat(labels)
-        pairs = Items(inputs, heeding(design.take(of_item, design.offsets * labels), heeded))
-        return self.then(pairs) if self.then else pairs
-
-    def classes(self, of_rows: Classes) -> Classes:
-        return self.then.classes(of_rows) if self.then else of_rows
-
-
-@dataclass(frozen=True, eq=False)
-class OfAllLabels(_OfLabels):
-    """The value on all the pairs of a row and a label, or of a row and a class."""
-
-    def summarise(self, items: Items, statistics: Sequence[Self]) -> "_Pooled":
-        inner, design = [statistic.inner for statistic in statistics], items.design
-        inputs, of_pairs = _AllLabels(self.inner.reduce)(items)
-
-        @cache
-        def summary(by_row: bool, counted: bool) -> Summary[Any]:
-            pairs = of_pairs
-            if by_row:  # a row's pairs vary together
-                rows = np.arange(design.size, dtype=np.uint32).repeat(items.inputs.width)
-                count = pairs.count if counted else None
-                pairs = replace(pairs, dependence=Clusters(rows), count=count)
-            return self.inner.summarise(Items(inputs, pairs), inner)
-
-        def part_of(statistic: OfAllLabels, to_resample: bool) -> Part:
-            by_row = design.dependence.rows_are_units and (to_resample or not self.of_classes)
-            are_counts_drawn = to_resample and design.units.count is not None
-            return Part(statistic.inner, summary(by_row, not are_counts_drawn))
-
-        return _Pooled(items, part_of)
-
-    @property
-    def of_classes(self) -> bool:
-        """Their pairs take DeLong's small-sample factor, and no allowance for bias."""
-        return self.reads == CLASS_PROBABILITIES
-
-    def made_of(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
-        return [Need(replace(self.inner, reads=self.reads, reduce=_AllLabels(self.inner.reduce)))]
-
-    def of_parts(self, rows: Items, parts: list[Part]) -> "_Pooled":
-        return _Pooled(rows, lambda *_: parts[0])
-
-
-class _Pooled(Composed[OfAllLabels]):
-    """`part_of` is told whether the pairs are to be resampled."""
-
-    def __init__(self, items: Items, part_of: Callable[[OfAllLabels, bool], Part]) -> None:
-        super().__init__(items)
-        self._part_of = part_of
-
-    def _part(self, statistic: OfAllLabels) -> Part:
-        return self._part_of(statistic, False)
-
-    def serves(self, statistics: Sequence[OfAllLabels]) -> bool:
-        return all(part.summary.serves([part.statistic]) for part in map(self._part, statistics))
-
-    def value(self, statistic: OfAllLabels) -> Array:
-        return self._part(statistic).value()
-
-    def error_bound(self, statistic: OfAllLabels) -> Array | None:
-        inner, summary, _ = self._part(statistic)
-        return summary.error_bound(inner)
-
-    def notes(self, statistic: OfAllLabels) -> Notes:
-        inner, summary, _ = self._part(statistic)
-        return {**summary.notes(inner), **summary.flagged}
-
-    def terms(self, statistic: OfAllLabels) -> list[Term] | None:
-        (inner, summary, _), design, units = self._part(statistic), self.design, self.design.units
-        if not inner.smooth or (of_pairs := summary.influence(inner)) is None:
-            return None
-
-        def by_unit(values: Array) -> Array:
-            if len(values) > len(units):
-                return np.asarray(values.reshape(len(units), -1).sum(axis=1))
-            # Each of the rows that a count stands for is a unit, with a mean's small-sample factor.
-            scale = units.at_each(np.sqrt(design.dependence.row_correction(design.rows_per_group)))
-            return np.asarray(values * scale / (1 if units.count is None else units.count))
-
-        return [Term(np.ones(design.groups), Adjusted(of_pairs, design, by_unit))]
-
-    def row_influence(self, statistic: OfAllLabels, as_units: bool) -> RowInfluence:
-        (inner, summary, _), rows = self._part(statistic), self.design.rows_per_group
-        of_pairs = summary.row_influence(inner, as_units and statistic.of_classes)
-        as_mean = as_units and not statistic.of_classes
-        scale = np.sqrt(bessel(rows)) if as_mean else np.ones(len(rows))
-        return _SummedByRow(inner, of_pairs, scale)
-
-    def possible_bias(self, statistic: OfAllLabels, terms: list[Term]) -> Array | None:
-        inner, summary, _ = self._part(statistic)
-        of_pairs = None if statistic.of_classes else summary.influence(inner)
-        return of_pairs.possible_bias() if of_pairs else None
-
-    def resampler(
-        self, statistics: Sequence[OfAllLabels], with_influence: bool
-    ) -> Resampler[Replicates[OfAllLabels]]:
-        parts = {statistic: self._part_of(statistic, True) for statistic in statistics}
-        summary, inner = parts[statistics[0]].summary, [part.statistic for part in parts.values()]
-        return summary.resampler(inner, False).map(
-            lambda batch: Replicates(lambda statistic: batch.value(parts[statistic].statistic))
-        )
-
-
-@dataclass(frozen=True)
-class _SummedByRow(RowInfluence):
-    """The influence on a `statistic` of all the pairs, with a factor for each group."""
-
-    statistic: Statistic
-    of_pairs: RowInfluence
-    scale: Array
-
-    def of(self, items: Items, groups: Array) -> Iterator[Array]:
-        (by_pair,) = self.of_pairs.of(self.statistic.items_of(*items), groups)
-        scale = self.scale[groups][segment_of_each(items.design.offsets)]
-        yield by_pair.reshape(len(scale), -1).sum(axis=1) * scale

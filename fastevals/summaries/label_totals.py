@@ -38,7 +38,7 @@ from fastevals.summaries.composites import (
 )
 from fastevals.summaries.counts.cells import FN, FP, TN, TP
 from fastevals.summaries.counts.class_statistics import Formula, PerClass, average_terms
-from fastevals.summaries.counts.confusion import jackknife_bias, rows_by_entry
+from fastevals.summaries.counts.confusion import OfClassSums, rows_by_entry
 from fastevals.summaries.counts.summary import MOST_GROUPS_TIMES_CLASSES, Counts
 from fastevals.summaries.derivatives import slopes_of
 
@@ -217,31 +217,23 @@ class OverLabelCounts(Composite):
         supports = table[TP] + table[FN]
         return np.asarray(supports if self.average == "weighted" else np.ones(supports.shape))
 
-    def terms(self, table: Array) -> Sequence[Array]:
-        """By label, what is summed over the labels."""
+    @property
+    def form(self) -> OfClassSums:
         if self.average == "micro":
-            return list(table)
+            return OfClassSums(list, self.formula)
+        return OfClassSums(self._terms, np.divide)
+
+    def _terms(self, entries: Any) -> Sequence[Array]:
+        table = np.asarray(entries)
         return average_terms(self.formula(*table), self.weights(table))
 
-    def combine(self, *sums: Array) -> Array:
-        return self.formula(*sums) if self.average == "micro" else np.divide(*sums)
-
-    def _sums(self, table: Array) -> list[Array]:
-        return [term.sum(axis=1, keepdims=True) for term in self.terms(table)]
-
-    def value(self, table: Array) -> Array:
-        return self.combine(*self._sums(table))
-
     def slopes(self, table: Array) -> Array:
-        outer = slopes_of(self.combine, self._sums(table))
-        if self.average == "micro":
-            return np.broadcast_to(np.nan_to_num(outer, posinf=0, neginf=0), table.shape)
-
-        def linearised(*entries: Array) -> Array:
-            terms = zip(outer, self.terms(np.array(entries)), strict=True)
-            return np.asarray(sum(slope * term for slope, term in terms))
-
-        return np.nan_to_num(slopes_of(linearised, list(table)), posinf=0, neginf=0)
+        """Those of a micro average are the same for every label."""
+        is_micro = self.average == "micro"
+        slopes = (
+            slopes_of(self.formula, self.form.sums(table)) if is_micro else self.form.slopes(table)
+        )
+        return np.broadcast_to(np.nan_to_num(slopes, posinf=0, neginf=0), table.shape)
 
 
 class LabelCounts(Composed[OverLabelCounts]):
@@ -251,7 +243,7 @@ class LabelCounts(Composed[OverLabelCounts]):
         self._slopes = cache(lambda statistic: statistic.slopes(tables.table))
 
     def value(self, statistic: OverLabelCounts) -> Array:
-        return statistic.value(self._tables.table)
+        return statistic.form.value(self._tables.table)
 
     def notes(self, statistic: OverLabelCounts) -> Notes:
         if statistic.average == "micro":
@@ -267,8 +259,7 @@ class LabelCounts(Composed[OverLabelCounts]):
         if statistic.average == "micro":
             return None
         tables, rows = self._tables, by_group(self.design.rows_per_group)
-        counts = tables.table, tables.rows_by_entry(), rows
-        return jackknife_bias(*counts, statistic.terms, statistic.combine)
+        return statistic.form.jackknife_bias(tables.table, tables.rows_by_entry(), rows)
 
     def trials(self, statistic: OverLabelCounts, terms: list[Term]) -> Sequence[Array]:
         table = self._tables.table
@@ -289,4 +280,4 @@ class LabelCounts(Composed[OverLabelCounts]):
     def resampler(
         self, statistics: Sequence[OverLabelCounts], with_influence: bool
     ) -> Resampler[Replicates[OverLabelCounts]]:
-        return self._tables.resampler().map(lambda table: Replicates(lambda s: s.value(table)))
+        return self._tables.resampler().map(lambda table: Replicates(lambda s: s.form.value(table)))

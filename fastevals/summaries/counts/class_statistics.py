@@ -18,7 +18,7 @@ from fastevals.summaries.counts.confusion import (
     FEW_CLASSES,
     CellFormula,
     Confusion,
-    jackknife_bias,
+    OfClassSums,
     rows_by_entry,
 )
 from fastevals.summaries.counts.summary import Counts
@@ -201,12 +201,11 @@ class Pooled(ClassStatistic):
         )
         return Table(tp, fp, fn, tn, classes.declared, is_real)
 
-    def _sums(self, confusion: Confusion) -> list[Array]:
-        terms = self.terms(self._table(confusion, confusion.table))
-        return [term.sum(axis=1, keepdims=True) for term in terms]
+    def _form(self, confusion: Confusion) -> OfClassSums:
+        return OfClassSums(lambda table: self.terms(self._table(confusion, table)), self.combine)
 
     def value(self, confusion: Confusion) -> Array:
-        return self.combine(*self._sums(confusion))
+        return self._form(confusion).value(confusion.table)
 
     def formula(self, tp: Array, fp: Array, fn: Array, tn: Array) -> Array:
         """Its value where there are just two classes."""
@@ -217,13 +216,8 @@ class Pooled(ClassStatistic):
     def bias(self, confusion: Confusion) -> Array | None:
         if not self.averages_classes:
             return self._bias_of_small_counts(confusion)
-        return jackknife_bias(
-            confusion.table,
-            rows_by_entry(confusion),
-            confusion.rows[:, None],
-            lambda entries: self.terms(self._table(confusion, entries)),
-            self.combine,
-        )
+        rows = rows_by_entry(confusion), confusion.rows[:, None]
+        return self._form(confusion).jackknife_bias(confusion.table, *rows)
 
     def _bias_of_small_counts(self, confusion: Confusion) -> Array | None:
         """Against the value of two classes with one more hit in any that has few.
@@ -237,19 +231,13 @@ class Pooled(ClassStatistic):
         is_small[[FP, FN]] = False
         if not is_small.any():
             return None
-        table = confusion.table * np.where(is_small, 1 + 1 / rows, 1)
-        terms = self.terms(self._table(confusion, table))
-        smoothed = self.combine(*(term.sum(axis=1, keepdims=True) for term in terms))
+        smoothed = self._form(confusion).value(
+            confusion.table * np.where(is_small, 1 + 1 / rows, 1)
+        )
         return np.asarray(self.value(confusion) - smoothed)
 
     def slopes(self, confusion: Confusion) -> Array:
-        outer = slopes_of(self.combine, self._sums(confusion))
-
-        def linearised(*entries: Array) -> Any:
-            terms = self.terms(self._table(confusion, entries))
-            return sum(slope * term for slope, term in zip(outer, terms, strict=True))
-
-        return slopes_of(linearised, list(confusion.table))
+        return self._form(confusion).slopes(confusion.table)
 
     def effects(self, confusion: Confusion, label: int) -> Array:
         return confusion.cells.effects(_only_occupied(self.slopes(confusion), confusion.table))

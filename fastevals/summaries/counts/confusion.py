@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from fastevals.design.leverage import Leverage, WeightSums
 from fastevals.kernels.coding.codes import compact
 from fastevals.summaries.base import Statistic
 from fastevals.summaries.counts.cells import FN, FP, TN, TP, Cells, Copies
+from fastevals.summaries.derivatives import slopes_of
 
 _MOST_TABLE_ENTRIES, _MOST_ENTRIES_AT_ONCE = 40_000_000, 1 << 18
 _MOST_CLASSES_WITH_EVERY_CELL = 4
@@ -257,28 +259,42 @@ class CellFormula(Statistic):
         return np.asarray((entries * effects**2).sum(axis=(0, 2))[:, None])
 
 
-def jackknife_bias(
-    table: Array,
-    rows_in_entries: Array,
-    rows: Array,
-    terms_of: Callable[[Array], Sequence[Array]],
-    combine: Callable[..., Array],
-) -> Array:
-    """Quenouille's (1956), for `combine` of the sums over classes of the terms of their tables.
+class OfClassSums(NamedTuple):
+    """`combine` of the sums over the classes of the `terms` of a table's four entries."""
 
-    The rows in one entry of a class's table all change its terms alike, so one is left out for all.
-    """
-    terms = terms_of(table)
-    sums = [term.sum(axis=1, keepdims=True) for term in terms]
-    value = combine(*sums)
-    bias = np.zeros(value.shape)
-    for entry, count in enumerate(rows_in_entries):
-        reduced = table.copy()
-        reduced[entry] *= np.where(count > 1 + _ROUNDING, 1 - 1 / count, 0)
-        changes = zip(sums, terms, terms_of(reduced), strict=True)
-        without_row = combine(*(total - before + after for total, before, after in changes))
-        bias += np.nansum(count * (without_row - value), axis=1, keepdims=True)
-    return np.asarray(bias * (1 - 1 / rows))
+    terms: Callable[[Any], Sequence[Array]]
+    combine: Callable[..., Array]
+
+    def sums(self, table: Array) -> list[Array]:
+        return [term.sum(axis=1, keepdims=True) for term in self.terms(table)]
+
+    def value(self, table: Array) -> Array:
+        return self.combine(*self.sums(table))
+
+    def slopes(self, table: Array) -> Array:
+        outer = slopes_of(self.combine, self.sums(table))
+
+        def linearised(*entries: Array) -> Any:
+            return sum(slope * term for slope, term in zip(outer, self.terms(entries), strict=True))
+
+        return slopes_of(linearised, list(table))
+
+    def jackknife_bias(self, table: Array, rows_in_entries: Array, rows: Array) -> Array:
+        """Quenouille's (1956).
+
+        The rows in one entry of a class's table change its terms alike, so one is left out for all.
+        """
+        terms = self.terms(table)
+        sums = [term.sum(axis=1, keepdims=True) for term in terms]
+        value = self.combine(*sums)
+        bias = np.zeros(value.shape)
+        for entry, count in enumerate(rows_in_entries):
+            reduced = table.copy()
+            reduced[entry] *= np.where(count > 1 + _ROUNDING, 1 - 1 / count, 0)
+            changes = zip(sums, terms, self.terms(reduced), strict=True)
+            without_row = self.combine(*(total - old + new for total, old, new in changes))
+            bias += np.nansum(count * (without_row - value), axis=1, keepdims=True)
+        return np.asarray(bias * (1 - 1 / rows))
 
 
 def rows_by_entry(confusion: Confusion) -> Array:

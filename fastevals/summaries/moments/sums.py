@@ -152,12 +152,9 @@ class MeansInfluence(Influence):
         sums = self._sums.products
         return [sums[WEIGHT] ** 2 / sums[0, 0]] if self._statistic.is_share else []
 
-    def corrected_gradient(self) -> Gradient:
-        scale = np.sqrt(self._correction())
-        return {entry: slope * scale for entry, slope in self._gradient.items()}
-
     def values(self, label: int) -> Array | None:
-        return self._times_units(self.corrected_gradient())
+        scale = np.sqrt(self._correction())
+        return self._times_units({entry: slope * scale for entry, slope in self._gradient.items()})
 
     def squares(self) -> Squares:
         slopes, sums = self._gradient, self._sums.products

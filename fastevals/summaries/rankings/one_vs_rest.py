@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastevals._estimates import Notes, Remark
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import Classes
@@ -18,7 +17,7 @@ from fastevals.kernels.classes.marks import Marks
 from fastevals.runtime.pool import run, thread_count
 from fastevals.summaries.base import Items, Replicates, Resampler, Statistic, Summary
 from fastevals.summaries.class_probabilities import OneClass
-from fastevals.summaries.composites import Need, Part, Term, all_resampled
+from fastevals.summaries.composites import Need, Part, all_resampled
 from fastevals.summaries.label_averages import Average, OverLabels
 from fastevals.summaries.label_totals import TRUE, MarkedTables, Tables
 from fastevals.summaries.rankings.rank_statistics import RankStatistic
@@ -105,7 +104,7 @@ class OverClasses(OverLabels):
 
         # An average needs each row's effect, for which all the rows are sorted anyway.
         rankings = _each_ranking(items, Ranking, self.inner)
-        return _ClassAverage(items, lambda s: [Part(s.inner, r) for r in rankings], supports)
+        return Average(items, lambda s: [Part(s.inner, r) for r in rankings], supports)
 
     def made_of(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
         of_classes = of_each_class(self.inner, classes)
@@ -114,32 +113,6 @@ class OverClasses(OverLabels):
     @property
     def has_trials(self) -> bool:
         return False  # they are the rarest class's
-
-    @property
-    def _average(self) -> type[Average]:
-        return _ClassAverage
-
-
-class _ClassAverage(Average):
-    """No allowance is made for a class of few rows: the rarest sets the number of trials."""
-
-    def _notes_of_left_out(self, statistic: OverLabels, left_out: Array) -> Notes:
-        return {} if statistic.is_weighted else {Remark.ABSENT_CLASSES: left_out}
-
-    def _terms_of_values(self, statistic: OverLabels) -> list[Term] | None:
-        terms = super()._terms_of_values(statistic)
-        return terms and [term._replace(optional=False) for term in terms]
-
-    def _terms_of_shares(self, slopes: Array) -> list[Term]:
-        return self._supports().terms(slopes, is_mean=True)
-
-    def trials(self, statistic: OverLabels, terms: list[Term]) -> Sequence[Array]:
-        classes = terms[: len(self._parts_of(statistic))]
-        sizes = np.concatenate([term.influence.trials() for term in classes], axis=2)
-        return list(np.where(sizes > 0, sizes, np.inf).min(axis=2, keepdims=True))
-
-    def leverage(self, terms: list[Term]) -> Leverage:
-        return terms[0].influence.leverage()
 
 
 class _SideBySide(Influence):
