@@ -14,6 +14,7 @@ from fastevals.inference.plan import Wanted
 from fastevals.kernels.means.scattering import totals_by
 from fastevals.passes.passes import BoundRows, JoinedSink, KnownGroups, RowsInGroups, Sink
 from fastevals.summaries.base import RowInfluence, Summary
+from fastevals.summaries.composites import Composed
 
 
 class RowTerm(NamedTuple):
@@ -37,10 +38,12 @@ class RowTerm(NamedTuple):
 def terms_of(wanted: Wanted | Derived, summary: Summary[Any], as_units: bool) -> Iterator[RowTerm]:
     """The chain rule, down to the statistics that are read from the rows."""
     statistic = wanted.metric.statistic
-    if not (operands := summary.operands(statistic)):
+    terms = summary.terms(statistic) if isinstance(summary, Composed) else None
+    operands = [(slope, part, optional) for slope, _, part, optional in terms or [] if part]
+    if not operands:
         yield RowTerm(wanted, summary.row_influence(statistic, as_units))
-    for slope, inner, of_inner, optional in operands:
-        for term in terms_of(inner, of_inner, as_units):
+    for slope, part, optional in operands:
+        for term in terms_of(part.wanted(part.statistic), part.summary, as_units):
             chained = slope if term.slope is None else slope * term.slope
             yield term._replace(slope=chained, optional=optional or term.optional)
 

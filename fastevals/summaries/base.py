@@ -93,18 +93,6 @@ class RowInfluence(ABC):
         """
 
 
-class Operand(NamedTuple):
-    """One statistic of those that another is a function of, with that function's `slope` by group.
-
-    `wanted` is its own `Wanted`. If `optional`, an undefined influence counts as 0.
-    """
-
-    slope: Array
-    wanted: Any
-    summary: "Summary[Any]"
-    optional: bool = False
-
-
 class Fold(ABC):
     """What a pass gathers for one summary. It is pickled back from the workers."""
 
@@ -273,10 +261,6 @@ class Summary(ABC, Generic[S]):
     def row_influence(self, statistic: S, as_units: bool) -> RowInfluence:
         """For a statistic that has `influence`. Rows `as_units` take its small-sample factor."""
         raise NotImplementedError
-
-    def operands(self, statistic: S) -> Sequence[Operand]:
-        """For a function of other statistics of the same rows, in place of `row_influence`."""
-        return ()
 
     def serves(self, statistics: Sequence[S]) -> bool:
         return True

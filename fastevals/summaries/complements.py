@@ -23,8 +23,7 @@ from fastevals.summaries.counts.class_statistics import ClassStatistic
 from fastevals.summaries.counts.summary import Counts
 from fastevals.summaries.merging import Retention
 from fastevals.summaries.moments.means import OfMeans
-from fastevals.summaries.moments.merged import MergedMoments
-from fastevals.summaries.moments.recentring import recentred
+from fastevals.summaries.moments.merged import MergedMoments, recentred
 from fastevals.summaries.moments.summary import Moments
 from fastevals.summaries.rankings.rank_statistics import Area, Gini
 from fastevals.summaries.rankings.summary import Ranking

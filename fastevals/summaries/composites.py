@@ -19,7 +19,7 @@ from fastevals.binding.inputs import Inputs
 from fastevals.design.design import Design
 from fastevals.design.influence import Addend, Influence, WeightedSum, by_group
 from fastevals.design.leverage import Leverage
-from fastevals.summaries.base import Items, Operand, Reduce, Resampler, Statistic, Summary
+from fastevals.summaries.base import Items, Reduce, Resampler, Statistic, Summary
 from fastevals.summaries.counts.class_statistics import PerClass
 from fastevals.summaries.item_scores import to_count
 
@@ -57,7 +57,10 @@ class Part(NamedTuple):
 
 
 class Term(NamedTuple):
-    """An influence with its `slope` by group. If `optional`, an undefined one counts as 0."""
+    """An influence with its `slope` by group. If `optional`, an undefined one counts as 0.
+
+    A pass finds the rows' influence on its `part`. Without one, the summary has a `row_influence`.
+    """
 
     slope: Array
     influence: Influence
@@ -111,13 +114,6 @@ class Composed(Summary[C]):
     def influence(self, statistic: C) -> Influence | None:
         terms = self.terms(statistic)
         return None if terms is None else _Summed(self, statistic, terms)
-
-    def operands(self, statistic: C) -> Sequence[Operand]:
-        return [
-            Operand(slope, part.wanted(part.statistic), part.summary, optional)
-            for slope, _, part, optional in self.terms(statistic) or []
-            if part
-        ]
 
     # The rest is as in `Influence`.
 
