@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.binding.inputs import Reads
 from fastevals.binding.problem import Problem
@@ -16,6 +17,8 @@ from fastevals.inference.measures import Measure
 from fastevals.inference.options import Bootstrap, Request
 from fastevals.inference.plan import Wanted
 from fastevals.metrics._metric import Definition
+
+NO_STRATA = "A state keeps no rows to stratify. Leave out strata, or evaluate the rows themselves."
 
 
 class Groups(ABC):
@@ -85,9 +88,9 @@ class Evidence(Source):
 
         return correlations(facing, first.measures, second.measures)
 
-    @abstractmethod
     def strata(self, columns: Any) -> Array:
         """Each row's combination of one or more further columns, numbered from 0."""
+        raise InputError(NO_STRATA)
 
     def stratified(self, request: Request) -> Request:
         if not isinstance(request.interval, Bootstrap) or request.interval.strata is None:

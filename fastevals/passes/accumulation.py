@@ -118,8 +118,8 @@ def _merging_exactly(known: KnownGroups, settings: Settings, batch: BoundRows) -
         return not metric.statistic.makes_passes and (not names or metric.name in names)
 
     sharing = planned.sharing.items()
-    merging = {role: [k for k in forms if merges(k.wanted.metric)] for role, forms in sharing}
-    return planned._replace(sharing={role: forms for role, forms in merging.items() if forms})
+    merging = {name: [part for part in parts if merges(part.metric)] for name, parts in sharing}
+    return planned._replace(sharing={name: parts for name, parts in merging.items() if parts})
 
 
 def unit_sink(settings: Settings, known: KnownGroups, coarsening: Coarsening | None) -> StateSink:

@@ -45,11 +45,6 @@ class _Cells:
     def __len__(self) -> int:
         return len(self.group)
 
-    def of_units(self, units: list[Column]) -> "_Cells":
-        """With other keys, which may repeat."""
-        hashes, keys = _hashes(self.group, stable_hashes(units)), _keys(units)
-        return replace(self, hashes=hashes, keys=keys)
-
 
 def _hashes(group: Array, unit: Array) -> Array:
     return stable_hashes([Column("group", group), Column("unit", unit)])
@@ -93,7 +88,6 @@ class CellTotals(Sink):
     """
 
     def __init__(self, known: KnownGroups, formulas: Sequence[RowFormula], share: float = 1.0):
-        assert known.design
         self._known, self._formulas, self._clustering = known, formulas, known.clustering
         self._width = _INFLUENCES + sum(formula.labels for formula in formulas)
         fitting = int(share * MOST_UNIT_BYTES) // (_BYTES_A_KEY + 8 * self._width)
@@ -103,12 +97,10 @@ class CellTotals(Sink):
 
     def add(self, batch: BoundRows) -> None:
         if rows := batch.in_groups(self._known):
-            units = rows.units
-            self._append(
-                self._cells_of(rows, self.coarsening.keys(units) if self.coarsening else units)
-            )
+            self._append(self._cells_of(rows))
 
-    def _cells_of(self, rows: RowsInGroups, units: list[Column]) -> _Cells:
+    def _cells_of(self, rows: RowsInGroups) -> _Cells:
+        units = self.coarsening.keys(rows.units) if self.coarsening else rows.units
         design, group = rows.frame.design, rows.group_of_row
         hashes = _hashes(group, design.arranged(stable_hashes(units)))
         examples, cell = _matched(hashes)
@@ -159,7 +151,8 @@ class CellTotals(Sink):
     def _as_coarse(self, cells: _Cells, finer: Coarsening | None) -> _Cells:
         if not self.coarsening or self.coarsening == finer:
             return cells
-        return cells.of_units(self.coarsening.keys(columns_of(cells.keys), finer))
+        units = self.coarsening.keys(columns_of(cells.keys), finer)  # which may now repeat
+        return replace(cells, hashes=_hashes(cells.group, stable_hashes(units)), keys=_keys(units))
 
 
 def by_unit(
@@ -180,7 +173,6 @@ def by_unit(
     clusters = coarsest.clusters(units) if coarsest else clusters_of(units, groupings[0].clustering)
     for known, cells in zip(groupings, tables, strict=True):
         groups = known.design
-        assert groups
         order, offsets = group_rows(cells.group, groups.groups)
         sums, weighted = cells.sums[order], groups.weighted
         rows = np.ascontiguousarray(sums[:, _ROWS])

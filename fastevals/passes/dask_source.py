@@ -1,34 +1,20 @@
 """A Dask DataFrame as data that can be read again."""
 
 import warnings
-from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
 
-from fastevals._errors import InputError, optional_import
-from fastevals.passes.source import ARRIVAL, Rereadable, Result, Scan
-from fastevals.passes.tasks import (
-    MOST_BYTES_IN_A_TASK,
-    ROWS_PER_BATCH,
-    Tasks,
-    not_a_frame,
-    unpacked,
-)
+from fastevals.passes.source import ARRIVAL, Result, Scan
+from fastevals.passes.tasks import ROWS_PER_BATCH, DistributedFrame, Tasks, unpacked
 from fastevals.reading.header import require_columns
 from fastevals.runtime.progress import Advance, start_job
 
 _RESULTS_PER_MERGE = 8
 
 
-class DaskSource(Rereadable):
-    most_bytes = MOST_BYTES_IN_A_TASK
-
-    def __init__(self, frame: Any, key: Sequence[str] = ()) -> None:
-        dataframes = optional_import("dask.dataframe", "dask[dataframe]", "Working on Dask")
-        if not isinstance(frame, dataframes.DataFrame):
-            raise InputError(not_a_frame("Dask", frame))
-        self._frame, self._key = frame, key
+class DaskSource(DistributedFrame):
+    engine, module, package = "Dask", "dask.dataframe", "dask[dataframe]"
 
     def scan(self, scan: Scan[Result], names: list[str], doing: str) -> Result:
         import cloudpickle

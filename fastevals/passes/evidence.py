@@ -1,14 +1,15 @@
 """A source that can be read again, as the verbs see it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any, cast
 
 from fastevals._errors import InputError, NoRows
 from fastevals._types import Array
 from fastevals.binding.inputs import Reads
-from fastevals.columns.slots import Slot
+from fastevals.columns.slots import TARGETS, Slot
 from fastevals.evidence.base import Evidence, Groups, Measured
 from fastevals.evidence.grouping import By, Grouping, Rows, Source, T
 from fastevals.inference.correlation import correlations
@@ -23,16 +24,14 @@ from fastevals.passes.groups import (
     correlations_of_rows,
     derived_measures,
     paired,
-    read_measures,
     totalled,
 )
 from fastevals.passes.own_passes import FirstFolds, first_sinks, summaries_from_passes
 from fastevals.passes.passes import BoundRows, JoinedSink, KnownGroups, Reader
 from fastevals.passes.source import Rereadable
+from fastevals.states.components import components_of, measures_of
 from fastevals.states.distributions import problem_without_targets
-from fastevals.states.roles import kept_forms
-from fastevals.states.seen import TARGETS
-from fastevals.states.settings import NO_STRATA, Settings
+from fastevals.states.settings import Settings
 from fastevals.states.state import State
 from fastevals.states.stored import StoredEvidence
 from fastevals.summaries.composites import Composite
@@ -41,7 +40,7 @@ ModelPairs = Sequence[tuple[str, str]]
 
 
 @dataclass(eq=False)
-class _Summed:
+class _GroupSums:
     """A grouping after its first pass, which `stored` all that merges exactly.
 
     It remembers what later passes gave: the findings for what was last wanted, and its whole state.
@@ -55,7 +54,7 @@ class _Summed:
     state: StoredEvidence | None = None
 
 
-class StreamedEvidence(Evidence, Source):
+class StreamedEvidence(Evidence):
     """The first pass is made at once. It settles the problem, and sums all that merges exactly.
 
     `further` names the columns that groupings will read, besides those of the settings.
@@ -65,7 +64,7 @@ class StreamedEvidence(Evidence, Source):
         self.reader = reader = Reader(source, settings, further)
         self.settings, self.most_bytes = settings, source.most_bytes
         self._request = Request(settings.interval, level=0.95)
-        self._groupings: dict[int, _Summed] = {}
+        self._groupings: dict[int, _GroupSums] = {}
         if not settings.has_targets:
             slots, is_numeric = self.fold(_predictions_in, _predictions_in_both, "Reading")
             self.problem = problem_without_targets(slots, is_numeric, settings)
@@ -80,16 +79,13 @@ class StreamedEvidence(Evidence, Source):
         self.problem = self._stored.problem
         reader.settle(self.problem, self._stored.contents.task)
         first_folds = {key: sink.fold for key, sink in zip(early, sinks, strict=True)}
-        self._own = self._summed(by, self._stored, first_folds)
+        self._own = self._sums_of(by, self._stored, first_folds)
 
     def fold(self, of_batch: Callable[[Rows], T], join: Callable[[T, T], T], doing: str) -> T:
         return self.rows_with(TARGETS).fold(of_batch, join, doing)
 
     def rows_with(self, slot: Slot | None) -> Source:
         return _RowsWith(self.reader, slot)
-
-    def strata(self, columns: Any) -> Array:
-        raise InputError(NO_STRATA)
 
     def require_inputs(self, model: str, reads: Reads) -> None:
         self._stored.require_inputs(model, reads)
@@ -118,24 +114,24 @@ class StreamedEvidence(Evidence, Source):
         return [state.grouped() for state in self._states(self._in_groups(groupings))]
 
     def measured(
-        self, groupings: Sequence[_Summed], wanted: list[Wanted], pairs: ModelPairs | None = None
+        self, groupings: Sequence[_GroupSums], wanted: list[Wanted], pairs: ModelPairs | None = None
     ) -> Iterator[Findings]:
         """All share each pass. With `pairs`, if only an empty list, the models are paired."""
-        self._find([summed for summed in groupings if summed.wanted != wanted], wanted)
-        findings = {summed: cast(Findings, summed.findings) for summed in groupings}
+        self._find([sums for sums in groupings if sums.wanted != wanted], wanted)
+        findings = {sums: cast(Findings, sums.findings) for sums in groupings}
         by_unit = {
-            summed: {
+            sums: {
                 p for p, m in enumerate(found.exact) if self._needs_units(found, m.metric, pairs)
             }
-            for summed, found in findings.items()
+            for sums, found in findings.items()
         }
-        self._states([summed for summed, places in by_unit.items() if places])
-        for summed in groupings:
-            found, places = findings[summed], by_unit[summed]
+        self._states([sums for sums, places in by_unit.items() if places])
+        for sums in groupings:
+            found, places = findings[sums], by_unit[sums]
             if pairs is not None and not found.known.clustering:
                 found = paired(self.reader, found, sorted(found.formulas.keys() - places), pairs)
-            if summed.state and places:
-                groups = summed.state.grouped() if pairs is None else summed.state.paired([])
+            if sums.state and places:
+                groups = sums.state.grouped() if pairs is None else sums.state.paired([])
                 found = found.with_units(groups.measures(wanted), places)
             yield found
 
@@ -148,49 +144,61 @@ class StreamedEvidence(Evidence, Source):
         by_unit = found.known.clustering or isinstance(metric.statistic, Composite)
         return bool(by_unit) and is_resampled(metric, self._request)
 
-    def _find(self, groupings: Sequence[_Summed], wanted: list[Wanted]) -> None:
+    def _find(self, groupings: Sequence[_GroupSums], wanted: list[Wanted]) -> None:
         for model, _, reads, _ in wanted:
             self.require_inputs(model, reads)
-        forms = [(asked, kept_forms(asked, self.problem)) for asked in wanted]
+        components = [components_of(asked, self.problem) for asked in wanted]
         from_passes = summaries_from_passes(
             self.reader,
             self.problem,
-            (kept for _, of_wanted in forms for kept in of_wanted),
-            [(summed.known, summed.first_folds) for summed in groupings],
+            chain.from_iterable(components),
+            [(sums.known, sums.first_folds) for sums in groupings],
             resampled=any(is_resampled(asked.metric, self._request) for asked in wanted),
         )
+
+        def read(stored: Groups, own: Mapping[Hashable, Any]) -> Iterator[tuple[Measure, Wanted]]:
+            """With what each reads. A summary made its `own` passes, or else the first did."""
+            for asked, parts in zip(wanted, components, strict=True):
+                found = [own.get(p.summary_key) or stored.measures([p])[0].summary for p in parts]
+                measures = measures_of(asked, self.problem, list(zip(parts, found, strict=True)))
+                # A composite is one measure of all its parts, and reads no items of its own.
+                for measure, part in zip(measures, parts, strict=False):
+                    yield measure, part._replace(metric=measure.metric)
+
         has_interval = self._request.interval is not None
         of_groups = [
-            Findings.of(summed.known, read_measures(summed.stored, summaries, forms), has_interval)
-            for summed, summaries in zip(groupings, from_passes, strict=True)
+            Findings.of(sums.known, read(sums.stored, summaries), has_interval)
+            for sums, summaries in zip(groupings, from_passes, strict=True)
         ]
-        for summed, found in zip(groupings, totalled(self.reader, of_groups), strict=True):
-            summed.wanted, summed.findings = list(wanted), found
+        for sums, found in zip(groupings, totalled(self.reader, of_groups), strict=True):
+            sums.wanted, sums.findings = list(wanted), found
 
-    def _grouping(self, by: Any) -> _Summed:
+    def _grouping(self, by: Any) -> _GroupSums:
         return self._in_groups([by])[0] if isinstance(by, Grouping) else self._own
 
-    def _in_groups(self, groupings: Sequence[Grouping]) -> list[_Summed]:
+    def _in_groups(self, groupings: Sequence[Grouping]) -> list[_GroupSums]:
         new = [grouping for grouping in groupings if id(grouping) not in self._groupings]
         new_sinks = [partial(group_sink, self.reader.settings, KnownGroups(by)) for by in new]
         for by, sink in zip(new, self.reader.scan(new_sinks, "Summing by group"), strict=True):
-            self._groupings[id(by)] = self._summed(by, self._as_stored(sink.result), {})
+            self._groupings[id(by)] = self._sums_of(by, self._as_stored(sink.result), {})
         return [self._groupings[id(grouping)] for grouping in groupings]
 
-    def _summed(self, by: Grouping | None, stored: StoredEvidence, folds: FirstFolds) -> _Summed:
+    def _sums_of(
+        self, by: Grouping | None, stored: StoredEvidence, folds: FirstFolds
+    ) -> _GroupSums:
         groups = stored.grouped()
         clustering = "unit" if by and by.names_units else self.settings.keywords.get("cluster")
-        return _Summed(KnownGroups(by, groups.keys, groups.design, clustering), groups, folds)
+        return _GroupSums(KnownGroups(by, groups.keys, groups.design, clustering), groups, folds)
 
-    def _states(self, groupings: Sequence[_Summed]) -> list[StoredEvidence]:
-        new, settings = [summed for summed in groupings if not summed.state], self.reader.settings
+    def _states(self, groupings: Sequence[_GroupSums]) -> list[StoredEvidence]:
+        new, settings = [sums for sums in groupings if not sums.state], self.reader.settings
         new_sinks = [
             partial(unit_sink, settings, s.known, s.findings.coarsening if s.findings else None)
             for s in new
         ]
-        for summed, sink in zip(new, self.reader.scan(new_sinks, "Keeping the units"), strict=True):
-            summed.state = self._as_stored(sink.state())
-        return [cast(StoredEvidence, summed.state) for summed in groupings]
+        for sums, sink in zip(new, self.reader.scan(new_sinks, "Keeping the units"), strict=True):
+            sums.state = self._as_stored(sink.state())
+        return [cast(StoredEvidence, sums.state) for sums in groupings]
 
     def _as_stored(self, state: State) -> StoredEvidence:
         stored = StoredEvidence(replace(state, dropped=self.dropped))
@@ -202,18 +210,18 @@ class _StreamedGroups(Groups):
     """With clusters, `design` has their units once there are measures."""
 
     def __init__(
-        self, evidence: StreamedEvidence, summed: _Summed, pairs: ModelPairs | None
+        self, evidence: StreamedEvidence, sums: _GroupSums, pairs: ModelPairs | None
     ) -> None:
-        self._evidence, self._summed, self._pairs = evidence, summed, pairs
-        self.keys, self.design = summed.stored.keys, summed.stored.design
+        self._evidence, self._sums, self._pairs = evidence, sums, pairs
+        self.keys, self.design = sums.stored.keys, sums.stored.design
 
     def measures(self, wanted: list[Wanted]) -> list[Measure]:
-        (found,) = self._evidence.measured([self._summed], wanted, self._pairs)
+        (found,) = self._evidence.measured([self._sums], wanted, self._pairs)
         self.design = found.design
         return found.measures
 
     def derived(self, derived: Sequence[Derived]) -> list[Measure]:
-        reader, known = self._evidence.reader, self._summed.known
+        reader, known = self._evidence.reader, self._sums.known
         of_groups = Findings.of(known, derived_measures(reader, known, derived), closed=True)
         return totalled(reader, [of_groups])[0].measures
 
@@ -223,9 +231,8 @@ class _RowsWith(Source):
         self._reader, self._slot, self.most_bytes = reader, slot, reader.source.most_bytes
 
     def fold(self, of_batch: Callable[[Rows], T], join: Callable[[T, T], T], doing: str) -> T:
-        (sink,) = self._reader.scan(
-            [partial(JoinedSink, partial(_of_rows, self._slot, of_batch), join)], doing
-        )
+        new_sink = partial(JoinedSink, partial(_of_rows, self._slot, of_batch), join)
+        (sink,) = self._reader.scan([new_sink], doing)
         if sink.result is None:
             raise InputError(
                 f"There are no rows to evaluate: {self._reader.dropped:,} were dropped."

@@ -2,7 +2,8 @@
 
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from threading import Lock
 from typing import Any
 
@@ -18,7 +19,8 @@ from fastevals.columns.keywords import Columns
 from fastevals.columns.slots import named_slots
 from fastevals.kernels.coding.codes import group_rows
 from fastevals.passes.source import ARRIVAL, Rereadable, Result, Scan
-from fastevals.reading.batches import Batches, FileBatches, Place, read_ahead, regrouped
+from fastevals.passes.tasks import scan_partition
+from fastevals.reading.batches import FileBatches, read_ahead, regrouped
 from fastevals.runtime.progress import start_job
 
 _ROWS_PER_BATCH = 2**20
@@ -45,7 +47,7 @@ class FileSource(Rereadable):
 
 
 class SpilledSource(Rereadable):
-    """Rows in a temporary file, dealt into shards by the hash of their key.
+    """Rows in a temporary file, split into shards by the hash of their key.
 
     The file has no name, so no other user can read it, and it ends with the process.
     """
@@ -63,19 +65,16 @@ class SpilledSource(Rereadable):
             first, self._rows = self._rows, self._rows + len(table)
             if key:
                 table = table.append_column(ARRIVAL, numbers_array(np.arange(first, self._rows)))
-                for shard, piece in self._dealt(_without_shared_buffers(table)):
-                    self._shards[shard].append(self._written(piece))
+                self._write_shards(_without_shared_buffers(table))
             else:
                 self._shards.append([self._written(_without_shared_buffers(table))])
 
-    def _dealt(self, table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+    def _write_shards(self, table: pa.Table) -> None:
         key = [Column(name, as_values(table[name], name)) for name in self._key]
         rows, offsets = group_rows((stable_hashes(key) % _SHARDS).astype(np.uint32), _SHARDS)
         table, sizes = taken(table, rows), np.diff(offsets)
-        return (
-            (shard, table.slice(offsets[shard], sizes[shard]))
-            for shard in sizes.nonzero()[0].tolist()
-        )
+        for shard in sizes.nonzero()[0].tolist():
+            self._shards[shard].append(self._written(table.slice(offsets[shard], sizes[shard])))
 
     def _written(self, piece: pa.Table) -> range:
         start, options = self._file.tell(), pa.ipc.IpcWriteOptions(compression="lz4")
@@ -94,7 +93,7 @@ class SpilledSource(Rereadable):
             self._file.seek(place.start)
             return pa.ipc.open_stream(self._file.read(len(place))).read_all()
 
-    def _batches(self, names: list[str], doing: str) -> Iterator[pa.Table]:
+    def _batches(self, names: list[str], doing: str) -> Generator[pa.Table]:
         advance = start_job(doing, self._rows)
         for batch in read_ahead(self._whole_shards(names)):
             yield batch
@@ -111,13 +110,8 @@ class SpilledSource(Rereadable):
             yield pa.concat_tables(pieces)
 
     def scan(self, scan: Scan[Result], names: list[str], doing: str) -> Result:
-        tables = self._batches(list(dict.fromkeys([*names, *self._key])), doing)
-        with Batches(
-            tables, None if self._key else lambda row: Place("the stream", row)
-        ) as batches:
-            if self._key:
-                return scan.of_shuffled(0, batches, self._key)
-            return scan.of_partition(0, batches)
+        with closing(self._batches(list(dict.fromkeys([*names, *self._key])), doing)) as tables:
+            return scan_partition(scan, 0, tables, "the stream", self._key)
 
 
 def tables_of(stream: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:

@@ -12,22 +12,15 @@ from fastevals._types import Array
 from fastevals.design.design import Design
 from fastevals.design.gaps import AllGaps
 from fastevals.design.influence import Influence
-from fastevals.evidence.base import Groups
 from fastevals.evidence.clustering import Coarsening
 from fastevals.inference.correlation import correlation_of
 from fastevals.inference.measures import Derived, Measure
 from fastevals.inference.plan import Wanted
 from fastevals.passes.cell_totals import CellTotals, by_unit
 from fastevals.passes.passes import BoundRows, JoinedSink, KnownGroups, Reader
-from fastevals.passes.rescanned import ClusterInfluence, Rescanned, SummedInfluence
-from fastevals.passes.row_influence import (
-    RowFormula,
-    gap_sums,
-    product_sums,
-    terms_of,
-)
-from fastevals.states.roles import Kept, measures_of
-from fastevals.summaries.base import Statistic, Summary
+from fastevals.passes.rescanned import ClusterInfluence, SummedInfluence, WithInfluence
+from fastevals.passes.row_influence import RowFormula, gap_sums, product_sums, terms_of
+from fastevals.summaries.base import Statistic
 from fastevals.summaries.composites import Composed, effective_units
 from fastevals.summaries.merging import Destination, Part, Retention
 from fastevals.summaries.recentred import Recentred
@@ -52,7 +45,6 @@ class Findings:
         cls, known: KnownGroups, read: Iterable[tuple[Measure, Wanted | Derived]], closed: bool
     ) -> Self:
         """Of measures, each with what it reads. Only `closed` forms need their influence."""
-        assert known.design
         exact, formulas = [], {}
         for place, (measure, wanted) in enumerate(read):
             exact.append(measure)
@@ -67,9 +59,8 @@ class Findings:
     def having(self, influences: Mapping[int, Influence], **changes: Any) -> Self:
         measures = list(self.measures)
         for place, influence in influences.items():
-            measures[place] = self.exact[place]._replace(
-                summary=Rescanned(self.exact[place].summary, influence)
-            )
+            exact = self.exact[place]
+            measures[place] = exact._replace(summary=WithInfluence(exact.summary, influence))
         return replace(self, measures=measures, **changes)
 
     def with_units(self, of_state: list[Measure], places: Iterable[int]) -> Self:
@@ -81,27 +72,10 @@ class Findings:
         return replace(self, measures=measures)
 
 
-def read_measures(
-    stored: Groups,
-    from_passes: Mapping[Hashable, Summary[Any]],
-    forms: Sequence[tuple[Wanted, list[Kept]]],
-) -> Iterator[tuple[Measure, Wanted]]:
-    """With what each reads. A summary made its own passes, or else was `stored` by the first."""
-    for wanted, of_wanted in forms:
-        parts = [kept.wanted for kept in of_wanted]
-        summaries = [
-            from_passes.get(p.summary_key) or stored.measures([p])[0].summary for p in parts
-        ]
-        # A composite is one measure of all its parts, and reads no items of its own.
-        for measure, part in zip(measures_of(wanted, of_wanted, summaries), parts, strict=False):
-            yield measure, part._replace(metric=measure.metric)
-
-
 def derived_measures(
     reader: Reader, known: KnownGroups, derived: Sequence[Derived]
 ) -> Iterator[tuple[Measure, Derived]]:
     """From a pass, which summarises each batch."""
-    assert known.design
     new_sinks = [partial(JoinedSink, partial(_summarised, known, one), add) for one in derived]
     for one, sink in zip(derived, reader.scan(new_sinks, "Reading"), strict=True):
         summary = type(sink.result[0].summary).merge(sink.result, Destination(known.design))
@@ -124,17 +98,16 @@ def totalled(reader: Reader, groupings: Sequence[Findings]) -> list[Findings]:
         if found.known.clustering:
             formulas = list(found.formulas.values())
             new_sinks[found] = partial(CellTotals, found.known, formulas, 1 / len(clustered))
-        elif of_several := _of_several(found).values():
+        elif composed := [found.formulas[place] for place in _composed(found)]:
             # A measure's own influence is its gap from a model that has none.
-            contests = [[formula._replace(terms=()), formula] for formula in of_several]
+            contests = [[formula._replace(terms=()), formula] for formula in composed]
             new_sinks[found] = gap_sums(found.known, contests)
     sinks = dict(zip(new_sinks, reader.scan([*new_sinks.values()], "Totalling"), strict=True))
     updated = {}
     for found in sinks.keys() - clustered:
-        powers = zip(_of_several(found), sinks[found].result, strict=True)
-        updated[found] = found.having(
-            {p: SummedInfluence(found.influence(p), s) for p, s in powers}
-        )
+        powers = zip(_composed(found), sinks[found].result, strict=True)
+        influences = {p: SummedInfluence(found.influence(p), sums) for p, sums in powers}
+        updated[found] = found.having(influences)
     for names_units in {found.known.names_units for found in clustered}:
         alike = [found for found in clustered if found.known.names_units == names_units]
         totals = by_unit([found.known for found in alike], [sinks[found] for found in alike])
@@ -143,13 +116,9 @@ def totalled(reader: Reader, groupings: Sequence[Findings]) -> list[Findings]:
     return [updated.get(found, found) for found in groupings]
 
 
-def _of_several(found: Findings) -> dict[int, RowFormula]:
-    """Those of functions of other statistics, whose squares no summary knows."""
-    return {
-        p: formula
-        for p, formula in found.formulas.items()
-        if isinstance(found.exact[p].summary, Composed)
-    }
+def _composed(found: Findings) -> list[int]:
+    """The places of functions of other statistics, whose squares no summary knows."""
+    return [place for place in found.formulas if isinstance(found.exact[place].summary, Composed)]
 
 
 def _by_cluster(
@@ -159,11 +128,8 @@ def _by_cluster(
         """That of a sum over a measure's items takes a pass, but is seldom wanted."""
         if total is None:
             return effective_units(design)
-        summary, known, (term,) = (
-            found.exact[place].summary,
-            found.known,
-            found.formulas[place].terms,
-        )
+        summary, known = found.exact[place].summary, found.known
+        (term,) = found.formulas[place].terms
         influence = summary.row_influence(total, as_units=False)
         formula = RowFormula([term._replace(influence=influence)], influence.labels)
         sinks = reader.scan([partial(CellTotals, known, [formula])], "Counting the trials")
@@ -218,8 +184,9 @@ def correlations_of_rows(
     correlations: list[Any] = [0.0] * len(first.exact)
     if not first.formulas:
         return correlations
-    sides = [(found.known, list(found.formulas.values())) for found in (first, second)]
-    (sink,) = reader.scan([product_sums(sides, facing)], "Finding the rows in common")
+    formulas = list(zip(first.formulas.values(), second.formulas.values(), strict=True))
+    new_sink = product_sums([first.known, second.known], formulas, facing)
+    (sink,) = reader.scan([new_sink], "Finding the rows in common")
     for place, covariance in zip(first.formulas, sink.result or (), strict=False):
         ours, theirs = (found.influence(place).squares().total for found in (first, second))
         correlations[place] = correlation_of(covariance[..., None], ours, theirs[facing])

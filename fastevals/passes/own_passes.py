@@ -11,20 +11,20 @@ from fastevals.binding.problem import Problem
 from fastevals.design.design import pooled_design
 from fastevals.inference.plan import Wanted
 from fastevals.passes.passes import BoundRows, ItemSink, KnownGroups, Reader, Sink
-from fastevals.states.roles import Kept, kept_forms
-from fastevals.states.seen import planned_before_rows
+from fastevals.states.components import components_of
+from fastevals.states.facts import planned_before_rows
 from fastevals.summaries.base import Fold, FurtherPass, Outline, Passes, Summary
 
 FirstFolds = dict[Hashable, Fold]
 """By the key of their summary."""
 
 
-def _sharing(forms: Iterable[Kept]) -> dict[Hashable, list[Wanted]]:
+def _sharing(components: Iterable[Wanted]) -> dict[Hashable, list[Wanted]]:
     """Those that share each summary that makes passes."""
     sharing: dict[Hashable, list[Wanted]] = {}
-    for kept in forms:
-        if kept.wanted.metric.statistic.makes_passes:
-            sharing.setdefault(kept.wanted.summary_key, []).append(kept.wanted)
+    for component in components:
+        if component.metric.statistic.makes_passes:
+            sharing.setdefault(component.summary_key, []).append(component)
     return sharing
 
 
@@ -36,7 +36,7 @@ def first_sinks(reader: Reader) -> dict[Hashable, Callable[[], Sink]]:
     problem, expected = planned_before_rows(settings)
     if problem.outputs:
         return {}
-    sharing = _sharing(kept for wanted in expected for kept in kept_forms(wanted, problem))
+    sharing = _sharing(part for wanted in expected for part in components_of(wanted, problem))
     design, jobs = pooled_design(np.zeros(1), settings.retention.weighted, 1.0), len(sharing) or 1
     counted, most_bytes = bool(settings.under("count")), reader.source.most_bytes // jobs
     outline = Outline(design, NO_CLASSES, counted, most_bytes, others=jobs - 1)
@@ -49,9 +49,8 @@ def first_sinks(reader: Reader) -> dict[Hashable, Callable[[], Sink]]:
 
 class _FirstSink(ItemSink):
     def add(self, batch: BoundRows) -> None:
-        if (
-            batch.dataset and not batch.dataset.problem.outputs
-        ):  # as a column of lists turns out to have
+        # Only now may y_true turn out to be a column of lists.
+        if batch.dataset and not batch.dataset.problem.outputs:
             super().add(batch)
 
 
@@ -79,21 +78,18 @@ class _Job:
 def summaries_from_passes(
     reader: Reader,
     problem: Problem,
-    forms: Iterable[Kept],
+    components: Iterable[Wanted],
     groupings: Sequence[tuple[KnownGroups, FirstFolds]],
     resampled: bool,
 ) -> list[dict[Hashable, Summary[Any]]]:
     """For each grouping, by their keys. This uses up the first folds."""
-    sharing, counted = _sharing(forms), bool(reader.settings.under("count"))
+    sharing, counted = _sharing(components), bool(reader.settings.under("count"))
     total = len(sharing) * len(groupings)
 
     def job(known: KnownGroups, alike: list[Wanted], first: Fold | None) -> _Job:
-        assert known.design
         classes = problem.classes_in(alike[0].model, alike[0].reads)
-        most_bytes, draws_items = (
-            reader.source.most_bytes // total,
-            resampled and not known.clustering,
-        )
+        most_bytes = reader.source.most_bytes // total
+        draws_items = resampled and not known.clustering
         outline = Outline(known.design, classes, counted, most_bytes, total - 1, draws_items, first)
         statistics = [wanted.metric.statistic for wanted in alike]
         return _Job(known, alike[0], statistics[0].in_passes(statistics, outline))

@@ -17,7 +17,7 @@ from fastevals.binding.shape import together_by
 from fastevals.columns.column import Column
 from fastevals.columns.hashing import stable_hashes
 from fastevals.columns.keywords import Columns
-from fastevals.columns.slots import Slot
+from fastevals.columns.slots import TARGETS, Slot
 from fastevals.design.design import Design
 from fastevals.evidence.dataset import Dataset
 from fastevals.evidence.frame import Frame
@@ -27,10 +27,10 @@ from fastevals.inference.plan import Wanted
 from fastevals.passes.source import ARRIVAL, Rereadable, Scan
 from fastevals.runtime.memory import release_unused
 from fastevals.runtime.progress import reporting_to
-from fastevals.states.seen import TARGETS
 from fastevals.states.segments import Segments
 from fastevals.states.settings import Settings
 from fastevals.summaries.base import Fold, Items
+from fastevals.summaries.merging import NO_SEGMENTS
 
 SOURCE_CHANGED = (
     "The data changed between two passes over it. Evaluate a copy that stays as it is: wait for "
@@ -51,7 +51,7 @@ class KnownGroups:
 
     grouping: Grouping | None = None
     keys: dict[str, pa.Array] = field(default_factory=dict)
-    design: Design | None = None
+    design: Design = NO_SEGMENTS
     clustering: Any = None
 
     @property
@@ -88,7 +88,7 @@ class RowsInGroups(NamedTuple):
 
     @property
     def weight_scale(self) -> float:
-        return (self.known.design or self.frame.design).weight_scale
+        return (self.known.design if self.known.design.groups else self.frame.design).weight_scale
 
     @property
     def units(self) -> list[Column]:
@@ -195,6 +195,11 @@ class Scanned:
     dropped: int = 0
     checksum: int = 0
 
+    def count(self, rows: int, dropped: int, checksum: int) -> None:
+        self.rows += rows
+        self.dropped += dropped
+        self.checksum = (self.checksum + checksum) % _CHECKSUM_MODULUS
+
 
 @dataclass(frozen=True)
 class Pass(Scan[Scanned]):
@@ -228,7 +233,7 @@ class Pass(Scan[Scanned]):
             scanned.dropped += nothing.dropped
         else:
             checksum = self._checksum(dataset.binding) if self.checks_rows else 0
-            _count(scanned, Scanned([], dataset.design.size, dataset.dropped, checksum))
+            scanned.count(dataset.design.size, dataset.dropped, checksum)
             # So random draws repeat for the same rows, and differ in another job's partition.
             batch.salt = f"{salt}/{checksum}"
             if len(dataset.problem.models) < self.models:
@@ -263,14 +268,8 @@ class Pass(Scan[Scanned]):
             for later in remaining:
                 for sink, later_sink in zip(total.sinks, later.sinks, strict=True):
                     sink.absorb(later_sink)
-                _count(total, later)
+                total.count(later.rows, later.dropped, later.checksum)
         return total
-
-
-def _count(total: Scanned, added: Scanned) -> None:
-    total.rows += added.rows
-    total.dropped += added.dropped
-    total.checksum = (total.checksum + added.checksum) % _CHECKSUM_MODULUS
 
 
 class Reader:

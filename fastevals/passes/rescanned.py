@@ -14,7 +14,7 @@ from fastevals.summaries.base import S, Summary
 from fastevals.summaries.recentred import Recentred
 
 
-class Rescanned(Recentred[S]):
+class WithInfluence(Recentred[S]):
     """Serves one statistic, whose `influence` it is given."""
 
     def __init__(self, summary: Summary[S], influence: Influence) -> None:

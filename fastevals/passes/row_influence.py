@@ -65,59 +65,50 @@ class RowFormula(NamedTuple):
         return iter(totals)
 
 
-Sides = Sequence[tuple[KnownGroups, Sequence[RowFormula]]]
-"""Two groupings of the same rows, each with its formulas of the same measures."""
-
-
 def gap_sums(known: KnownGroups, contests: Sequence[Sequence[RowFormula]]) -> Callable[[], Sink]:
     """Sums for each contest: Σd², Σd³ and Σd⁴ of its pairs, as `AllGaps.higher_powers` has them."""
-    return partial(JoinedSink, partial(_gap_powers, known, contests), _added)
 
-
-def _gap_powers(
-    known: KnownGroups, contests: Sequence[Sequence[RowFormula]], batch: BoundRows
-) -> list[Array] | None:
-    if not (rows := batch.in_groups(known)):
-        return None
-    assert known.design
-    design, sums = rows.frame.design, []
-    for models in contests:
+    def powers_of(models: Sequence[RowFormula], rows: RowsInGroups) -> Array:
+        design = rows.frame.design
         powers = np.zeros((3, known.design.groups, models[0].labels, math.comb(len(models), 2)))
         for label, values in enumerate(zip(*(model.of(rows) for model in models), strict=True)):
             of_pairs = counted_gap_powers(np.array(values), design.offsets, design.count, True)
             powers[:, :, label][:, rows.groups] = np.moveaxis(of_pairs, -1, 0)
-        sums.append(powers)
-    return sums
+        return powers
+
+    def of_batch(batch: BoundRows) -> list[Array] | None:
+        rows = batch.in_groups(known)
+        return [powers_of(models, rows) for models in contests] if rows else None
+
+    return partial(JoinedSink, of_batch, _added)
 
 
-def product_sums(sides: Sides, facing: Array) -> Callable[[], Sink]:
-    """Sums for each formula: Σuv by groups by labels, over the rows that a group shares.
+def product_sums(
+    sides: Sequence[KnownGroups], formulas: Sequence[tuple[RowFormula, RowFormula]], facing: Array
+) -> Callable[[], Sink]:
+    """Sums for each measure's two formulas: Σuv by groups by labels, over the rows in common.
 
-    It is of the first side, and shares them with the group of the second that it is `facing`.
+    A group of the first side has them in common with the one of the second that it is `facing`.
     """
-    return partial(JoinedSink, partial(_products, sides, facing), _added)
 
+    def of_batch(batch: BoundRows) -> list[Array] | None:
+        rows, other_rows = map(batch.in_groups, sides)
+        if not rows or not other_rows:
+            return None
+        design, other = rows.frame.design, other_rows.frame.design
+        numbers = np.arange(rows.dataset.design.size)
+        place = np.full(len(numbers), -1)
+        place[other.arranged(numbers)] = np.arange(other.size)
+        place, group = design.arranged(place), rows.group_of_row
+        shared = np.flatnonzero((place >= 0) & (facing[group] == other_rows.group_of_row[place]))
+        count = None if design.count is None else design.count[shared]
 
-def _products(sides: Sides, facing: Array, batch: BoundRows) -> list[Array] | None:
-    (known, formulas), (other_known, other_formulas) = sides
-    rows, other_rows = batch.in_groups(known), batch.in_groups(other_known)
-    if not rows or not other_rows:
-        return None
-    design, other = rows.frame.design, other_rows.frame.design
-    numbers = np.arange(rows.dataset.design.size)
-    place = np.full(len(numbers), -1)
-    place[other.arranged(numbers)] = np.arange(other.size)
-    place, group = design.arranged(place), rows.group_of_row
-    shared = np.flatnonzero((place >= 0) & (facing[group] == other_rows.group_of_row[place]))
-    count = None if design.count is None else design.count[shared]
+        def total(u: Array, v: Array) -> Array:
+            return totals_by(group[shared], len(facing), u[shared] * v[place[shared]], count)
 
-    def total(u: Array, v: Array) -> Array:
-        return totals_by(group[shared], len(facing), u[shared] * v[place[shared]], count)
+        return [np.column_stack([*map(total, u.of(rows), v.of(other_rows))]) for u, v in formulas]
 
-    return [
-        np.column_stack(list(map(total, ours.of(rows), theirs.of(other_rows))))
-        for ours, theirs in zip(formulas, other_formulas, strict=True)
-    ]
+    return partial(JoinedSink, of_batch, _added)
 
 
 def _added(earlier: list[Array], later: list[Array]) -> list[Array]:

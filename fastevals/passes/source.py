@@ -1,12 +1,8 @@
 """Data that can be read more than once, and the work of one pass over it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
-
-import numpy as np
-
-from fastevals._errors import InputError
 
 Result = TypeVar("Result")
 # Shuffled rows have this further column, of whole numbers that rise in their first order.
@@ -29,25 +25,6 @@ class Scan(ABC, Generic[Result]):
     @abstractmethod
     def merge(self, results: Iterable[Result]) -> Result:
         """Of one or more partitions or earlier merges, in order."""
-
-    def of_shuffled(self, number: int, batches: Iterable[Any], key: Sequence[str]) -> Result:
-        """Shuffled rows have lost their places, so an error names a row's key instead."""
-        latest: Any = None
-
-        def remembered() -> Iterator[Any]:
-            nonlocal latest
-            for latest in batches:  # noqa: UP028
-                yield latest
-
-        try:
-            return self.of_partition(number, remembered())
-        except InputError as error:
-            if not (bad := error._bad_rows):
-                raise
-            where = " and ".join(f"{name!r} is {np.asarray(latest[name])[bad.row]}" for name in key)
-            raise InputError(
-                f"{bad.column} has {bad.fault}, such as {bad.value} where {where}. {bad.fix}"
-            ) from None
 
 
 class Rereadable(ABC):

@@ -12,16 +12,9 @@ from typing import Any, cast
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastevals._errors import InputError, optional_import
-from fastevals.passes.source import ARRIVAL, Rereadable, Result, Scan
-from fastevals.passes.tasks import (
-    MOST_BYTES_IN_A_TASK,
-    ROWS_PER_BATCH,
-    Merges,
-    Tasks,
-    not_a_frame,
-    unpacked,
-)
+from fastevals._errors import InputError
+from fastevals.passes.source import ARRIVAL, Result, Scan
+from fastevals.passes.tasks import ROWS_PER_BATCH, DistributedFrame, Merges, Tasks, unpacked
 from fastevals.reading.batches import regrouped
 from fastevals.reading.header import require_columns
 from fastevals.runtime.progress import start_job
@@ -38,14 +31,8 @@ _SECONDS_BETWEEN_LOOKS = 0.2
 RecordBatches = Iterable[pa.RecordBatch]
 
 
-class SparkSource(Rereadable):
-    most_bytes = MOST_BYTES_IN_A_TASK
-
-    def __init__(self, frame: Any, key: Sequence[str] = ()) -> None:
-        sql = optional_import("pyspark.sql", "pyspark", "Working on Spark")
-        if not isinstance(frame, sql.DataFrame):
-            raise InputError(not_a_frame("Spark", frame))
-        self._frame, self._key = frame, key
+class SparkSource(DistributedFrame):
+    engine, module, package = "Spark", "pyspark.sql", "pyspark"
 
     def scan(self, scan: Scan[Result], names: list[str], doing: str) -> Result:
         from pyspark import cloudpickle

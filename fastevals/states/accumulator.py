@@ -130,7 +130,7 @@ class Accumulator(Accumulated):
         """The caller holds the lock."""
         state, buffer = self._pile.first, self._buffer
         if buffer and buffer.rows:
-            data = _under_their_names(buffer.columns(), state.settings)
+            data = buffer.columns(state.settings.slots)
             with np.errstate(all="ignore"), reporting_to(None):
                 self._count(state_of(data, state, self._next_place(state), False))
             self._buffer = buffer.emptied()
@@ -261,7 +261,7 @@ class Accumulator(Accumulated):
     def models(self) -> list[str]:
         """The models' names."""
         contents = self._pile.first.contents
-        return list((contents and contents.seen.models) or self._settings.models)
+        return list((contents and contents.facts.models) or self._settings.models)
 
     @property
     def rows(self) -> int:
@@ -313,7 +313,3 @@ def _clustered_by(cluster: Any, settings: Settings) -> Settings:
         f"Only some updates have cluster=fe.{clustering or settings.clustering}. Give every "
         "update the same keywords, or call reset() to start again."
     )
-
-
-def _under_their_names(columns: dict[Slot, Any], settings: Settings) -> dict[str, Any]:
-    return {name: columns[slot] for slot, name in settings.slots.items()}

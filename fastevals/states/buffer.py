@@ -47,7 +47,7 @@ _MOST_COLUMNS = 1024
 _HARMLESS_MISS_OF_TOTAL = 0.0009
 
 
-class Allowed(NamedTuple):
+class Domain(NamedTuple):
     """A column's type, the range of its numbers, and its `members` where that says too little."""
 
     kind: Any
@@ -79,7 +79,7 @@ class Buffer:
     `distributions` has the columns of each model of class probabilities.
     """
 
-    allowed: dict[Slot, Allowed]
+    domains: dict[Slot, Domain]
     distributions: list[list[Slot]]
     room: float
     rows: int = 0
@@ -91,12 +91,12 @@ class Buffer:
         """For batches like one whose rows are in the `pile`, if its columns can tell those."""
         contents, settings = pile.first.contents, pile.first.settings
         assert contents is not None
-        problem = Problem(settings.slots, settings.keywords, contents.seen, partial=True)
+        problem = Problem(settings.slots, settings.keywords, contents.facts, partial=True)
         labels = problem.classes.labels if contents.task == "classification" else ()
         # Each row may have the largest count, and be the first of its group or unit.
         uncounted = MOST_COUNTED_ROWS - 1 - pile.first.rows - pile.rows
         buffer = cls(
-            {slot: _allowed(slot, values, labels, contents) for slot, values in columns.items()},
+            {slot: _domain_of(slot, values, labels, contents) for slot, values in columns.items()},
             [
                 [slot for slot in columns if (slot.keyword, slot.name) == ("y_proba", model)]
                 for model in problem.probabilistic
@@ -107,10 +107,10 @@ class Buffer:
         return buffer if buffer._covers(columns) else None
 
     def _covers(self, columns: dict[Slot, Values]) -> bool:
-        if columns.keys() != self.allowed.keys() or len(set(map(len, columns.values()))) > 1:
+        if columns.keys() != self.domains.keys() or len(set(map(len, columns.values()))) > 1:
             return False
         for slot, values in columns.items():
-            if not self.allowed[slot].holds_for(values):
+            if not self.domains[slot].holds_for(values):
                 return False
             if slot.keyword == "count" and (values != np.floor(values)).any():
                 return False
@@ -141,8 +141,8 @@ class Buffer:
         self.batches.append(columns)
         return True
 
-    def columns(self) -> dict[Slot, Values]:
-        return {slot: _joined([batch[slot] for batch in self.batches]) for slot in self.batches[0]}
+    def columns(self, names: dict[Slot, str]) -> dict[str, Values]:
+        return {name: _joined([b[slot] for b in self.batches]) for slot, name in names.items()}
 
 
 def may_wait(settings: Settings, slots: Collection[Slot]) -> bool:
@@ -217,22 +217,22 @@ def _rows_counted(columns: dict[Slot, Values], size: int) -> int:
     return int((counts if weights is None else counts[weights > 0]).sum(dtype=float))
 
 
-def _allowed(slot: Slot, values: Values, labels: tuple[Any, ...], contents: Contents) -> Allowed:
+def _domain_of(slot: Slot, values: Values, labels: tuple[Any, ...], contents: Contents) -> Domain:
     kind = values.dtype if isinstance(values, np.ndarray) else values.type
     width = values.shape[1:] if isinstance(values, np.ndarray) else ()
     is_float = isinstance(kind, np.dtype) and kind.kind == "f"
     largest = _LARGEST_FLOAT if is_float else _LARGEST_EXACT_INTEGER
     if labels and slot.keyword in NUMBER_OR_LABEL_KEYWORDS:
         if not is_float and _are_consecutive_integers(labels):
-            return Allowed(kind, width, min(labels), max(labels))
-        return Allowed(kind, width, -largest, largest, frozenset(labels))
+            return Domain(kind, width, min(labels), max(labels))
+        return Domain(kind, width, -largest, largest, frozenset(labels))
     if slot.keyword == "y_proba":
-        return Allowed(kind, width, 0, 1)
-    if slot.keyword == "y_score" and contents.seen.holds_probabilities(slot._replace(label=None)):
-        return Allowed(kind, width, 0, 1)
+        return Domain(kind, width, 0, 1)
+    if slot.keyword == "y_score" and contents.facts.holds_probabilities(slot._replace(label=None)):
+        return Domain(kind, width, 0, 1)
     if slot.keyword in ("sample_weight", "count"):
-        return Allowed(kind, width, 0, _LARGEST_COUNT if slot.keyword == "count" else largest)
-    return Allowed(kind, width, -largest, largest)
+        return Domain(kind, width, 0, _LARGEST_COUNT if slot.keyword == "count" else largest)
+    return Domain(kind, width, -largest, largest)
 
 
 def _are_consecutive_integers(labels: tuple[Any, ...]) -> bool:

@@ -20,7 +20,7 @@ from fastevals.columns.periods import Times, last_moments, names_zone, outer_tim
 from fastevals.columns.slots import MASK, MODEL_KEYWORDS, Slot
 from fastevals.evidence.dataset import Dataset
 from fastevals.kernels.ranking.score_tallies import least_scores, score_keys
-from fastevals.states.seen import Seen
+from fastevals.states.facts import StoredFacts
 from fastevals.states.segments import Segments
 from fastevals.states.settings import Settings
 
@@ -161,7 +161,7 @@ def problem_without_targets(slots: Iterable[Slot], is_numeric: bool, settings: S
     """All that follows from the columns of predictions, and whether they hold quantities."""
     slots = [slot for slot in slots if slot.keyword in MODEL_KEYWORDS]
     examples: dict[Slot, Any] = {s._replace(label=None): [0.5 if is_numeric else 0] for s in slots}
-    return Problem(slots, settings.keywords, Seen(examples, settings.slots), partial=True)
+    return Problem(slots, settings.keywords, StoredFacts(examples, settings.slots), partial=True)
 
 
 def _checked(slot: Slot, dataset: Dataset) -> Column:

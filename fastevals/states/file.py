@@ -17,12 +17,12 @@ from fastevals.binding.weights import MOST_COUNTED_ROWS
 from fastevals.columns.periods import Times
 from fastevals.columns.slots import Slot
 from fastevals.reading.paths import Location
+from fastevals.states.components import SummaryName
 from fastevals.states.distributions import Distribution, Distributions
+from fastevals.states.facts import StoredFacts
 from fastevals.states.intake import require_servable
 from fastevals.states.item_keys import ItemKeys
 from fastevals.states.migrations import MIGRATIONS, Arrays
-from fastevals.states.roles import Role
-from fastevals.states.seen import Seen
 from fastevals.states.segments import Segments
 from fastevals.states.settings import Settings
 from fastevals.states.state import Contents, State
@@ -48,7 +48,7 @@ def to_bytes(state: State) -> bytes:
     }
     if contents := state.contents:
         tables = {name: _write_table(name, t, arrays) for name, t in contents.tables.items()}
-        header |= {"task": contents.task, "seen": contents.seen.record(), "tables": tables}
+        header |= {"task": contents.task, "seen": contents.facts.record(), "tables": tables}
     if state.distributions:
         header["distributions"] = _write_distributions(state.distributions, arrays)
     if state.items:
@@ -219,8 +219,8 @@ def _contents(header: Any, folders: dict[str, Arrays], settings: Settings) -> Co
     require(header["task"] in _TASKS, "its settings")
     require(settings.clustered == bool(by_unit) or (by_unit and by_unit.buckets), "its units")
     require(settings.calendar_unit or not by_calendar, "its periods and its units")
-    seen = Seen.from_record(header["seen"], settings)
-    return Contents(header["task"], seen, tables["groups"], by_unit, by_calendar)
+    facts = StoredFacts.from_record(header["seen"], settings)
+    return Contents(header["task"], facts, tables["groups"], by_unit, by_calendar)
 
 
 def _table(folder: str, record: Any, folders: dict[str, Arrays], settings: Settings) -> Table:
@@ -237,7 +237,7 @@ def _table(folder: str, record: Any, folders: dict[str, Arrays], settings: Setti
         arrays = folders[f"{folder}/parts/{number}"]
         stored = Stored(part["facts"], {name: array.to_numpy() for name, array in arrays.items()})
         summary = KINDS[part["kind"]].restored(stored, design, retention)
-        table.summaries[Role(*part["role"])] = summary
+        table.summaries[SummaryName(*part["role"])] = summary
     return table
 
 

@@ -25,6 +25,7 @@ from fastevals.columns.periods import (
     times_of,
     units_into_period,
 )
+from fastevals.columns.slots import TARGETS
 from fastevals.design.dependence import ONLY_POISSON
 from fastevals.evidence.dataset import Dataset
 from fastevals.evidence.frame import Frame
@@ -32,15 +33,17 @@ from fastevals.evidence.grouping import NUMBER, Codes
 from fastevals.inference.plan import Wanted, plan
 from fastevals.metrics._catalogue import NAMED
 from fastevals.runtime.pool import run, thread_count
+from fastevals.states.components import SummaryName, components_of, summary_type
 from fastevals.states.distributions import NO_TIMES, Distribution, Distributions
+from fastevals.states.facts import StoredFacts, planned_before_rows
 from fastevals.states.item_keys import ItemKeys
-from fastevals.states.roles import Kept, Role, is_composite, kept_forms
-from fastevals.states.seen import TARGETS, Seen, planned_before_rows
 from fastevals.states.segments import Segments
 from fastevals.states.settings import PERIOD, NeedsRows, Settings
 from fastevals.states.state import Contents, State, require_room
 from fastevals.states.table import ROW_BUCKETS, Summaries, Table, within_budget
 from fastevals.summaries.base import Statistic
+from fastevals.summaries.class_probabilities import OneClass
+from fastevals.summaries.composites import Composite
 from fastevals.summaries.merging import Mergeable, Retention
 from fastevals.summaries.moments.merged import MergedMoments
 from fastevals.summaries.rankings.one_vs_rest import EachClass
@@ -59,7 +62,7 @@ def require_servable(settings: Settings) -> None:
             "can do without, to show how the predictions shift."
         )
     problem, wanted = planned_before_rows(settings)
-    types = {kept.summary_type for asked in wanted for kept in kept_forms(asked, problem)}
+    types = {summary_type(part) for asked in wanted for part in components_of(asked, problem)}
     options, pooled = settings.bootstrap, MergedMoments in types or settings.retention.weighted
     if options and options.scheme == "multinomial" and pooled and not settings.clustered:
         raise NeedsRows(ONLY_POISSON)
@@ -74,7 +77,7 @@ class Batch(NamedTuple):
     dataset: Dataset
     frame: Frame
     task: str
-    sharing: dict[Role, list[Kept]]
+    sharing: dict[SummaryName, list[Wanted]]
     clusters: list[Column]
     pairs: bool
 
@@ -96,24 +99,26 @@ def bound_batch(data: Any, settings: Settings) -> Batch:
         raise NoRows("The rows have no targets.", dataset.dropped)
     if settings.under("by"):
         dataset.expect_groups()
-    return batch_of(dataset, _by_group(dataset, settings), settings)
+    whole, groups = dataset.grouped(), _group_columns(dataset, settings)
+    return batch_of(dataset, whole.grouped(groups) if groups else whole, settings)
 
 
 def batch_of(dataset: Dataset, frame: Frame, settings: Settings) -> Batch:
     """The keys of the `frame` are the `by` columns of the settings."""
     task, wanted = plan(dataset.problem, settings.metrics)
-    sharing: dict[Role, list[Kept]] = {}
+    sharing: dict[SummaryName, list[Wanted]] = {}
     of_classes = task == "classification" and dataset.problem.has_one_target
     for asked in [*wanted, *(_for_confusion(dataset) if of_classes else [])]:
         if asked.reads == SCORES and asked.model in dataset.models.scores:
             dataset.models.scores[asked.model].require_exact_as_float()
-        for kept in kept_forms(asked, dataset.problem):
-            sharing.setdefault(kept.role, []).append(kept)
+        for component in components_of(asked, dataset.problem):
+            sharing.setdefault(SummaryName.of(component), []).append(component)
         if isinstance(asked.metric.statistic, EachClass):
             dataset.require_inputs(asked.model, asked.reads)
             dataset.models.probabilities[asked.model].by_class()
     clusters = list(dataset.binding.under("cluster").values())
-    pairs = len(dataset.problem.models) > 1 or any(map(is_composite, wanted))
+    has_composite = any(isinstance(asked.metric.statistic, Composite) for asked in wanted)
+    pairs = len(dataset.problem.models) > 1 or has_composite
     return Batch(dataset, frame, task, sharing, clusters, pairs)
 
 
@@ -153,9 +158,8 @@ def _seed_of(text: str) -> int:
 def state_of_predictions(data: Any, settings: Settings) -> State:
     """It has only their distributions, over the rows with a target and those without."""
     try:
-        dataset = Dataset(
-            bind(data, settings.keywords, keeps_targets=False), settings.keywords, partial=True
-        )
+        binding = bind(data, settings.keywords, keeps_targets=False)
+        dataset = Dataset(binding, settings.keywords, partial=True)
     except NoRows:
         return State(settings)
     keys, times = list(_group_columns(dataset, settings).values()), _times(dataset, settings)
@@ -177,34 +181,32 @@ def summarised(batch: Batch, earlier: State, salt: str, by_unit: bool = True) ->
     dataset.require_present()
     contents = Contents(
         task,
-        Seen.in_rows(dataset.models, task, settings),
+        StoredFacts.in_rows(dataset.models, task, settings),
         by_group,
         _by_unit(batch, earlier, by_group.summaries, seed) if by_unit else None,
         _by_calendar(batch, earlier, by_group.summaries) if by_unit else None,
     )
-    if not settings.every or task != "classification" or not dataset.problem.has_one_target:
-        return State(settings, contents, dataset.dropped)
-    keys = list(_group_columns(dataset, settings).values())
-    classes = {TARGETS: Distribution.of_column(dataset.models.truth, keys, dataset)}
-    return State(
-        settings, contents, dataset.dropped, distributions=Distributions(task, classes, NO_TIMES)
-    )
+    distributions = None
+    if settings.every and task == "classification" and dataset.problem.has_one_target:
+        keys = list(_group_columns(dataset, settings).values())
+        classes = {TARGETS: Distribution.of_column(dataset.models.truth, keys, dataset)}
+        distributions = Distributions(task, classes, NO_TIMES)
+    return State(settings, contents, dataset.dropped, distributions=distributions)
 
 
 def _templates(batch: Batch, retention: Retention) -> Summaries:
-    """An empty summary for each role."""
-    retention = retention._replace(weighted=batch.frame.design.weighted)
-
-    def empty(sharing: list[Kept]) -> Mergeable[Statistic]:
-        shares = sharing[0].sharers(batch.dataset.problem)
-        allowed = retention._replace(most_scores=retention.most_scores // shares)
-        return sharing[0].summary_type.empty(_statistics(sharing), allowed)
-
-    return {role: empty(sharing) for role, sharing in batch.sharing.items()}
-
-
-def _statistics(sharing: list[Kept]) -> list[Statistic]:
-    return [kept.wanted.metric.statistic for kept in sharing]
+    """The batch's summaries, empty. A model's classes, or its labels, share its room."""
+    problem, templates = batch.dataset.problem, {}
+    for name, sharing in batch.sharing.items():
+        statistics = [component.metric.statistic for component in sharing]
+        shares = 1 if name.label is None else len(problem.outputs)
+        if isinstance(statistics[0].reduce, OneClass):
+            shares = len(problem.classes)
+        allowed = retention._replace(
+            most_scores=retention.most_scores // shares, weighted=batch.frame.design.weighted
+        )
+        templates[name] = summary_type(sharing[0]).empty(statistics, allowed)
+    return templates
 
 
 def _table(
@@ -212,16 +214,15 @@ def _table(
 ) -> Table:
     """The `frame` has a group for each of the `segments`."""
 
-    def summarise(role: Role) -> Mergeable[Statistic]:
-        statistics = _statistics(batch.sharing[role])
-        items = frame.items(batch.sharing[role][0].wanted)
-        return templates[role].of_batch(items, statistics, seed)
+    def summarise(name: SummaryName) -> Mergeable[Statistic]:
+        statistics = [component.metric.statistic for component in batch.sharing[name]]
+        return templates[name].of_batch(frame.items(batch.sharing[name][0]), statistics, seed)
 
     # Binned scores are counted on one thread, so summaries go side by side if that fills the cores.
-    roles, design = list(batch.sharing), frame.design
-    summaries = run(summarise, roles, in_parallel=len(roles) >= thread_count())
-    by_role = dict(zip(roles, summaries, strict=True))
-    return Table(segments, by_role, design.weighted, design.weight_scale)
+    names, design = list(batch.sharing), frame.design
+    summaries = run(summarise, names, in_parallel=len(names) >= thread_count())
+    by_name = dict(zip(names, summaries, strict=True))
+    return Table(segments, by_name, design.weighted, design.weight_scale)
 
 
 def _of_units(
@@ -242,8 +243,8 @@ def _of_units(
     groups = np.empty(len(segments), np.int64)
     groups[places] = numbers_in(its_group)
     templates = {
-        role: by_group[role].ready_for_units(empty, groups, fitting > 0)
-        for role, empty in _templates(batch, settings.unit_retention).items()
+        name: by_group[name].ready_for_units(empty, groups, fitting > 0)
+        for name, empty in _templates(batch, settings.unit_retention).items()
     }
     segment = segment if fitting == buckets else places.astype(np.uint32)[segment]
     by_segment = rows.in_groups(Codes(segment, {NUMBER: numbers_array(np.arange(len(groups)))}))
@@ -324,11 +325,6 @@ def _times(dataset: Dataset, settings: Settings) -> Column:
     (times,) = dataset.binding.further("time", settings.under("by")[PERIOD]).values()
     times.require_present()
     return times
-
-
-def _by_group(dataset: Dataset, settings: Settings) -> Frame:
-    whole, groups = dataset.grouped(), _group_columns(dataset, settings)
-    return whole.grouped(groups) if groups else whole
 
 
 def _for_confusion(dataset: Dataset) -> list[Wanted]:

@@ -1,7 +1,7 @@
 """The items and models that a state has met, by which it tells an item split between updates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -23,10 +23,6 @@ from fastevals.summaries.merging import Stored, require
 MOST_KEYS = 2_000_000
 
 
-def _no_hashes() -> Array:
-    return np.empty(0, np.int64)
-
-
 @dataclass(frozen=True, eq=False)
 class ItemKeys:
     """The sorted `hashes` of the keys, with those of rows that were dropped.
@@ -36,8 +32,8 @@ class ItemKeys:
     """
 
     models: frozenset[str]
-    hashes: Array = field(default_factory=_no_hashes)
-    edges: Array = field(default_factory=_no_hashes)
+    hashes: Array
+    edges: Array
     is_sample: bool = False
     was_sampled: bool = False
 
@@ -57,7 +53,7 @@ class ItemKeys:
         if (column := columns.pop(Slot("model"), None)) is not None:
             models = frozenset(map(str, ranked(column.encoded)[1].drop_null().to_pylist()))
         if not columns:
-            return cls(models)
+            return cls(models, np.empty(0, np.int64), np.empty(0, np.int64))
         item_of_row, keys = ranked_together([column.encoded for column in columns.values()])
         hashes = stable_hashes(list(map(_as_spelled, keys)))
         is_named = np.all([np.asarray(key.is_valid()) for key in keys], axis=0)

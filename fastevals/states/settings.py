@@ -11,12 +11,8 @@ from fastevals.binding.classes import Spelled, declared_labels, ignored_values, 
 from fastevals.binding.problem import require_threshold
 from fastevals.columns.keywords import Columns, Crossed, Serial, named_columns, require_known
 from fastevals.columns.periods import CALENDAR_UNITS, finer_unit
-from fastevals.columns.slots import (
-    MODEL_KEYWORDS,
-    Slot,
-    keywords_of,
-    slots_of,
-)
+from fastevals.columns.slots import MODEL_KEYWORDS, Slot, keywords_of, slots_of
+from fastevals.evidence.base import NO_STRATA
 from fastevals.inference.options import Bootstrap, Interval, request_of
 from fastevals.metrics._lookup import Metrics, definitions_of, further_columns
 from fastevals.metrics._metric import Definition
@@ -28,7 +24,6 @@ _NOT_SLOTS = (*_OPTIONS, "metrics", "interval", "max_scores", "takes_values", "e
 MOST_RELATED_UNITS = 1_000_000
 # A state's periods are kept as the last of its `by` columns, under this name.
 PERIOD = "period"
-NO_STRATA = "A state keeps no rows to stratify. Leave out strata, or evaluate the rows themselves."
 
 
 class NeedsRows(InputError):
@@ -242,7 +237,7 @@ def settings_of(
 
     definitions = definitions_of(metrics)
     keywords |= {} if takes_values else further_columns(columns, definitions)
-    is_unnamed = takes_values and all(keywords.get(each) is None for each in MODEL_KEYWORDS)
+    is_unnamed = takes_values and all(keywords.get(name) is None for name in MODEL_KEYWORDS)
     named = {} if is_unnamed else slots_of(keywords, True)
     slots = {slot._replace(label=plain(slot.label)): column for slot, column in named.items()}
     by = None if isinstance(by, list | tuple) and not by else by

@@ -1,7 +1,7 @@
 """All that an accumulator knows, as a value that never changes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,10 @@ from fastevals.binding.problem import Problem
 from fastevals.binding.weights import MOST_COUNTED_ROWS
 from fastevals.columns.slots import TARGETS
 from fastevals.inference.plan import plan
+from fastevals.states.components import SummaryName
 from fastevals.states.distributions import Distributions
+from fastevals.states.facts import StoredFacts
 from fastevals.states.item_keys import ItemKeys
-from fastevals.states.roles import Role
-from fastevals.states.seen import Seen
 from fastevals.states.segments import Segments, ranks_of
 from fastevals.states.settings import Settings
 from fastevals.states.table import Summaries, Table
@@ -34,7 +34,7 @@ class Contents:
     """
 
     task: str
-    seen: Seen
+    facts: StoredFacts
     by_group: Table
     by_unit: Table | None = None
     by_calendar: Table | None = None
@@ -56,9 +56,9 @@ class Contents:
         """With its replicates and its buckets of rows renumbered, for a merge to sort."""
         generator, by_unit = np.random.default_rng(seed), self.by_unit
         order = generator.permutation(settings.retention.replicates)
-        summaries: dict[Role, Any] = {
-            role: summary.with_replicates(order) if isinstance(summary, MergedMoments) else summary
-            for role, summary in self.by_group.summaries.items()
+        summaries: dict[SummaryName, Any] = {
+            name: summary.with_replicates(order) if isinstance(summary, MergedMoments) else summary
+            for name, summary in self.by_group.summaries.items()
         }
         if by_unit and not settings.clustered:
             *keys, buckets = by_unit.segments.keys
@@ -75,9 +75,9 @@ class Contents:
                 "y_pred holds floats in some rows and not in others, so that the task is both "
                 "regression and classification. Give the Accumulator a task."
             )
-        seen = Seen.union([part.seen for part in parts])
-        if seen.labels() != first.seen.labels():
-            _require_one_problem(seen, settings)
+        facts = StoredFacts.union([part.facts for part in parts])
+        if facts.labels() != first.facts.labels():
+            _require_one_problem(facts, settings)
         by_group = Table.of_groups([part.by_group for part in parts], settings)
         if by_group.segments.rows.sum() >= MOST_COUNTED_ROWS:
             raise InputError("The counts add up to over 2**53 rows. Pass weights as sample_weight.")
@@ -89,12 +89,12 @@ class Contents:
         if any(part.by_calendar for part in parts):
             days = [part.by_calendar or part.by_period for part in parts]
             by_calendar = Table.of_units(days, by_group.summaries, settings)
-        return cls(first.task, seen, by_group, by_unit, by_calendar)
+        return cls(first.task, facts, by_group, by_unit, by_calendar)
 
 
-def _require_one_problem(seen: Seen, settings: Settings) -> None:
+def _require_one_problem(facts: StoredFacts, settings: Settings) -> None:
     """Labels can pass batch by batch and not together, as -1, 0 and 1 do beside scores."""
-    problem = Problem(settings.slots, settings.keywords, seen, partial=True)
+    problem = Problem(settings.slots, settings.keywords, facts, partial=True)
     for wanted in plan(problem, settings.metrics).wanted:
         problem.classes_in(wanted.model, wanted.reads)
 
@@ -119,15 +119,15 @@ class State:
     settings: Settings
     contents: Contents | None = None
     dropped: int = 0
-    keys: frozenset[str] = field(default_factory=frozenset)
-    ids: frozenset[str] = field(default_factory=frozenset)
+    keys: frozenset[str] = frozenset()
+    ids: frozenset[str] = frozenset()
     distributions: Distributions | None = None  # if it keeps periods
-    draws: frozenset[int] = field(default_factory=frozenset)
+    draws: frozenset[int] = frozenset()
     items: ItemKeys | None = None  # if several rows make one
 
     def merge(self, *others: "State") -> "State":
         states, settings = [self, *others], self.settings
-        examples = (state.contents.seen.example_label for state in states if state.contents)
+        examples = (state.contents.facts.example_label for state in states if state.contents)
         example = next(examples, 0)
         for incoming in dict.fromkeys(state.settings for state in others):
             if incoming is not self.settings:
@@ -149,14 +149,14 @@ class State:
     def _if_it_has(self, models: frozenset[str]) -> "State":
         """Rows of a long table that lack a model altogether have no item that every model has."""
         contents, spreads = self.contents, self.distributions
-        if contents and (lacking := models.difference(contents.seen.models)):
+        if contents and (lacking := models.difference(contents.facts.models)):
             if self.settings.options["missing"] != "drop":
                 raise InputError(
                     f"The model {min(lacking)!r} has no row for {self.rows:,} or more of the "
                     "items or queries, in a batch that has none of its rows. Add the rows, or keep "
                     'only what every model has with missing="drop".'
                 )
-            dropped = self.dropped + contents.seen.gathered_rows
+            dropped = self.dropped + contents.facts.gathered_rows
             return replace(self, contents=None, distributions=None, dropped=dropped)
         if spreads and not contents and models.difference(slot.name for slot in spreads.by_slot):
             return replace(self, distributions=None)
@@ -206,17 +206,17 @@ class State:
                 return False
         if not added.contents or not self.contents:
             return not added.contents
-        labels = Seen.union([self.contents.seen, added.contents.seen]).labels()
-        return added.contents.task == self.contents.task and labels == self.contents.seen.labels()
+        labels = StoredFacts.union([self.contents.facts, added.contents.facts]).labels()
+        return added.contents.task == self.contents.task and labels == self.contents.facts.labels()
 
     def require_plain_classes(self) -> None:
         """Refuse now what every verb would, since `labels` and `ignore` cannot be given later."""
         settings, contents = self.settings, self.contents
-        if not contents or contents.task != "classification" or contents.seen.outputs:
+        if not contents or contents.task != "classification" or contents.facts.outputs:
             return
         if settings.options["labels"] is None and all(s.label is None for s in settings.slots):
-            labels = contents.seen.labels()
-            require_no_padding(contents.seen.name(TARGETS), labels[TARGETS])
+            labels = contents.facts.labels()
+            require_no_padding(contents.facts.name(TARGETS), labels[TARGETS])
             require_one_spelling(sorted(set().union(*labels.values())))
 
 

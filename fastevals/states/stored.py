@@ -25,14 +25,15 @@ from fastevals.evidence.clustering import clusters_of
 from fastevals.evidence.grouping import By, Codes, Grouping, Rows, Source, T
 from fastevals.inference.measures import Measure
 from fastevals.inference.plan import Wanted
+from fastevals.states.components import SummaryName, components_of, measures_of
 from fastevals.states.distributions import problem_without_targets
 from fastevals.states.item_keys import MOST_KEYS
-from fastevals.states.roles import Kept, Role, is_composite, kept_forms, measures_of
 from fastevals.states.segments import Segments, columns_of
-from fastevals.states.settings import NO_STRATA, PERIOD, Settings
+from fastevals.states.settings import PERIOD, Settings
 from fastevals.states.state import State
 from fastevals.states.table import Table
 from fastevals.summaries.base import Statistic, Summary
+from fastevals.summaries.composites import Composite
 from fastevals.summaries.counts.tallied import TalliedCounts
 from fastevals.summaries.merging import LEFT_OUT, Destination, Part
 from fastevals.summaries.rankings.stretched import InRowBuckets, QuantilesByUnit, Stretched
@@ -74,28 +75,26 @@ class KeyTable(Source):
 
     def further(self, keyword: str, argument: Any, whole: bool = False) -> dict[str, Column]:
         if keyword != "time":
-            return {name: self._keys[name] for name in kept_columns(self.settings, argument)}
+            return self._by(argument)
         name, starts = self.settings.under("by")[PERIOD], self._keys[PERIOD]
         if self.steps is None or not (unit := self.settings.calendar_unit):
             return {name: starts}
         times = clock_times(starts) + self.steps.astype(f"m8[{CALENDAR_UNITS[unit]}]")
         return {name: Column(starts.name, pa.chunked_array([times]))}
 
-
-def kept_columns(settings: Settings, by: Any) -> list[str]:
-    """The state's own `by` columns, or those of them that were asked for."""
-    known = list(settings.under("by"))
-    names = settings.groups if by is None else list(by) if isinstance(by, list | tuple) else [by]
-    if not all(isinstance(name, str) and name in known for name in names):
-        kept = f"grouped by {listing(known)}" if known else "not grouped"
-        raise InputError(
-            f"This state is {kept}, and cannot be split by anything else. "
-            "Give the Accumulator that column in by."
-        )
-    return names
+    def _by(self, by: Any) -> dict[str, Column]:
+        """The state's own `by` columns, or those of them that were asked for."""
+        names = self.settings.groups if by is None else by if isinstance(by, list | tuple) else [by]
+        if not all(isinstance(name, str) and name in self._keys for name in names):
+            kept = f"grouped by {listing(list(self._keys))}" if self._keys else "not grouped"
+            raise InputError(
+                f"This state is {kept}, and cannot be split by anything else. "
+                "Give the Accumulator that column in by."
+            )
+        return {name: self._keys[name] for name in names}
 
 
-class StoredEvidence(Evidence, Source):
+class StoredEvidence(Evidence):
     def __init__(self, state: State, needs_targets: bool = True) -> None:
         self.settings, self.dropped = state.settings, state.dropped
         self._distributions = distributions = state.distributions
@@ -122,26 +121,23 @@ class StoredEvidence(Evidence, Source):
             )
         self.contents = state.contents
         counts = {
-            role.model: summary
-            for role, summary in self.contents.by_group.summaries.items()
-            if isinstance(summary, TalliedCounts) and not role.detail and role.label is None
+            name.model: summary
+            for name, summary in self.contents.by_group.summaries.items()
+            if isinstance(summary, TalliedCounts) and not name.detail and name.label is None
         }
-        seen = replace(self.contents.seen, counts=counts)
-        self.problem = Problem(self.settings.slots, self.settings.keywords, seen)
+        facts = replace(self.contents.facts, counts=counts)
+        self.problem = Problem(self.settings.slots, self.settings.keywords, facts)
         self.binned = any(summary.caveats for summary in self.contents.by_group.summaries.values())
 
-    def strata(self, columns: Any) -> Array:
-        raise InputError(NO_STRATA)
-
     def require_inputs(self, model: str, reads: Reads) -> None:
-        seen, scores = self.contents.seen, Slot("y_score", model)
+        facts, scores = self.contents.facts, Slot("y_score", model)
         self.problem.classes_in(model, reads)
         if Input.PREDICTED_CLASS in reads and self.problem.is_thresholded(model):
             self.problem.threshold_for(model)
-        needs_probabilities = Input.PROBABILITY in reads and scores in seen.values
-        if needs_probabilities and not seen.holds_probabilities(scores):
+        needs_probabilities = Input.PROBABILITY in reads and scores in facts.values
+        if needs_probabilities and not facts.holds_probabilities(scores):
             raise InputError(
-                f"{seen.name(scores)} has values outside [0, 1], which are not probabilities, in "
+                f"{facts.name(scores)} has values outside [0, 1], which are not probabilities, in "
                 f"some of the accumulated rows. {TO_PROBABILITIES}"
             )
 
@@ -282,7 +278,7 @@ class _StoredGroups(Groups):
         codes = self._grouping.codes(evidence.key_tables[table])
         self.keys, self.groups = codes.keys, _Regrouping.of_groups(table, codes)
         self.design = (self._units if self.by_unit else self.groups).design
-        self._summaries: dict[tuple[Role, bool], Summary[Statistic]] = {}
+        self._summaries: dict[tuple[SummaryName, bool], Summary[Statistic]] = {}
 
     @lazy
     def _units(self) -> _Regrouping:
@@ -294,12 +290,14 @@ class _StoredGroups(Groups):
         return [measure for asked in wanted for measure in self._measures(asked)]
 
     def _measures(self, wanted: Wanted) -> list[Measure]:
-        forms = kept_forms(wanted, self.evidence.problem)
+        problem = self.evidence.problem
+        components = components_of(wanted, problem)
 
         def read(by_unit: bool) -> list[Measure]:
-            return measures_of(wanted, forms, [self._summary(kept, by_unit) for kept in forms])
+            summaries = [(part, self._summary(part, by_unit)) for part in components]
+            return measures_of(wanted, problem, summaries)
 
-        measures = read(by_unit := self.by_unit or is_composite(wanted))
+        measures = read(by_unit := self.by_unit or isinstance(wanted.metric.statistic, Composite))
         if not by_unit or not isinstance(self._units.design.dependence, RowBuckets):
             return measures
         return [
@@ -307,11 +305,11 @@ class _StoredGroups(Groups):
             for measure, of_rows in zip(measures, read(by_unit=False), strict=True)
         ]
 
-    def _summary(self, kept: Kept, by_unit: bool) -> Summary[Statistic]:
-        (model, metric, reads, _), key = kept.wanted, (kept.role, by_unit)
+    def _summary(self, component: Wanted, by_unit: bool) -> Summary[Statistic]:
+        (model, metric, reads, _), name = component, SummaryName.of(component)
         self.evidence.require_inputs(model, reads)
-        if kept.role in self.groups.table.summaries and key not in self._summaries:
-            self._summaries[key] = self._regrouped(kept, by_unit)
+        if (key := (name, by_unit)) not in self._summaries and name in self.groups.table.summaries:
+            self._summaries[key] = self._regrouped(component, by_unit)
         if key not in self._summaries or not self._summaries[key].serves([metric.statistic]):
             raise InputError(
                 f"This state does not hold what {metric.name!r} needs. "
@@ -319,17 +317,17 @@ class _StoredGroups(Groups):
             )
         return self._summaries[key]
 
-    def _regrouped(self, kept: Kept, by_unit: bool) -> Summary[Statistic]:
-        model, metric, reads, _ = kept.wanted
+    def _regrouped(self, component: Wanted, by_unit: bool) -> Summary[Statistic]:
+        model, metric, reads, _ = component
         classes, reduce = self.evidence.problem.classes_in(model, reads), metric.statistic.reduce
         classes = reduce.classes(classes) if reduce else classes
         regrouping = self._units if by_unit else self.groups
-        part = Part(regrouping.table.summaries[kept.role], regrouping.places)
+        part = Part(regrouping.table.summaries[SummaryName.of(component)], regrouping.places)
         merged = part.summary.merge([part], Destination(regrouping.design, classes))
         summary = metric.statistic.of_merged(merged)
         if by_unit and summary.caveats:  # or else the units have lost nothing
             joined: Callable[..., Summary[Any]] = (
                 QuantilesByUnit if metric.is_order_statistic else Stretched
             )
-            return joined(self._summary(kept, by_unit=False), summary)
+            return joined(self._summary(component, by_unit=False), summary)
         return summary

@@ -16,7 +16,7 @@ from fastevals._types import Array
 from fastevals.columns.hashing import stable_hashes
 from fastevals.design.buckets import LEAST_BUCKETS
 from fastevals.design.design import Design, pooled_design
-from fastevals.states.roles import Role
+from fastevals.states.components import SummaryName
 from fastevals.states.segments import Segments, columns_of, ranks_of
 from fastevals.states.settings import Settings
 from fastevals.summaries.base import Statistic
@@ -26,7 +26,7 @@ from fastevals.summaries.merging import Destination, Mergeable, Part
 MOST_UNITS, MOST_CELLS = 250_000, 2_000_000
 CLUSTER_BUCKETS, ROW_BUCKETS = 1024, 256
 
-Summaries = dict[Role, Mergeable[Statistic]]
+Summaries = dict[SummaryName, Mergeable[Statistic]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +52,8 @@ class Table:
         names = list(settings.under("by").values())
         segments, places = Segments.union([table.segments for table in tables], names)
         # A summary that some rows could not fill, as log loss outside [0, 1], is of no use.
-        roles = [role for role in tables[0].summaries if all(role in t.summaries for t in tables)]
-        summaries = {role: [table.summaries[role] for table in tables] for role in roles}
+        shared = [name for name in tables[0].summaries if all(name in t.summaries for t in tables)]
+        summaries = {name: [table.summaries[name] for table in tables] for name in shared}
         return cls._added(tables, summaries, segments, places)
 
     @classmethod
@@ -66,8 +66,8 @@ class Table:
         segments, places = Segments.union(alike, [*by, *names])
         segments, moved, buckets = within_budget(segments, buckets, 0, by_group, settings)
         summaries = {
-            role: summary.fitted_for_units([table.summaries[role] for table in tables], buckets > 0)
-            for role, summary in by_group.items()
+            name: summary.fitted_for_units([table.summaries[name] for table in tables], buckets > 0)
+            for name, summary in by_group.items()
         }
         return cls._added(tables, summaries, segments, [moved[p] for p in places], buckets)
 
@@ -75,7 +75,7 @@ class Table:
     def _added(
         cls,
         tables: Sequence[Self],
-        summaries: Mapping[Role, Sequence[Mergeable[Statistic]]],
+        summaries: Mapping[SummaryName, Sequence[Mergeable[Statistic]]],
         segments: Segments,
         places: list[Array],
         buckets: int = 0,
@@ -89,7 +89,7 @@ class Table:
             leader = max(parts, key=lambda part: len(type(part).__mro__))
             return leader.merge(list(map(Part, parts, places, ratios)), destination)
 
-        merged = {role: added(parts) for role, parts in summaries.items()}
+        merged = {name: added(parts) for name, parts in summaries.items()}
         return cls(segments, merged, weighted, scale, buckets)
 
 

@@ -15,8 +15,7 @@ from fastevals.binding.models import Models
 from fastevals.binding.problem import Problem
 from fastevals.columns.column import Column
 from fastevals.columns.matrix import Matrix
-from fastevals.columns.slots import TARGETS as TARGETS
-from fastevals.columns.slots import Slot, of_each_model
+from fastevals.columns.slots import TARGETS, Slot, of_each_model
 from fastevals.inference.plan import Wanted, plan
 from fastevals.states.settings import Settings
 from fastevals.summaries.counts.tallied import TalliedCounts
@@ -34,7 +33,7 @@ def _described_slots(settings: Settings) -> list[Slot]:
 
 
 @dataclass(frozen=True)
-class Seen(Facts):
+class StoredFacts(Facts):
     """`values` has each column's sorted labels, or its examples.
 
     `gathered_rows` counts the rows behind the items, where several make one. `counts` are each
@@ -51,7 +50,7 @@ class Seen(Facts):
     counts: Mapping[str, TalliedCounts] = field(default_factory=dict)
 
     @classmethod
-    def in_rows(cls, models: Models, task: str, settings: Settings) -> "Seen":
+    def in_rows(cls, models: Models, task: str, settings: Settings) -> "StoredFacts":
         facts, binding = models.facts, models.binding
 
         def values_of(slot: Slot) -> list[Any]:
@@ -73,7 +72,7 @@ class Seen(Facts):
         )
 
     @classmethod
-    def assumed(cls, settings: Settings) -> "Seen":
+    def assumed(cls, settings: Settings) -> "StoredFacts":
         """Facts that agree with the settings, for checking those before there are rows."""
         options, slots = settings.options, _described_slots(settings)
         named = [*(options["labels"] or ()), *(slot.label for slot in settings.slots)]
@@ -87,12 +86,12 @@ class Seen(Facts):
         )
 
     @classmethod
-    def union(cls, parts: Sequence["Seen"]) -> "Seen":
+    def union(cls, parts: Sequence["StoredFacts"]) -> "StoredFacts":
         """Of rows that have the same models."""
         first = parts[0]
         for part in parts:
             if set(part.outputs) != set(first.outputs):
-                these, those = (listing(seen.outputs) or "one" for seen in (first, part))
+                these, those = (listing(facts.outputs) or "one" for facts in (first, part))
                 raise InputError(
                     f"The labels of y_true are {these} in some rows, and {those} in others. "
                     "Give every batch the same labels."
@@ -117,9 +116,9 @@ class Seen(Facts):
         return {name: fact for name, fact in record.items() if fact}
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any], settings: Settings) -> "Seen":
+    def from_record(cls, record: Mapping[str, Any], settings: Settings) -> "StoredFacts":
         """Whatever does not fit the settings raises ValueError."""
-        seen = cls(
+        facts = cls(
             {Slot(keyword, model): values for keyword, model, values in record.get("values", ())},
             settings.slots,
             list(map(str, record.get("order", ()))),
@@ -128,12 +127,12 @@ class Seen(Facts):
             bool(record.get("in_order_of_names")),
             int(record.get("gathered_rows", 0)),
         )
-        described = set(of_each_model(_described_slots(settings), seen.models))
-        require(seen.values.keys() == described or settings.under("query"), "its columns")
-        for values in seen.values.values():
+        described = set(of_each_model(_described_slots(settings), facts.models))
+        require(facts.values.keys() == described or settings.under("query"), "its columns")
+        for values in facts.values.values():
             are_labels = isinstance(values[0], str | int | float) and values == sorted(values)
             require(are_labels, "its labels")
-        return seen
+        return facts
 
     def name(self, slot: Slot) -> str:
         names = self.column_names
@@ -171,15 +170,15 @@ class Seen(Facts):
 def planned_before_rows(settings: Settings) -> tuple[Problem, list[Wanted]]:
     """What the settings alone imply. Only the rows can show that y_true is a column of lists."""
 
-    def planned(seen: Seen) -> tuple[Problem, list[Wanted]]:
-        problem = Problem(settings.slots, settings.keywords, seen, partial=True)
+    def planned(facts: StoredFacts) -> tuple[Problem, list[Wanted]]:
+        problem = Problem(settings.slots, settings.keywords, facts, partial=True)
         return problem, plan(problem, settings.metrics).wanted if settings.has_targets else []
 
     try:
-        return planned(seen := Seen.assumed(settings))
+        return planned(facts := StoredFacts.assumed(settings))
     except InputError:
         with suppress(InputError):
-            return planned(replace(seen, outputs=[0, 1]))
+            return planned(replace(facts, outputs=[0, 1]))
         raise
 
 
