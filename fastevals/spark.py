@@ -54,7 +54,6 @@ def accumulate(frame: Any, **settings: Unpack[AccumulatorKeywords]) -> Accumulat
     >>> fe.evaluate(total)["roc_auc"]
     0.889 [0.848, 0.920]
     """
+    source = SparkSource(frame, together_by(settings))
     with running(threads=None, progress=None):
-        return accumulated(
-            SparkSource(frame, together_by(settings)), Accumulator(**settings)._state.settings
-        )
+        return accumulated(source, Accumulator(**settings)._settings)

@@ -17,8 +17,8 @@ from fastevals.evidence.clustering import Coarsening, clusters_of
 from fastevals.kernels.coding.codes import group_rows, sum_by
 from fastevals.kernels.means.scattering import totals_by
 from fastevals.kernels.ranking.ordering import order_descending
+from fastevals.passes.influence import RowFormula
 from fastevals.passes.passes import BoundRows, KnownGroups, RowsInGroups, Sink
-from fastevals.passes.row_influence import RowFormula
 from fastevals.runtime.memory import empty, release_unused
 from fastevals.states.segments import columns_of, concatenated_keys
 

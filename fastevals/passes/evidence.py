@@ -30,7 +30,7 @@ from fastevals.passes.own_passes import FirstFolds, first_sinks, summaries_from_
 from fastevals.passes.passes import BoundRows, JoinedSink, KnownGroups, Reader
 from fastevals.passes.source import Rereadable
 from fastevals.states.components import components_of, measures_of
-from fastevals.states.distributions import problem_without_targets
+from fastevals.states.facts import problem_without_targets
 from fastevals.states.settings import Settings
 from fastevals.states.state import State
 from fastevals.states.stored import StoredEvidence

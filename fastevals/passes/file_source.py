@@ -114,10 +114,6 @@ class SpilledSource(Rereadable):
             return scan_partition(scan, 0, tables, "the stream", self._key)
 
 
-def tables_of(stream: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    return (pa.Table.from_batches([batch]) for batch in stream)
-
-
 def _without_shared_buffers(table: pa.Table) -> pa.Table:
     """A slice of a dictionary or of views would be written with all of their values."""
     for place, column in enumerate(table.columns):

@@ -17,9 +17,16 @@ from fastevals.inference.correlation import correlation_of
 from fastevals.inference.measures import Derived, Measure
 from fastevals.inference.plan import Wanted
 from fastevals.passes.cell_totals import CellTotals, by_unit
+from fastevals.passes.influence import (
+    ClusterInfluence,
+    RowFormula,
+    SummedInfluence,
+    WithInfluence,
+    gap_sums,
+    product_sums,
+    terms_of,
+)
 from fastevals.passes.passes import BoundRows, JoinedSink, KnownGroups, Reader
-from fastevals.passes.rescanned import ClusterInfluence, SummedInfluence, WithInfluence
-from fastevals.passes.row_influence import RowFormula, gap_sums, product_sums, terms_of
 from fastevals.summaries.base import Statistic
 from fastevals.summaries.composites import Composed, effective_units
 from fastevals.summaries.merging import Destination, Part, Retention

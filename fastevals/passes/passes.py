@@ -88,6 +88,7 @@ class RowsInGroups(NamedTuple):
 
     @property
     def weight_scale(self) -> float:
+        """That of the whole or, before a pass has found it, the batch's own."""
         return (self.known.design if self.known.design.groups else self.frame.design).weight_scale
 
     @property

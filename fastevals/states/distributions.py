@@ -4,7 +4,7 @@ They are kept apart from a state's summaries, since rows count here before their
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,14 +13,12 @@ import pyarrow as pa
 
 from fastevals._errors import InputError
 from fastevals._types import Array
-from fastevals.binding.problem import Problem
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked_together
 from fastevals.columns.periods import Times, last_moments, names_zone, outer_times, within
 from fastevals.columns.slots import MASK, MODEL_KEYWORDS, Slot
 from fastevals.evidence.dataset import Dataset
 from fastevals.kernels.ranking.score_tallies import least_scores, score_keys
-from fastevals.states.facts import StoredFacts
 from fastevals.states.segments import Segments
 from fastevals.states.settings import Settings
 
@@ -155,13 +153,6 @@ class Distributions:
                 "Let it start and end with whole ones."
             )
         return starts[touched[0]], lasts[touched[-1]]
-
-
-def problem_without_targets(slots: Iterable[Slot], is_numeric: bool, settings: Settings) -> Problem:
-    """All that follows from the columns of predictions, and whether they hold quantities."""
-    slots = [slot for slot in slots if slot.keyword in MODEL_KEYWORDS]
-    examples: dict[Slot, Any] = {s._replace(label=None): [0.5 if is_numeric else 0] for s in slots}
-    return Problem(slots, settings.keywords, StoredFacts(examples, settings.slots), partial=True)
 
 
 def _checked(slot: Slot, dataset: Dataset) -> Column:

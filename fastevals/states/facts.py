@@ -1,6 +1,6 @@
 """The facts that a state keeps of its columns, so that no one batch settles the problem."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,7 +15,7 @@ from fastevals.binding.models import Models
 from fastevals.binding.problem import Problem
 from fastevals.columns.column import Column
 from fastevals.columns.matrix import Matrix
-from fastevals.columns.slots import TARGETS, Slot, of_each_model
+from fastevals.columns.slots import MODEL_KEYWORDS, TARGETS, Slot, of_each_model
 from fastevals.inference.plan import Wanted, plan
 from fastevals.states.settings import Settings
 from fastevals.summaries.counts.tallied import TalliedCounts
@@ -180,6 +180,13 @@ def planned_before_rows(settings: Settings) -> tuple[Problem, list[Wanted]]:
         with suppress(InputError):
             return planned(replace(facts, outputs=[0, 1]))
         raise
+
+
+def problem_without_targets(slots: Iterable[Slot], is_numeric: bool, settings: Settings) -> Problem:
+    """All that follows from the columns of predictions, and whether they hold quantities."""
+    slots = [slot for slot in slots if slot.keyword in MODEL_KEYWORDS]
+    examples: dict[Slot, Any] = {s._replace(label=None): [0.5 if is_numeric else 0] for s in slots}
+    return Problem(slots, settings.keywords, StoredFacts(examples, settings.slots), partial=True)
 
 
 def _union(slot: Slot, parts: list[list[Any]]) -> list[Any]:

@@ -197,14 +197,13 @@ def summarised(batch: Batch, earlier: State, salt: str, by_unit: bool = True) ->
 def _templates(batch: Batch, retention: Retention) -> Summaries:
     """The batch's summaries, empty. A model's classes, or its labels, share its room."""
     problem, templates = batch.dataset.problem, {}
+    retention = retention._replace(weighted=batch.frame.design.weighted)
     for name, sharing in batch.sharing.items():
         statistics = [component.metric.statistic for component in sharing]
         shares = 1 if name.label is None else len(problem.outputs)
         if isinstance(statistics[0].reduce, OneClass):
             shares = len(problem.classes)
-        allowed = retention._replace(
-            most_scores=retention.most_scores // shares, weighted=batch.frame.design.weighted
-        )
+        allowed = retention._replace(most_scores=retention.most_scores // shares)
         templates[name] = summary_type(sharing[0]).empty(statistics, allowed)
     return templates
 

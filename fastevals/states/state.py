@@ -139,16 +139,16 @@ class State:
         filled, draws = _drawn_apart(states)
         if len(filled) > 1:
             filled = [Contents.merge(filled, settings)]
-        spreads = [state.distributions for state in states if state.distributions]
-        if len(spreads) > 1:
-            spreads = [Distributions.merge(spreads, settings)]
-        contents, distributions = next(iter(filled), None), next(iter(spreads), None)
+        by_period = [state.distributions for state in states if state.distributions]
+        if len(by_period) > 1:
+            by_period = [Distributions.merge(by_period, settings)]
+        contents, distributions = next(iter(filled), None), next(iter(by_period), None)
         dropped = sum(state.dropped for state in states)
         return State(settings, contents, dropped, keys, ids, distributions, draws, items)
 
     def _if_it_has(self, models: frozenset[str]) -> "State":
         """Rows of a long table that lack a model altogether have no item that every model has."""
-        contents, spreads = self.contents, self.distributions
+        contents, distributions = self.contents, self.distributions
         if contents and (lacking := models.difference(contents.facts.models)):
             if self.settings.options["missing"] != "drop":
                 raise InputError(
@@ -158,7 +158,7 @@ class State:
                 )
             dropped = self.dropped + contents.facts.gathered_rows
             return replace(self, contents=None, distributions=None, dropped=dropped)
-        if spreads and not contents and models.difference(slot.name for slot in spreads.by_slot):
+        if distributions and not contents and models - {s.name for s in distributions.by_slot}:
             return replace(self, distributions=None)
         return self
 
@@ -171,9 +171,9 @@ class State:
     @lazy
     def _key_tables(self) -> dict[Any, Segments]:
         tables = self.contents.tables if self.contents else {}
-        spreads = self.distributions.by_slot if self.distributions else {}
+        by_slot = self.distributions.by_slot if self.distributions else {}
         of_tables = {name: table.segments for name, table in tables.items()}
-        return of_tables | {slot: spread.cells for slot, spread in spreads.items()}
+        return of_tables | {slot: distribution.cells for slot, distribution in by_slot.items()}
 
     @lazy
     def size(self) -> int:

@@ -26,7 +26,7 @@ from fastevals.evidence.grouping import By, Codes, Grouping, Rows, Source, T
 from fastevals.inference.measures import Measure
 from fastevals.inference.plan import Wanted
 from fastevals.states.components import SummaryName, components_of, measures_of
-from fastevals.states.distributions import problem_without_targets
+from fastevals.states.facts import problem_without_targets
 from fastevals.states.item_keys import MOST_KEYS
 from fastevals.states.segments import Segments, columns_of
 from fastevals.states.settings import PERIOD, Settings

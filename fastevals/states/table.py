@@ -112,7 +112,13 @@ def within_budget(
     """
     by, places = len(settings.under("by")), np.arange(len(segments))
     if settings.clustering:
-        _require_few_related_units(len(segments), settings)
+        if len(segments) > settings.most_units:
+            raise InputError(
+                f"With fe.{settings.clustering}, a state keeps up to {settings.most_units:,} "
+                "units, each a cluster's rows in a group, and these rows would make "
+                f"{len(segments):,}. Use coarser clusters or fewer groups, or pass the rows or "
+                "their files to the verb itself."
+            )
         return segments, places, 0
     widths = [summary.cells_by_unit for summary in summaries.values()]
 
@@ -132,12 +138,3 @@ def within_budget(
         segments, (moved,) = Segments.union([coarser], [""] * (by + 1))
         places, buckets = moved[places], fewer
     return segments, places, buckets
-
-
-def _require_few_related_units(units: int, settings: Settings) -> None:
-    if units > settings.most_units:
-        raise InputError(
-            f"With fe.{settings.clustering}, a state keeps up to {settings.most_units:,} units, "
-            f"each a cluster's rows in a group, and these rows would make {units:,}. Use coarser "
-            "clusters or fewer groups, or pass the rows or their files to the verb itself."
-        )

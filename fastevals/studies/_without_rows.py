@@ -4,6 +4,8 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import pyarrow as pa
+
 from fastevals._errors import InputError
 from fastevals.binding.shape import together_by
 from fastevals.columns.keywords import Columns
@@ -15,7 +17,7 @@ from fastevals.metrics._metric import Definition
 from fastevals.passes.accumulation import accumulated
 from fastevals.passes.dask_source import DaskSource
 from fastevals.passes.evidence import StreamedEvidence
-from fastevals.passes.file_source import FileSource, SpilledSource, tables_of
+from fastevals.passes.file_source import FileSource, SpilledSource
 from fastevals.passes.source import ARRIVAL, Rereadable
 from fastevals.passes.spark_source import SparkSource
 from fastevals.reading.paths import paths_of
@@ -57,7 +59,7 @@ def in_batches(
     except NeedsRows:
         return data
     if not (paths := paths_of(data)):
-        return SpilledSource(tables_of(data), key)
+        return SpilledSource(map(pa.table, data), key)
     files = FileSource(paths, columns, further)
     return files.shuffled(key) if key else files
 
