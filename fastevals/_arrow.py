@@ -39,23 +39,18 @@ def _bits(flags: Array) -> pa.Buffer:
 
 
 def numbers_in(column: pa.Array | pa.ChunkedArray) -> Array:
-    """Of numbers or booleans without nulls."""
+    """Of numbers or booleans without nulls. Arrow's own conversion is also slow on bits."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    return numbers_of_chunk(column)
-
-
-def numbers_of_chunk(chunk: pa.Array) -> Array:
-    """Of one without nulls. Arrow's own conversion is also slow on bits."""
-    dtype = _DTYPES[chunk.type]
-    if not len(chunk):
+    dtype = _DTYPES[column.type]
+    if not len(column):
         return np.empty(0, dtype)
-    _validity, data = chunk.buffers()
+    _validity, data = column.buffers()
     if dtype.kind != "b":
-        return np.frombuffer(data, dtype, len(chunk), chunk.offset * dtype.itemsize)
-    first_byte, first_bit = divmod(chunk.offset, 8)
+        return np.frombuffer(data, dtype, len(column), column.offset * dtype.itemsize)
+    first_byte, first_bit = divmod(column.offset, 8)
     packed = np.frombuffer(data, np.uint8)[first_byte:]
-    bits = np.unpackbits(packed, count=first_bit + len(chunk), bitorder="little")
+    bits = np.unpackbits(packed, count=first_bit + len(column), bitorder="little")
     return bits[first_bit:].view(bool)
 
 

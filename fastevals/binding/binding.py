@@ -1,6 +1,6 @@
 """Finding the user's columns and deciding which rows to use."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from operator import itemgetter
@@ -17,10 +17,15 @@ from fastevals.binding.shape import PLAIN, ByRow, Shape, shape_of, union_of
 from fastevals.binding.weights import MOST_COUNTED_ROWS
 from fastevals.columns.arrays import as_stored, as_values
 from fastevals.columns.column import Column
-from fastevals.columns.keywords import Columns, named_columns
+from fastevals.columns.keywords import (
+    Columns,
+    Indexes,
+    indexes_of,
+    named_columns,
+    require_one_order,
+)
 from fastevals.columns.matrix import Entry, Matrix, native_matrix
 from fastevals.columns.pandas_types import with_periods_as_starts
-from fastevals.columns.row_order import Indexes, indexes_of, require_one_order
 from fastevals.columns.slots import (
     GATHERING_KEYWORDS,
     MATRIX_KEYWORDS,
@@ -94,11 +99,6 @@ class Binding:
     def bound(self) -> dict[Slot, Bound]:
         return {slot: given.at(self.kept) for slot, given in self.given.items()}
 
-    @lazy
-    def lone_columns(self) -> dict[Slot, Column]:
-        """Those that were not given in a matrix."""
-        return {slot: bound for slot, bound in self.bound.items() if isinstance(bound, Column)}
-
     @property
     def slots(self) -> list[Slot]:
         """With one for each class of a matrix of probabilities."""
@@ -131,22 +131,14 @@ class Binding:
                 columns.append(bound if isinstance(bound, Column) else bound.column(0))
         return columns
 
-    def matrix(self, whole: Slot, in_order: Callable[[list[Any]], list[Any]]) -> Matrix:
-        """A model's columns with their labels put `in_order`, copied unless they were given so."""
-        if not isinstance(matrix := self.bound.get(whole), Matrix):
-            columns = {s.label: c for s, c in self.lone_columns.items() if s[:2] == whole[:2]}
-            return Matrix.of_columns({label: columns[label] for label in in_order(list(columns))})
-        if (labels := in_order(list(matrix.labels))) == matrix.labels:
-            return matrix
-        return Matrix.of_columns({label: matrix.columns[label] for label in labels})
-
     def without_targets(self) -> "Binding":
         columns = {slot: column for slot, column in self.given.items() if slot.keyword != "y_true"}
         kept, dropped = _rows_to_use(columns, self.drops, self.ignored)
         return replace(self, given=columns, kept=kept, dropped=dropped)
 
     def under(self, keyword: str) -> dict[str, Column]:
-        return {slot.name: c for slot, c in self.lone_columns.items() if slot.keyword == keyword}
+        bound = self.bound.items()
+        return {s.name: c for s, c in bound if s.keyword == keyword and isinstance(c, Column)}
 
     def further(self, keyword: str, argument: Any, whole: bool = False) -> dict[str, Column]:
         """Columns that a verb names later, such as `by`, on the rows kept or the `whole`."""
@@ -161,7 +153,7 @@ class Binding:
 
     def values_of(self, argument: Any) -> Array:
         """A further column for a user's function, with numbers wide enough for any arithmetic."""
-        column = self.lone_columns.get(Slot("columns", argument)) if type(argument) is str else None
+        column = self.under("columns").get(argument) if type(argument) is str else None
         if column is None:
             (column,) = self.further("columns", {"columns": argument}).values()
         column.require_present()

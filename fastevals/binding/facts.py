@@ -14,7 +14,7 @@ from fastevals.binding.codings import Pairs
 from fastevals.binding.probabilities import are_probabilities
 from fastevals.binding.weights import checked_counts
 from fastevals.columns.column import Column
-from fastevals.columns.slots import TARGETS, Slot
+from fastevals.columns.slots import COUNTS, TARGETS, Slot
 from fastevals.kernels.classes.confusion import Crossed, cross_integers
 from fastevals.runtime.blocks import LEAST_TASK_ROWS
 from fastevals.runtime.pool import run
@@ -105,7 +105,7 @@ class RowFacts(Facts):
         return self._labels
 
     def pairs(self, slot: Slot) -> Pairs:
-        size, count = len(self.truth), self.columns.get(Slot("count"))
+        size, count = len(self.truth), self.columns.get(COUNTS)
         sample = None
         if size > _MOST_PAIRED_ROWS:  # at random, since the classes may come in a cycle
             sample = np.random.default_rng(0).integers(size, size=_MOST_PAIRED_ROWS)

@@ -56,9 +56,10 @@ class Models:
     def _checked(self, model: str) -> Probabilities:
         keyword = "y_logits" if model in self.problem.of_logits else "y_proba"
         name = f"{keyword} {model!r}" if len(self.problem.models) > 1 else keyword
-        in_order = partial(in_order_of, self.problem.classes, name=name)
+        columns = {s.label: c for s, c in self.facts.columns.items() if s[:2] == (keyword, model)}
+        given = columns or self.facts.bound[Slot(keyword, model)]
         checked = checked_logits if keyword == "y_logits" else checked_probabilities
-        return checked(self.binding.matrix(Slot(keyword, model), in_order), self._true_codes, name)
+        return checked(in_order_of(self.problem.classes, given, name), self._true_codes, name)
 
     def require_present(self) -> None:
         checked: dict[str, Probabilities] = {}

@@ -112,10 +112,6 @@ def _refuse_as_labels(matrix: Matrix) -> NoReturn:
 class _Indicators(Inputs):
     """One label's columns are written out for each use, or a sparse matrix would end up dense."""
 
-    @classmethod
-    def of_label(cls, sides: Sequence[ByLabel], place: int, rows: int) -> "_Indicators":
-        return cls(lambda: tuple(side.indicator(place, rows) for side in sides), ABSENT_OR_PRESENT)
-
     @property
     def columns(self) -> tuple[Array, ...]:
         return cast(tuple[Array, ...], self.make())
@@ -161,40 +157,21 @@ class Outputs:
         return by_label(self.true, len(self.labels))
 
     @lazy
-    def _predicted_rows(self) -> ByLabel:
-        return by_label(self.predicted, len(self.labels))
-
-    @lazy
-    def _hit_counts(self) -> Array:
-        return np.diff(by_label(self.hits, len(self.labels)).offsets)
-
-    @lazy
     def place_of(self) -> dict[Any, int]:
         return {label: place for place, label in enumerate(self.labels)}
 
     def of_label(self, place: int) -> Inputs:
-        rows = len(self.matrix)
+        """Its numbers or its scores."""
         if self.reads == NUMBERS:
             targets = self.facts.matrices[TARGETS]
             return inputs_of_numbers(targets.column(place), self.matrix.column(place))
-        if self.reads == CLASSES:
-            sides = self.true_rows, self._predicted_rows
-            return replace(_Indicators.of_label(sides, place, rows), crossed=self._crossed(place))
         scores = self.matrix.columns[self.labels[place]]
         scores = as_probabilities(scores) if self.reads == PROBABILITIES else scores
         return Inputs(
-            lambda: (self.true_rows.indicator(place, rows), scores.numbers),
+            lambda: (self.true_rows.indicator(place, len(scores)), scores.numbers),
             ABSENT_OR_PRESENT,
             scores.extent,
         )
-
-    def _crossed(self, place: int) -> Crossed:
-        """The label's counts, which spare most metrics from writing its columns out."""
-        tp, sides = self._hit_counts[place], (self.true_rows, self._predicted_rows)
-        fn, fp = (len(side.rows_of(place)) - tp for side in sides)
-        counts = np.array([len(self.matrix) - tp - fn - fp, fp, fn, tp])
-        cells = np.flatnonzero(counts)
-        return Crossed(cells // 2, cells % 2, counts[cells])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -210,7 +187,11 @@ class OutputInputs(Inputs):
     @lazy
     def _sides(self) -> list[ByLabel]:
         sides = self.whole.true, self.whole.predicted
-        return [by_label(self.at_rows(marks), len(self.whole.labels)) for marks in sides]
+        return [by_label(self.at_rows(marks), self.width) for marks in sides]
+
+    @lazy
+    def _hit_counts(self) -> Array:
+        return np.diff(by_label(self.whole.hits, self.width).offsets)
 
     def at_label(self, label: Any) -> Inputs:
         return self.at_place(self.place_of(label))
@@ -219,11 +200,23 @@ class OutputInputs(Inputs):
         return self.heeded(self.place_of(label))
 
     def at_place(self, place: int) -> Inputs:
-        if self.rows is None:
-            return self.whole.of_label(place)
-        if self.whole.reads == CLASSES:
-            return _Indicators.of_label(self._sides, place, len(self.rows))
-        return self.whole.of_label(place).take(self.rows)
+        if self.whole.reads != CLASSES:
+            inputs = self.whole.of_label(place)
+            return inputs if self.rows is None else inputs.take(self.rows)
+        sides, size = self._sides, len(self.whole.matrix if self.rows is None else self.rows)
+        return _Indicators(
+            lambda: tuple(side.indicator(place, size) for side in sides),
+            ABSENT_OR_PRESENT,
+            crossed=self._crossed(place) if self.rows is None else None,
+        )
+
+    def _crossed(self, place: int) -> Crossed:
+        """The label's counts, which spare most metrics from writing its columns out."""
+        tp = self._hit_counts[place]
+        fn, fp = (len(side.rows_of(place)) - tp for side in self._sides)
+        counts = np.array([len(self.whole.matrix) - tp - fn - fp, fp, fn, tp])
+        cells = np.flatnonzero(counts)
+        return Crossed(cells // 2, cells % 2, counts[cells])
 
     @property
     def width(self) -> int:
@@ -264,14 +257,48 @@ class SeveralOutputs(Shape):
     facts = OutputFacts
 
     def read(self, tables: Mapping[Slot, Any], columns: ByRow, labels: Any) -> ByRow:
-        by_label: Any = {s: c for s, c in columns.items() if s.keyword in OUTPUT_KEYWORDS}
-        others = {slot: column for slot, column in columns.items() if slot not in by_label}
-        return {**_output_matrices(tables, by_label, labels), **others}
+        """A matrix for the targets and for each model, all with the targets' labels in their order.
+
+        `tables` were given whole, and `columns` one a label. `labels` names a table's columns.
+        """
+        by_label: dict[Slot, dict[Any, Any]] = {}
+        for slot, column in columns.items():
+            if slot.keyword in OUTPUT_KEYWORDS:
+                by_label.setdefault(slot._replace(label=None), {})[plain(slot.label)] = column
+        if TARGETS not in by_label:
+            targets = _of_table(TARGETS, tables[TARGETS], _labels_of_tables(tables, labels))
+        elif labels is None:
+            targets = _of_columns(TARGETS, parts := by_label.pop(TARGETS), list(parts))
+        else:
+            raise InputError("The columns of y_true already have labels. Leave labels out.")
+        names = list(targets.labels)
+        return {
+            TARGETS: targets,
+            **{s: _of_table(s, table, names) for s, table in tables.items() if s != TARGETS},
+            **{slot: _of_columns(slot, parts, names) for slot, parts in by_label.items()},
+            **{s: column for s, column in columns.items() if s.keyword not in OUTPUT_KEYWORDS},
+        }
 
     def ignoring(self, columns: ByRow, ignore: list[Any]) -> tuple[ByRow, Array | None]:
+        """The matrices get a `MASK`. Only a row in which every label is ignored is left out.
+
+        A masked place keeps its row, so that all the labels have the same units, but weighs
+        nothing. It is filled with a right answer that passes every check.
+        """
         matrices = {slot: given for slot, given in columns.items() if isinstance(given, Matrix)}
-        masked, ignored = _with_labels_masked(matrices, ignore)
-        return {**columns, **masked}, ignored
+        targets = _written_out(matrices[TARGETS])
+        if not (mask := ignored_numbers(targets.values, ignore)).any():
+            return columns, None
+        heeded = targets.values[~mask]
+        heeded = heeded[heeded == heeded]
+        answer = np.array(0 if np.isin(heeded, (0, 1)).all() else heeded[0])
+        masked = columns | {MASK: replace(targets, values=mask)}
+        for slot, matrix in matrices.items():
+            values = (matrix := _written_out(matrix)).values
+            is_score = slot.keyword == "y_score" and not mask.all()
+            filler = np.fmin.reduce(values[~mask]) if is_score else answer.astype(values.dtype)
+            masked[slot] = replace(matrix, values=np.where(mask, filler, values))
+        return masked, np.asarray(mask.all(axis=1))
 
     def offers(self, facts: Facts, models: list[str]) -> list[Reads]:
         return [SEVERAL_LABELS]
@@ -290,36 +317,13 @@ class SeveralOutputs(Shape):
         return OutputInputs(tuple, whole=Outputs(facts, slot, reads, least_positive))
 
 
-def _output_matrices(
-    tables: Mapping[Slot, Any], columns: Mapping[Slot, Column], labels: Any
-) -> dict[Slot, Matrix]:
-    """A matrix for the targets and for each model, all with the targets' labels in their order.
-
-    `tables` were given whole, and `columns` one for each label. `labels` names a table's columns.
-    """
-    by_label: dict[Slot, dict[Any, Column]] = {}
-    for slot, column in columns.items():
-        by_label.setdefault(slot._replace(label=None), {})[plain(slot.label)] = column
-    if TARGETS in by_label:
-        if labels is not None:
-            raise InputError("The columns of y_true already have labels. Leave labels out.")
-        parts = by_label.pop(TARGETS)
-        targets = _of_columns(TARGETS, parts, list(parts))
-    else:
-        declared = None if labels is None else declared_labels(labels)
-        if declared is None and (lists := vectors_in(tables[TARGETS], "y_true")) is not None:
-            declared = None if lists.null_count < len(lists) else _labels_of_predictions(tables)
-        targets = _of_table(TARGETS, tables[TARGETS], declared)
-    names = list(targets.labels)
-    return {
-        TARGETS: targets,
-        **{s: _of_table(s, table, names) for s, table in tables.items() if s != TARGETS},
-        **{slot: _of_columns(slot, parts, names) for slot, parts in by_label.items()},
-    }
-
-
-def _labels_of_predictions(tables: Mapping[Slot, Any]) -> list[Any] | None:
-    """They stand in for those of targets that are all missing, as they may be in one batch."""
+def _labels_of_tables(tables: Mapping[Slot, Any], labels: Any) -> list[Any] | None:
+    """The predictions tell, where the targets are lists and all missing, as in one batch."""
+    if labels is not None:
+        return declared_labels(labels)
+    targets = vectors_in(tables[TARGETS], "y_true")
+    if targets is None or targets.null_count < len(targets):
+        return None
     lists = (vectors_in(table, slot.keyword) for slot, table in tables.items())
     width = next(filter(None, (width_of(vectors) for vectors in lists if vectors)), None)
     return None if width is None else list(range(width))
@@ -398,31 +402,6 @@ def _dense(table: Any, title: str, labels: list[Any] | None) -> Any:
             f"{title} must be a matrix of numbers, with one for every label in each row ({error})."
         ) from error
     return native_matrix(values)
-
-
-def _with_labels_masked(
-    matrices: Mapping[Slot, Matrix], ignored: list[Any]
-) -> tuple[dict[Slot, Matrix], Array | None]:
-    """The matrices with their `MASK`, and the rows in which every label is ignored.
-
-    A masked place keeps its row, so that all the labels have the same units, but weighs nothing.
-    It is filled with a right answer that passes every check.
-    """
-    targets = _written_out(matrices[TARGETS])
-    if not (mask := ignored_numbers(targets.values, ignored)).any():
-        return {}, None
-    heeded = targets.values[~mask]
-    heeded = heeded[heeded == heeded]
-    answer = 0 if np.isin(heeded, (0, 1)).all() else heeded[0]
-    masked = {MASK: replace(targets, values=mask)}
-    for slot, matrix in matrices.items():
-        values = (matrix := _written_out(matrix)).values
-        is_score = slot.keyword == "y_score" and not mask.all()
-        filler = (
-            np.fmin.reduce(values[~mask]) if is_score else np.array(answer).astype(values.dtype)
-        )
-        masked[slot] = replace(matrix, values=np.where(mask, filler, values))
-    return masked, np.asarray(mask.all(axis=1))
 
 
 def _written_out(matrix: Matrix) -> Matrix:

@@ -131,15 +131,20 @@ class ProbabilityInputs(Inputs):
         )
 
 
-def in_order_of(classes: Classes, labels: list[Any], name: str) -> list[Any]:
-    """The labels of a model's columns, as they were given, in the order of the classes."""
+def in_order_of(classes: Classes, given: Matrix | dict[Any, Column], name: str) -> Matrix:
+    """A model's columns in the order of the classes, copied unless they were given so."""
+    labels = list(given.labels if isinstance(given, Matrix) else given)
     by_class = dict(zip(all_like(labels, classes.labels[0]), labels, strict=True))
     if by_class.keys() != classes.index.keys():
         raise InputError(
             f"{name} has columns for {listing(by_class)}, but the classes are "
             f"{listing(classes.labels)}. Give one column for each class, under its name."
         )
-    return [by_class[label] for label in classes.labels]
+    in_order = [by_class[label] for label in classes.labels]
+    if isinstance(given, Matrix) and in_order == labels:
+        return given
+    columns = given.columns if isinstance(given, Matrix) else given
+    return Matrix.of_columns({label: columns[label] for label in in_order})
 
 
 def checked_probabilities(matrix: Matrix, truth: Array, name: str) -> Probabilities:

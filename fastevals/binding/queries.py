@@ -1,5 +1,6 @@
 """The shape of rows that are ranked against each other, in a list for each model and query."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +19,6 @@ from fastevals.columns.slots import MODEL_KEYWORDS, TARGETS, Slot, columns_under
 from fastevals.kernels.coding.codes import compact, joined, take
 from fastevals.kernels.ranking.lists import (
     Gain,
-    Grouped,
     Relevant,
     find_relevant,
     grouped_lists,
@@ -98,11 +98,28 @@ class Queries(Shape):
         return filled, dropped if dropped.any() else None
 
     def gathered(self, columns: ByRow, gathering: Gathering, drops: bool) -> ByItem:
-        lists = _lists_in(gathering)
+        """Each model's list for each query. Rows that already lie together are not moved."""
+        runs, cells = gathering.runs, math.prod(gathering.shape)
+        in_place = None if runs is None else lists_in_place(gathering.cell_of_run, runs, cells)
+        lists = in_place or grouped_lists(gathering.cell_of_row, cells)
         queries = gathering.shared_items(rows := lists.sizes.reshape(gathering.shape), drops)
-        by_query = _ranked_lists(columns, gathering, lists, queries)
+        grades, scored = _grades_and_scores(columns)
+        _require_distinct_items(columns, gathering)
+        list_of_cell = lists.list_of_code.reshape(gathering.shape)[:, queries]
+        in_order = (lambda values: values) if lists.rows is None else lambda v: take(v, lists.rows)
+        relevant, by_model = find_relevant(in_order(grades.numbers), lists.offsets), {}
+        if not relevant.are_grades_valid:
+            grades.require_finite()
+            grades.require_at_least(0, "negative grades", "Give 0 to a row that is not relevant.")
+        for slot, scores in scored.items():
+            scores.require_exact_as_float()
+            floats = scores.numbers if scores.is_float else scores.numbers.astype(float)
+            placed = place_relevant(relevant, in_order(floats), lists.offsets)
+            _require_same_grades(placed, list_of_cell, gathering, queries)
+            for model, its_lists in zip(gathering.names_of(slot), list_of_cell, strict=True):
+                by_model[Slot("y_score", model)] = RankedLists(scores.name, placed, its_lists)
         del columns[TARGETS]
-        return ByItem(by_query, rows, queries)
+        return ByItem(by_model, rows, queries)
 
     def offers(self, facts: Facts, models: list[str]) -> list[Reads]:
         return [RANKED_LISTS]
@@ -145,36 +162,6 @@ def _filled(column: Column, missing: Array, stand_in: float) -> Column:
     return Column(column.name, values, column.origins)
 
 
-def _lists_in(gathering: Gathering) -> Grouped:
-    """Rows that already lie together are not moved."""
-    models, queries = gathering.shape
-    runs, cells = gathering.runs, models * queries
-    in_place = None if runs is None else lists_in_place(gathering.cell_of_run, runs, cells)
-    return in_place or grouped_lists(gathering.cell_of_row, cells)
-
-
-def _ranked_lists(
-    columns: ByRow, gathering: Gathering, lists: Grouped, queries: Array
-) -> dict[Slot, RankedLists]:
-    """Each model's lists for these `queries`."""
-    grades, scored = _grades_and_scores(columns)
-    _require_distinct_items(columns, gathering)
-    list_of_cell = lists.list_of_code.reshape(gathering.shape)[:, queries]
-    in_order = (lambda values: values) if lists.rows is None else lambda v: take(v, lists.rows)
-    relevant, by_model = find_relevant(in_order(grades.numbers), lists.offsets), {}
-    if not relevant.are_grades_valid:
-        grades.require_finite()
-        grades.require_at_least(0, "negative grades", "Give 0 to a row that is not relevant.")
-    for slot, scores in scored.items():
-        scores.require_exact_as_float()
-        floats = scores.numbers if scores.is_float else scores.numbers.astype(float)
-        placed = place_relevant(relevant, in_order(floats), lists.offsets)
-        _require_same_grades(placed, list_of_cell, gathering, queries)
-        for model, its_lists in zip(gathering.names_of(slot), list_of_cell, strict=True):
-            by_model[slot._replace(name=model)] = RankedLists(scores.name, placed, its_lists)
-    return by_model
-
-
 def _grades_and_scores(columns: ByRow) -> tuple[Column, dict[Slot, Column]]:
     grades = columns.get(TARGETS)
     predictions = {slot: c for slot, c in columns.items() if slot.keyword in MODEL_KEYWORDS}
@@ -191,8 +178,7 @@ def _require_distinct_items(columns: ByRow, gathering: Gathering) -> None:
     if not (items := columns_under(columns, "item")):
         return
     codes, keys = ranked_together([column.encoded for column in items])
-    models, queries = gathering.shape
-    pairs = joined((gathering.cell_of_row, models * queries), (codes, len(keys[0])))
+    pairs = joined((gathering.cell_of_row, math.prod(gathering.shape)), (codes, len(keys[0])))
     _, pair_of_row = compact(*pairs)
     if (repeated := np.bincount(pair_of_row)[pair_of_row] > 1).any():
         fix = "A model ranks an item once for each query, so remove the repeats."

@@ -8,7 +8,7 @@ from uuid import UUID
 import numpy as np
 import pyarrow as pa
 
-from fastevals._arrow import is_number_array, numbers_array, numbers_in, numbers_of_chunk, taken
+from fastevals._arrow import is_number_array, numbers_array, numbers_in, taken
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.columns.decimals import plainest
@@ -219,7 +219,7 @@ def _from_arrow(column: pa.Array | pa.ChunkedArray, name: str) -> Values:
     numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
     if numeric and not column.null_count:
         chunks = column.chunks or [column.combine_chunks()]  # an empty one may have no chunk
-        parts = [numbers_of_chunk(chunk) for chunk in chunks]
+        parts = [numbers_in(chunk) for chunk in chunks]
         if 1 < len(parts) <= len(column) // _LEAST_CHUNK_ROWS:
             return Chunks([native(part) for part in parts])
         return native(concatenated(parts))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +37,9 @@ class Column:
     origins: Array | None = None
     decimals: pa.ChunkedArray | None = field(default=None, kw_only=True)
     entry: int | None = field(default=None, kw_only=True)
+
+    fix_for_missing: ClassVar[str] = 'Fill them in, or leave those rows out with missing="drop".'
+    fix_for_scores: ClassVar[str] = TO_PROBABILITIES
 
     @property
     def stored(self) -> Values:
@@ -97,11 +100,7 @@ class Column:
         if self.is_float and not (math.isnan(self.extent.low) or math.isnan(self.extent.high)):
             return  # a NaN would be at one end of the extent
         if (missing := missing_rows(self.values)) is not None:
-            self.refuse(
-                missing,
-                "missing values (null or NaN)",
-                'Fill them in, or leave those rows out with missing="drop".',
-            )
+            self.refuse(missing, "missing values (null or NaN)", self.fix_for_missing)
 
     def require_finite(self) -> None:
         self.require_present()
@@ -164,7 +163,7 @@ class Column:
             self.refuse(
                 (self.numbers < 0) | (self.numbers > 1),
                 "values outside [0, 1], which are not probabilities,",
-                TO_PROBABILITIES,
+                self.fix_for_scores,
             )
 
     @lazy

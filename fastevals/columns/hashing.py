@@ -44,10 +44,8 @@ def _words(values: Values) -> Array:
     """A uint64 for each value."""
     if isinstance(values, np.ndarray):
         return _of_numbers(values)
-    if pa.types.is_dictionary(values.type):
-        values = values.cast(pa.large_string())
-    if values.type == pa.string_view():  # which Arrow cannot filter
-        values = values.cast(pa.large_string())
+    if pa.types.is_dictionary(values.type) or values.type == pa.string_view():
+        values = values.cast(pa.large_string())  # Arrow cannot filter views
     if values.null_count:
         words = np.full(len(values), _OF_NULL)
         words[values.is_valid().to_numpy()] = _words(as_values(values.drop_null(), "A key"))

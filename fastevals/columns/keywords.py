@@ -7,6 +7,9 @@ from typing import Any, Literal, TypedDict
 from fastevals._errors import InputError, suggestion
 
 UNNAMED_MODEL = "model"
+_NOT_OF_ROWS = ("labels", "ignore")
+
+Indexes = Mapping[str, Any]
 
 
 class _OfRows(TypedDict, total=False):
@@ -128,3 +131,44 @@ def _one_column(kind: str, argument: Any, unnamed: str, has_data: bool) -> dict[
     if len(columns) != 1 or isinstance(argument, Serial | Crossed):
         raise InputError(f"Each argument of {kind} is one column: give its name or its values.")
     return columns
+
+
+def indexes_of(arguments: Mapping[str, Any]) -> Indexes:
+    """The index of each Series or frame among the arguments, by what messages call it."""
+    indexes: dict[str, Any] = {}
+    for name, argument in arguments.items():
+        if name in _NOT_OF_ROWS:
+            continue
+        if hasattr(argument, "iloc"):
+            if hasattr(argument.index, "equals"):  # Dask's is not in memory
+                indexes[name] = argument.index
+        elif isinstance(argument, dict | Serial | Crossed):
+            parts = argument if isinstance(argument, dict) else vars(argument)
+            indexes |= indexes_of({f"{name} {key!r}": part for key, part in parts.items()})
+    return indexes
+
+
+def require_one_order(indexes: Indexes) -> None:
+    """Refuse two indexes that have the same labels in different orders.
+
+    Either pairing may be meant: a Series that was sorted keeps its labels, but predictions for a
+    shuffled frame get new ones from 0. Indexes with other labels can only pair by position.
+    """
+    unlike: dict[str, Any] = {}
+    for name, index in indexes.items():
+        if any(index.equals(other) for other in unlike.values()):
+            continue
+        for other_name, other in unlike.items():
+            if _have_same_labels(index, other):
+                raise InputError(
+                    f"{name} has the index of {other_name} in another order, so their rows could "
+                    "pair by label or by position. To pair by label, call .sort_index() on both. "
+                    "To pair by position, pass .to_numpy()."
+                )
+        unlike[name] = index
+
+
+def _have_same_labels(first: Any, second: Any) -> bool:
+    if len(first) != len(second) or first.nlevels != second.nlevels:
+        return False
+    return bool(first.isin(second).all() and second.isin(first).all())

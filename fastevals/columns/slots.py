@@ -43,7 +43,7 @@ class Slot(NamedTuple):
         return self.keyword if is_nameless else f"{self.keyword} {name!r}"
 
 
-TARGETS = Slot("y_true")
+TARGETS, WEIGHTS, COUNTS = Slot("y_true"), Slot("sample_weight"), Slot("count")
 # Among several labels, the matrix that is true where a label of a row is ignored.
 MASK = Slot("ignore")
 

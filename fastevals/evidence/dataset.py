@@ -16,7 +16,7 @@ from fastevals.binding.weights import checked_counts, scaled_weights
 from fastevals.columns.arrays import is_string
 from fastevals.columns.column import Column
 from fastevals.columns.keywords import Columns, require_known
-from fastevals.columns.slots import Slot
+from fastevals.columns.slots import COUNTS, WEIGHTS, Slot
 from fastevals.design.dependence import Dependence, IndependentRows
 from fastevals.design.design import Design
 from fastevals.evidence.base import Evidence
@@ -37,18 +37,11 @@ class Dataset(Evidence):
         self.binding = data if isinstance(data, Binding) else bind(data, keywords)
         self.models = Models(self.binding, keywords, partial)
         self.problem, self.dropped = self.models.problem, self.binding.dropped
-        self._whole = Frame(self._design(), self.models.inputs, further=self.binding.values_of)
+        self.design, self.kept = self._design(), self.binding.kept
+        self._whole = Frame(self.design, self.models.inputs, further=self.binding.values_of)
         self.models.facts.cross = self.design.crossed
         # Not in the whole frame's memory: groups refer to it, and a cycle would delay freeing.
         self._groupings: dict[tuple[str, ...], Frame] = {}
-
-    @property
-    def design(self) -> Design:
-        return self._whole.design
-
-    @property
-    def kept(self) -> Array | None:
-        return self.binding.kept
 
     @property
     def arrival(self) -> Array:
@@ -91,13 +84,10 @@ class Dataset(Evidence):
         self._whole.inputs(model, reads)
 
     def _design(self) -> Design:
-        columns = self.binding.lone_columns
-        weight, scale, count = None, 1.0, None
-        if Slot("sample_weight") in columns:
-            weight, scale = scaled_weights(columns[Slot("sample_weight")])
-        if Slot("count") in columns:
-            count = checked_counts(columns[Slot("count")])
-        size = len(next(iter(self.binding.bound.values())))
+        columns = self.models.facts.columns
+        weight, scale = scaled_weights(columns[WEIGHTS]) if WEIGHTS in columns else (None, 1.0)
+        count = checked_counts(columns[COUNTS]) if COUNTS in columns else None
+        size = self.binding.size if self.binding.kept is None else len(self.binding.kept)
         if weight is None and self._partial and self.problem.shape.masks and self.problem.ignored:
             weight = np.ones(size)  # as other batches may have, even if this one masks nothing
         return Design(np.array([0, size]), weight, count, scale, self._dependence())

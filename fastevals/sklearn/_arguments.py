@@ -1,6 +1,5 @@
 """scikit-learn's arguments as checked columns, classes and weights, and its ways of complaining."""
 
-import math
 import sys
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ from fastevals.binding.binding import MOST_ROWS
 from fastevals.binding.classes import declared_labels, distinct, plain, require_classes
 from fastevals.binding.inputs import NO_CLASSES, Inputs
 from fastevals.binding.weights import scaled_weights
-from fastevals.columns.arrays import as_values, missing_rows
+from fastevals.columns.arrays import as_values
 from fastevals.columns.column import Column
 from fastevals.columns.tensors import without_tensors
 from fastevals.design.design import Design
@@ -46,6 +45,9 @@ class Argument(Column):
     width: int = 1
     order: Literal["C", "F"] = "C"
 
+    fix_for_missing = "Fill them in, or leave those rows out."
+    fix_for_scores = "Pass probabilities, such as those of predict_proba."
+
     @property
     def rows(self) -> int:
         return len(self) // self.width
@@ -60,18 +62,6 @@ class Argument(Column):
     def refuse(self, bad: Array, what: str, fix: str) -> NoReturn:
         row_of_value, _ = np.indices((self.rows, self.width))
         Column.refuse(replace(self, origins=row_of_value.ravel(self.order)), bad, what, fix)
-
-    def require_present(self) -> None:
-        may_lack_values = not self.is_float or math.isnan(self.extent.low + self.extent.high)
-        if may_lack_values and (missing := missing_rows(self.values)) is not None:
-            fix = "Fill them in, or leave those rows out."
-            self.refuse(missing, "missing values (null or NaN)", fix)
-
-    def require_probabilities(self) -> None:
-        if not self.holds_probabilities:
-            outside = (self.numbers < 0) | (self.numbers > 1)
-            fix = "Pass probabilities, such as those of predict_proba."
-            self.refuse(outside, "values outside [0, 1], which are not probabilities,", fix)
 
     def require_discrete(self) -> None:
         if self.is_float and np.any(np.asarray(self.encoded.values) % 1):

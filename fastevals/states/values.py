@@ -8,8 +8,14 @@ import numpy as np
 
 from fastevals._errors import InputError, listing, require_choice, suggestion
 from fastevals.binding.classes import plain
-from fastevals.columns.keywords import UNNAMED_MODEL, Columns, ValueKeywords, named_columns
-from fastevals.columns.row_order import indexes_of, require_one_order
+from fastevals.columns.keywords import (
+    UNNAMED_MODEL,
+    Columns,
+    ValueKeywords,
+    indexes_of,
+    named_columns,
+    require_one_order,
+)
 from fastevals.columns.slots import MATRIX_KEYWORDS, MODEL_KEYWORDS, Slot, slots_of
 from fastevals.states.intake import WithMatrices, require_servable
 from fastevals.states.settings import NeedsRows, Settings
