@@ -70,7 +70,9 @@ class Sources:
         import dask.config
         import dask.dataframe as dd
 
-        self._monkeypatch.setitem(dask.config.config, "scheduler", "sync")
+        # A cluster of other tests may be running, whose shuffle would need its own scheduler.
+        in_process = dask.config.set({"scheduler": "sync", "dataframe.shuffle.method": "tasks"})
+        self._request.addfinalizer(lambda: in_process.__exit__(None, None, None))
         return dd.from_pandas(table.to_pandas(date_as_object=False), PARTS), keywords
 
     def spark(self, table, keywords, kept):
@@ -107,7 +109,8 @@ def assert_same_but_for_draws(actual, expected):
         if name in expected.column_names
     ]
     assert_same_table(actual.select(exact), expected.select(exact))
-    assert_close(actual["std_error"], expected["std_error"], rtol=0.15)
+    # The error from 256 buckets varies by 4.4%, and some thousands are checked.
+    assert_close(actual["std_error"], expected["std_error"], rtol=0.2)
     for end in {"lower", "upper"} & set(expected.column_names):
         width = np.subtract(expected["upper"], expected["lower"])
         assert_close(np.subtract(actual[end], expected[end]) / width, 0 * width, atol=0.1)
