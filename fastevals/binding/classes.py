@@ -252,14 +252,8 @@ def checked_labels(column: Column, values: Any, declared: bool) -> list[Any]:
     """A column's distinct values as labels, if they can be classes."""
     if not isinstance(values, np.ndarray) and values.null_count:
         column.require_present()
-    if column.is_float and not declared and np.any(np.asarray(values) % 1):
-        column.require_finite()
-        column.refuse(
-            column.values % 1 != 0,
-            "continuous values where classes are needed",
-            "Pass probabilities as y_score, which takes a threshold; for numbers use "
-            'task="regression"; or, if these really are classes, list them in labels.',
-        )
+    if not declared:
+        column.require_discrete()
     require_few_classes(column.name, len(values))
     labels = listed_labels(column, values)
     if not isinstance(labels[0], str | int | float):

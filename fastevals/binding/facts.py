@@ -136,8 +136,8 @@ class RowFacts(Facts):
         """Long integer columns are counted as their labels are found, and never coded."""
         truth, columns = self.truth, self.columns
         compared = [truth, *(columns[slot] for slot in self._predictions)]
-        signed = all(column.dtype is not None and column.dtype.kind == "i" for column in compared)
-        if not signed or len(truth) < LEAST_TASK_ROWS:
+        signed = (column.dtype is not None and column.dtype.kind == "i" for column in compared)
+        if len(truth) < LEAST_TASK_ROWS or not all(signed):
             return {}
         crossed = {}
         for slot in self._predictions:

@@ -45,10 +45,6 @@ class Models:
         self.predicted, self.scores = binding.under("y_pred"), binding.under("y_score")
         self.binding = binding
 
-    @property
-    def truth(self) -> Column:
-        return self.facts.truth
-
     @lazy
     def probabilities(self) -> dict[str, Probabilities]:
         return {model: self._checked(model) for model in self.problem.probabilistic}
@@ -83,7 +79,7 @@ class Models:
         if of_shape := self.binding.shape.inputs(self.facts, model, reads, threshold):
             return of_shape
         if reads == NUMBERS:
-            return inputs_of_numbers(self.truth, self.predicted[model])
+            return inputs_of_numbers(self.facts.truth, self.predicted[model])
         classes = self._classes_of_rows
         if self.problem.reads_scores(model, reads):
             return self._against_rest(model, reads)
@@ -142,9 +138,10 @@ class Models:
 
     @lazy
     def _true_codes(self) -> Array:
-        return self._classes_of_rows.codes_of(self.truth)
+        return self._classes_of_rows.codes_of(self.facts.truth)
 
     @lazy
     def _is_positive(self) -> Array:
         positive = self.problem.classes.labels[self.problem.require_positive()]
-        return self.truth.encoded.recoded([label == positive for label in distinct(self.truth)], 2)
+        truth = self.facts.truth
+        return truth.encoded.recoded([label == positive for label in distinct(truth)], 2)

@@ -28,6 +28,10 @@ from fastevals.kernels.ranking.lists import (
 
 # For the grade of a row that was not judged, and the score of one that was not retrieved.
 _STAND_INS = {"y_true": 0.0, "y_score": -np.inf}
+_GIVE_STAND_INS = (
+    "Give a grade of 0 to a row that was not judged, and a score of -inf to one that was not "
+    'retrieved. missing="drop" does both.'
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +82,8 @@ class Queries(Shape):
         grade keeps its place and is not relevant, and a row with no score was not retrieved.
         """
         if not drops:
-            _require_grades_and_scores(columns)
+            for given in columns_under(columns, *_STAND_INS):
+                given.require_present(_GIVE_STAND_INS)
             return columns, None
         gaps = {slot: rows for slot, c in columns.items() if (rows := c.missing_rows()) is not None}
         if not gaps:
@@ -129,20 +134,6 @@ class Queries(Shape):
     ) -> Inputs:
         ranked: RankedLists = facts.bound[Slot("y_score", model)]
         return ListInputs(lambda: (ranked.lists,), placed=ranked.placed)
-
-
-def _require_grades_and_scores(columns: ByRow) -> None:
-    for slot, column in columns.items():
-        if slot.keyword not in _STAND_INS or not isinstance(column, Column):
-            continue
-        is_whole = column.is_float and not np.isnan(column.extent.low)
-        if not is_whole and (missing := column.missing_rows()) is not None:
-            column.refuse(
-                missing,
-                "missing values (null or NaN)",
-                "Give a grade of 0 to a row that was not judged, and a score of -inf to one that "
-                'was not retrieved. missing="drop" does both.',
-            )
 
 
 def _codes(columns: ByRow, *keywords: str) -> Array:

@@ -40,6 +40,10 @@ class Column:
 
     fix_for_missing: ClassVar[str] = 'Fill them in, or leave those rows out with missing="drop".'
     fix_for_scores: ClassVar[str] = TO_PROBABILITIES
+    fix_for_fractions: ClassVar[str] = (
+        "Pass probabilities as y_score, which takes a threshold; for numbers use "
+        'task="regression"; or, if these really are classes, list them in labels.'
+    )
 
     @property
     def stored(self) -> Values:
@@ -94,13 +98,13 @@ class Column:
     def missing_rows(self) -> Array | None:
         return missing_rows(self.values)
 
-    def require_present(self) -> None:
+    def require_present(self, fix: str = "") -> None:
         if self.dtype is not None and not self.is_float:
             return
         if self.is_float and not (math.isnan(self.extent.low) or math.isnan(self.extent.high)):
             return  # a NaN would be at one end of the extent
         if (missing := missing_rows(self.values)) is not None:
-            self.refuse(missing, "missing values (null or NaN)", self.fix_for_missing)
+            self.refuse(missing, "missing values (null or NaN)", fix or self.fix_for_missing)
 
     def require_finite(self) -> None:
         self.require_present()
@@ -108,6 +112,12 @@ class Column:
             self.refuse(
                 np.isinf(self.values), "infinite values", "Only finite numbers can be used."
             )
+
+    def require_discrete(self) -> None:
+        if self.is_float and np.any(np.asarray(self.encoded.values) % 1):
+            self.require_finite()
+            fault = "continuous values where classes are needed"
+            self.refuse(self.values % 1 != 0, fault, self.fix_for_fractions)
 
     def require_nameable(self) -> None:
         """Arrow's dates reach further than Python's, as DuckDB's 'infinity' does."""

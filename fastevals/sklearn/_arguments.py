@@ -47,6 +47,7 @@ class Argument(Column):
 
     fix_for_missing = "Fill them in, or leave those rows out."
     fix_for_scores = "Pass probabilities, such as those of predict_proba."
+    fix_for_fractions = "Apply a threshold first, or use a metric of scores or of numbers."
 
     @property
     def rows(self) -> int:
@@ -62,12 +63,6 @@ class Argument(Column):
     def refuse(self, bad: Array, what: str, fix: str) -> NoReturn:
         row_of_value, _ = np.indices((self.rows, self.width))
         Column.refuse(replace(self, origins=row_of_value.ravel(self.order)), bad, what, fix)
-
-    def require_discrete(self) -> None:
-        if self.is_float and np.any(np.asarray(self.encoded.values) % 1):
-            self.require_finite()
-            fix = "Apply a threshold first, or use a metric of scores or of numbers."
-            self.refuse(self.numbers % 1 != 0, "continuous values where classes are needed", fix)
 
     def require_width(self, width: int, reason: str) -> None:
         if self.width != width:

@@ -189,7 +189,7 @@ def summarised(batch: Batch, earlier: State, salt: str, by_unit: bool = True) ->
     distributions = None
     if settings.every and task == "classification" and dataset.problem.has_one_target:
         keys = list(_group_columns(dataset, settings).values())
-        classes = {TARGETS: Distribution.of_column(dataset.models.truth, keys, dataset)}
+        classes = {TARGETS: Distribution.of_column(dataset.models.facts.truth, keys, dataset)}
         distributions = Distributions(task, classes, NO_TIMES)
     return State(settings, contents, dataset.dropped, distributions=distributions)
 
