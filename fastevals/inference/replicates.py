@@ -131,13 +131,12 @@ def _drawn_by_runs(
         return {}, sampler
     statistics: list[Any] = [measures[index].metric.statistic for index in rankings]
     runs = next(iter(rankings.values())).runs(statistics)
-    cost_of_counts = len(runs.curve.tp) * _COUNT_DRAW_COST
+    counted = runs.as_counted()
+    cost_of_counts = counted.design.size * _COUNT_DRAW_COST
     cost_of_pieces = design.rows_per_group.sum() / MOST_KEYED_COUNT * _PIECE_DRAW_COST
     if sampler.poisson and cost_of_pieces < cost_of_counts:
         counted = runs.as_counted(np.where(sampler.poisson_groups, MOST_KEYED_COUNT, 1.0))
-    elif design.count is not None or cost_of_counts < design.size:
-        counted = runs.as_counted()
-    else:
+    elif design.count is None and cost_of_counts >= design.size:
         return {}, sampler
     drawn: dict[int, Any] = dict.fromkeys(rankings, counted)
     return drawn, replace(sampler, design=counted.design)

@@ -7,14 +7,16 @@ vectorise. They shape no arrays and copy no slices, which would need Numba's own
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, cast
+from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, cast, get_origin
 
 from fastevals._types import Array
 from fastevals.runtime.entries import Entry, entry_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Arrays = TypeVar("Arrays")
 
-Out: TypeAlias = Annotated[Array, "written by the kernel"]
+Written: TypeAlias = Annotated[Arrays, "written by the kernel"]  # a named tuple of them
+Out: TypeAlias = Written[Array]
 
 
 class Helper(NamedTuple):
@@ -37,8 +39,8 @@ def summing_helper(function: Function) -> Function:
 def kernel(function: Function) -> Function:
     """An entry point from Python, compiled on first use and cached on disk.
 
-    Arrays not annotated `Out` are passed read-only, in named tuples too, so that a kernel cannot
-    change its input and one compilation serves writable and read-only arrays.
+    Arrays not annotated `Out` or `Written` are passed read-only, so that a kernel cannot change
+    its input and one compilation serves writable and read-only arrays.
     """
     entries: list[Entry] = []
 
@@ -48,7 +50,7 @@ def kernel(function: Function) -> Function:
             if (result := entry(*arguments)) is not NotImplemented:
                 return result
         annotations = enumerate(function.__annotations__.values())
-        outputs = {place for place, annotation in annotations if annotation == Out}
+        outputs = {place for place, kind in annotations if get_origin(kind) is Annotated}
         entries.append(entry := entry_for(function, arguments, outputs))
         if (result := entry(*arguments)) is NotImplemented:
             raise SystemError(f"{function.__name__} refused the arguments that it was made for.")

@@ -32,7 +32,7 @@ from fastevals.summaries.label_totals import (
     require_few_totals,
 )
 from fastevals.summaries.rankings.rank_statistics import Area, AveragePrecision, Gini, RankStatistic
-from fastevals.summaries.rankings.summary import RunRanking
+from fastevals.summaries.rankings.summary import Curves
 
 # Those that a curve of runs serves, with each row's effect.
 _OF_RUNS = (Area, AveragePrecision, Gini)
@@ -294,7 +294,7 @@ class _LabelRankings(Average):
         for strip in _cut(labels, -(-len(labels) // _STRIP_LABELS)):
             curves = label_curves(scores, self._true_rows, strip)
             as_groups = Items(self.inputs, Design(np.arange(len(strip) + 1) * size))
-            ranking = RunRanking(as_groups, (curves.curve, np.empty(0)))
+            ranking = Curves.traced(as_groups, curves.curve)
             scales = (
                 np.nan_to_num(self.design.dependence.row_correction(ranking.class_weights)) ** 0.5
             )

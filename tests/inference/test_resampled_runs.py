@@ -7,6 +7,7 @@ from scipy import stats
 import fastevals as fe
 from fastevals.design.design import Design
 from fastevals.design.sampler import sampler_for
+from fastevals.kernels.means.scattering import Layout
 from fastevals.kernels.ranking.runs import runs_of
 from fastevals.kernels.resampling.draws import (
     MOST_KEYED_COUNT,
@@ -65,7 +66,7 @@ def test_each_replicate_is_the_naive_metric_under_its_runs_weights():
     report = fe.evaluate(
         y_true=y, y_score=score, metrics=METRICS, interval=fe.Bootstrap(8, scheme="poisson", seed=3)
     )
-    (tp, fp, _), _ = runs_of(score, y.view(np.uint8), np.array([0, len(y)]), side=1)
+    (tp, fp, _), _ = runs_of(score, y.view(np.uint8), Layout.of_offsets(np.array([0, len(y)])), 1)
     by_class = np.column_stack([np.diff(tp), np.diff(fp)])
     step, is_negative = np.nonzero(by_class)
     counts = by_class[step, is_negative]

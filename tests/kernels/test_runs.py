@@ -1,12 +1,15 @@
-"""Runs from sorting one class, against sorting every row with NumPy."""
+"""Runs from ranking among one class, against sorting every row with NumPy."""
+
+from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 
 import fastevals as fe
+from fastevals.kernels.means.scattering import Layout
 from fastevals.kernels.ranking.runs import runs_of
 from tests.checks import assert_close, assert_equal
 from tests.samples import numbers
@@ -21,61 +24,65 @@ SPREADS = {
     "infinities": lambda z: np.where(np.abs(z) > 2, np.inf * z, z),
     "tiny": lambda z: 1e-320 * z,
     "ties": lambda z: z.round(1),
+    "clumps": lambda z: z.round(1) + 1e-13 * z,
+    "a sample that misleads": lambda z: np.where(np.arange(len(z)) % 509, z, 7 + 1e-9 * z),
     "constant": np.zeros_like,
     "float32": lambda z: z.astype(np.float32),
 }
 
 
-def check_group(scores, is_positive, sums, side, runs, group):
-    """The runs must step through the rows' curve, and stop at each score of the sorted class.
+def check_group(scores, is_positive, mass, side, curve, point_of_row):
+    """The runs must step through the rows' curve, and stop at each score of the class `side`.
 
-    `sums` is rows by powers of the weight, from 0.
+    `curve` is points by classes, from the group's origin, as `point_of_row` is.
     """
     order = np.argsort(-scores)
     ends_tie = np.append(scores[order][1:] != scores[order][:-1], True)
-    by_class = sums[order, :, None] * (is_positive[order, None, None] == [0, 1])
-    expected = by_class.cumsum(axis=0)[ends_tie]  # ties by powers by classes
-    curve, weight_sums = runs
-    origin, end = curve.offsets[group : group + 2]
-    traced = np.array([[curve.fp[origin:end], curve.tp[origin:end]]])
-    if len(weight_sums):
-        rows, squares, cubes = weight_sums[..., origin:end].cumsum(axis=2)
-        traced = np.array([rows, *traced, squares, cubes])
-    assert not traced[..., 0].any()
-    points = traced.transpose(2, 0, 1)[1:]
-    at = expected[:, 0].sum(axis=1).searchsorted(points[:, 0].sum(axis=1))
-    assert_close(points, expected[at], 1e-10)
-    assert (np.diff(at) > 0).all()
-    moves_sorted_class = np.flatnonzero(np.diff(expected[:, 0, side], prepend=0))
-    needed = np.r_[moves_sorted_class, moves_sorted_class - 1, len(expected) - 1]
-    assert np.isin(needed[needed >= 0], at).all()
+    by_class = mass[:, None] * (is_positive[:, None] == [0, 1])
+    expected = np.vstack([[0, 0], by_class[order].cumsum(axis=0)[ends_tie]])
+    at = expected.sum(axis=1).searchsorted(curve.sum(axis=1))
+    assert_equal(curve, expected[at])
+    assert at[0] == 0
+    assert (np.diff(at) >= 0).all()
+    moves = np.flatnonzero(np.diff(expected[:, side]))
+    assert np.isin(np.r_[moves, moves + 1, len(expected) - 1], at).all()
+    tie_of_row = np.empty(len(scores), int)
+    tie_of_row[order] = np.append(1, ends_tie[:-1]).cumsum()
+    assert (at[point_of_row - 1] < tie_of_row).all()
+    assert (tie_of_row <= at[point_of_row]).all()
 
 
-def check(scores, is_positive, offsets, side, mass):
-    values = np.random.default_rng(1).integers(1, 5, len(scores)).astype(float)
-    runs = runs_of(scores, is_positive, offsets, side, **dict.fromkeys(mass, values))
-    powers = {"": [0], "count": [1], "weight": range(4)}["".join(mass)]
-    for group, rows in enumerate(map(slice, offsets[:-1], offsets[1:])):
-        sums = values[rows, None] ** np.array(powers)
-        check_group(scores[rows], is_positive[rows], sums, side, runs, group)
+def check(scores, is_positive, group, side, weighted):
+    """`group` has codes from 0, every one of which occurs."""
+    mass = np.random.default_rng(1).integers(1, 5 if weighted else 2, len(scores)).astype(float)
+    layout = Layout.of_codes(group.astype(np.uint32), group.max() + 1)
+    arguments = scores, is_positive.view(np.uint8), layout, side, mass if weighted else None
+    (tp, fp, offsets), point_of_row = runs_of(*arguments, with_rows=True)
+    assert_equal(runs_of(*arguments).curve.tp, tp)
+    assert len(offsets) == layout.size + 1
+    for code, (origin, end) in enumerate(pairwise(offsets)):
+        rows, curve = group == code, np.column_stack([fp, tp])[origin:end]
+        columns = scores[rows], is_positive[rows], mass[rows]
+        check_group(*columns, side, curve, point_of_row[rows] - origin)
 
 
-@pytest.mark.parametrize(("side", "mass"), [(0, []), (1, []), (1, ["weight"]), (0, ["count"])])
+@pytest.mark.parametrize(("side", "weighted"), [(0, False), (1, False), (1, True)])
 @pytest.mark.parametrize("spread", SPREADS)
-def test_long_columns_of_any_spread(spread, side, mass):
+def test_long_columns_of_any_spread(spread, side, weighted):
     random = np.random.default_rng(0)
-    is_positive = (random.random(ROWS) < 0.3).view(np.uint8)
+    is_positive = random.random(ROWS) < 0.3
     scores = SPREADS[spread](random.normal(size=ROWS) + is_positive)
-    check(scores, is_positive, np.array([0, 7, 50_000, ROWS] if mass else [0, ROWS]), side, mass)
+    group = random.choice(3, ROWS, p=[0.3, 1e-4, 0.6999]) if side else np.zeros(ROWS, int)
+    check(scores, is_positive, group, side, weighted)
 
 
-@pytest.mark.parametrize(("side", "mass"), [(1, []), (0, ["weight"])])
+@pytest.mark.parametrize(("side", "weighted"), [(1, False), (0, True)])
 @pytest.mark.parametrize("spread", SPREADS)
-def test_a_rare_class_of_any_spread(spread, side, mass):
+def test_a_rare_class_of_any_spread(spread, side, weighted):
     random = np.random.default_rng(0)
-    is_positive = ((random.random(2 * ROWS) < 0.02) == side).view(np.uint8)
+    is_positive = (random.random(2 * ROWS) < 0.02) == side
     scores = SPREADS[spread](random.normal(size=2 * ROWS) + is_positive)
-    check(scores, is_positive, np.array([0, 2 * ROWS]), side, mass)
+    check(scores, is_positive, np.zeros(2 * ROWS, int), side, weighted)
 
 
 @given(
@@ -86,15 +93,15 @@ def test_a_rare_class_of_any_spread(spread, side, mass):
     ),
     st.integers(1, 4),
     st.integers(0, 1),
-    st.sampled_from([[], ["weight"], ["count"]]),
+    st.booleans(),
 )
-def test_any_short_column(rows, groups, side, mass):
+@settings(max_examples=400)
+def test_any_short_column(rows, groups, side, weighted):
     scores, is_positive = map(np.array, zip(*rows, strict=True))
-    offsets = np.unique(np.linspace(0, len(rows), groups + 1).astype(np.int64))
-    check(scores, is_positive.view(np.uint8), offsets, side, mass)
+    check(scores, is_positive, np.arange(len(rows)) % groups, side, weighted)
 
 
-@pytest.mark.parametrize("design", ["none", "sample_weight", "count", "by"])
+@pytest.mark.parametrize("design", ["none", "sample_weight", "count", "by", "cluster"])
 @pytest.mark.parametrize("prevalence", [0.02, 0.7])
 def test_runs_give_the_estimates_of_sorted_rows_on_any_threads(prevalence, design):
     random = np.random.default_rng(2)

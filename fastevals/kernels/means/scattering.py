@@ -62,6 +62,12 @@ class Layout(NamedTuple):
             return None
         return self.codes if len(self.codes) else segment_of_each(self.offsets)
 
+    @property
+    def codes_for_kernels(self) -> Array:
+        """As `cell_of_row`, in one type, and empty for None."""
+        codes = self.cell_of_row
+        return NO_CODES if codes is None else codes.astype(NO_CODES.dtype, copy=False)
+
     def sorted_offsets(self) -> Array:
         return offsets_of(tally(self)[:, 0])
 

@@ -59,6 +59,22 @@ def _trace(ordering: Ordering, mass: Array | None, tp: Out, fp: Out, offsets: Ou
         offsets[group + 1] = point
 
 
+@kernel
+def _find_points(ordering: Ordering, origins: Array, points: Out, first: int, last: int) -> None:
+    rows, _, ends_tie, offsets = ordering
+    for group in range(first, last):
+        point = origins[group] + 1
+        for i in range(np.uint64(offsets[group]), np.uint64(offsets[group + 1])):
+            points[rows[i]], point = point, point + ends_tie[i]
+
+
+def points_of_rows(ordering: Ordering, curve: Curve) -> Array:
+    """The end of each row's step."""
+    points = empty(len(ordering.rows), np.uint32)
+    over_segments(partial(_find_points, ordering, curve.offsets, points), ordering.offsets)
+    return points
+
+
 @helper
 def points_of(bounds: Array, block: int, origin: int) -> slice:
     """A block's points, with the one before it unless the block opens its group."""

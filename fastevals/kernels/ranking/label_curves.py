@@ -1,4 +1,4 @@
-"""The ROC curves of some columns of a matrix of scores, from sorting only their positives."""
+"""The ROC curves of some columns of a matrix of scores, each ranked among its positives."""
 
 from typing import NamedTuple
 
@@ -6,23 +6,21 @@ import numpy as np
 
 from fastevals._types import Array
 from fastevals.kernels.classes.marks import ByLabel
-from fastevals.kernels.coding.codes import take
 from fastevals.kernels.ranking.curve import Curve
-from fastevals.kernels.ranking.guide import CELLS_A_SCORE, TILE_ROWS, guide_to, tally
+from fastevals.kernels.ranking.guide import TILE_ROWS, Guide, find_steps, lay_out
+from fastevals.kernels.ranking.runs import trace_steps
 from fastevals.runtime.blocks import offsets_of
-from fastevals.runtime.intrinsics import ROW_WIDTH, SQUARE, flattened, prefetch, transpose_square
-from fastevals.runtime.jit import Out, helper, kernel
+from fastevals.runtime.intrinsics import SQUARE, flattened, prefetch, transpose_square
+from fastevals.runtime.jit import Out, Written, helper, kernel
 from fastevals.runtime.memory import empty
 
 _ROWS_AHEAD = 32
-_SLOTS_A_SCORE = 4
 
 
 class LabelCurves(NamedTuple):
-    """`curve` has a group for each label. `cells` is labels by rows: each row's cell in the guide.
+    """`curve` has a group for each label, in runs. `cells` is labels by rows.
 
-    After the origin, a label's points take turns: the negatives above a positive's score, and the
-    rows that tie with it. Points that are left over add nothing.
+    A row's cell is its step, where the positives' steps are numbered on from the negatives'.
     """
 
     curve: Curve
@@ -46,71 +44,61 @@ def _copy_strip(matrix: Array, first: int, strip: Out) -> None:
 
 
 @kernel
-def _trace_label(
-    scores: Array, positives: Array, rising: Array, is_positive: Out, distinct: Out, starts: Out,
-    tile: Out, counts: Out, cells: Out, tp: Out, fp: Out,
+def _trace_labels(
+    strip: Array, positive_rows: Array, firsts: Array, curves: Written[LabelCurves], own: Out,
+    guide: Written[Guide], tile: Out, sums: Out,
 ) -> None:  # fmt: skip
-    """`rising` has the scores of the rows `positives`. `is_positive` comes and is left as zeros."""
-    size, step = 0, len(rising) + 1
-    for j in range(len(rising) - 1, -1, -1):
-        distinct[size] = rising[j]
-        size += j == 0 or rising[j - 1] != rising[j]
-    guide = guide_to(distinct[: size + ROW_WIDTH], _SLOTS_A_SCORE, starts, tile)
-    for cell in range(CELLS_A_SCORE * step):
-        counts[cell] = 0
-    for row in positives:
-        is_positive[row] = 1
-    for first in range(0, len(scores), TILE_ROWS):
-        last = min(first + TILE_ROWS, len(scores))
-        tally(scores, is_positive, 0, None, None, first, last, guide, tile, counts, np.uint64(step))
-        placed = cells[first:last]
-        for i in range(len(placed)):  # the tile now has each row's cell
-            placed[i] = tile[i]
-    for row in positives:
-        is_positive[row] = 0
-    above, tied_negatives, tied_positives = counts[:step], counts[step:], counts[2 * step :]
-    tp[0] = fp[0] = hits = alarms = 0
-    for j in range(step):
-        alarms += above[j]
-        tp[2 * j + 1], fp[2 * j + 1] = hits, alarms
-        hits, alarms = hits + tied_positives[j], alarms + tied_negatives[j]
-        tp[2 * j + 2], fp[2 * j + 2] = hits, alarms
+    """Every row is counted as a negative, and the positives are then moved."""
+    (tp, fp, offsets), all_cells = curves
+    for label in range(len(strip)):
+        scores, cells = strip[label], all_cells[label]
+        positives = positive_rows[firsts[label] : firsts[label + 1]]
+        for i in range(len(positives)):
+            own[i] = scores[positives[i]]
+        lay_out(own[: len(positives)], guide)
+        steps = 2 * len(positives) + 1
+        for step in range(np.uint64(2 * steps)):
+            sums[step] = 0
+        for start in range(0, len(scores), TILE_ROWS):
+            placed = cells[start : start + TILE_ROWS]
+            find_steps(scores[start : start + TILE_ROWS], guide, tile)
+            for i in range(len(placed)):
+                placed[i] = tile[i]
+            for i in range(len(placed)):
+                sums[tile[i]] += 1
+        for row in positives:
+            sums[cells[row]] -= 1
+            cells[row] += steps
+            sums[cells[row]] += 1
+        points = slice(offsets[label], offsets[label + 1])
+        trace_steps(sums, sums[steps:], fp[points][1:], tp[points][1:])
+        fp[points.start] = tp[points.start] = 0
 
 
 def label_curves(scores: Array, positives: ByLabel, labels: range) -> LabelCurves:
     """`scores` are floats, as rows by labels."""
-    size, strip = len(scores), scores.T[labels.start : labels.stop]
+    strip = scores.T[labels.start : labels.stop]
     if not scores.flags.f_contiguous:
         _copy_strip(scores, labels.start, strip := empty(strip.shape, scores.dtype))
-    steps = np.diff(positives.offsets[labels.start : labels.stop + 1]) + 1
-    offsets, most = offsets_of(2 * steps + 1), int(steps.max())
-    tp, fp = empty((2, offsets[-1]))
-    cells = empty(strip.shape, np.uint16 if CELLS_A_SCORE * most <= 2**16 else np.uint32)
-    scratch: list[Array] = [
-        np.zeros(size, np.uint8),
-        np.empty(most + ROW_WIDTH),
-        np.empty(most * _SLOTS_A_SCORE + 2, cells.dtype),
-        np.empty(2 * TILE_ROWS, np.uint32),
-        np.empty(CELLS_A_SCORE * most, np.uint32),
-    ]
-    for k, (place, column) in enumerate(zip(labels, strip, strict=True)):
-        rows, points = positives.rows_of(place), slice(offsets[k], offsets[k + 1])
-        (rising := take(column, rows)).sort()
-        written = [*scratch, cells[k], tp[points], fp[points]]
-        _trace_label(column, rows, rising, *written)
-    return LabelCurves(Curve(tp, fp, offsets), cells)
+    firsts = positives.offsets[labels.start : labels.stop + 1]
+    offsets, most = offsets_of(2 * np.diff(firsts) + 2), int(np.diff(firsts).max())
+    (tp, fp), most_cells = empty((2, offsets[-1])), 4 * most + 2
+    cells = empty(strip.shape, np.uint16 if most_cells <= 2**16 else np.uint32)
+    curves, tile = LabelCurves(Curve(tp, fp, offsets), cells), np.empty(TILE_ROWS, np.uint32)
+    scratch = empty(most), Guide.with_room(most), tile, empty(most_cells, np.uint32)
+    _trace_labels(strip, positives.rows, firsts, curves, *scratch)
+    return curves
 
 
 @helper
 def _slopes_by_cell(curve: Curve, slopes: Array, scales: Array, label: int, by_cell: Array) -> None:
     points = slice(curve.offsets[label] + 1, curve.offsets[label + 1])
-    of_negatives, of_positives = slopes[0, points], slopes[1, points]
-    step, counts = len(of_negatives) // 2, scales[0, label] != 0 or scales[1, label] != 0
-    above, tied_negatives, tied_positives = by_cell[:step], by_cell[step:], by_cell[2 * step :]
-    for j in range(step):
-        above[j] = scales[0, label] * of_negatives[2 * j] if counts else 0.0
-        tied_negatives[j] = scales[0, label] * of_negatives[2 * j + 1] if counts else 0.0
-        tied_positives[j] = scales[1, label] * of_positives[2 * j + 1] if counts else 0.0
+    counts = scales[0, label] != 0 or scales[1, label] != 0
+    for of_class in range(2):
+        of_steps, scale = slopes[of_class, points], scales[of_class, label]
+        of_cells = by_cell[of_class * len(of_steps) :]
+        for step in range(len(of_steps)):
+            of_cells[step] = scale * of_steps[step] if counts else 0.0
 
 
 @kernel
@@ -132,5 +120,5 @@ def _add_slopes(
 
 def add_slopes(curves: LabelCurves, slopes: Array, scales: Array, totals: Array) -> None:
     """Add to `totals` each row's `slopes` (classes by points) x `scales` (classes by labels)."""
-    most_cells = CELLS_A_SCORE * int(np.diff(curves.curve.offsets).max()) // 2
+    most_cells = 2 * int(np.diff(curves.curve.offsets).max())
     _add_slopes(curves, slopes, np.ascontiguousarray(scales), empty((2, most_cells)), totals)

@@ -192,11 +192,13 @@ class Relevant:
         """The discounted gain of each list in the order of its grades."""
         return self._added(Gain.DISCOUNTED, cut_off, self.grades, self.by_grade, self.by_grade)
 
-    def _added(self, gain: Gain, cut_off: int, scores: Array, *places: Places) -> Array:
+    def _added(
+        self, gain: Gain, cut_off: int, scores: Array, among_all: Places, among_relevant: Places
+    ) -> Array:
         ranks = np.arange(1.0, min(self.sizes.max(), cut_off) + 1)
         worths = 1 / np.log2(ranks + 1) if gain is Gain.DISCOUNTED else 1 / ranks
         running, totals = np.append(0.0, np.cumsum(worths)), np.empty(len(self.sizes))
-        rows = self.grades, scores, *places, self.offsets, self.sizes
+        rows = self.grades, scores, among_all, among_relevant, self.offsets, self.sizes
         task = partial(_add_gains, int(gain), cut_off, *rows, worths, running, totals)
         over_segments(task, self.offsets * _RELEVANT_ROW_COST)
         return totals

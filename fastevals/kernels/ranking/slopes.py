@@ -10,13 +10,13 @@ import numpy as np
 
 from fastevals._types import Array
 from fastevals.kernels.ranking.curve import Curve, points_of
-from fastevals.kernels.ranking.ordering import Ordering
-from fastevals.runtime.blocks import Blocks, over_segments
+from fastevals.runtime.blocks import Blocks, over_rows, over_segments
 from fastevals.runtime.intrinsics import prefetch
 from fastevals.runtime.jit import Out, kernel, summing_helper
 from fastevals.runtime.memory import empty
 
-_AHEAD = np.uint64(24)
+_AHEAD = 24
+_LEAST = 1e-300  # stands for the weight above the first steps, if they are empty
 
 
 @kernel
@@ -108,7 +108,7 @@ def _precision_slopes(
         lift = fall = n2 = n3 = p2 = p3 = 0.0
         for below in range(end - origin):
             j = end - below
-            per_row, gained = 1 / (tp[j] + fp[j]), tp[j] - tp[j - one]
+            per_row, gained = 1 / max(tp[j] + fp[j], _LEAST), tp[j] - tp[j - one]
             effect = gained * per_row * per_row
             lift, fall = lift + effect * fp[j], fall - effect * tp[j]
             rise = tp[j] * per_row + lift - average
@@ -137,62 +137,54 @@ def precision_slope_powers(curve: Curve, averages: Array) -> tuple[Array, Array]
 
 
 @kernel
-def _total_by_unit(
-    ordering: Ordering, origins: Array, slopes: Array, scales: Array, weight: Array | None,
-    units: Array, totals: Out, first: int, last: int,
+def _look_up_slopes(
+    slopes: Array, scales: Array, points: Array, positive: Array, groups: Array, weight: Array,
+    effects: Out,
 ) -> None:  # fmt: skip
-    _, positive, ends_tie, offsets = ordering
-    for group in range(first, last):
-        point = np.uint64(origins[group] + 1)
-        for i in range(np.uint64(offsets[group]), np.uint64(offsets[group + 1])):
-            prefetch(totals, units[min(i + _AHEAD, np.uint64(len(units) - 1))])
-            slope = slopes[positive[i], point] * scales[group, positive[i]]
-            totals[units[i]] += slope if weight is None else slope * weight[i]
-            point += np.uint64(ends_tie[i])
+    last = len(points) - 1
+    for i in range(len(points)):
+        ahead = np.uint64(min(i + _AHEAD, last))
+        prefetch(slopes, (positive[ahead] & 1) * slopes.shape[1] + points[ahead])
+        of_class, group = np.uint64(positive[i] & 1), np.uint64(groups[i] if len(groups) else 0)
+        effects[i] = slopes[of_class, points[i]] * scales[of_class, group]
+    for i in range(len(weight)):
+        effects[i] *= weight[i]
 
 
-def total_by_unit(
-    ordering: Ordering, curve: Curve, slopes: Array, scales: Array,
-    weight: Array | None, units: Array, unit_count: int,
+def row_effects(
+    slopes: Array, scales: Array, points: Array, positive: Array, groups: Array,
+    weight: Array | None,
 ) -> Array:  # fmt: skip
-    """Each unit's sum of slope times weight times `scales`, groups by classes. Rows are sorted."""
-    totals = empty(unit_count)
-    totals[:] = 0
-    task = partial(_total_by_unit, ordering, curve.offsets, slopes, scales, weight, units, totals)
-    over_segments(task, ordering.offsets)
-    return totals
+    """The slope at each row's point, times its weight and its entry in `scales`.
+
+    Those are classes by groups, and `groups` is empty if there is one.
+    """
+    effects, weight = empty(len(points)), np.empty(0) if weight is None else weight
+    tables = np.ascontiguousarray(slopes), np.ascontiguousarray(scales)
+    columns = points, positive, groups, weight, effects
+    over_rows(lambda rows: _look_up_slopes(*tables, *(c[rows] for c in columns)), len(points))
+    return effects
 
 
 @summing_helper
-def _add_powers(
-    points: slice, slopes: Array, running: Array, squares: Array | None, cubes: Array | None,
-    out: Array,
-) -> None:  # fmt: skip
-    second = third = 0.0
-    for j in range(np.uint64(points.start + 1), np.uint64(points.stop)):
-        rows, squared = running[j] - running[j - np.uint64(1)], slopes[j] * slopes[j]
-        second += squared * (rows if squares is None else squares[j])
-        third += squared * slopes[j] * (rows if cubes is None else cubes[j])
-    out[0], out[1] = second, third
+def _add_powers(slopes: Array, running: Array, out: Array) -> None:
+    squares = cubes = 0.0
+    for j in range(len(slopes) - 1):
+        rows, slope = running[j + 1] - running[j], slopes[j + 1]
+        squares, cubes = squares + rows * slope * slope, cubes + rows * slope * slope * slope
+    out[0], out[2] = squares, cubes
 
 
 @kernel
-def _slope_powers(
-    origins: Array, slopes: Array, running: Array, squares: Array | None, cubes: Array | None,
-    bounds: Array, groups: Array, out: Out,
-) -> None:  # fmt: skip
+def _slope_powers(curve: Curve, slopes: Array, bounds: Array, groups: Array, out: Out) -> None:
     for block in range(len(out)):
-        points = points_of(bounds, block, origins[groups[block]])
-        _add_powers(points, slopes, running, squares, cubes, out[block])
+        points = points_of(bounds, block, curve.offsets[groups[block]])
+        _add_powers(slopes[0, points], curve.fp[points], out[block])
+        _add_powers(slopes[1, points], curve.tp[points], out[block, 1:])
 
 
-def slope_powers_of(curve: Curve, slopes: Array, weight_sums: Array | None) -> tuple[Array, Array]:
-    """The rows' sums of squared and of cubed slope times weight, each as classes by groups.
-
-    Any `weight_sums` are (Σw², Σw³) by classes by points. Without them, the curve counts the rows.
-    """
-    squares, cubes = [[None, None]] * 2 if weight_sums is None else weight_sums
-    of_classes = zip(slopes, (curve.fp, curve.tp), squares, cubes, strict=True)
-    tasks = [partial(_slope_powers, curve.offsets, *of_class) for of_class in of_classes]
-    sums = np.array([Blocks(curve.offsets).reduce(task, 2) for task in tasks])
-    return sums[..., 0], sums[..., 1]
+def slope_powers_of(curve: Curve, slopes: Array) -> tuple[Array, Array]:
+    """As `area_slope_powers`, of any slopes."""
+    sums = Blocks(curve.offsets).reduce(partial(_slope_powers, curve, slopes), 4)
+    squares, cubes = sums.T.reshape(2, 2, -1)
+    return squares, cubes

@@ -11,7 +11,6 @@ import numpy as np
 from fastevals._types import Array
 from fastevals.kernels.coding.keys import exact_key, extent, score_of
 from fastevals.kernels.ranking.curve import clipped_trapezoid, precision_gain
-from fastevals.kernels.ranking.guide import add_powers
 from fastevals.kernels.ranking.sorting import sort_buckets
 from fastevals.runtime.blocks import offsets_of, over_segments
 from fastevals.runtime.jit import Out, helper, kernel
@@ -111,7 +110,12 @@ def place(
         for row in range(np.uint64(offsets[segment]), np.uint64(offsets[segment + 1])):
             at = _last_at_most(among, at, last, scores[row])
             kind = int(among[at] == scores[row]) + (0 if is_own is None else is_own[row])
-            add_powers(placed[np.uint64(kind), at], 0, weight, count, row)
+            sums, term = placed[np.uint64(kind), at], 1 if count is None else count[row]
+            sums[0] += term
+            if weight is not None:
+                for power in range(1, 4):
+                    term *= weight[row]
+                    sums[power] += term
 
 
 class SortedScores(NamedTuple):

@@ -190,12 +190,16 @@ def resampled_reading(
 
 @kernel
 def _write_items(
-    curve: Curve, most: Array, counts: Out, positive: Out, ends_tie: Out, offsets: Out
+    curve: Curve, side: int, most: Array, counts: Out, positive: Out, ends_tie: Out, offsets: Out
 ) -> None:
     (tp, fp, points), item = curve, np.uint64(0)
+    ranked = tp if side else fp
     for group in range(len(most)):
-        for j in range(points[group] + 1, points[group + 1]):
-            positives, negatives = tp[j] - tp[j - 1], fp[j] - fp[j - 1]
+        start, end = points[group], points[group + 1] - 1
+        for j in range(start + 1, end + 1):
+            if j < end and ranked[j + 1] == ranked[start]:
+                continue  # the other class's run goes on
+            positives, negatives, start = tp[j] - tp[start], fp[j] - fp[start], j
             while positives + negatives > 0:
                 is_positive = positives > 0
                 piece = min(positives if is_positive else negatives, most[group])
@@ -207,13 +211,14 @@ def _write_items(
         offsets[group + 1] = item
 
 
-def counted_runs(curve: Curve, most_counts: Array) -> tuple[Array, Ordering]:
-    """A curve of plain rows as sorted items to draw, with their counts: one a class in each step.
+def counted_runs(curve: Curve, side: int, most_counts: Array) -> tuple[Array, Ordering]:
+    """Plain rows, ranked among the class `side`, as sorted items to draw: one a class in each run.
 
     A run of more rows than its group's entry of `most_counts` is cut into several.
     """
     room = 2 * len(curve.tp) + int(np.ceil((curve.positives + curve.negatives) / most_counts).sum())
     columns = empty(room), empty(room, np.uint8), empty(room, np.uint8)
-    _write_items(curve, most_counts, *columns, offsets := np.zeros(len(curve.offsets), np.int64))
+    offsets = np.zeros(len(curve.offsets), np.int64)
+    _write_items(curve, side, most_counts, *columns, offsets)
     counts, positive, ends_tie = (column[: offsets[-1]] for column in columns)
     return counts, Ordering(np.arange(len(counts), dtype=np.uint32), positive, ends_tie, offsets)

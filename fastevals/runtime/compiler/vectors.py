@@ -94,16 +94,22 @@ def row_of(_: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
     return _ROW(*[types.float64] * ROW_WIDTH), emit
 
 
-@_intrinsic
-def count_above(_: Any, row: Any, limit: Any) -> Any:
-    """How many entries of a row exceed `limit`, as unsigned. A NaN does not."""
+def _counter(comparison: str) -> Callable[..., Any]:
+    """How many entries of a row compare so with a number, as unsigned. A NaN never does."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        above = builder.fcmp_ordered(">", arguments[0], _broadcast(builder, _ROW, arguments[1]))
-        bits = builder.zext(builder.bitcast(above, ir.IntType(ROW_WIDTH)), ir.IntType(64))
-        return builder.ctpop(bits)
+    def typed(_: Any, row: Any, number: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            numbers = _broadcast(builder, _ROW, arguments[1])
+            holds = builder.fcmp_ordered(comparison, arguments[0], numbers)
+            bits = builder.zext(builder.bitcast(holds, ir.IntType(ROW_WIDTH)), ir.IntType(64))
+            return builder.ctpop(bits)
 
-    return types.uint64(row, types.float64), emit
+        return types.uint64(row, types.float64), emit
+
+    return _intrinsic(typed)
+
+
+count_above, count_equal = _counter(">"), _counter("==")
 
 
 @_intrinsic

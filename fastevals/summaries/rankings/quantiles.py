@@ -39,6 +39,8 @@ _FEW_ROWS, _WILSON_SHORTFALL = 3.5, 0.2
 class LocalStatistic(RankStatistic):
     """It reads the curve near one place, so passes need only make that exact."""
 
+    takes_any_order = False
+
     @abstractmethod
     def place(self, ranking: Ranking) -> Array:
         """For each group, the step of its curve at which the statistic is read, from 0."""

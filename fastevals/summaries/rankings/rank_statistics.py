@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class RankStatistic(CurveStatistic):
     """Its rows are ranked as cheaply as they allow, and a state tallies them."""
 
-    makes_passes = True
+    makes_passes = takes_any_order = True
 
     def summarise(self, items: Items, statistics: Sequence[Self]) -> Ranking:
         return ranking_of(items)
@@ -171,7 +171,7 @@ class AveragePrecision(RankStatistic):
     def possible_bias(self, ranking: Curves) -> Array:
         """The loss from half an unseen negative above every row: under weights, a heavy one."""
         curve, weight = ranking.curve, np.ones(1)
-        if ranking.design.weight is not None:
+        if ranking.design.weighted:
             total, squares, _, _ = ranking.class_weight_sums[0]
             weight = np.nan_to_num(squares / total)
         outranked = precision_area(curve, weight / 2) / curve.positives

@@ -18,11 +18,11 @@ from fastevals.design.design import Design
 from fastevals.design.influence import Influence, Squares, by_group
 from fastevals.design.leverage import Leverage, WeightSums
 from fastevals.kernels.coding.codes import joined, take
-from fastevals.kernels.means.scattering import Layout
-from fastevals.kernels.ranking.curve import Curve, area, peaks_of, trace
+from fastevals.kernels.means.scattering import Layout, totals_by
+from fastevals.kernels.ranking.curve import Curve, area, peaks_of, points_of_rows, trace
 from fastevals.kernels.ranking.ordering import Ordering, order_descending
-from fastevals.kernels.ranking.runs import runs_of
-from fastevals.kernels.ranking.slopes import slope_powers_of, total_by_unit
+from fastevals.kernels.ranking.runs import Runs, runs_of
+from fastevals.kernels.ranking.slopes import row_effects, slope_powers_of
 from fastevals.kernels.ranking.walking import slopes_at
 from fastevals.kernels.resampling.curve import (
     Reading,
@@ -76,17 +76,30 @@ class CurveStatistic(Statistic):
 
     def slope_powers(self, ranking: "Curves") -> tuple[Array, Array]:
         """Plain rows' sums of squared and of cubed slopes, each as classes by groups."""
-        return slope_powers_of(ranking.curve, self.slopes(ranking), None)
+        return slope_powers_of(ranking.curve, self.slopes(ranking))
 
 
 class Curves(Summary[CurveStatistic]):
     """Each group's ROC curve, however it was traced. Whatever is by class has the negatives first.
 
-    With weights, `class_weight_sums` is classes by (Σw, Σw², Σw³, rows) by groups.
+    `point_of_row` has the end of each item's step. The items of runs may lie in any order.
     """
 
     curve: Curve
-    class_weight_sums: Array
+    point_of_row: Array
+
+    @classmethod
+    def traced(cls, items: Items, curve: Curve) -> "Curves":
+        (curves := cls(items)).curve = curve
+        return curves
+
+    @lazy
+    def class_weight_sums(self) -> Array:
+        """Classes by (Σw, Σw², Σw³, rows) by groups."""
+        design = self.design
+        codes, size = joined((design.group_of_row, design.groups), (self.inputs.truth, 2))
+        sums = np.roll(design.powers_by(Layout.of_codes(codes, size)), -1, axis=1)
+        return sums.reshape(design.groups, 2, 4).transpose(1, 2, 0)
 
     @lazy
     def class_weights(self) -> Array:
@@ -94,13 +107,13 @@ class Curves(Summary[CurveStatistic]):
 
     @lazy
     def class_rows(self) -> Array:
-        if self.design.weight is None:
+        if not self.design.weighted:
             return self.class_weights
         return np.rint(self.class_weight_sums[:, 3])
 
     def class_sizes(self) -> Array:
         """Kish's effective number of rows in each class."""
-        if self.design.weight is None:
+        if not self.design.weighted:
             return by_group(self.class_rows)
         return by_group(self.class_weights**2 / self.class_weight_sums[:, 1])
 
@@ -204,11 +217,8 @@ class Ranking(Curves):
         return take(scores, rows if ends.all() else rows[ends])
 
     @lazy
-    def class_weight_sums(self) -> Array:  # type: ignore[override]
-        design = self.design
-        codes, size = joined((design.group_of_row, design.groups), (self.inputs.truth, 2))
-        sums = np.roll(design.powers_by(Layout.of_codes(codes, size)), -1, axis=1)
-        return sums.reshape(design.groups, 2, 4).transpose(1, 2, 0)
+    def point_of_row(self) -> Array:  # type: ignore[override]
+        return points_of_rows(self.ordering, self.curve)
 
     def influence(self, statistic: CurveStatistic) -> Influence | None:
         return statistic.influence(self)
@@ -250,70 +260,65 @@ class Ranking(Curves):
 
 def ranking_of(items: Items) -> Ranking:
     """Integer scores are sorted whole, since they may not fit a float."""
-    inputs, design = items
-    are_rows = design.dependence.rows_are_units and design.unevenness is None
-    return (PlacedRanking if are_rows and inputs.prediction.dtype.kind == "f" else Ranking)(items)
+    inputs, design = items.unsorted
+    if inputs.prediction.dtype.kind != "f" or design.unevenness is not None:
+        return Ranking(items)
+    return PlacedRanking(items, with_rows=not design.plain)
 
 
 class PlacedRanking(Ranking):
-    """Of independent rows, whose values and variances come from sorting only one class.
+    """Its values and influence come from runs, and its rows are sorted only if that is asked for.
 
-    All the rows are sorted on demand, where each one's effect is needed.
+    `with_rows` says that each row's effect will be needed, so that the runs should note it at once.
     """
+
+    def __init__(self, items: Items, with_rows: bool) -> None:
+        super().__init__(items)
+        self._items, self._with_rows = items, with_rows
+        self._runs: dict[int, RunRanking] = {}
 
     def runs(self, statistics: Sequence[CurveStatistic]) -> "RunRanking":
         """Precision changes with each positive, so no run may hold positives that do not tie."""
-        if any(statistic.needs_precision for statistic in statistics):
-            return self._among_positives
-        return self._among_smaller_class
+        needs_precision = any(statistic.needs_precision for statistic in statistics)
+        side = POSITIVE if needs_precision else self._smaller_class
+        if side not in self._runs:
+            self._runs[side] = RunRanking(self._items.unsorted, side, self._with_rows)
+        return self._runs[side]
 
     @lazy
-    def _among_positives(self) -> "RunRanking":
-        return self._among(POSITIVE)
-
-    @lazy
-    def _among_smaller_class(self) -> "RunRanking":
-        are_few = 2 * np.count_nonzero(self.inputs.truth) <= self.design.size
-        return self._among_positives if are_few else self._among(NEGATIVE)
-
-    def _among(self, side: int) -> "RunRanking":
-        (is_positive, scores), design = self.inputs.columns, self.design
-        runs = runs_of(scores, is_positive, design.offsets, side, design.weight, design.count)
-        return RunRanking(Items(self.inputs, design), runs)
+    def _smaller_class(self) -> int:
+        is_positive = self._items.unsorted.inputs.truth
+        return POSITIVE if 2 * np.count_nonzero(is_positive) <= len(is_positive) else NEGATIVE
 
     def curves_for(self, statistic: CurveStatistic) -> Curves:
         """The runs even once the rows are sorted, so that no earlier call changes a bit."""
         return self.runs([statistic])
 
     def for_pairing(self) -> Ranking:
-        """A difference needs each row's effect, and the sorted rows then serve the value too."""
-        return self._of_sorted_rows
-
-    @lazy
-    def _of_sorted_rows(self) -> Ranking:
-        return Ranking(Items(self.inputs, self.design), self.ordering)
+        self._with_rows = True
+        return self
 
 
 class RunRanking(Curves):
-    """The rows' curve, traced over their runs. It knows no single row, and no threshold."""
+    """The curve of rows in any order, ranked among the class `side`. It knows no threshold."""
 
-    def __init__(self, rows: Items, runs: tuple[Curve, Array]) -> None:
+    def __init__(self, rows: Items, side: int, with_rows: bool) -> None:
         super().__init__(rows)
-        self.curve, self._weight_sums = runs
+        self._side = side
+        self.curve, self._points = self._traced(with_rows)
+
+    def _traced(self, with_rows: bool) -> Runs:
+        (is_positive, scores), design = self.inputs.columns, self.design
+        return runs_of(scores, is_positive, design.layout, self._side, design.mass, with_rows)
 
     @lazy
-    def class_weight_sums(self) -> Array:  # type: ignore[override]
-        rows, squares, cubes = np.add.reduceat(self._weight_sums, self.curve.offsets[:-1], axis=2)
-        return np.stack([self.class_weights, squares, cubes, rows], axis=1)
-
-    def slope_powers(self, statistic: CurveStatistic) -> tuple[Array, Array]:
-        if self.design.weight is None:
-            return statistic.slope_powers(self)
-        return slope_powers_of(self.curve, statistic.slopes(self), self._weight_sums[1:])
+    def point_of_row(self) -> Array:  # type: ignore[override]
+        return self._points if len(self._points) else self._traced(with_rows=True).point_of_row
 
     def as_counted(self, most_counts: Array | float = math.inf) -> Ranking:
         """Each class of each run as counted items, which are cut to hold at most so many rows."""
-        counts, ordering = counted_runs(self.curve, np.full(self.design.groups, most_counts))
+        most_by_group = np.full(self.design.groups, most_counts)
+        counts, ordering = counted_runs(self.curve, self._side, most_by_group)
         _, is_positive, ends_tie, offsets = ordering
         # A run has no one score, so its place on the curve stands in.
         inputs = Inputs(lambda: (is_positive, ends_tie - ends_tie.cumsum(dtype=np.int64)))
@@ -354,10 +359,13 @@ class RankInfluence(Influence):
         return self.design.dependence.row_correction(self._curves.class_rows)
 
     def values(self, label: int) -> Array:
-        ranking, rows = self._ranking, self._ranking.sorted_rows
-        slopes, scales = self._statistic.slopes(ranking), np.sqrt(self._corrections()).T.copy()
-        units = rows.weight, rows.units, len(self.design.units)
-        return total_by_unit(ranking.ordering, ranking.curve, slopes, scales, *units)
+        curves, scales = self._curves, np.sqrt(self._corrections())
+        design, slopes = curves.design, self._statistic.slopes(curves)
+        rows, units = (curves.inputs.truth, design.layout.codes_for_kernels), design.units
+        effects = row_effects(slopes, scales, curves.point_of_row, *rows, units.row_weight)
+        if units.members is None:
+            return design.sorted(effects)
+        return totals_by(units.members, len(units), effects)
 
     def squares(self) -> Squares:
         if (powers := self._curves.slope_powers(self._statistic)) is None:
