@@ -40,7 +40,7 @@ class Buckets(NamedTuple):
     @property
     def sizes(self) -> Array:
         """Buckets by classes."""
-        return np.diff(self.pieces.sum(axis=0, dtype=np.int64)).reshape(-1, 2)
+        return np.asarray(np.diff(self.pieces.sum(axis=0, dtype=np.int64)).reshape(-1, 2))
 
 
 class _Plan(NamedTuple):
