@@ -83,7 +83,7 @@ def ending_in(value, dtype):
         pytest.param(
             BINARY | {"g": ROW // 2},
             SCORES | {"by": "g", "metrics": "brier", "interval": fe.Bootstrap(200_000)},
-            "limit is 100,000,000",
+            "limit of 100,000,000",
             id="replicates of a mean",
         ),
     ],
