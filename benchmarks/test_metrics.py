@@ -33,7 +33,7 @@ def _polars_grouped_auc(frame):
     return areas.sort("group").drop("group").to_dict()
 
 
-def _polars_regression(frame):
+def _polars_regression(frame, engine="streaming"):
     error = pl.col("p") - pl.col("y")
     mse, rows = (error * error).mean(), frame.lazy()
     wanted = {"mse": mse, "mae": error.abs().mean(), "r2": 1 - mse / pl.col("y").var(0)}
@@ -41,7 +41,7 @@ def _polars_regression(frame):
         rows = rows.group_by("group").agg(**wanted).sort("group")
     else:
         rows = rows.select(**wanted)
-    return rows.select(list(wanted)).collect(engine="streaming").to_dict()
+    return rows.select(list(wanted)).collect(engine=engine).to_dict()
 
 
 def _polars_accuracy(frame):
@@ -157,7 +157,9 @@ def test_regression(measure):
 
 
 @against(
-    Peer("NumPy in blocks", by_hand.grouped_regression), Peer("Polars", _polars_regression, _frame)
+    Peer("NumPy in blocks", by_hand.grouped_regression),
+    Peer("Polars, streaming", _polars_regression, _frame),
+    Peer("Polars in memory", partial(_polars_regression, engine="in-memory"), _frame),
 )
 def test_grouped_regression(measure):
     (true, predicted), group = data.numbers(10 * MILLION), data.codes(10 * MILLION, 1000)

@@ -18,7 +18,7 @@ from fastevals.runtime.memory import empty
 
 _BUCKET_ROWS = 1 << 13
 _SAMPLE_STRIDE = 509  # a prime, which seldom matches a period of the rows
-_LEAST_PART_ROWS, _PIECE_ROWS, _FEW_PARTS = 1 << 15, 64, 4
+_LEAST_PART_ROWS, _PIECE_ROWS, _FEW_PARTS = 1 << 16, 64, 4
 _LINE = 8  # float64 to a line of the cache
 _FRACTION_BITS = np.uint64(32)
 
