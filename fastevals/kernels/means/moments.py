@@ -153,34 +153,44 @@ _FIRST_WIDTH, _UNWEIGHTED_WIDTH, _WEIGHTED_WIDTH = 8, 16, 32
 
 
 @summing_helper
-def _add_usual_to_one(
-    y: Array, p: Array, constants: Array, weight: Array | None, start: int, out: Array
-) -> None:
+def _add_usual_to_one(y: Array, p: Array, constants: Array, out: Array) -> None:
     """a to d are the four terms, a2 is Σa², and ac is Σac."""
     a1 = a2 = a3 = b1 = b2 = b3 = c1 = c2 = c3 = d1 = d2 = d3 = ac = ad = cd = 0.0
-    wa = wwa = waa = wb = wwb = wbb = wc = wwc = wcc = wd = wwd = wdd = w2 = w3 = 0.0
-    w1 = float(len(y)) if weight is None else 0.0
     for i in range(len(y)):
         a, b, c, d = usual_terms(y[i], p[i], constants)
-        if weight is not None:
-            w = weight[np.uint64(start + i)]
-            a, b, c, d = a * w, b * w, c * w, d * w
-            w1, w2, w3 = w1 + w, w2 + w * w, w3 + w * w * w
-            wa, wwa, waa = wa + w * a, wwa + w * w * a, waa + a * a * w
-            wb, wwb, wbb = wb + w * b, wwb + w * w * b, wbb + b * b * w
-            wc, wwc, wcc = wc + w * c, wwc + w * w * c, wcc + c * c * w
-            wd, wwd, wdd = wd + w * d, wwd + w * w * d, wdd + d * d * w
         a1, a2, a3 = a1 + a, a2 + a * a, a3 + a * a * a
         b1, b2, b3 = b1 + b, b2 + b * b, b3 + b * b * b
         c1, c2, c3 = c1 + c, c2 + c * c, c3 + c * c * c
         d1, d2, d3 = d1 + d, d2 + d * d, d3 + d * d * d
         ac, ad, cd = ac + a * c, ad + a * d, cd + c * d
-    sums = (
-        a1, b1, c1, d1, w1, ac, ad, cd, a2, b2, c2, d2, a3, b3, c3, d3,
-        wa, wb, wc, wd, wwa, wwb, wwc, wwd, waa, wbb, wcc, wdd, w2, w3, float(len(y)), 0.0,
-    )  # fmt: skip
+    sums = a1, b1, c1, d1, float(len(y)), ac, ad, cd, a2, b2, c2, d2, a3, b3, c3, d3
     for k in range(len(out)):
         out[k] += sums[k]
+
+
+@summing_helper
+def _add_weighted_to_one(y: Array, p: Array, constants: Array, weight: Array, out: Array) -> None:
+    """In a loop for each term, since all the sums at once would not fit in the registers.
+
+    The places in `out` are those of `_USUAL_PRODUCTS`.
+    """
+    w1 = w2 = w3 = ac = ad = cd = 0.0
+    for i in range(len(y)):
+        (a, _, c, d), w = usual_terms(y[i], p[i], constants), weight[i]
+        w1, w2, w3 = w1 + w, w2 + w * w, w3 + w * w * w
+        ac, ad, cd = ac + w * w * c * a, ad + w * w * d * a, cd + w * w * c * d
+    for k, total in ((4, w1), (5, ac), (6, ad), (7, cd), (28, w2), (29, w3), (30, float(len(y)))):
+        if k < len(out):
+            out[k] += total
+    for term in range(ROW_WIDTH):
+        x1 = x2 = x3 = wx = wwx = wxx = 0.0
+        for i in range(len(y)):
+            x, w = usual_terms(y[i], p[i], constants)[term] * weight[i], weight[i]
+            x1, x2, x3 = x1 + x, x2 + x * x, x3 + x * x * x
+            wx, wwx, wxx = wx + w * x, wwx + w * x * w, wxx + x * x * w
+        for k, total in ((0, x1), (8, x2), (12, x3), (16, wx), (20, wwx), (24, wxx)):
+            if k < len(out):
+                out[k + term] += total
 
 
 @helper
@@ -220,9 +230,11 @@ def _sum_usual_products(
         rows = slice(start, stop)
         if cell == MIXED:
             _add_usual_to_each(columns, rows, group, cells.codes, weight, table)
+        elif weight is None:
+            _add_usual_to_one(y[rows], p[rows], columns.constants[group], table[cell])
         else:
             constants = columns.constants[group]
-            _add_usual_to_one(y[rows], p[rows], constants, weight, start, table[cell])
+            _add_weighted_to_one(y[rows], p[rows], constants, weight[rows], table[cell])
         start = stop
 
 

@@ -115,6 +115,7 @@ def deal(scores: Array, positive: Array, layout: Layout, mass: Array, with_place
     plan = _plan_for(scores, groups, layout.size)
     pieces = 2 * int(plan.firsts[-1])
     parts = min(max(size // (pieces * _PIECE_ROWS), _FEW_PARTS), max(size // _LEAST_PART_ROWS, 1))
+    parts = 1 << (parts - 1).bit_length()  # a power of two shares out evenly
     edges = np.arange(parts + 1) * size // parts
     places, bounds = empty(size * with_places, np.uint32), empty((parts, pieces + 1), np.uint32)
     dealt = Buckets(empty(size), empty(len(mass)), places, bounds, plan.firsts.view(np.int64))

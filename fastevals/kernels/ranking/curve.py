@@ -236,3 +236,11 @@ def running_totals(steps: Array, offsets: Array) -> Array:
     totals = np.array(steps, order="C")
     _accumulate(totals, offsets)
     return totals
+
+
+def totals_before(steps: Array, offsets: Array) -> Array:
+    """As `running_totals`, without each row's own."""
+    shifted = np.zeros(steps.shape)
+    shifted[1:] = steps[:-1]
+    shifted[offsets[:-1]] = 0
+    return running_totals(shifted, offsets)

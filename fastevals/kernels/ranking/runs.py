@@ -14,7 +14,7 @@ from fastevals._types import Array
 from fastevals.kernels.coding.codes import take
 from fastevals.kernels.means.scattering import Layout, summed_in_parts
 from fastevals.kernels.ranking.buckets import Buckets, deal
-from fastevals.kernels.ranking.curve import Curve, running_totals
+from fastevals.kernels.ranking.curve import Curve, totals_before
 from fastevals.kernels.ranking.guide import TILE_ROWS, Guide, find_steps, lay_out
 from fastevals.runtime.blocks import offsets_of, over_segments
 from fastevals.runtime.intrinsics import prefetch
@@ -165,14 +165,6 @@ def _raise(bounds: Array, before: Array, fp: Out, tp: Out, first: int, last: int
             tp[point] += positives
 
 
-def _totals_before(totals: Array, firsts: Array) -> Array:
-    """Of each bucket within its group, from the buckets' own `totals`."""
-    shifted = np.zeros(totals.shape)
-    shifted[1:] = totals[:-1]
-    shifted[firsts[:-1]] = 0
-    return running_totals(shifted, firsts)
-
-
 def _runs_of_buckets(buckets: Buckets, side: int) -> Runs:
     sizes, firsts, is_weighed = buckets.sizes, buckets.firsts, len(buckets.mass) > 0
     steps, most = 2 * sizes[:, side] + 1, int(sizes[:, side].max())
@@ -183,7 +175,7 @@ def _runs_of_buckets(buckets: Buckets, side: int) -> Runs:
     fp, tp = curve = empty((2, int(bounds[-1])))
     curve[:, offsets[:-1]] = 0
     # Rows are counted beforehand, but weights must be added in the order of the curve.
-    before = np.zeros(sizes.shape) if is_weighed else _totals_before(sizes, firsts)
+    before = np.zeros(sizes.shape) if is_weighed else totals_before(sizes, firsts)
     points = empty(len(buckets.places), np.uint32)
 
     def trace(first: int, last: int) -> None:
@@ -193,6 +185,6 @@ def _runs_of_buckets(buckets: Buckets, side: int) -> Runs:
 
     over_segments(trace, rows_before, _TASKS_PER_THREAD)
     if is_weighed and len(sizes) >= len(firsts):
-        before = _totals_before(curve[:, bounds[1:] - 1].T, firsts)
+        before = totals_before(curve[:, bounds[1:] - 1].T, firsts)
         over_segments(partial(_raise, bounds, before, fp, tp), bounds)
     return Runs(Curve(tp, fp, offsets), take(points, buckets.places))

@@ -1,7 +1,7 @@
 """Influence values of the ranking metrics.
 
 A slope is the change in a metric per unit of weight added at one point of the curve. Slopes are
-classes by points, with negatives first. Each kernel takes the groups from `first` up to `last`.
+classes by points, with negatives first.
 """
 
 from functools import partial
@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.kernels.ranking.curve import Curve, points_of
+from fastevals.kernels.ranking.curve import Curve, points_of, totals_before
 from fastevals.runtime.blocks import Blocks, over_rows, over_segments
 from fastevals.runtime.intrinsics import prefetch
-from fastevals.runtime.jit import Out, kernel, summing_helper
+from fastevals.runtime.jit import Out, helper, kernel, summing_helper
 from fastevals.runtime.memory import empty
 
 _AHEAD = 24
@@ -92,38 +92,66 @@ def area_slope_powers(curve: Curve, areas: Array) -> tuple[Array, Array]:
     return squares / all_pairs**2, cubes / all_pairs**3
 
 
+@helper
+def _pulls(tp0: float, tp1: float, fp1: float) -> tuple[float, float, float]:
+    """The precision after a step, and how a negative and a positive above move its gain."""
+    per_row = 1 / max(tp1 + fp1, _LEAST)
+    effect = (tp1 - tp0) * per_row * per_row
+    return tp1 * per_row, -effect * tp1, effect * fp1
+
+
+@summing_helper
+def _total_pulls(tp: Array, fp: Array) -> tuple[float, float]:
+    fall = lift = 0.0
+    for j in range(len(tp) - 1):
+        _, by_negative, by_positive = _pulls(tp[j], tp[j + 1], fp[j + 1])
+        fall, lift = fall + by_negative, lift + by_positive
+    return fall, lift
+
+
+@kernel
+def _pulls_of_blocks(curve: Curve, bounds: Array, groups: Array, out: Out) -> None:
+    for block in range(len(out)):
+        points = points_of(bounds, block, curve.offsets[groups[block]])
+        out[block, 0], out[block, 1] = _total_pulls(curve.tp[points], curve.fp[points])
+
+
 @kernel
 def _precision_slopes(
-    curve: Curve, averages: Array, slopes: Out, powers: Out, first: int, last: int
+    curve: Curve, averages: Array, slopes: Out, bounds: Array, groups: Array, below: Array, out: Out
 ) -> None:
     """A row changes the precision at every lower threshold: in all, a positive by `lift` and a
     negative by `fall`. A positive also brings its own precision into the average.
 
-    It writes the `slopes` if they have room, and otherwise the `powers` of plain rows.
+    It writes the `slopes` if they have room, and otherwise sums the powers of plain rows.
     """
     (tp, fp, offsets), one = curve, np.uint64(1)
-    for group in range(first, last):
-        origin, end = np.uint64(offsets[group]), np.uint64(offsets[group + 1] - 1)
-        per_positive, average = 1 / tp[end], averages[group]
-        lift = fall = n2 = n3 = p2 = p3 = 0.0
-        for below in range(end - origin):
-            j = end - below
-            per_row, gained = 1 / max(tp[j] + fp[j], _LEAST), tp[j] - tp[j - one]
-            effect = gained * per_row * per_row
-            lift, fall = lift + effect * fp[j], fall - effect * tp[j]
-            rise = tp[j] * per_row + lift - average
+    for block in range(len(out)):
+        group, fall, lift = groups[block], below[block, 0], below[block, 1]
+        per_positive, average = 1 / tp[offsets[group + 1] - 1], averages[group]
+        points, n2, n3, p2, p3 = points_of(bounds, block, offsets[group]), 0.0, 0.0, 0.0, 0.0
+        for passed in range(np.uint64(points.stop - points.start - 1)):
+            j = np.uint64(points.stop - 1) - passed
+            precision, by_negative, by_positive = _pulls(tp[j - one], tp[j], fp[j])
+            fall, lift = fall + by_negative, lift + by_positive
+            rise = precision + lift - average
             if slopes.size:
                 slopes[0, j], slopes[1, j] = fall * per_positive, rise * per_positive
             else:
-                falls, rises = (fp[j] - fp[j - one]) * fall * fall, gained * rise * rise
+                falls, rises = (fp[j] - fp[j - one]) * fall**2, (tp[j] - tp[j - one]) * rise**2
                 n2, n3, p2, p3 = n2 + falls, n3 + falls * fall, p2 + rises, p3 + rises * rise
-        powers[0, group], powers[1, group], powers[2, group], powers[3, group] = n2, p2, n3, p3
+        out[block, 0], out[block, 1], out[block, 2], out[block, 3] = n2, p2, n3, p3
 
 
 def _of_precision(curve: Curve, averages: Array, points: int) -> tuple[Array, Array]:
-    slopes, powers = empty((2, points)), np.empty((4, len(averages)))
-    over_segments(partial(_precision_slopes, curve, averages, slopes, powers), curve.offsets)
-    return slopes, powers
+    """Each block goes up from the pulls of those below it, so that all can run at once."""
+    blocks, slopes = Blocks(curve.offsets), empty((2, points))
+    below = np.zeros((len(blocks.segments), 2))
+    if len(below) > len(averages):
+        blocks.run(partial(_pulls_of_blocks, curve), below)
+        firsts = blocks.segments.searchsorted(np.arange(len(curve.offsets)))
+        below = totals_before(below[::-1], len(below) - firsts[::-1])[::-1].copy()
+    return slopes, blocks.reduce(partial(_precision_slopes, curve, averages, slopes), 4, below).T
 
 
 def precision_slopes(curve: Curve, averages: Array) -> Array:
