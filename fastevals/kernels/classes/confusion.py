@@ -8,7 +8,7 @@ from fastevals._types import Array
 from fastevals.kernels.coding.chunks import Chunks
 from fastevals.kernels.means.scattering import Layout, tally
 from fastevals.runtime.intrinsics import flattened
-from fastevals.runtime.jit import Out, helper, kernel
+from fastevals.runtime.jit import Out, Written, helper, kernel
 from fastevals.runtime.memory import empty
 
 TP, FP, FN, TN = range(4)
@@ -41,6 +41,18 @@ class Parts(NamedTuple):
     cell: Array
     mass: Array
     unit_offsets: Array
+
+
+@kernel
+def find_places(keys: Array, classes: int, places: Written[Places]) -> None:
+    """The keys rise, so only the first of each row of a matrix needs a division."""
+    group = true = first_of_row = 0
+    for cell in range(len(keys)):
+        if not 0 <= keys[cell] - first_of_row < classes:
+            group, true = divmod(keys[cell] // classes, classes)
+            first_of_row = (group * classes + true) * classes
+        places.group[cell], places.true[cell] = group, true
+        places.predicted[cell] = keys[cell] - first_of_row
 
 
 def lanes_of(array: Array) -> int | None:
@@ -91,11 +103,14 @@ def unit_powers(
 ) -> None:
     """Σu² and Σu³ by groups by lanes. Each unit's count so many `squares` and `cubes`."""
     for group in range(len(offsets) - 1):
+        second = third = 0.0  # one lane is summed in registers, where no add waits for memory
         for unit in range(np.uint64(offsets[group]), np.uint64(offsets[group + 1])):
             for lane in range(1 if lanes is None else lanes):
+                if lanes is not None:
+                    second, third = out[0, group, lane], out[1, group, lane]
                 u = effects[unit, lane]
-                out[0, group, lane] += squares[unit, lane] * (u * u)
-                out[1, group, lane] += cubes[unit, lane] * (u * u) * u
+                out[0, group, lane] = second = second + squares[unit, lane] * (u * u)
+                out[1, group, lane] = third = third + cubes[unit, lane] * (u * u) * u
 
 
 @kernel

@@ -18,6 +18,7 @@ from fastevals.kernels.classes.confusion import (
     add_to_tables,
     cell_effects,
     correct_class_powers,
+    find_places,
     lanes_of,
     sum_parts,
     touches_of,
@@ -66,9 +67,9 @@ class Cells:
         self, keys: Array, classes: Classes, groups: int, clusters: Parts | None = None
     ) -> None:
         self.keys, self.classes, self.groups, self.clusters = keys, classes, groups, clusters
-        row, self.predicted = quotient_and_remainder(keys, len(classes))
-        self.group, self.true = quotient_and_remainder(row, len(classes))
-        self._places = Places(self.group, self.true, self.predicted)
+        self._places = Places(*empty((3, len(keys)), np.int64))
+        find_places(keys, len(classes), self._places)
+        self.group, self.true, self.predicted = self._places
 
     @lazy
     def offsets(self) -> Array:
@@ -143,13 +144,6 @@ class Cells:
         weights, out = self.unit_weights[:, 0], powers.reshape(2, -1, lanes)
         correct_class_powers(self._touches, weights, flat, squares, cubes, lanes_of(slopes), out)
         return np.asarray(powers)
-
-
-def quotient_and_remainder(keys: Array, base: int) -> tuple[Array, Array]:
-    """As `np.divmod`, which is several times slower."""
-    quotient = np.floor_divide(keys, base, out=empty(len(keys), np.int64))
-    remainder = np.multiply(quotient, base, out=empty(len(keys), np.int64))
-    return quotient, np.subtract(keys, remainder, out=remainder)
 
 
 def _true_negatives(table: Array) -> Array:

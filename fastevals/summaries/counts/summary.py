@@ -20,7 +20,7 @@ from fastevals.kernels.means.scattering import Layout
 from fastevals.kernels.resampling.draws import Draws, weights_of
 from fastevals.kernels.resampling.sums import resampled_sums
 from fastevals.summaries.base import Items, Replicates, Resampler, RowInfluence, Summary
-from fastevals.summaries.counts.cells import Cells, Copies, quotient_and_remainder
+from fastevals.summaries.counts.cells import Cells, Copies
 from fastevals.summaries.counts.confusion import CellFormula, Confusion
 
 MOST_GROUPS_TIMES_CLASSES = 2_000_000
@@ -112,8 +112,8 @@ class Counts(Summary[CellFormula]):
             copies = Copies(squares, cubes, rows)
             return Confusion(cells, mass, rows, copies, copies if design.weighted else None)
         units, matrix_size = design.units, len(classes) ** 2
-        unit, within_matrix = quotient_and_remainder(keys, matrix_size)
-        group_keys = (units.group * matrix_size)[unit] + within_matrix
+        unit = keys // matrix_size
+        group_keys = keys + (units.group[unit] - unit) * matrix_size
         keys, cell = compact(group_keys, design.groups * matrix_size)
         parts = Parts(unit, cell, np.ascontiguousarray(powers[:, 0]), units.offsets)
         cells = Cells(keys, classes, design.groups, parts)
