@@ -1,6 +1,6 @@
 """Ranking metrics of class probabilities: each class against the rest, and their averages."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
@@ -33,9 +33,10 @@ def of_each_class(inner: Statistic, classes: Classes) -> list[Statistic]:
     return [of_class(reduce=OneClass(code)) for code in classes.real.tolist()]
 
 
-def _each_ranking(rows: Items, rank: Callable[[Items], Ranking], inner: Any) -> list[Ranking]:
+def _each_ranking(rows: Items, inner: Any, with_rows: bool) -> list[Ranking]:
     def ranked(code: int) -> Ranking:
-        (ranking := rank(OneClass(code)(rows))).group_values(inner)  # so that this thread sorts it
+        ranking: Ranking = inner.summarise(OneClass(code)(rows), [inner])
+        (ranking.for_pairing() if with_rows else ranking).value(inner)  # so this thread ranks it
         return ranking
 
     code, *others = rows.inputs.classes.real.tolist()
@@ -67,8 +68,7 @@ class OneVsRest(Summary[EachClass]):
 
     @lazy
     def rankings(self) -> list[Ranking]:
-        rank = partial(self._inner.summarise, statistics=[self._inner])
-        return _each_ranking(Items(self.inputs, self.design), rank, self._inner)
+        return _each_ranking(Items(self.inputs, self.design), self._inner, with_rows=False)
 
     def value(self, statistic: EachClass) -> Array:
         return np.hstack([ranking.value(statistic.inner) for ranking in self.rankings])
@@ -102,8 +102,7 @@ class OverClasses(OverLabels):
             places = codes.searchsorted(items.inputs.truth).astype(np.uint32)
             return MarkedTables({TRUE: Marks(starts, starts + 1, places)}, items.design, len(codes))
 
-        # An average needs each row's effect, for which all the rows are sorted anyway.
-        rankings = _each_ranking(items, Ranking, self.inner)
+        rankings = _each_ranking(items, self.inner, with_rows=True)
         return Average(items, lambda s: [Part(s.inner, r) for r in rankings], supports)
 
     def made_of(self, labels: Sequence[Any], classes: Classes) -> list[Need]:
