@@ -17,7 +17,8 @@ from fastevals.inference.estimation import estimate
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import ANALYTIC, Interval, Request
 from fastevals.inference.plan import Wanted, plan
-from fastevals.kernels.coding.codes import compact, group_rows
+from fastevals.kernels.coding.codes import compact, group_rows, joined, take
+from fastevals.kernels.ranking.curve import quantile_bins
 from fastevals.metrics._catalogue import NAMED
 from fastevals.results.calibration import Calibration
 from fastevals.runtime.blocks import offsets_of, segment_of_each
@@ -92,25 +93,6 @@ def _curves(evidence: Evidence, groups: Groups, wanted: Wanted) -> list[tuple[st
     return [(wanted.model, *curve) for curve in zip(labels, rankings, strict=True)]
 
 
-def _quantile_bins(ranking: Ranking, bins: int) -> Array:
-    """Each row's bin, from how many rows' worth of weight lies below its score."""
-    curve, design = ranking.curve, ranking.design
-    group = segment_of_each(curve.offsets)
-    rows = design.rows_per_group[group]
-    below = rows * (1 - (curve.tp + curve.fp) / (curve.positives + curve.negatives)[group])
-    # A score on an edge belongs to the lower bin, even if rounding has put it just above.
-    bin_of_point = np.ceil(below * bins / np.maximum(rows - 1, 1) - 1e-9).clip(1, bins) - 1
-    bin_of_point[curve.offsets[:-1]] = bins  # an origin lies above every score
-    # A tie that fills the whole next bin moves there, if lower scores have begun its own.
-    shares_bin = bin_of_point == np.append(bin_of_point[1:], bins)
-    bin_of_point += shares_bin & (np.roll(bin_of_point, 1) >= bin_of_point + 2)
-    bin_of_score = np.delete(bin_of_point, curve.offsets[:-1])
-    rows_per_score = np.diff(np.flatnonzero(ranking.ordering.ends_tie), prepend=-1)
-    bin_of_row = np.empty(design.size, np.int64)
-    bin_of_row[ranking.row_order] = bin_of_score.repeat(rows_per_score)
-    return bin_of_row
-
-
 def _uniform_bins(scores: Array, edges: Array) -> Array:
     """A score lies on an edge also if it is that edge as a float32, which may be a little above."""
     number = edges[1:-1].searchsorted(scores)
@@ -123,18 +105,27 @@ def _binned(
     """The group of each occupied bin, and the bins' columns."""
     ranking, by_unit = resolutions(summary)
     inputs, edges, uniform = ranking.inputs, np.arange(bins + 1) / bins, strategy == "uniform"
-    row_bin = _uniform_bins(inputs.prediction, edges) if uniform else _quantile_bins(ranking, bins)
-    row_group = segment_of_each(ranking.design.offsets)
-    occupied, codes = compact(row_group * bins + row_bin, ranking.design.groups * bins)
+    if uniform:
+        row_bin = _uniform_bins(inputs.prediction, edges)
+    else:
+        bin_of_point = quantile_bins(ranking.curve, ranking.design.rows_per_group, bins)
+        row_bin = take(bin_of_point, ranking.point_of_row)
+    of_groups = ranking.design.group_of_row, ranking.design.groups
+    occupied, codes = compact(*joined(of_groups, (row_bin, bins)))
     group, number = np.divmod(occupied, bins)
 
     # Each occupied bin becomes a group of a new design.
     rows, offsets = group_rows(codes, len(occupied))
     measure = of_rows = _share_of_positives(ranking, rows, offsets)
-    design, scores = measure.design, ranking.mean_probabilities[rows].astype(float).clip(0, 1)
-    starts = offsets[:-1]
-    lower = np.minimum.reduceat(inputs.prediction[rows].astype(float), starts).clip(0, 1)
-    upper = np.maximum.reduceat(ranking.greatest_scores[rows].astype(float), starts).clip(0, 1)
+    design, starts = measure.design, offsets[:-1]
+    least = greatest = scores = take(inputs.prediction, rows)
+    if ranking.binned:
+        greatest, scores = (
+            ranking.greatest_scores[rows],
+            ranking.mean_probabilities[rows],
+        )
+    lower = np.minimum.reduceat(least, starts).astype(float).clip(0, 1)
+    upper = np.maximum.reduceat(greatest, starts).astype(float).clip(0, 1)
     if by_unit is not ranking:
         coarse = _share_of_positives(by_unit, *_overlapping(by_unit, group, lower, upper))
         measure = measure._replace(summary=Stretched(measure.summary, coarse.summary))
@@ -142,7 +133,7 @@ def _binned(
     shares.note_all({**ranking.caveats, Remark.BINS_AS_EDGES: ranking.binned})
     if uniform and not ranking.binned:
         lower, upper = edges[number], edges[number + 1]
-    weighted_scores = scores if design.mass is None else scores * design.mass
+    weighted_scores = scores.clip(0, 1) if design.mass is None else scores.clip(0, 1) * design.mass
     return group, {
         "bin": number,
         "bin_lower": lower,
@@ -154,7 +145,7 @@ def _binned(
 
 def _share_of_positives(ranking: Ranking, rows: Array, offsets: Array) -> Measure:
     """That is the accuracy of calling every row positive."""
-    outcomes, design = ranking.inputs.truth[rows], ranking.design.take(rows, offsets)
+    outcomes, design = take(ranking.inputs.truth, rows), ranking.design.take(rows, offsets)
     all_positive = Inputs.of(outcomes, np.ones_like(outcomes), classes=HIT_OR_MISS)
     return Measure.of_items("", NAMED["accuracy"], Items(all_positive, design))
 

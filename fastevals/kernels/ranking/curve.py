@@ -172,6 +172,30 @@ def peaks_of(curve: Curve) -> Array:
 
 
 @kernel
+def _find_bins(curve: Curve, rows: Array, bins: int, out: Out, first: int, last: int) -> None:
+    tp, fp, offsets = curve
+    for group in range(first, last):
+        origin, end = offsets[group], offsets[group + 1] - 1
+        per_weight = 1 / (tp[end] + fp[end])
+        bins_a_share, out[origin] = bins * rows[group] / max(rows[group] - 1, 1), bins
+        for j in range(np.uint64(origin + 1), np.uint64(end + 1)):
+            below = (1 - (tp[j] + fp[j]) * per_weight) * bins_a_share
+            # A score on an edge belongs to the lower bin, even if rounding has put it just above.
+            out[j] = np.int32(min(max(np.ceil(below - 1e-9), 1.0), bins)) - 1
+        above = bins
+        for j in range(origin + 1, end):
+            # A tie that fills the whole next bin moves there, if lower scores have begun its own.
+            above, out[j] = out[j], out[j] + ((out[j] == out[j + 1]) & (above >= out[j] + 2))
+
+
+def quantile_bins(curve: Curve, rows_per_group: Array, bins: int) -> Array:
+    """Each point's bin, from how many rows' worth of weight lies below its score."""
+    out = empty(len(curve.tp), np.int32)
+    over_segments(partial(_find_bins, curve, rows_per_group, bins, out), curve.offsets)
+    return out
+
+
+@kernel
 def _write_points(
     curve: Curve, scale: float, counts: Out, rates: Out, bounds: Array, groups: Array
 ) -> None:

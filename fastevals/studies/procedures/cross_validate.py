@@ -82,7 +82,7 @@ class CrossValidation(Result):
         self.folds = Result(self._table, "The results on each fold's test rows.", pooling)
 
         rows = table["row"].to_numpy()
-        distinct_rows, grouped = len(np.unique(rows)), fitter.groups is not None
+        distinct_rows, grouped = _distinct(rows), fitter.groups is not None
         if fitter.groups is not None:
             table = table.add_column(3, "group", pa.array(fitter.groups[rows]))
         if grouped or distinct_rows < len(rows):  # predictions for one row are not independent
@@ -218,10 +218,15 @@ def _scores(tested: HeldOut, metrics: Metrics) -> Scores:
     return scores
 
 
+def _distinct(rows: Array) -> int:
+    """How many there are. `np.unique` would take far longer than a quick model does to fit."""
+    return int(np.count_nonzero(np.bincount(rows)))
+
+
 def _folds(scores: Scores, models: list[str], splits: list[Split], pooled: bool) -> pa.Table:
     """`split_id` tells `compare_runs` that the runs share their splits."""
     sizes = {
-        fold: {"n_train": len(np.unique(train)), "n_test": len(splits) if pooled else len(test)}
+        fold: {"n_train": _distinct(train), "n_test": len(splits) if pooled else len(test)}
         for fold, (train, test) in enumerate(splits, 1)
     }
     fits = sorted(scores, key=lambda fit: (models.index(fit[0]), fit))
