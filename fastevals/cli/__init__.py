@@ -1,18 +1,22 @@
 """The `fastevals` command. Its flags are public; this package is not.
 
 Until `main` runs, only the standard library is imported, so that a broken installation also ends
-with the status of an error.
+with the status of an error. Standard output and error may be closed, full or short of characters.
 """
 
 import gc
+import io
+import os
 import sys
+import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, TextIO
 
 from fastevals._errors import InputError
-from fastevals.cli.streams import ERROR, explain, prepare_streams, show_warning, write_out
+from fastevals.results.view import visible
 
-INTERRUPTED = 130
+ERROR, INTERRUPTED = 2, 130  # exit statuses
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,9 +31,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _status_of(arguments: Sequence[str]) -> int:
     """Nothing may escape, or Python would exit with the 1 of a failed gate."""
     try:
-        prepare_streams()
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            encoding = None if sys.stdout.isatty() else "utf-8"  # which holds any label in a pipe
+            sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
         with warnings.catch_warnings():
-            warnings.showwarning = show_warning
+            warnings.showwarning = _show_warning
             return _run(arguments)
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -58,3 +64,45 @@ def _run(arguments: Sequence[str]) -> int:
         write_out(lambda: command(*bound.args, **bound.kwargs))
         return 0
     return int(command(*bound.args, **bound.kwargs) or 0)
+
+
+def write_out(write: Callable[[], object]) -> None:
+    """Let `write` print. A reader that has seen enough, such as `head`, is no error."""
+    if sys.stdout is None:
+        raise InputError("Standard output is closed. Write to a file with -o.")
+    try:
+        write()
+        sys.stdout.flush()
+    except SystemExit:  # Rich's answer to a closed pipe
+        _discard(sys.stdout)
+    except OSError as error:
+        _discard(sys.stdout)
+        if not isinstance(error, BrokenPipeError):
+            raise InputError(f"Cannot write to standard output: {error.strerror}.") from error
+
+
+def say(message: str) -> None:
+    """To standard error, whose state must not change the exit status."""
+    if sys.stderr is not None:
+        try:
+            print(message, file=sys.stderr, flush=True)
+        except OSError:
+            _discard(sys.stderr)
+
+
+def explain(error: Exception) -> None:
+    """A line for what the user can mend, after a traceback for anything else."""
+    if not isinstance(error, InputError | ImportError | OSError | MemoryError):
+        say("".join(traceback.format_exception(error)).rstrip())
+    say(f"fastevals: error: {visible(str(error) or type(error).__name__)}")
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    if issubclass(category, UserWarning) and not issubclass(category, DeprecationWarning):
+        say(f"fastevals: warning: {visible(str(message))}")
+
+
+def _discard(stream: TextIO) -> None:
+    """Python flushes the stream again as it exits, and a failure there would change the status."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())

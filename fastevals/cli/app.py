@@ -10,9 +10,8 @@ from cyclopts import App, Parameter
 import fastevals as fe
 from fastevals._errors import InputError, require_choice
 from fastevals._version import __version__
-from fastevals.cli import flags
+from fastevals.cli import flags, say
 from fastevals.cli.output import GATE, OUTPUT, PLOT, GateFlags, OutputFlags, PlotFlags
-from fastevals.cli.streams import say
 from fastevals.results.export import is_stream
 from fastevals.results.result import Result
 from fastevals.runtime.pool import using_threads

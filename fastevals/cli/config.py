@@ -22,7 +22,10 @@ def with_config(arguments: Sequence[str]) -> list[str]:
         path = "".join(arguments[place + 1 : place + 2])
     if not path or flags.count(_FLAG) > 1 or arguments[0] not in commands:
         raise InputError("--config takes one file, after the command: evaluate --config eval.toml")
-    settings = _read(path)
+    import tomllib  # only now, as most commands have no such file
+
+    with explained(f"Cannot read {path} as TOML", "", OSError, ValueError):
+        settings = tomllib.loads(Path(path).expanduser().read_text("utf-8-sig"))
     of_commands = {
         name: settings.pop(name) for name in commands if isinstance(settings.get(name), dict)
     }
@@ -32,13 +35,6 @@ def with_config(arguments: Sequence[str]) -> list[str]:
     return [*arguments[:place], *arguments[after : len(flags)], *added, *arguments[len(flags) :]]
 
 
-def _read(path: str) -> dict[str, Any]:
-    import tomllib
-
-    with explained(f"Cannot read {path} as TOML", "", OSError, ValueError):
-        return tomllib.loads(Path(path).expanduser().read_text("utf-8-sig"))
-
-
 def _spelled(token: str) -> str:
     """A flag as the help lists it: --y_score is --y-score, and -oout.csv is -o."""
     return token.replace("_", "-") if token.startswith("--") else token[:2]
@@ -46,7 +42,7 @@ def _spelled(token: str) -> str:
 
 def _as_flags(settings: dict[str, Any], command: str, typed: list[str], path: str) -> Iterator[str]:
     known = app[command].assemble_argument_collection()
-    by_flag = {flag: each for each in known for flag in each.names if flag.startswith("--")}
+    by_flag = {flag: option for option in known for flag in option.names if flag.startswith("--")}
     for key, value in settings.items():
         if (flag := f"--{key.replace('_', '-')}") not in by_flag:
             near = suggestion(key, [name.removeprefix("--") for name in by_flag])
@@ -55,11 +51,11 @@ def _as_flags(settings: dict[str, Any], command: str, typed: list[str], path: st
                 "command's flags in a table of its name, such as [drift]."
             )
         values = value if isinstance(value, list) else [value]
-        if any(isinstance(each, dict | list) for each in values):
+        if any(isinstance(item, dict | list) for item in values):
             raise InputError(f"{key} in {path} must be a text, a number or a list of those.")
         if not set(by_flag[flag].names).isdisjoint(typed):
             continue
         if by_flag[flag].token_count()[0] > 1:
             yield from (flag, *map(str, values))
         else:
-            yield from (f"{flag}={each}" for each in values)
+            yield from (f"{flag}={item}" for item in values)

@@ -11,7 +11,7 @@ from cyclopts import Parameter
 
 from fastevals._errors import InputError, require_choice
 from fastevals._rules import parse_rule
-from fastevals.cli.streams import ERROR, explain, say, write_out
+from fastevals.cli import ERROR, explain, say, write_out
 from fastevals.results.export import is_stream, write_text, write_whole
 from fastevals.results.plots.style import figure_of
 from fastevals.results.report import Report

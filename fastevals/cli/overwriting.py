@@ -57,7 +57,7 @@ def _holds_data(file: Path) -> bool:
                 return False
         table = Files([str(file)], [], {"encoding": "latin-1"})  # which reads any bytes
         is_result = any(columns <= set(table.names) for columns in _COLUMNS_OF_RESULTS)
-        return not is_result and table.longer_than(0)
+        return not is_result and table.length(enough=0) > 0
     return False
 
 

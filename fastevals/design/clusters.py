@@ -11,12 +11,13 @@ from fastevals._lazy import deferrable, lazy
 from fastevals._types import Array
 from fastevals.design.dependence import Dependence, Spread, bessel
 from fastevals.design.design import Design
-from fastevals.design.influence import Influence
+from fastevals.design.influence import Influence, by_group
 from fastevals.design.sampler import combinations_of
 from fastevals.design.units import Units
 from fastevals.kernels.coding.codes import compact, joined
 
 FEW_CLUSTERS = 30
+LEAST_BUCKETS = 64
 # Limits on looking for a likeness between clusters. Fewer would leave too few degrees of freedom
 # to allow for it, and each class costs a pass over the units.
 LEAST_CHECKED_CLUSTERS, MOST_CHECKED_CLASSES = 12, 200
@@ -69,3 +70,29 @@ class Clusters(Dependence):
 
     def doubts(self, units: Array) -> Notes:
         return {Remark.FEW_CLUSTERS: units * (units < FEW_CLUSTERS)}
+
+
+class ClusterBuckets(Clusters):
+    """Random groups of clusters too many to keep. Each lies in one, so buckets are independent."""
+
+    bucketed = True
+
+
+class RowBuckets(ClusterBuckets):
+    """Buckets of independent rows. An influence on them has the leverage of the rows."""
+
+    unit = Unit.ROW
+
+    @property
+    def clusters(self) -> int:
+        return 0
+
+    def spread(self, influence: Influence) -> Spread:
+        """The buckets give the variance. The rows' noise in it and that of the dealing add."""
+        of_buckets, rows = super().spread(influence), by_group(influence.design.rows_per_group)
+        of_rows = self.effective_degrees(rows, of_buckets.leverage)
+        degrees = 1 / (1 / of_rows + 1 / np.maximum(of_buckets.units, LEAST_BUCKETS))
+        return of_buckets._replace(units=rows, degrees=degrees, score_degrees=degrees)
+
+    def doubts(self, units: Array) -> Notes:
+        return {}

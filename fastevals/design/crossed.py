@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -51,22 +51,13 @@ def margins_of(design: Design) -> tuple[Design, ...]:
 
 
 def three_ways(by_cell: Influence) -> list[Influence]:
-    """The influence by each column's clusters and by cell, in the order of `Variances`."""
+    """The influence by each column's clusters, and then by cell."""
     return [*map(by_cell.totalled_by, margins_of(by_cell.design)), by_cell]
 
 
-class Variances(NamedTuple):
-    """One-way variances, with the rows clustered by each column and by both."""
-
-    first: Array
-    second: Array
-    cells: Array
-
-    @property
-    def two_way(self) -> Array:
-        """Cameron, Gelbach and Miller's (2011), but no less than either column gives alone."""
-        both = self.first + self.second - self.cells
-        return np.asarray(np.maximum(both, np.maximum(self.first, self.second)))
+def two_way(first: Array, second: Array, cells: Array) -> Array:
+    """Cameron, Gelbach and Miller's (2011) variance, but no less than either column gives alone."""
+    return np.asarray(np.maximum(first + second - cells, np.maximum(first, second)))
 
 
 def cell_correction(design: Design) -> Array:
@@ -107,7 +98,7 @@ class CrossedClusters(Clusters):
         return replace(cells, per_group=fewer)
 
     def spread(self, influence: Influence) -> Spread:
-        return _two_way_spread(influence, _margin_spreads(influence))
+        return _two_way_spread(influence)[0]
 
 
 @sampler_for.register
@@ -127,18 +118,14 @@ def _sampler(
     return _ProductSampler(design, replicates, seed, poisson=scheme == "poisson")
 
 
-def _margin_spreads(by_cell: Influence) -> list[Spread]:
-    return [by_cell.totalled_by(margin).spread() for margin in margins_of(by_cell.design)]
-
-
-def _two_way_spread(influence: Influence, margins: list[Spread]) -> Spread:
-    """Each margin allows for its own leverage, and the one with fewer degrees gives them."""
+def _two_way_spread(influence: Influence) -> tuple[Spread, list[Spread]]:
+    """With the two margins'. Each allows for its own leverage, and the fewer degrees count."""
     design, cells = influence.design, influence.squares()
-    first, second = margins
+    first, second = margins = [way.spread() for way in three_ways(influence)[:2]]
     of_cells = cells.total * cell_correction(design)
-    variance = Variances(first.variance, second.variance, of_cells).two_way
+    variance = two_way(first.variance, second.variance, of_cells)
     inflated = [margin.variance * margin.leverage.inflation**2 for margin in margins]
-    inflation = np.sqrt(Variances(inflated[0], inflated[1], of_cells).two_way / variance)
+    inflation = np.sqrt(two_way(inflated[0], inflated[1], of_cells) / variance)
 
     units = np.minimum(first.units, second.units)
     share = np.minimum(first.effective_units, second.effective_units) / units
@@ -148,7 +135,7 @@ def _two_way_spread(influence: Influence, margins: list[Spread]) -> Spread:
     if cells.skew is not None:  # as in the variance, both margins count what lies in a cell
         of_margins = sum(_third_moment(margin.skew, margin.variance) for margin in margins)
         skew = (of_margins - _third_moment(cells.skew, of_cells)) / variance**1.5
-    return Spread(variance, skew, units, degrees, degrees, leverage)
+    return Spread(variance, skew, units, degrees, degrees, leverage), margins
 
 
 def _third_moment(skew: Array | None, variance: Array) -> Array:
@@ -216,12 +203,11 @@ class PairedClusters(Clusters):
         plain = super().spread(influence)
         if influence.passes_for_table > MOST_CHECKED_CLASSES or influence.kept_values(0) is None:
             return plain
-        margins = _margin_spreads(influence)
+        crossed, margins = _two_way_spread(influence)
         first_matters, second_matters = (
             margin.variance / plain.variance > chdtri(margin.degrees, _BY_CHANCE) / margin.degrees
             for margin in margins
         )
-        crossed = _two_way_spread(influence, margins)
         is_checked = crossed.units >= LEAST_CHECKED_CLUSTERS
         alike = is_checked & (first_matters | second_matters)
         widened = plain.allowing_for(crossed, alike, Likeness.EITHER_COLUMN)

@@ -84,7 +84,7 @@ class Evidence(Source):
         Each group of the `first` is taken with the one of the `second` that it is `facing`. Each
         result is groups by labels by 1, or 0.
         """
-        from fastevals.inference.correlation import correlations
+        from fastevals.inference.sides import correlations
 
         return correlations(facing, first.measures, second.measures)
 

@@ -12,8 +12,7 @@ from fastevals.columns.encoding import encode, ranked, ranked_together
 from fastevals.columns.hashing import stable_hashes
 from fastevals.columns.keywords import Crossed, Serial
 from fastevals.columns.periods import are_dates, ranks_in_time, times_of
-from fastevals.design.buckets import ClusterBuckets
-from fastevals.design.clusters import Clusters
+from fastevals.design.clusters import ClusterBuckets, Clusters
 from fastevals.design.crossed import CrossedClusters, PairedClusters, UnnestedClusters
 from fastevals.design.serial import DatedClusters, SerialClusters
 

@@ -65,8 +65,8 @@ def band(fine: Ranking, ranking: Ranking, kind: str, grid: Array, request: Reque
         ends = outer_ends(ends, centre + (ends - centre) * stretch)
     ends = np.where(np.isnan(ends), ends, outer_ends(ends, by_wilson))
     if ranking.binned:
-        extremes = np.array([_read_one(kind, each, grid) for each in extreme_curves(ranking.curve)])
-        ends += extremes - centre
+        extremes = [_read_one(kind, curve, grid) for curve in extreme_curves(ranking.curve)]
+        ends += np.array(extremes) - centre
     ends = ends.clip(0, 1)
     ends[:, ranking.design.units.per_group < 2] = np.nan
     return np.array([value, *ends])[..., 0]

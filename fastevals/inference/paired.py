@@ -21,13 +21,13 @@ from fastevals.inference.bootstrap import (
     to_wald,
 )
 from fastevals.inference.closed_form import set_ends
-from fastevals.inference.contest import Contest, Pairs, bounds_of_difference, to_subtract
+from fastevals.inference.contest import Contest, Pairs, to_subtract
 from fastevals.inference.contrast import Contrast, Uncertain, sign_test
 from fastevals.inference.estimation import is_resampled_in_pairs
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
 from fastevals.inference.replicates import resampled
-from fastevals.inference.verdicts import IDEALS, holm_within, verdicts_of_gain
+from fastevals.inference.verdicts import IDEALS
 
 MOST_PAIRED_CLASSES = 1000
 _MOST_MODELS_IN_ALL_PAIRS = 500
@@ -40,23 +40,14 @@ class Pairing(NamedTuple):
     model: Measure
     baseline: Measure
 
-    @property
-    def bounds(self) -> tuple[float, float]:
-        return bounds_of_difference(self.model.metric)
-
 
 class Tested(NamedTuple):
-    """`p_value` is that of no difference."""
+    """`p_value` is that of no difference. A verdict rests on the `gain`, and on its own p-value."""
 
     estimates: Estimates
     p_value: Array
-
-
-class Judged(NamedTuple):
-    estimates: Estimates
-    p_value: Array
-    p_adjusted: Array
-    verdict: Array
+    gain: Array
+    p_of_no_gain: Array
 
 
 def model_pairs(models: list[str], baseline: str | None, all_pairs: bool) -> list[tuple[str, str]]:
@@ -121,21 +112,6 @@ def contests_of(entrants: Sequence[Sequence[Measure]], request: Request) -> list
 
 
 def paired_tests(pairings: list[Pairing], request: Request) -> list[Tested]:
-    return [tested for _, tested, _ in _each_tested(pairings, request)]
-
-
-def judged_pairings(pairings: list[Pairing], request: Request) -> list[Judged]:
-    """With Holm's adjustment over all the pairs, groups and classes of each metric."""
-    gains, tests, p_values = zip(*_each_tested(pairings, request), strict=True)
-    adjusted = holm_within([pairing.model.metric.name for pairing in pairings], p_values)
-    return [
-        Judged(tested.estimates, tested.p_value, p, verdicts_of_gain(gain, p, request.level))
-        for gain, tested, p in zip(gains, tests, adjusted, strict=True)
-    ]
-
-
-def _each_tested(pairings: list[Pairing], request: Request) -> list[tuple[Array, Tested, Array]]:
-    """Each pairing's gain, its test, and the p-value of no gain."""
     if (classes := max(len(pairing.model.labels) for pairing in pairings)) > MOST_PAIRED_CLASSES:
         raise InputError(
             f"{classes:,} classes are past the limit of {MOST_PAIRED_CLASSES:,} for comparing "
@@ -148,19 +124,20 @@ def _each_tested(pairings: list[Pairing], request: Request) -> list[tuple[Array,
         for measure in pairs.contest.measures:
             tested.estimates.note_all(measure.summary.caveats)
         tested.estimates.note(Remark.UNDEFINED_FOR_A_MODEL, np.isnan(pairs.difference))
-        results.append((pairs.gain, tested, p_value_of_no_gain(pairs, tested)))
+        results.append(tested)
     return results
 
 
 def paired_test(pairs: Pairs, request: Request) -> Tested:
-    tested = (_bootstrapped if pairs.contest.drawn else _closed)(pairs, request)
-    estimates, p_value = _allowing_for_bins(pairs, tested, request.level)
-    return Tested(estimates, np.where(np.isnan(estimates.lower), np.nan, p_value))
+    estimates, p_value = (_bootstrapped if pairs.contest.drawn else _closed)(pairs, request)
+    p_value = _allowing_for_bins(pairs, estimates, p_value, request.level)
+    p_value = np.where(np.isnan(estimates.lower), np.nan, p_value)
+    return Tested(estimates, p_value, pairs.gain, _p_of_no_gain(pairs, estimates, p_value))
 
 
-def p_value_of_no_gain(pairs: Pairs, tested: Tested) -> Array:
+def _p_of_no_gain(pairs: Pairs, estimates: Estimates, p_value: Array) -> Array:
     """Of two values, which is nearer an ideal depends on the sign of their sum about it too."""
-    (estimates, p_value), contest = tested, pairs.contest
+    contest = pairs.contest
     if (ideal := IDEALS.get(pairs.metric.direction)) is None or np.isnan(p_value).all():
         return p_value
     of_model, of_baseline = pairs.sides(contest.errors)
@@ -171,13 +148,13 @@ def p_value_of_no_gain(pairs: Pairs, tested: Tested) -> Array:
     return np.asarray(np.maximum(p_value, of_total.p_value(pairs.rounding)))
 
 
-def _allowing_for_bins(pairs: Pairs, tested: Tested, level: float) -> Tested:
+def _allowing_for_bins(pairs: Pairs, estimates: Estimates, p_value: Array, level: float) -> Array:
     """Widen the interval by what binning may have moved the models, and weaken the test alike."""
     if (moved := pairs.contest.moved_by_bins) is None:
-        return tested
+        return p_value
     from scipy.special import ndtr, ndtri
 
-    (estimates, p_value), bound = tested, np.add(*pairs.sides(moved))
+    bound = np.add(*pairs.sides(moved))
     estimates.widen(bound, pairs.bounds, Remark.BINS_MOVE_DIFFERENCE)
     # The test is that of the nearest difference to 0 that the bins allow.
     share_left = np.fmax(1 - bound / np.abs(estimates.value), 0)
@@ -185,22 +162,25 @@ def _allowing_for_bins(pairs: Pairs, tested: Tested, level: float) -> Tested:
     weakened = 2 * ndtr(-np.fmax(z * share_left, 0))
     holds_zero = (estimates.lower <= 0) & (estimates.upper >= 0)
     weakened = np.where(holds_zero, np.maximum(weakened, 1 - level), weakened)
-    return Tested(estimates, np.where(bound > 0, weakened, p_value))
+    return np.where(bound > 0, weakened, p_value)
 
 
-def _closed(pairs: Pairs, request: Request) -> Tested:
+def _closed(pairs: Pairs, request: Request) -> tuple[Estimates, Array]:
     value = pairs.difference
     estimates = Estimates.without_interval(value)
     influence = None if request.interval is None else pairs.influence
     if influence is None:
         estimates.note(Remark.NO_VALID_TEST, request.interval is not None)
-        return Tested(estimates, np.full(value.shape, np.nan))
+        return estimates, np.full(value.shape, np.nan)
     spread = influence.spread()
     error = np.where(np.isnan(value) | (spread.units <= 1), np.nan, np.sqrt(spread.variance))
     estimates.std_error = np.where(error <= pairs.rounding, 0, error)
 
     if request.interval == "wald":
-        ends, p_value = _wald(pairs, estimates, _fewest_units(influence, spread), request.level)
+        estimates.method[:] = Method.WALD
+        estimates.note(Remark.NO_VARIATION, estimates.std_error == 0)
+        contrast = _wald(pairs, estimates, _fewest_units(influence, spread))
+        ends, p_value = contrast.interval(request.level), contrast.p_value()
         spread = spread._replace(likeness=np.array(Likeness.NONE))
     elif pairs.metric.right_or_wrong and influence.design.plain:
         estimates.method[:] = Method.MCNEMAR
@@ -209,15 +189,12 @@ def _closed(pairs: Pairs, request: Request) -> Tested:
         ends, p_value = _paired_t(pairs, estimates, influence, spread, request.level)
     lower, upper = np.clip(ends, *pairs.bounds)
     set_ends(estimates, lower, upper, influence, spread)
-    return Tested(estimates, p_value)
+    return estimates, p_value
 
 
-def _wald(pairs: Pairs, estimates: Estimates, units: Array, level: float) -> tuple[Array, Array]:
-    estimates.method[:] = Method.WALD
-    estimates.note(Remark.NO_VARIATION, estimates.std_error == 0)
+def _wald(pairs: Pairs, estimates: Estimates, units: Array) -> Contrast:
     difference = Uncertain.symmetric(pairs.difference, estimates.std_error, estimates.degrees)
-    contrast = Contrast(*difference, units, pairs.rounding)
-    return contrast.interval(level), contrast.p_value()
+    return Contrast(*difference, units, pairs.rounding)
 
 
 def _paired_t(
@@ -227,9 +204,8 @@ def _paired_t(
     degrees = spread.score_degrees if method is Method.DELONG else spread.degrees
     estimates.method[:] = _PAIRED_METHODS.get(method, Method.PAIRED_INFLUENCE)
     estimates.degrees, units = degrees, _fewest_units(influence, spread)
-    variance = (estimates.std_error * spread.leverage.inflation) ** 2 + pairs.unseen_variance(
-        spread
-    )
+    unseen = pairs.unseen_variance(spread)
+    variance = (estimates.std_error * spread.leverage.inflation) ** 2 + unseen
     errors = np.sqrt([variance, variance])
     if method is Method.HALL and spread.skew is not None:
         heavy = tails.heavy_sides(spread.skew, spread.units) & ~flat
@@ -248,9 +224,8 @@ def _paired_t(
     by_signs = replace(contrast, errors=np.zeros(errors.shape)).p_value()
     units = _fewest_units(influence, spread._replace(units=spread.effective_units))
     agreeing = _ends_of_agreement(pairs, units, level)
-    return np.where(variance == 0, agreeing, ends), np.where(
-        flat, np.fmax(p_value, by_signs), p_value
-    )
+    p_value = np.where(flat, np.fmax(p_value, by_signs), p_value)
+    return np.where(variance == 0, agreeing, ends), p_value
 
 
 def _ends_of_agreement(pairs: Pairs, units: Array, level: float) -> Array:
@@ -292,14 +267,14 @@ def _mcnemar(value: Array, spread: Spread, level: float) -> tuple[Array, Array]:
     return (lead + formulas.SIDES * reach) / (rows + 2), p_value
 
 
-def _bootstrapped(pairs: Pairs, request: Request) -> Tested:
+def _bootstrapped(pairs: Pairs, request: Request) -> tuple[Estimates, Array]:
     value, metric, contest = pairs.difference, pairs.metric, pairs.contest
     drawn = contest.drawn[0]._replace(values=np.subtract(*pairs.sides(contest.replicates)))
     closed = cache(lambda: _closed(pairs, request._replace(interval="analytic")))
 
     def closed_interval() -> Estimates | None:
         has_none = metric.is_order_statistic or metric.method in BOOTSTRAP_METHODS
-        return None if has_none else closed().estimates
+        return None if has_none else closed()[0]
 
     sample = BootstrapSample(
         metric, value, drawn, pairs.bounds, lambda: pairs.influence, closed_interval
@@ -312,8 +287,7 @@ def _bootstrapped(pairs: Pairs, request: Request) -> Tested:
     all_agree = ~fell_back & (estimates.lower == estimates.upper)
     if request.interval == "wald":
         to_wald(estimates, request.level)
-        difference = Uncertain.symmetric(value, estimates.std_error, estimates.degrees)
-        return Tested(estimates, Contrast(*difference, units, pairs.rounding).p_value())
+        return estimates, _wald(pairs, estimates, units).p_value()
     if all_agree.any():  # replicates that are all equal show only that the units agree
         p_value = np.where(all_agree, np.maximum(p_value, sign_test(units)), p_value)
         ends = _ends_of_agreement(pairs, units, request.level).clip(*pairs.bounds)
@@ -321,5 +295,5 @@ def _bootstrapped(pairs: Pairs, request: Request) -> Tested:
             all_agree, ends, [estimates.lower, estimates.upper]
         )
     if fell_back.any():
-        p_value = np.where(fell_back, closed().p_value, p_value)
-    return Tested(estimates, p_value)
+        p_value = np.where(fell_back, closed()[1], p_value)
+    return estimates, p_value

@@ -11,7 +11,7 @@ from fastevals.inference.contest import Contest, Pairs
 from fastevals.inference.formulas import normal_quantile
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
-from fastevals.inference.paired import contests_of, p_value_of_no_gain, paired_test
+from fastevals.inference.paired import contests_of, paired_test
 from fastevals.inference.verdicts import holm
 
 MOST_PAIRS = 20_000_000
@@ -52,8 +52,8 @@ def standings_of(measures: Sequence[Measure], request: Request) -> Standings:
     step = max(_MOST_NUMBERS_AT_ONCE // (shape[1] * _numbers_per_pair(contest)), 1)
     for start in range(0, len(later), step):
         some = slice(start, start + step)
-        tested = paired_test(pairs := Pairs(contest, later[some], earlier[some]), request)
-        found = pairs.gain, tested.estimates.std_error, p_value_of_no_gain(pairs, tested)
+        tested = paired_test(Pairs(contest, later[some], earlier[some]), request)
+        found = tested.gain, tested.estimates.std_error, tested.p_of_no_gain
         results[..., some] = np.reshape(found, (3, *shape, -1))
     adjusted = holm(p_values)
 

@@ -1,7 +1,6 @@
 """Tests of a difference between two training procedures, over folds or runs."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -75,17 +74,17 @@ def _trimmed_mean(values: Array, trim: float) -> Uncertain:
     return _uncertain(kept.mean(), variance, len(kept) - 1)
 
 
-def _t_test(contrast: Contrast, level: float) -> Finding:
-    value, error = float(contrast.value), float(contrast.errors[0])
+def _t_test(estimate: Uncertain, level: float) -> Finding:
+    value, error = float(estimate.value), float(estimate.errors[0])
     if not error > 0:
         return Finding(value, remark=Remark.CONSTANT_RUNS)
+    contrast = Contrast(*estimate, units=estimate.degrees.min() + 1)
     lower, upper = contrast.interval(level).tolist()
     return Finding(value, error, lower, upper, value / error, float(contrast.p_value()))
 
 
 def trimmed_mean(values: Array, level: float, trim: float) -> Finding:
-    mean = _trimmed_mean(values, trim)
-    return _t_test(Contrast(*mean, np.array(len(values))), level)
+    return _t_test(_trimmed_mean(values, trim), level)
 
 
 def paired_t(gaps: Array, level: float, test_to_train: float = 0.0) -> Finding:
@@ -93,8 +92,7 @@ def paired_t(gaps: Array, level: float, test_to_train: float = 0.0) -> Finding:
     if not gaps.any():
         return _IDENTICAL
     variance = (1 / len(gaps) + test_to_train) * _variance(gaps)
-    mean = _uncertain(gaps.mean(), variance, len(gaps) - 1)
-    return _t_test(Contrast(*mean, np.array(len(gaps))), level)
+    return _t_test(_uncertain(gaps.mean(), variance, len(gaps) - 1), level)
 
 
 def welch(model: Array, baseline: Array, level: float, trim: float = 0.0) -> Finding:
@@ -105,7 +103,7 @@ def welch(model: Array, baseline: Array, level: float, trim: float = 0.0) -> Fin
     (gap,) = differences(*(mean.value.reshape(1) for mean in means))
     if not gap and not contrast.errors.any():
         return _IDENTICAL
-    return _t_test(replace(contrast, value=np.array(gap)), level)
+    return _t_test(Uncertain(np.array(gap), contrast.errors, contrast.degrees), level)
 
 
 def wilcoxon(gaps: Array, level: float) -> Finding:

@@ -38,25 +38,21 @@ def stability_index(actual: Array, expected: Array, rows: Array, reference_rows:
 def _index_of_shares(actual: Array, expected: Array, rows: Array, reference_rows: Array) -> Array:
     """Shares are groups by bins. An empty bin gets half a row, or the other's share if less."""
     least = np.minimum(_LEAST_ROWS_EXPECTED / np.minimum(rows, reference_rows), 1 / _LEAST_POOLS)
-    actual, expected = _pooled(actual, expected, least[:, None])
+    actual, expected = (_pooled(side, expected, least[:, None]) for side in (actual, expected))
     filled = np.where(actual > 0, actual, np.minimum(0.5 / rows[:, None], expected))
     expected = np.where(expected > 0, expected, np.minimum(0.5 / reference_rows[:, None], actual))
     terms = np.where(filled > 0, (filled - expected) * np.log(filled / expected), 0)
     return np.asarray(terms.sum(axis=1))
 
 
-def _pooled(actual: Array, expected: Array, least: Array) -> tuple[Array, Array]:
+def _pooled(shares: Array, expected: Array, least: Array) -> Array:
     """Bins that expect less than the share `least` are joined in order, to have about that."""
     groups, bins = expected.shape
     small = expected < least * (1 - _NUDGE)
     small_before = np.cumsum(expected * small, axis=1) - expected * small
     pool = np.where(small, bins + (small_before / least + _NUDGE).astype(np.int64), np.arange(bins))
     cells = (np.arange(groups)[:, None] * 2 * bins + pool).ravel()
-
-    def totals(side: Array) -> Array:
-        return np.bincount(cells, side.ravel(), groups * 2 * bins).reshape(groups, -1)
-
-    return totals(actual), totals(expected)
+    return np.bincount(cells, shares.ravel(), groups * 2 * bins).reshape(groups, -1)
 
 
 class _Steps:

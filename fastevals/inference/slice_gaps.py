@@ -9,11 +9,16 @@ from fastevals._estimates import Estimates, Remark, Unit
 from fastevals._types import Array
 from fastevals.design.influence import by_group
 from fastevals.inference.contrast import Contrast, Uncertain
-from fastevals.inference.correlation import correlations
 from fastevals.inference.estimation import estimate, is_resampled
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
-from fastevals.inference.sides import Gap, leeway_against_reference, uncertain, undefined_labels
+from fastevals.inference.sides import (
+    Gap,
+    correlations,
+    leeway_against_reference,
+    uncertain,
+    undefined_labels,
+)
 from fastevals.kernels.coding.codes import take
 from fastevals.runtime.blocks import offsets_of
 from fastevals.summaries.complements import complements

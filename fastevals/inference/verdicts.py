@@ -63,19 +63,14 @@ def merit(value: Array, direction: str | None) -> Array:
     return value if direction == "higher" else -value
 
 
-def gain_over(baseline: Array, value: Array, direction: str | None) -> Array:
-    """Where 0 or 1 is best, a test of the difference says nothing of values either side of it."""
-    gain = merit(value, direction) - merit(baseline, direction)
-    if direction not in IDEALS:
-        return np.asarray(gain)
-    return np.where((value - IDEALS[direction]) * (baseline - IDEALS[direction]) >= 0, gain, 0)
-
-
 def verdicts(
     direction: str | None, value: Array, baseline: Array, p_adjusted: Array, level: float
 ) -> Array:
-    """Better, worse or unclear."""
-    return verdicts_of_gain(gain_over(baseline, value, direction), p_adjusted, level)
+    """Where 0 or 1 is best, a test of the difference says nothing of values either side of it."""
+    gain = merit(value, direction) - merit(baseline, direction)
+    if (ideal := IDEALS.get(direction)) is not None:
+        gain = np.where((value - ideal) * (baseline - ideal) >= 0, gain, 0)
+    return verdicts_of_gain(gain, p_adjusted, level)
 
 
 def verdicts_of_gain(gain: Array, p_adjusted: Array, level: float) -> Array:

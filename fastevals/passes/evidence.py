@@ -12,11 +12,11 @@ from fastevals.binding.inputs import Reads
 from fastevals.columns.slots import TARGETS, Slot
 from fastevals.evidence.base import Evidence, Groups, Measured
 from fastevals.evidence.grouping import By, Grouping, Rows, Source, T
-from fastevals.inference.correlation import correlations
 from fastevals.inference.estimation import is_resampled, is_resampled_in_pairs
 from fastevals.inference.measures import Derived, Measure
 from fastevals.inference.options import Request
 from fastevals.inference.plan import Wanted
+from fastevals.inference.sides import correlations
 from fastevals.metrics._metric import Definition
 from fastevals.passes.accumulation import first_sink, group_sink, unit_sink
 from fastevals.passes.groups import (

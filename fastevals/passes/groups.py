@@ -13,9 +13,9 @@ from fastevals.design.design import Design
 from fastevals.design.gaps import AllGaps
 from fastevals.design.influence import Influence
 from fastevals.evidence.clustering import Coarsening
-from fastevals.inference.correlation import correlation_of
 from fastevals.inference.measures import Derived, Measure
 from fastevals.inference.plan import Wanted
+from fastevals.inference.sides import correlation_of
 from fastevals.passes.cell_totals import CellTotals, by_unit
 from fastevals.passes.influence import (
     ClusterInfluence,

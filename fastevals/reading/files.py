@@ -71,9 +71,6 @@ class Files:
                     break
         return rows
 
-    def longer_than(self, rows: int) -> bool:
-        return self.length(enough=rows) > rows
-
     def read(self, names: list[str]) -> pa.Table:
         pieces = [piece for _, piece in self.pieces(names)]
         return pa.concat_tables(pieces) if pieces else pa.Table.from_batches([], self.schema(names))

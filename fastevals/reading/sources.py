@@ -116,7 +116,7 @@ def beyond(data: Any, keywords: Columns, by: Any, most_rows: int) -> tuple[Any, 
     if not all(isinstance(column, str) for column in slots.values()):
         return data, False  # one column is in memory already, and pairs with the whole data
     if paths:
-        return data, Files(paths, column_names(slots), keywords).longer_than(most_rows)
+        return data, Files(paths, column_names(slots), keywords).length(most_rows) > most_rows
     reader, rows = open_stream(data, column_names(slots)), 0
     counted: deque[pa.RecordBatch] = deque()
     for batch in reader:

@@ -87,7 +87,7 @@ def _as_matrix(data: Any) -> Array:
     if isinstance(data, np.ma.MaskedArray):
         return data
     types = list(getattr(data, "dtypes", ()))
-    if types and all(isinstance(each, np.dtype) and each.kind in "biuf" for each in types):
+    if types and all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in types):
         # pandas would join booleans and numbers as objects.
         return np.asarray(data, np.result_type(*set(types)))
     return np.asarray(data)
@@ -102,13 +102,12 @@ def argument(name: str, data: Any) -> Argument:
             raise InputError(f"The rows of {name} differ in length. Give each a value per column.")
         data = np.asarray(data)
     if len(getattr(data, "shape", ())) != 2:
-        column = Argument(name, as_values(data, name)).rounded()
+        column = Argument(name, as_values(data, name))
     else:
         matrix = _as_matrix(data)
         order: Literal["C", "F"] = "F" if matrix.flags.f_contiguous else "C"
         column = Argument(name, as_values(matrix.ravel(order), name), None, data.shape[1], order)
-        column = column.rounded()
-    if not len(column):
+    if not len(column := column.rounded()):
         raise InputError(f"{name} is empty, and a metric needs at least one row.")
     if getattr(column.values, "type", None) in (pa.binary(), pa.large_binary()):
         raise InputTypeError(f"{name} holds bytes, which are not classes or numbers. Decode them.")

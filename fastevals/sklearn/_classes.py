@@ -301,21 +301,11 @@ def fbeta_score(
     return selection.value("f-score", zero_division, f=_f_measure(beta))
 
 
-class Line(NamedTuple):
-    """`scores` are precision, recall and F1, or the accuracy alone."""
-
-    name: str
-    scores: list[float]
-    support: float
-
-    def entry(self) -> float | dict[str, float]:
-        numbers = [*self.scores, float(self.support)]
-        return dict(zip(_HEADERS, numbers, strict=True)) if self.scores[1:] else self.scores[0]
-
-    def text(self, width: int, digits: int) -> str:
-        blanks = " " * 10 * (len(_MEASURES) - len(self.scores))
-        scores = "".join(f" {score:>9.{digits}f}" for score in self.scores)
-        return f"{self.name:>{width}} {blanks}{scores} {self.support:>9}\n"
+def _as_text(line: tuple[Any, ...], width: int, digits: int) -> str:
+    name, scores, support = line  # precision, recall and F1, or the accuracy alone
+    blanks = " " * 10 * (len(_MEASURES) - len(scores))
+    cells = "".join(f" {score:>9.{digits}f}" for score in scores)
+    return f"{name:>{width}} {blanks}{cells} {support:>9}\n"
 
 
 @quietly
@@ -351,16 +341,19 @@ def classification_report(
         return [selection.value(name, zero_division) for name in _MEASURES]
 
     supports = _supports_of(tally, tally.outcomes(classes))
-    by_class = list(map(Line, target_names, np.transpose(scores(None)).tolist(), supports))
+    by_class = list(zip(target_names, np.transpose(scores(None)).tolist(), supports, strict=False))
     kinds = ["micro", "macro", "weighted", *(["samples"] if multilabel else [])]
-    averages = [Line(f"{kind} avg", scores(kind), supports.sum()) for kind in kinds]
+    averages = [(f"{kind} avg", scores(kind), supports.sum()) for kind in kinds]
     if not multilabel and set(classes) >= set(tally.labels):
-        micro = averages[0]  # over all the classes, each of its scores is the accuracy
-        averages[0] = Line("accuracy", micro.scores[-1:], micro.support)
+        _, micro, total = averages[0]  # over all the classes, each of its scores is the accuracy
+        averages[0] = ("accuracy", micro[-1:], total)
     if output_dict:
-        return {line.name: line.entry() for line in by_class + averages}
+        return {
+            name: dict(zip(_HEADERS, [*row, float(support)], strict=True)) if row[1:] else row[0]
+            for name, row, support in by_class + averages
+        }
     digits = require_whole("digits", digits, 0)
-    width = max(digits, *(len(line.name) for line in by_class + averages))
+    width = max(digits, *(len(name) for name, _, _ in by_class + averages))
     header = " " * (width + 1) + "".join(f" {name:>9}" for name in _HEADERS) + "\n"
-    blocks = ("".join(line.text(width, digits) for line in lines) for lines in (by_class, averages))
-    return "\n".join([header, *blocks])
+    parts = ("".join(_as_text(row, width, digits) for row in rows) for rows in (by_class, averages))
+    return "\n".join([header, *parts])

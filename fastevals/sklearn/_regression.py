@@ -67,12 +67,12 @@ def _values(statistic: Any, rows: Rows) -> Array:
     return np.ravel(statistic.summarise(statistic.items_of(*rows.items()), []).value(statistic))
 
 
+@quietly
 def _mean(statistic: Any, y_true: Any, y_pred: Any, weight: Any, multioutput: Any) -> Any:
     (values,) = _outputs(y_true, y_pred, weight).means(statistic)
     return _combined(values, multioutput)
 
 
-@quietly
 def mean_squared_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
@@ -84,7 +84,6 @@ def mean_squared_error(
     return _mean(_MSE, y_true, y_pred, sample_weight, multioutput)
 
 
-@quietly
 def root_mean_squared_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
@@ -96,7 +95,6 @@ def root_mean_squared_error(
     return _mean(NAMED["rmse"].statistic, y_true, y_pred, sample_weight, multioutput)
 
 
-@quietly
 def mean_absolute_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
@@ -108,7 +106,6 @@ def mean_absolute_error(
     return _mean(NAMED["mae"].statistic, y_true, y_pred, sample_weight, multioutput)
 
 
-@quietly
 def mean_absolute_percentage_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
@@ -120,7 +117,6 @@ def mean_absolute_percentage_error(
     return _mean(_FLOORED_MAPE, y_true, y_pred, sample_weight, multioutput)
 
 
-@quietly
 def mean_pinball_loss(
     y_true: Any,
     y_pred: Any,
@@ -138,7 +134,6 @@ def mean_pinball_loss(
     return _mean(loss, y_true, y_pred, sample_weight, multioutput)
 
 
-@quietly
 def mean_squared_log_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
@@ -150,7 +145,6 @@ def mean_squared_log_error(
     return _mean(_MSLE, y_true, y_pred, sample_weight, multioutput)
 
 
-@quietly
 def root_mean_squared_log_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:

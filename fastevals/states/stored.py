@@ -16,8 +16,7 @@ from fastevals.binding.problem import Problem
 from fastevals.columns.column import TO_PROBABILITIES, Column
 from fastevals.columns.periods import CALENDAR_UNITS, clock_times, is_made_of
 from fastevals.columns.slots import MASK, Slot
-from fastevals.design.buckets import ClusterBuckets, RowBuckets
-from fastevals.design.clusters import Clusters
+from fastevals.design.clusters import ClusterBuckets, Clusters, RowBuckets
 from fastevals.design.design import Design
 from fastevals.design.influence import by_group
 from fastevals.evidence.base import Evidence, Groups, Measured

@@ -14,7 +14,7 @@ from fastevals._arrow import numbers_array, numbers_in
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.columns.hashing import stable_hashes
-from fastevals.design.buckets import LEAST_BUCKETS
+from fastevals.design.clusters import LEAST_BUCKETS
 from fastevals.design.design import Design, pooled_design
 from fastevals.states.components import SummaryName
 from fastevals.states.segments import Segments, columns_of, ranks_of

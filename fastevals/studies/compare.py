@@ -1,15 +1,17 @@
 """Is this model better than that one?"""
 
 from dataclasses import replace
+from itertools import repeat
 from typing import Any, Unpack
 
 from fastevals._arrow import text_array
 from fastevals.columns.keywords import Columns
+from fastevals.inference.contest import bounds_of_difference
 from fastevals.inference.estimation import require_room_to_resample
 from fastevals.inference.options import ANALYTIC, Interval
-from fastevals.inference.paired import judged_pairings, model_pairs, pairings_of
+from fastevals.inference.paired import model_pairs, paired_tests, pairings_of
 from fastevals.inference.plan import plan
-from fastevals.inference.verdicts import require_directions
+from fastevals.inference.verdicts import holm_within, require_directions, verdicts_of_gain
 from fastevals.metrics._lookup import Metrics
 from fastevals.results.comparison import Comparison
 from fastevals.studies._agreement import agreement_of
@@ -51,17 +53,18 @@ def compare(
         require_directions(planned)
         require_room_to_resample(planned.wanted, groups.design.groups, request)
         pairings = pairings_of(groups.measures(planned.wanted), pairs, definitions is not None)
-        estimates, p_values, adjusted, judged = zip(
-            *judged_pairings(pairings, request), strict=True
-        )
+        estimates, p_values, gains, of_no_gain = zip(*paired_tests(pairings, request), strict=True)
+        compared = [pairing.model.metric for pairing in pairings]
+        adjusted = holm_within([metric.name for metric in compared], of_no_gain)
         rows = EstimateRows([pairing.model for pairing in pairings], estimates)
         keys = rows.keys([pairing.baseline.model for pairing in pairings])
         tests = {"p_value": rows.flat(p_values), "p_adjusted": rows.flat(adjusted)}
-        tests["verdict"] = text_array(rows.flat(judged))
+        judged = map(verdicts_of_gain, gains, adjusted, repeat(request.level))
+        tests["verdict"] = text_array(rows.flat(list(judged)))
         table = rows.table(groups.keys, keys | rows.columns(request.shown_level) | tests)
         context = context_of(evidence, groups, planned, table)
         alike = agreement_of(evidence.problem, groups, pairs, context, level, threads)
         by_name = baseline is None and evidence.problem.in_order_of_names
         context = replace(context, baseline_by_name=by_name)
-        uncertainty = rows.uncertainty([pairing.bounds for pairing in pairings])
+        uncertainty = rows.uncertainty(list(map(bounds_of_difference, compared)))
         return Comparison(table, context, uncertainty, rows.replicates(), agreement=alike)
