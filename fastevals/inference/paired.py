@@ -1,7 +1,6 @@
 """The paired test: differences between models on the same units, their intervals and p-values."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from itertools import combinations
 from typing import NamedTuple
@@ -22,7 +21,7 @@ from fastevals.inference.bootstrap import (
 )
 from fastevals.inference.closed_form import set_ends
 from fastevals.inference.contest import Contest, Pairs, to_subtract
-from fastevals.inference.contrast import Contrast, Uncertain, sign_test
+from fastevals.inference.contrast import Uncertain, sign_test
 from fastevals.inference.estimation import is_resampled_in_pairs
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
@@ -144,8 +143,8 @@ def _p_of_no_gain(pairs: Pairs, estimates: Estimates, p_value: Array) -> Array:
     variance = np.maximum(2 * of_model**2 + 2 * of_baseline**2 - estimates.std_error**2, 0)
     total = np.add(*pairs.sides(contest.values - ideal))
     units = by_group(contest.measures[0].design.units.per_group)
-    of_total = Contrast(*Uncertain.symmetric(total, np.sqrt(variance), estimates.degrees), units)
-    return np.asarray(np.maximum(p_value, of_total.p_value(pairs.rounding)))
+    of_total = Uncertain.symmetric(total, np.sqrt(variance), estimates.degrees)
+    return np.asarray(np.maximum(p_value, of_total.p_value(pairs.rounding, units)))
 
 
 def _allowing_for_bins(pairs: Pairs, estimates: Estimates, p_value: Array, level: float) -> Array:
@@ -179,8 +178,9 @@ def _closed(pairs: Pairs, request: Request) -> tuple[Estimates, Array]:
     if request.interval == "wald":
         estimates.method[:] = Method.WALD
         estimates.note(Remark.NO_VARIATION, estimates.std_error == 0)
-        contrast = _wald(pairs, estimates, _fewest_units(influence, spread))
-        ends, p_value = contrast.interval(request.level), contrast.p_value()
+        contrast = Uncertain.symmetric(value, estimates.std_error, estimates.degrees)
+        p_value = contrast.p_value(units=_fewest_units(influence, spread), rounding=pairs.rounding)
+        ends = contrast.interval(request.level)
         spread = spread._replace(likeness=np.array(Likeness.NONE))
     elif pairs.metric.right_or_wrong and influence.design.plain:
         estimates.method[:] = Method.MCNEMAR
@@ -190,11 +190,6 @@ def _closed(pairs: Pairs, request: Request) -> tuple[Estimates, Array]:
     lower, upper = np.clip(ends, *pairs.bounds)
     set_ends(estimates, lower, upper, influence, spread)
     return estimates, p_value
-
-
-def _wald(pairs: Pairs, estimates: Estimates, units: Array) -> Contrast:
-    difference = Uncertain.symmetric(pairs.difference, estimates.std_error, estimates.degrees)
-    return Contrast(*difference, units, pairs.rounding)
 
 
 def _paired_t(
@@ -215,13 +210,13 @@ def _paired_t(
             reach = np.where(unequal, skewed, reach)
         errors *= reach / formulas.t_quantile(level, degrees)
         estimates.note(Remark.HEAVY_TAILS, heavy.any(axis=0))
-    contrast = Contrast(pairs.difference, errors, degrees, units, pairs.rounding)
-    ends, p_value = contrast.interval(level), contrast.p_value()
+    contrast = Uncertain(pairs.difference, errors, degrees)
+    ends, p_value = contrast.interval(level), contrast.p_value(units=units, rounding=pairs.rounding)
     if not flat.any():
         return ends, p_value
     estimates.note(Remark.NO_VARIATION, flat)
     # The supposed rows must not make the test bolder than that of the signs.
-    by_signs = replace(contrast, errors=np.zeros(errors.shape)).p_value()
+    by_signs = contrast._replace(errors=np.zeros(errors.shape)).p_value(0, units, pairs.rounding)
     units = _fewest_units(influence, spread._replace(units=spread.effective_units))
     agreeing = _ends_of_agreement(pairs, units, level)
     p_value = np.where(flat, np.fmax(p_value, by_signs), p_value)
@@ -287,7 +282,8 @@ def _bootstrapped(pairs: Pairs, request: Request) -> tuple[Estimates, Array]:
     all_agree = ~fell_back & (estimates.lower == estimates.upper)
     if request.interval == "wald":
         to_wald(estimates, request.level)
-        return estimates, _wald(pairs, estimates, units).p_value()
+        contrast = Uncertain.symmetric(value, estimates.std_error, estimates.degrees)
+        return estimates, contrast.p_value(units=units, rounding=pairs.rounding)
     if all_agree.any():  # replicates that are all equal show only that the units agree
         p_value = np.where(all_agree, np.maximum(p_value, sign_test(units)), p_value)
         ends = _ends_of_agreement(pairs, units, request.level).clip(*pairs.bounds)

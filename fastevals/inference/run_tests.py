@@ -8,7 +8,7 @@ import numpy as np
 from fastevals._estimates import Remark
 from fastevals._types import Array
 from fastevals.inference import formulas
-from fastevals.inference.contrast import Contrast, Uncertain
+from fastevals.inference.contrast import Uncertain
 
 # Relative to the largest result: far above float64's rounding, and far below a real difference.
 _TOLERANCE = 1e-10
@@ -78,9 +78,8 @@ def _t_test(estimate: Uncertain, level: float) -> Finding:
     value, error = float(estimate.value), float(estimate.errors[0])
     if not error > 0:
         return Finding(value, remark=Remark.CONSTANT_RUNS)
-    contrast = Contrast(*estimate, units=estimate.degrees.min() + 1)
-    lower, upper = contrast.interval(level).tolist()
-    return Finding(value, error, lower, upper, value / error, float(contrast.p_value()))
+    lower, upper = estimate.interval(level).tolist()
+    return Finding(value, error, lower, upper, value / error, float(estimate.p_value()))
 
 
 def trimmed_mean(values: Array, level: float, trim: float) -> Finding:
@@ -99,11 +98,11 @@ def welch(model: Array, baseline: Array, level: float, trim: float = 0.0) -> Fin
     """With `trim`, Yuen's test of trimmed means."""
     means = _trimmed_mean(model, trim), _trimmed_mean(baseline, trim)
     with np.errstate(all="ignore"):
-        contrast = Contrast.between(*means)
+        contrast = Uncertain.minus(*means)
     (gap,) = differences(*(mean.value.reshape(1) for mean in means))
     if not gap and not contrast.errors.any():
         return _IDENTICAL
-    return _t_test(Uncertain(np.array(gap), contrast.errors, contrast.degrees), level)
+    return _t_test(contrast._replace(value=np.array(gap)), level)
 
 
 def wilcoxon(gaps: Array, level: float) -> Finding:

@@ -17,7 +17,7 @@ from fastevals._types import Array
 from fastevals.design.crossed import cell_correction, margins_of, three_ways, two_way
 from fastevals.design.design import Design
 from fastevals.design.influence import Influence, by_group
-from fastevals.inference.contrast import Contrast, Uncertain
+from fastevals.inference.contrast import Uncertain
 from fastevals.inference.formulas import SIDES, t_quantile
 from fastevals.inference.measures import Measure
 from fastevals.inference.verdicts import holm_within, verdicts
@@ -86,7 +86,7 @@ class Gap:
     """
 
     def __init__(
-        self, measure: Measure, estimates: Estimates, reference: Array, contrast: Contrast,
+        self, measure: Measure, estimates: Estimates, reference: Array, contrast: Uncertain,
         is_unlike: Array, leeway: Array, level: float, tolerance: float = 0.0,
     ) -> None:  # fmt: skip
         self.measure, self.estimates, self.reference = measure, estimates, reference

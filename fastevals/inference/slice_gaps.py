@@ -8,7 +8,7 @@ import numpy as np
 from fastevals._estimates import Estimates, Remark, Unit
 from fastevals._types import Array
 from fastevals.design.influence import by_group
-from fastevals.inference.contrast import Contrast, Uncertain
+from fastevals.inference.contrast import Uncertain
 from fastevals.inference.estimation import estimate, is_resampled
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
@@ -111,7 +111,7 @@ class AgainstRests:
         above = np.where(own.value < rests.value, np.maximum(own.above, if_like_rest), own.above)
         estimates.note(Remark.NO_REST, np.isnan(rests.value) & ~np.isnan(own.value))
         own = own._replace(below=below, above=above)
-        contrast = Contrast.between(own.uncertain, rests.uncertain, self._correlation[:-1])
+        contrast = own.uncertain.minus(rests.uncertain, self._correlation[:-1])
         is_unlike = own.undefined_labels != rests.undefined_labels
         leeway = self._leeway[:-1]
         return Gap(self.measure, estimates, rests.value, contrast, is_unlike, leeway, self._level)
@@ -136,7 +136,7 @@ class AgainstRests:
         ascending = known[np.argsort(own.value[known], kind="stable")]
         high, low = ascending[-_MOST_EXTREMES:, None], ascending[None, :_MOST_EXTREMES]
         sides = (_Side._make(column[side] for column in own).uncertain for side in (high, low))
-        contrast, pairs = Contrast.between(next(sides), next(sides)), math.comb(len(known), 2)
+        contrast, pairs = next(sides).minus(next(sides)), math.comb(len(known), 2)
         ends = np.where(high == low, np.nan, contrast.interval(1 - (1 - self._level) / pairs))
         leeway, (least, most) = self._leeway[numbers, 0, 0], self.measure.metric.bounds
         lower, upper = ends[0] - leeway[high] - leeway[low], ends[1] + leeway[high] + leeway[low]

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePath
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -45,42 +46,36 @@ class _Root(NamedTuple):
         return (inner if entry.is_folder else inner / entry.base_name).as_posix()
 
 
-class _Roots:
-    def __init__(self) -> None:
-        self._by_folder: dict[Hashable, _Root | None] = {}
-
-    def around(self, entry: Location) -> _Root | None:
-        folder = entry if entry.is_folder else entry.parent
-        if (identity := folder.identity()) not in self._by_folder:
-            self._by_folder[identity] = self._at_or_above(_real(folder))
-        return self._by_folder[identity]
-
-    def _at_or_above(self, folder: Location) -> _Root | None:
-        try:
-            if (table := kind_of_table(folder)) or folder.has_folder(_STREAM_LOG):
-                return _Root(folder, table)
-        except OSError as error:  # access to a folder does not imply access to those above it
-            if not _NO_ACCESS.search(str(error)):
-                raise
-        # A hidden folder, such as _change_data, is reached only by a user who names it.
-        if folder.parent.path in (folder.path, ".") or is_hidden(folder.base_name):
-            return None
-        above = replace(folder, name=folder.path).parent if folder.is_local else folder.parent
-        return self.around(above)
+def _root_around(known: dict[Hashable, _Root | None], entry: Location) -> _Root | None:
+    """`known` keeps the answer for each folder, since a remote one is slow to look into."""
+    folder = entry if entry.is_folder else entry.parent
+    if (identity := folder.identity()) in known:
+        return known[identity]
+    folder = _real(folder)
+    try:
+        if (table := kind_of_table(folder)) or folder.has_folder(_STREAM_LOG):
+            return known.setdefault(identity, _Root(folder, table))
+    except OSError as error:  # access to a folder does not imply access to those above it
+        if not _NO_ACCESS.search(str(error)):
+            raise
+    # A hidden folder, such as _change_data, is reached only by a user who names it.
+    is_top = folder.parent.path in (folder.path, ".") or is_hidden(folder.base_name)
+    above = replace(folder, name=folder.path).parent if folder.is_local else folder.parent
+    return known.setdefault(identity, None if is_top else _root_around(known, above))
 
 
 def current_contents(paths: list[str]) -> tuple[list[Location], list[LakeTable]]:
     """The plain files, and the tables. One file that is named alone is read as it is."""
-    roots, files = _Roots(), []
+    root_around, files = partial(_root_around, {}), []
     chosen: dict[_Root, dict[str, Location]] = defaultdict(dict)
     for path in paths:
-        entries = contents_of(path, stays_whole=roots.around)
+        entries = contents_of(path, stays_whole=root_around)
         is_alone = len(paths) == len(entries) == 1 and entries[0] == location_of(path)
         if is_alone and not ICEBERG_METADATA.fullmatch(entries[0].base_name):
             return entries, []
         with opening(path):
             for entry in entries:
-                if not (root := roots.around(entry)):
+                if not (root := root_around(entry)):
                     files.append(entry)
                 elif root.table and (uri := URI.fullmatch(path)) and uri["options"]:
                     raise InputError(

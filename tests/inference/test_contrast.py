@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import fastevals as fe
-from fastevals.inference.contrast import Contrast, Uncertain
+from fastevals.inference.contrast import Uncertain
 from tests.checks import assert_close
 
 
@@ -14,10 +14,7 @@ def mean_of(values):
 def test_a_contrast_of_unrelated_means_is_welchs_test():
     random = np.random.default_rng(0)
     a, b = random.normal(0.5, 1, 7), random.normal(0, 3, 19)
-    contrast, welch = (
-        Contrast.between(mean_of(a), mean_of(b)),
-        stats.ttest_ind(a, b, equal_var=False),
-    )
+    contrast, welch = mean_of(a).minus(mean_of(b)), stats.ttest_ind(a, b, equal_var=False)
     assert_close(contrast.p_value(), welch.pvalue)
     assert_close(contrast.interval(0.9), welch.confidence_interval(0.9))
 

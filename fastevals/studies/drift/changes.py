@@ -12,7 +12,7 @@ from fastevals._estimates import Remark, Unit, Verdict
 from fastevals._types import Array
 from fastevals.design.influence import by_group
 from fastevals.evidence.base import Evidence, Measured
-from fastevals.inference.contrast import Contrast, Uncertain
+from fastevals.inference.contrast import Uncertain
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
 from fastevals.inference.plan import Wanted, plan
@@ -125,7 +125,7 @@ class DriftTest:
             )
             is_by_day = effects.present & days.shows_spread
             correlation = np.where(is_by_day, by_day.correlation, correlation)
-        contrast = Contrast.between(own, other, correlation)
+        contrast = own.minus(other, correlation)
         is_reference = by_group(layout.is_reference)
         estimates.note(Remark.IS_REFERENCE, is_reference)
         estimates.note(Remark.NO_REFERENCE, np.isnan(other.value) & ~np.isnan(estimates.value))
