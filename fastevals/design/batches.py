@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from fastevals._errors import InputError
 from fastevals.design.sampler import Sampler
-from fastevals.kernels.resampling.draws import Draws
+from fastevals.kernels.resampling.draws import WINDOW, Draws
 from fastevals.runtime.intrinsics import WIDTH
 from fastevals.runtime.pool import run
 from fastevals.runtime.progress import reporting_to, start_job
@@ -13,9 +13,6 @@ from fastevals.runtime.progress import reporting_to, start_job
 MOST_KEPT_VALUES = 100_000_000
 _FEWER = 'Use fewer replicates, groups or metrics in a call, or interval="analytic".'
 _BATCH_BYTES = 160 * 2**20
-# Subsamples gain too little from wider batches to be worth more, unless to fill a vector.
-_TABLE_BYTES = 80 * 2**20
-_VECTOR_LANES = 64
 
 Result = TypeVar("Result")
 
@@ -36,34 +33,24 @@ def run_batches(
 ) -> list[Result]:
     """Call `batch` with each range of replicates and its draws, which may run past the range."""
     lanes = _lanes(sampler.replicates, items, sampler.bytes_per_lane + bytes_per_lane)
-    if not sampler.replace and sampler.design.units.count is None:  # a table of bits
-        lanes = min(lanes, max(_lanes_within(_TABLE_BYTES, sampler.bytes_per_lane), _VECTOR_LANES))
     advance = start_job("Resampling", sampler.replicates)
 
     def task(first: int) -> Result:
         span = slice(first, min(first + lanes, sampler.replicates))
         with reporting_to(None):
-            result = batch(span, sampler.draws(first, _round_up(span.stop - first, WIDTH)))
+            result = batch(span, sampler.draws(first, -(-(span.stop - first) // WIDTH) * WIDTH))
         advance(span.stop - first)
         return result
 
     return run(task, range(0, sampler.replicates, lanes))
 
 
-def _round_up(number: int, step: int) -> int:
-    return -(-number // step) * step
-
-
 def _lanes(replicates: int, items: int, bytes_per_lane: int) -> int:
     """Replicates to a batch: enough to fill vectors and hide Python, few enough to fit in cache.
 
-    It does not depend on the number of threads, and so neither does any result.
+    It does not depend on the number of threads, and so neither does any result. As a power of two,
+    it lets no batch straddle two windows.
     """
-    wanted = min(max((1 << 20) // items, 256), 4096, _round_up(replicates // 2 + 1, _VECTOR_LANES))
-    return min(wanted // _VECTOR_LANES * _VECTOR_LANES, _lanes_within(_BATCH_BYTES, bytes_per_lane))
-
-
-def _lanes_within(room: int, bytes_per_lane: int) -> int:
-    lanes = room // max(bytes_per_lane, 1)
-    step = _VECTOR_LANES if lanes >= _VECTOR_LANES else WIDTH
-    return max(lanes // step * step, step)
+    wanted = min(max((1 << 20) // items, WINDOW), 4096, max(replicates * 3 // 4, 4 * WIDTH))
+    fitting = max(_BATCH_BYTES // max(bytes_per_lane, 1), WIDTH)
+    return 1 << int(min(wanted, fitting)).bit_length() - 1

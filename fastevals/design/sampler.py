@@ -19,8 +19,8 @@ from fastevals.design.influence import Influence
 from fastevals.design.units import Units
 from fastevals.kernels.coding.codes import compact, group_rows, joined
 from fastevals.kernels.resampling.draws import (
-    LANES_PER_KEY,
     MOST_KEYED_COUNT,
+    NO_COUNTS,
     NO_IDS,
     Draws,
     poisson_draws,
@@ -160,7 +160,7 @@ class Sampler:
         return replicate_keys(self.seed, self.replicates + WIDTH)
 
     def keys(self, first: int, lanes: int) -> Array:
-        return self._all_keys[first // LANES_PER_KEY :][: lanes // LANES_PER_KEY]
+        return self._all_keys[first : first + lanes]
 
     def widening(self, influence: Callable[[], Influence | None]) -> Widening:
         """The closed form's allowances. A stratum of m units shows (m - 1) / m of its variance."""
@@ -223,16 +223,16 @@ class Sampler:
         return Urns.of_units(urn_of_unit, units.count)
 
     @lazy
-    def _keyed_counts(self) -> Array | None:
+    def _keyed_counts(self) -> Array:
         """The units' counts as bytes, if keyed weights can draw them."""
         counts = self.design.units.count
         if not self.poisson or counts is None or counts.max() > MOST_KEYED_COUNT:
-            return None
+            return NO_COUNTS
         return counts.astype(np.uint8)
 
     @property
     def bytes_per_lane(self) -> int:
-        if self.design.units.count is not None and self._keyed_counts is None:
+        if self.design.units.count is not None and not len(self._keyed_counts):
             return 48 * len(self.design.units)
         if self.poisson:
             return self._of_small_groups[0].bytes_per_lane if self._of_small_groups else 0
@@ -261,7 +261,7 @@ class Sampler:
         if self._of_small_groups:
             of_small, ids = self._of_small_groups
             draws = draws._replace(ids=ids, table=of_small.draws(first, lanes).table)
-        if counts is None or self._keyed_counts is not None:
+        if counts is None or len(self._keyed_counts):
             return draws
         drawn = np.random.default_rng(keys[:2]).poisson(counts[:, None], (len(counts), lanes))
         drawn[np.flatnonzero(ids < len(draws.table))] = draws.table

@@ -16,8 +16,8 @@ from fastevals.summaries.base import ReplicateBatch, Statistic, Summary
 from fastevals.summaries.counts.summary import Counts, collapsed
 from fastevals.summaries.rankings.summary import PlacedRanking
 
-# In keyed weights, about what it costs to draw any count, and the greatest that is keyed.
-_COUNT_DRAW_COST, _PIECE_DRAW_COST = 100, 5
+# In keyed weights, about what it costs to draw a count of any size.
+_COUNT_DRAW_COST = 100
 # The most that NumPy's hypergeometric distribution takes.
 MOST_ROWS_WITHOUT_REPLACEMENT = 10**9 - 1
 
@@ -131,12 +131,12 @@ def _drawn_by_runs(
         return {}, sampler
     statistics: list[Any] = [measures[index].metric.statistic for index in rankings]
     runs = next(iter(rankings.values())).runs(statistics)
-    counted = runs.as_counted()
-    cost_of_counts = counted.design.size * _COUNT_DRAW_COST
-    cost_of_pieces = design.rows_per_group.sum() / MOST_KEYED_COUNT * _PIECE_DRAW_COST
-    if sampler.poisson and cost_of_pieces < cost_of_counts:
-        counted = runs.as_counted(np.where(sampler.poisson_groups, MOST_KEYED_COUNT, 1.0))
+    items = sum(np.count_nonzero(totals[1:] != totals[:-1]) for totals in runs.curve[:2])
+    cost_of_counts, most_counts = items * _COUNT_DRAW_COST, np.full(design.groups, np.inf)
+    if sampler.poisson and design.rows_per_group.sum() / MOST_KEYED_COUNT < cost_of_counts:
+        most_counts = np.where(sampler.poisson_groups, MOST_KEYED_COUNT, 1.0)
     elif design.count is None and cost_of_counts >= design.size:
         return {}, sampler
+    counted = runs.as_counted(most_counts)
     drawn: dict[int, Any] = dict.fromkeys(rankings, counted)
     return drawn, replace(sampler, design=counted.design)

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 WIDTH = 16  # float64 to a vector of lanes
 ROW_WIDTH = 4  # float64 to a row
 SQUARE = 8  # rows and columns that are transposed at once
-WORDS = 16  # of 32 bits to a vector
-HALVES = 2 * WORDS
+BYTES = 128  # to a vector
 
 
 class Intrinsic(NamedTuple):

@@ -9,10 +9,14 @@ from scipy import stats
 from fastevals.kernels.resampling import sized_draws
 from fastevals.kernels.resampling.draws import (
     NO_IDS,
+    SPOKES,
+    WINDOW,
     Draws,
     poisson_draws,
+    poisson_wheels,
     replicate_keys,
     weights_of,
+    wheel_of_bytes,
 )
 from fastevals.kernels.resampling.sized_draws import draw_counted, draw_subsets
 from fastevals.kernels.resampling.sums import resampled_sums, resampled_unit_sums
@@ -40,7 +44,7 @@ def assert_uncorrelated(columns):
 def test_weights_are_poisson():
     weights = poisson(20_000, 256)
     assert_fits(weights, stats.poisson(1), 6)
-    for lane in range(2):  # each half of a hash
+    for lane in range(2):  # neighbours on the wheel
         assert_fits(weights[:, lane::2], stats.poisson(1), 6)
 
 
@@ -64,9 +68,39 @@ def test_two_units_stay_uncorrelated_over_millions_of_replicates():
     assert_uncorrelated(poisson(12, 2_000_000).T)
 
 
+def test_two_replicates_stay_uncorrelated_over_the_whole_wheel():
+    """A wheel in random order would reach 0.01."""
+    for wheel in (wheel_of_bytes(), *poisson_wheels(128)[[1, 2, 30, 128]]):
+        spectrum = np.fft.rfft(stats.zscore(wheel[:SPOKES].astype(float)))
+        correlations = np.fft.irfft(np.abs(spectrum) ** 2)[1:WINDOW] / SPOKES
+        assert np.abs(correlations).max() < 0.002
+
+
+def test_no_weight_that_starts_a_sized_draw_overflows_its_tiles_total():
+    assert int(poisson_wheels(128, 1 / 128).max()) * sized_draws._TILE_UNITS < 256
+
+
+@pytest.mark.parametrize(("first", "lanes"), [(0, 256), (288, 32)])
+def test_sums_of_long_groups_are_those_under_their_weights(first, lanes):
+    offsets, rng = np.array([0, 3, 270_000]), np.random.default_rng(0)
+    values, units = rng.normal(size=(3, 270_000)), np.arange(270_000, dtype=np.uint32)
+    values[0, 5] = 1e100  # which must leave no trace where its weight is 0
+    draws = poisson_draws(replicate_keys(0, first + lanes)[first:])
+    sums = resampled_unit_sums(lambda block: values[:, block].copy(), 3, offsets, draws)
+    assert_close(sums, resampled_sums(values, units, offsets, draws), 1e-12, atol=1e-9)
+
+
+@pytest.mark.parametrize("replace", [True, False])
+def test_a_sized_draw_does_not_depend_on_its_batch(replace):
+    keys, offsets = replicate_keys(0, 512), np.array([0, 13, 2000])
+    sizes = np.random.default_rng(0).integers(1, 14, (2, 512)) * [[1], [150]]
+    part = draw_sizes(keys[272:288], offsets, sizes[:, 272:288].copy(), replace)
+    assert np.array_equal(part, draw_sizes(keys, offsets, sizes, replace)[:, 272:288])
+
+
 def test_a_weight_depends_only_on_seed_replicate_and_unit():
     units = np.random.default_rng(0).permutation(100).astype(np.uint32)
-    later = weights_of(poisson_draws(replicate_keys(0, 64)[8:]), units)
+    later = weights_of(poisson_draws(replicate_keys(0, 64)[16:]), units)
     assert np.array_equal(later, poisson(100, 64)[units, 16:])
 
 

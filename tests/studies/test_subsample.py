@@ -23,12 +23,12 @@ DESIGNS = {
 def test_each_draw_equals_evaluating_its_rows(kind, design, replace):
     given, names = columns(kind) | DESIGNS[design], [n for n in KINDS[kind] if n != "sse"]
     study = fe.subsample(
-        **given, metrics=names, fractions=0.6, repeats=3, replace=replace, seed=9
+        **given, metrics=names, fractions=0.6, repeats=3, replace=replace, seed=11
     ).to_pandas()
     rows = Dataset(None, given).grouped().design
     sizes = np.full((1, 3), study["size"][0])
     drawn = weights_of(
-        Sampler(rows, 3, 9, sizes=sizes, replace=replace).draws(0, 16), rows.units.of_row
+        Sampler(rows, 3, 11, sizes=sizes, replace=replace).draws(0, 16), rows.units.of_row
     )
     for repeat in range(3):
         copies = drawn[:, repeat]
@@ -68,7 +68,7 @@ def test_the_spread_matches_the_finite_population_formula(metric, replace, count
 
 
 def test_the_default_study_and_its_summary():
-    study = fe.subsample(**columns("numbers", 1000), metrics="mse")
+    study = fe.subsample(**columns("numbers", 1000), metrics="mse", seed=1)
     draws, summary = study.to_pandas(), study.summary.to_pandas()
     assert (len(draws), summary["size"].tolist()) == (2000, list(range(50, 1001, 50)))
     full = fe.evaluate(**columns("numbers", 1000))["mse"]

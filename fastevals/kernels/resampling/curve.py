@@ -66,7 +66,7 @@ def _add_precision(gained: Array, weight: float, tp: Array, fp: Array, total: Ar
 @kernel
 def _sweep(
     positive: Array, ends_tie: Array, weight: Array | None, units: Array, draws: Draws,
-    hashes: Out, tile: Out, with_precision: bool, state: Out, bounds: Array, groups: Array,
+    wheels: Array, tile: Out, with_precision: bool, state: Out, bounds: Array, groups: Array,
 ) -> None:  # fmt: skip
     """`state` is groups by running sums by lanes, and carries over from block to block.
 
@@ -78,7 +78,7 @@ def _sweep(
         in_tie = True  # whether `tied` may hold the positives of an unfinished tie
         for start in range(bounds[block], bounds[block + 1], TILE_UNITS):
             stop = min(start + TILE_UNITS, bounds[block + 1])
-            fill_tile(units[start:stop], draws, hashes, tile)
+            fill_tile(units[start:], stop - start, draws, wheels, tile)
             for i in range(start, stop):
                 drawn, w = tile[i - start], 1.0 if weight is None else weight[i]
                 if not positive[i] and not in_tie:
@@ -140,7 +140,7 @@ def _advance_to_cut(
 @kernel
 def _read(
     positive: Array, ends_tie: Array, weight: Array | None, units: Array, draws: Draws,
-    hashes: Out, tile: Out, reading: int, state: Out, bounds: Array, groups: Array,
+    wheels: Array, tile: Out, reading: int, state: Out, bounds: Array, groups: Array,
 ) -> None:  # fmt: skip
     """(fp0, tp0) is the curve's previous point, and the marks are a share of each class's total."""
     for block in range(len(groups)):
@@ -149,7 +149,7 @@ def _read(
         tp_mark, fp_mark = sums[5], sums[6]
         for start in range(bounds[block], bounds[block + 1], TILE_UNITS):
             stop = min(start + TILE_UNITS, bounds[block + 1])
-            fill_tile(units[start:stop], draws, hashes, tile)
+            fill_tile(units[start:], stop - start, draws, wheels, tile)
             for i in range(start, stop):
                 drawn, w = tile[i - start], 1.0 if weight is None else weight[i]
                 _add(tp if positive[i] else fp, drawn, w)

@@ -11,9 +11,19 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from fastevals._types import Array
-from fastevals.kernels.resampling.draws import NO_IDS, TILE_UNITS, Draws, fill_tile
+from fastevals.kernels.resampling.draws import (
+    NO_IDS,
+    SPOKES,
+    TILE_UNITS,
+    WINDOW,
+    Draws,
+    fill_tile,
+    poisson_wheels,
+    spoke_of,
+)
 from fastevals.runtime.blocks import BLOCK_ROWS, Blocks
 from fastevals.runtime.intrinsics import (
     ROW_WIDTH,
@@ -26,7 +36,7 @@ from fastevals.runtime.intrinsics import (
     store_row,
 )
 from fastevals.runtime.jit import Out, helper, kernel
-from fastevals.runtime.memory import aligned
+from fastevals.runtime.memory import aligned, empty
 
 _QUARTETS = 8
 _TABULATED_UNITS = 4 * _QUARTETS
@@ -52,7 +62,7 @@ def _add_tile(tile: Array, values: Array, k: int, start: int, size: int, sums: A
 
 @kernel
 def _resampled_sums(
-    values: Array, units: Array, draws: Draws, hashes: Out, tile: Out, in_place: bool, out: Out,
+    values: Array, units: Array, draws: Draws, wheels: Array, tile: Out, in_place: bool, out: Out,
     bounds: Array, segments: Array,
 ) -> None:  # fmt: skip
     """`in_place` means that the table's rows are already the weights of the columns, in order."""
@@ -60,7 +70,7 @@ def _resampled_sums(
         for start in range(bounds[block], bounds[block + 1], TILE_UNITS):
             size = min(TILE_UNITS, bounds[block + 1] - start)
             if not in_place:
-                fill_tile(units[start : start + size], draws, hashes, tile)
+                fill_tile(units[start:], size, draws, wheels, tile)
             for k in range(0, len(values), 2):
                 weights = draws.table[start:] if in_place else tile
                 _add_tile(weights, values, k, start, size, out[segments[block]])
@@ -75,6 +85,33 @@ def resampled_sums(values: Array, units: Array, offsets: Array, draws: Draws) ->
     task = partial(_resampled_sums, values, units, *draws.tile_arguments(), False, out)
     Blocks(offsets).run_in_order(task, draws.lanes * (len(values) + 1) // 2)
     return out.swapaxes(0, 1)
+
+
+@kernel
+def _total_by_spoke(values: Array, first_unit: int, key: Any, totals: Out) -> None:
+    for i in range(values.shape[1]):
+        of_spoke = totals[spoke_of(first_unit + i, key)]
+        for k in range(len(values)):
+            of_spoke[k] += values[k, i]
+
+
+@kernel
+def _sum_spokes(totals: Array, weights: Array, out: Out) -> None:
+    for start in range(0, SPOKES, TILE_UNITS):
+        for k in range(0, len(totals), 2):
+            _add_tile(weights[start:], totals, k, start, TILE_UNITS, out)
+
+
+def _sum_by_spokes(
+    values_of: Callable[[slice], Array], units: range, draws: Draws, out: Array
+) -> None:
+    """Units that stop the wheel at one spoke have the same weights, so they are added up first."""
+    (totals := empty((SPOKES, len(out)))).fill(0)
+    place = draws.keys[0] % np.uint64(WINDOW)
+    for start in units[::BLOCK_ROWS]:
+        values = values_of(slice(start, min(start + BLOCK_ROWS, units.stop)))
+        _total_by_spoke(values, start, draws.keys[0] - place, totals)
+    _sum_spokes(totals.T, sliding_window_view(poisson_wheels(1)[1, place:], draws.lanes), out)
 
 
 @helper
@@ -162,11 +199,16 @@ def resampled_unit_sums(
             _subset_sums(values_of(units), draws.table[units.start // 8 :], *room, parts, *blocks)
         by_row = np.moveaxis(parts.reshape(-1, groups, lanes, ROW_WIDTH), 3, 1)
         return by_row.reshape(-1, groups, lanes)[:rows]
-    out, (draws, hashes, tile) = aligned((groups, rows, lanes)), draws.tile_arguments()
+    out, (draws, wheels, tile) = aligned((groups, rows, lanes)), draws.tile_arguments()
+    is_plain = not any(map(len, (draws.table, draws.ids, draws.counts)))
+    if is_plain and lanes <= WINDOW and offsets[-1] > 2 * SPOKES * groups:
+        for of_group, ends in zip(out, pairwise(offsets), strict=True):
+            _sum_by_spokes(values_of, range(*ends), draws, of_group)
+        return out.swapaxes(0, 1)
     for units, *blocks in _spans(offsets):
         ids = NO_IDS if in_place else np.arange(units.start, units.stop, dtype=np.uint32)
         drawn = draws._replace(table=draws.table[units]) if in_place else draws
-        _resampled_sums(values_of(units), ids, drawn, hashes, tile, in_place, out, *blocks)
+        _resampled_sums(values_of(units), ids, drawn, wheels, tile, in_place, out, *blocks)
     return out.swapaxes(0, 1)
 
 

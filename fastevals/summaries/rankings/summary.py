@@ -1,6 +1,5 @@
 """Ranking: scores sorted once, behind every metric of their order."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -315,10 +314,9 @@ class RunRanking(Curves):
     def point_of_row(self) -> Array:  # type: ignore[override]
         return self._points if len(self._points) else self._traced(with_rows=True).point_of_row
 
-    def as_counted(self, most_counts: Array | float = math.inf) -> Ranking:
+    def as_counted(self, most_counts: Array) -> Ranking:
         """Each class of each run as counted items, which are cut to hold at most so many rows."""
-        most_by_group = np.full(self.design.groups, most_counts)
-        counts, ordering = counted_runs(self.curve, self._side, most_by_group)
+        counts, ordering = counted_runs(self.curve, self._side, most_counts)
         _, is_positive, ends_tie, offsets = ordering
         # A run has no one score, so its place on the curve stands in.
         inputs = Inputs(lambda: (is_positive, ends_tie - ends_tie.cumsum(dtype=np.int64)))
