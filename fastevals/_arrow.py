@@ -16,7 +16,8 @@ from fastevals._types import Array
 _SHORT = 16
 _NUMBERS = "bool i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8"
 # `to_pandas_dtype` imports pandas in older releases of PyArrow.
-_DTYPES = {pa.from_numpy_dtype(dtype): dtype for dtype in map(np.dtype, _NUMBERS.split())}
+_TYPES = {dtype: pa.from_numpy_dtype(dtype) for dtype in map(np.dtype, _NUMBERS.split())}
+_DTYPES = {kind: dtype for dtype, kind in _TYPES.items()}
 
 
 def is_number_array(values: object) -> bool:
@@ -25,8 +26,9 @@ def is_number_array(values: object) -> bool:
 
 
 def numbers_array(values: Array) -> pa.Array:
-    flat = _bits(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, flat])
+    kind = _TYPES.get(values.dtype) or pa.from_numpy_dtype(values.dtype)
+    flat = _bits(values) if values.dtype.kind == "b" else pa.py_buffer(values.ravel())
+    return pa.Array.from_buffers(kind, len(values), [None, flat])
 
 
 def with_nulls(values: pa.Array, absent: Array) -> pa.Array:
@@ -68,7 +70,8 @@ def taken(values: Any, rows: Array) -> Any:
 
 
 def text_array(texts: Sequence[str] | Array) -> pa.Array:
-    return _short_text_array(tuple(texts)) if len(texts) <= _SHORT else _text_array(texts)
+    listed = texts.tolist() if isinstance(texts, np.ndarray) else texts
+    return _short_text_array(tuple(listed)) if len(listed) <= _SHORT else _text_array(listed)
 
 
 @lru_cache(maxsize=256)
@@ -77,12 +80,11 @@ def _short_text_array(texts: tuple[str, ...]) -> pa.Array:
     return _text_array(texts)
 
 
-def _text_array(texts: Sequence[str] | Array) -> pa.Array:
-    listed = texts.tolist() if isinstance(texts, np.ndarray) else texts
-    joined = np.frombuffer("\0".join(["", *listed, ""]).encode(), np.uint8)
+def _text_array(texts: Sequence[str]) -> pa.Array:
+    joined = np.frombuffer("\0".join(["", *texts, ""]).encode(), np.uint8)
     marks = np.flatnonzero(is_mark := joined == 0)
     if len(marks) > len(texts) + 1:  # a text holds the mark itself
-        return pa.array(listed, pa.string())
+        return pa.array(texts, pa.string())
     offsets = (marks - np.arange(len(marks))).astype(np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(joined[~is_mark])]
     return pa.Array.from_buffers(pa.string(), len(texts), buffers)
@@ -104,6 +106,7 @@ def table_of(columns: dict[str, Any]) -> pa.Table:
 
 
 def _plain(column: Any) -> Any:
-    if isinstance(column, pa.DictionaryArray) and column.type.ordered:
-        return column.dictionary_decode()
-    return numbers_array(column) if is_number_array(column) else column
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+        return numbers_array(column)
+    is_ordered = isinstance(column, pa.DictionaryArray) and column.type.ordered
+    return column.dictionary_decode() if is_ordered else column

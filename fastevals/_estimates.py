@@ -148,6 +148,7 @@ _BLANKS = {
     "poisson": False,
     "likeness": Likeness.NONE,
 }
+_NORMAL_AND_PLAIN = np.array(np.inf), np.array(False), np.zeros((), np.uint8)
 
 
 @dataclass
@@ -173,10 +174,9 @@ class Estimates:
 
     @classmethod
     def without_interval(cls, value: Array, unit: Unit = Unit.ROW) -> "Estimates":
-        std_error, lower, upper = np.full((3, *value.shape), np.nan)
-        method = np.zeros(value.shape, np.uint8)
-        degrees, poisson, likeness = np.array(np.inf), np.array(False), np.zeros((), np.uint8)
-        return cls(value, std_error, lower, upper, method, degrees, poisson, likeness, unit)
+        blank, method = np.empty((3, *value.shape)), np.zeros(value.shape, np.uint8)
+        blank.fill(np.nan)
+        return cls(value, blank[0], blank[1], blank[2], method, *_NORMAL_AND_PLAIN, unit)
 
     @classmethod
     def gathered(

@@ -16,13 +16,13 @@ else:
 
     class lazy:
         def __init__(self, compute):
-            self._compute = compute
+            self._compute, self._name = compute, compute.__name__
             self.__doc__ = compute.__doc__
 
         def __get__(self, instance, owner=None):
             if instance is None:
                 return self
-            return instance.__dict__.setdefault(self._compute.__name__, self._compute(instance))
+            return instance.__dict__.setdefault(self._name, self._compute(instance))
 
 
 class deferrable(Generic[T]):

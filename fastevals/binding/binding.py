@@ -75,7 +75,7 @@ class Gathered(NamedTuple):
         return self.gathering.per_item(column.at(self.complete), self.items)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Binding:
     """What was `given`, of `size` rows, and the same as `bound`, cut down to the rows `kept`.
 

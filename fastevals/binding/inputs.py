@@ -60,7 +60,7 @@ RANKED_LISTS: Reads = (Input.RANKED_LIST,)
 AS_GIVEN: Reads = ()  # a user's function gets a model's column, whatever that holds
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Inputs:
     """Columns of equal length, which `make` gives on first use.
 

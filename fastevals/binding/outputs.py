@@ -174,7 +174,7 @@ class Outputs:
         )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class OutputInputs(Inputs):
     """Some `rows` of the `whole`, or all. They have no columns but those of one label."""
 

@@ -96,7 +96,7 @@ class Probabilities:
         return self.matrix.column(code)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class ProbabilityInputs(Inputs):
     """Some `rows` of the `whole`, or all. The matrix itself is gathered only if it is read."""
 

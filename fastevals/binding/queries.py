@@ -59,7 +59,7 @@ class RankedLists:
         """The rows were checked as they were gathered."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class ListInputs(Inputs):
     """The one column has each query's list, as its number among those that are `placed`."""
 

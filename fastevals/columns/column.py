@@ -24,7 +24,7 @@ TO_PROBABILITIES = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Column:
     """`name` is what messages call it. `origins` are the input's row numbers, if rows were cut.
 

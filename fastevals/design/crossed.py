@@ -23,7 +23,7 @@ from fastevals.runtime.memory import aligned
 _BY_CHANCE = 0.05
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class CrossedUnits(Units):
     """A unit is a cell: the rows of a group that share both values.
 

@@ -19,7 +19,7 @@ from fastevals.kernels.means.scattering import Layout, tally, totals_by
 from fastevals.runtime.blocks import offsets_of
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Design:
     """Rows lie group after group, at `offsets`, and no group is empty.
 
@@ -97,13 +97,14 @@ class Design:
     def rows_per_group(self) -> Array:
         if self.unsorted:
             return self.unsorted.rows_per_group
-        return np.rint(self.group_totals(self.count))
+        rows = self.group_totals(self.count)
+        return rows if self.count is None else np.rint(rows)
 
     def note_rows(self, rows_per_group: Array) -> None:
         """A summary counts scattered rows as it sums them, which spares a pass of their own."""
         vars(self)["rows_per_group"] = np.rint(rows_per_group)
         if self.count is None:
-            object.__setattr__(self, "offsets", offsets_of(rows_per_group))
+            self.offsets = offsets_of(rows_per_group)
 
     @lazy
     def unit_weight_sums(self) -> Array:
@@ -132,7 +133,7 @@ class Design:
         unsorted = replace(self, offsets=layout.sorted_offsets, scattered=layout)
         offsets = partial(getattr, unsorted, "offsets")
         design = self._arranged_by(unsorted._later, offsets, unsorted._origins_at)
-        object.__setattr__(design, "unsorted", unsorted)
+        vars(design)["unsorted"] = unsorted
         return design
 
     def _arranged_by(self, arrange: Callable[[Array], Any], offsets: Any, origins: Any) -> "Design":

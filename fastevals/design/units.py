@@ -10,7 +10,7 @@ from fastevals.kernels.means.scattering import totals_by
 from fastevals.runtime.blocks import segment_of_each
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Units:
     """Units lie group after group, at `offsets`, and `per_group` is their number, counts included.
 

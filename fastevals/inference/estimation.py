@@ -54,7 +54,7 @@ def is_resampled_in_pairs(metric: Definition, request: Request) -> bool:
 
 def _require_within_bounds(value: Array, metric: Definition) -> None:
     low, high = metric.bounds
-    if (outside := (value < low) | (value > high)).any():
+    if np.count_nonzero(outside := (value < low) | (value > high)):
         raise InputError(
             f"{metric.name!r} came to {value[outside][0]:.6g}, outside its bounds "
             f"({low:g}, {high:g}). Check the function, or widen the bounds."

@@ -7,11 +7,14 @@ from statistics import NormalDist
 import numpy as np
 
 from fastevals._types import Array
+from fastevals.kernels import intervals
+from fastevals.kernels.intervals import elementwise
 
 # Turns a reach into both ends, on an axis before those of groups, labels and replicates.
 SIDES = np.array([-1.0, 1.0])[:, None, None, None]
 _KOLMOGOROV_MEAN = math.sqrt(math.pi / 2) * math.log(2)
 _MANY_QUANTILES = 200
+_ERROR_RATE_IN_A_HEAVY_TAIL = 0.1
 
 
 @lru_cache(maxsize=16)
@@ -20,36 +23,30 @@ def normal_quantile(level: float) -> float:
 
 
 def t_quantile(level: float, degrees: Array) -> Array:
-    if not degrees.ndim and degrees == np.inf:  # spares the import of SciPy
+    if not degrees.ndim and float(degrees) == math.inf:  # spares the import of SciPy
         return np.array(normal_quantile(level))
-    from scipy.special import stdtrit
+    import scipy.special
 
     if degrees.size < _MANY_QUANTILES:
-        return np.asarray(stdtrit(degrees, (1 + level) / 2))
+        return np.asarray(scipy.special.stdtrit(degrees, (1 + level) / 2))
     distinct, places = np.unique(degrees, return_inverse=True)  # many groups are of one size
-    return np.asarray(stdtrit(distinct, (1 + level) / 2)[places].reshape(degrees.shape))
+    return np.asarray(scipy.special.stdtrit(distinct, (1 + level) / 2)[places])
+
+
+def tail_quantiles(level: float, degrees: Array, heavy: Array) -> Array:
+    """Those of t. On a `heavy` side it is taken at a smaller error rate."""
+    usual, cautious = t_quantile(level, degrees), 1 - (1 - level) * _ERROR_RATE_IN_A_HEAVY_TAIL
+    if not np.count_nonzero(heavy):
+        return usual
+    return np.where(heavy, t_quantile(cautious, degrees), usual)
 
 
 def wilson(share: Array, trials: Array, quantile: Array) -> Array:
-    pull = quantile * quantile / trials
-    reach = np.sqrt(pull * (share * (1 - share) + pull / 4))
-    return np.asarray((share + pull / 2 + SIDES * reach) / (1 + pull))
+    return elementwise(intervals.wilson, (SIDES, share, trials, quantile))
 
 
-def within_bounds(
-    value: Array, error: Array, quantile: Array, bounds: tuple[float, float]
-) -> Array:
-    """value ± quantile × error on a scale with no ends: logit for two bounds, log for one."""
-    low, high = bounds
-    reach, above, below = SIDES * quantile * error, value - low, high - value
-    if math.isfinite(low) and math.isfinite(high):
-        odds = below / above * np.exp(-reach * (high - low) / (above * below))
-        return np.asarray(low + (high - low) / (1 + odds))
-    if math.isfinite(low):
-        return np.asarray(low + above * np.exp(reach / above))
-    if math.isfinite(high):
-        return np.asarray(high - below * np.exp(-reach / below))
-    return np.asarray(value + reach)
+def newcombe(auc: Array, negatives: Array, positives: Array, quantile: Array) -> Array:
+    return elementwise(intervals.newcombe, (SIDES, auc, negatives, positives, quantile))
 
 
 def bias_of_widest_gap(gap: Array, noise: Array) -> Array:
@@ -68,19 +65,6 @@ def bias_of_widest_gap(gap: Array, noise: Array) -> Array:
 
 def outer_ends(first: Array, second: Array) -> Array:
     return np.array([np.fmin(first[0], second[0]), np.fmax(first[1], second[1])])
-
-
-def newcombe(auc: Array, negatives: Array, positives: Array, quantile: Array) -> Array:
-    """Newcombe's (2006) score interval for the AUC, by bisection from each end of [0, 1]."""
-    per_pair = quantile * quantile / (negatives * positives)
-    others = (negatives + positives) / 2 - 1
-    inside, outside = np.broadcast_arrays(auc, (SIDES + 1) / 2)
-    for _ in range(np.finfo(float).nmant):
-        x = (inside + outside) / 2
-        variance = x * (1 - x) * (1 + others * ((1 - x) / (2 - x) + x / (1 + x)))
-        holds = (auc - x) ** 2 <= per_pair * variance
-        inside, outside = np.where(holds, x, inside), np.where(holds, outside, x)
-    return inside
 
 
 def unseen_share(units: Array, error_rate: float) -> Array:

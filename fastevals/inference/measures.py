@@ -41,6 +41,8 @@ class Measure(NamedTuple):
         """The estimate, or a batch of replicates, with any rounding past its range taken back."""
         value = (batch or self.summary).value(self.metric.statistic)
         low, high = self.metric.bounds
+        if np.count_nonzero((low < value) & (value < high)) == value.size:
+            return value.astype(float)
         inside = np.minimum(np.maximum(value, low), high)
         finite = np.where(np.isinf(value), np.nan, value)
         return np.where(np.abs(inside - value) < _ROUNDING, inside, finite)

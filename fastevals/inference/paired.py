@@ -12,14 +12,14 @@ from fastevals._estimates import BOOTSTRAP_METHODS, Estimates, Likeness, Method,
 from fastevals._types import Array
 from fastevals.design.dependence import Spread
 from fastevals.design.influence import Influence, by_group
-from fastevals.inference import formulas, tails
+from fastevals.inference import formulas
 from fastevals.inference.bootstrap import (
     BootstrapSample,
     bootstrap_interval,
     p_value_of_zero,
     to_wald,
 )
-from fastevals.inference.closed_form import set_ends
+from fastevals.inference.closed_form import heavy_sides, set_ends
 from fastevals.inference.contest import Contest, Pairs, to_subtract
 from fastevals.inference.contrast import Uncertain, sign_test
 from fastevals.inference.estimation import is_resampled_in_pairs
@@ -27,6 +27,7 @@ from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
 from fastevals.inference.replicates import resampled
 from fastevals.inference.verdicts import IDEALS
+from fastevals.kernels.intervals import elementwise, on_the_long_side
 
 MOST_PAIRED_CLASSES = 1000
 _MOST_MODELS_IN_ALL_PAIRS = 500
@@ -203,10 +204,11 @@ def _paired_t(
     variance = (estimates.std_error * spread.leverage.inflation) ** 2 + unseen
     errors = np.sqrt([variance, variance])
     if method is Method.HALL and spread.skew is not None:
-        heavy = tails.heavy_sides(spread.skew, spread.units) & ~flat
-        reach = tails.quantiles(level, degrees, heavy)
+        heavy = heavy_sides(~flat, spread.skew, spread)
+        reach = formulas.tail_quantiles(level, degrees, heavy)
         if (unequal := spread.leverage.is_very_unequal & ~flat).any():
-            skewed = tails.on_the_long_side(spread.skew, spread.effective_units, reach)
+            given = formulas.SIDES * spread.skew, spread.effective_units, reach
+            skewed = elementwise(on_the_long_side, given)
             reach = np.where(unequal, skewed, reach)
         errors *= reach / formulas.t_quantile(level, degrees)
         estimates.note(Remark.HEAVY_TAILS, heavy.any(axis=0))

@@ -40,8 +40,8 @@ _F1 = Proportion(
         lambda tp, fp, fn, tn: 2 * tp / (2 * tp + fp + fn), lambda tp, fp, fn, tn: tp + fp + fn
     ),
     undefined=NO_CLASS,
-    # TP / (TP + FP + FN) is a proportion.
-    scale=Scale(lambda f1: f1 / (2 - f1), lambda jaccard: 2 * jaccard / (1 + jaccard)),
+    # TP / (TP + FP + FN) is a proportion, j.
+    scale=Scale(lambda f1: f1 / (2 - f1), lambda j: 2 * j / (1 + j), lambda f1: 2 / (2 - f1) ** 2),
 )
 _JACCARD = Proportion(
     "jaccard",

@@ -22,10 +22,11 @@ ANY = (-math.inf, math.inf)
 
 
 class Scale(NamedTuple):
-    """An increasing map to the quantity that the interval is built for, and its inverse."""
+    """An increasing map to the quantity that the interval is built for, its inverse and slope."""
 
-    to: Callable[[Array], Array]
+    to: Callable[[Any], Any]
     back: Callable[[Array], Array]
+    slope: Callable[[Array], Array | float]
 
 
 @dataclass(frozen=True, eq=False)

@@ -44,7 +44,7 @@ _Explained = partial(
     undefined="the targets are constant",
     normal_variance=lambda explained: 4 * (1 - explained) ** 2,
 )
-_Root = partial(Loss, scale=Scale(np.square, np.sqrt))
+_Root = partial(Loss, scale=Scale(np.square, np.sqrt, lambda root: root + root))
 _SQUARED = _of(Term.SQUARED_ERROR)
 _LOG_ERROR = Step("log1p", losses.logarithmic_error, takes_any_number=False)
 _BELOW = mean_of_items(inputs.NUMBERS, Step("share_below", losses.at_or_below), is_share=True)

@@ -194,7 +194,8 @@ def ece(bins: int = 10) -> Metric:
 
 def _at_cut(name: str, about: str, statistic: AtCut, undefined: str = NO_POSITIVES) -> Metric:
     most = statistic.factor
-    scale = None if most == 1 else Scale(lambda lift: lift / most, lambda share: share * most)
+    to_share = Scale(lambda lift: lift / most, lambda share: share * most, lambda _: 1 / most)
+    scale = None if most == 1 else to_share
     metric = Proportion(
         name, about, statistic, bounds=(0.0, most), undefined=undefined, scale=scale
     )

@@ -52,7 +52,7 @@ METRICS = [
         Gini(),
         method=Method.DELONG,
         undefined=ONE_CLASS,
-        scale=Scale(lambda gini: (gini + 1) / 2, lambda area: 2 * area - 1),
+        scale=Scale(lambda gini: (gini + 1) / 2, lambda area: 2 * area - 1, lambda _: 0.5),
     ),
     Score(
         "calibration_slope",

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from fastevals.results.rounding import exact, percent
 
 
-@dataclass(frozen=True)
+@dataclass
 class Context:
     """`by` has the names of the result's group columns. `clusters` is 0 for independent rows."""
 

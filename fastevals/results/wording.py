@@ -1,8 +1,18 @@
 """The words for an estimate's method and notes, a chosen threshold and a needed sample size."""
 
+from functools import lru_cache
+
 import numpy as np
 
-from fastevals._estimates import BOOTSTRAP_METHODS, Estimates, Likeness, Method, Remark, Unit
+from fastevals._estimates import (
+    BOOTSTRAP_METHODS,
+    Estimates,
+    Likeness,
+    Method,
+    Remark,
+    Resampling,
+    Unit,
+)
 from fastevals._types import Array
 from fastevals.results.rounding import percent
 
@@ -34,7 +44,6 @@ _WIDENED_FOR = {
     Likeness.NEAR_DATES: ", widened for serial dependence",
     Likeness.EITHER_COLUMN: ", widened for crossed clusters",
 }
-_VARIANTS = 2 * len(Likeness)  # of a method, with either scheme
 _UNITS = dict.fromkeys(Unit, "cluster") | {Unit.ROW: "row"}
 _METHOD_PREFIXES = {
     Unit.ROW: "",
@@ -128,27 +137,25 @@ BINNED_THRESHOLDS = (
 
 
 def method_texts(estimates: Estimates) -> Array:
-    variants = 2 * estimates.likeness + estimates.poisson
-    codes = (_VARIANTS * estimates.method + variants).astype(np.uint8)
-    texts = np.empty(_VARIANTS * len(Method), object)
-    for code in set(codes.tobytes()):
-        method, (likeness, poisson) = Method(code // _VARIANTS), divmod(code % _VARIANTS, 2)
-        texts[code] = (
-            _method_text(estimates, method, poisson == 1) + _WIDENED_FOR[Likeness(likeness)]
-        )
-    return np.asarray(texts[codes])
+    texts = _all_method_texts(estimates.unit, estimates.resampling)
+    return np.asarray(texts[estimates.likeness, estimates.poisson.astype(int), estimates.method])
 
 
-def _method_text(estimates: Estimates, method: Method, poisson: bool) -> str:
-    if method in (Method.NONE, Method.WALD_OF_REPLICATES):
-        return _METHODS[method]
-    text = _METHOD_PREFIXES[estimates.unit] + _METHODS[method]
-    if method not in BOOTSTRAP_METHODS:
-        return text
-    assert estimates.resampling is not None
-    replicates, stratified = estimates.resampling
-    scheme = "poisson" if poisson else "multinomial"
-    return f"{text} ({scheme}, {replicates} replicates{', stratified' if stratified else ''})"
+@lru_cache(maxsize=64)
+def _all_method_texts(unit: Unit, resampling: Resampling | None) -> Array:
+    """Likenesses by schemes by methods."""
+
+    def text(method: Method, scheme: str) -> str:
+        if method in (Method.NONE, Method.WALD_OF_REPLICATES):
+            return _METHODS[method]
+        name = _METHOD_PREFIXES[unit] + _METHODS[method]
+        if method not in BOOTSTRAP_METHODS or resampling is None:
+            return name
+        replicates, stratified = resampling
+        return f"{name} ({scheme}, {replicates} replicates{', stratified' if stratified else ''})"
+
+    texts = [[text(method, scheme) for method in Method] for scheme in ("multinomial", "poisson")]
+    return np.array([np.array(texts, object) + _WIDENED_FOR[likeness] for likeness in Likeness])
 
 
 def unit_text(unit: Unit) -> str:
@@ -162,7 +169,7 @@ def remark_text(remark: Remark | None) -> str:
 
 def note_texts(estimates: Estimates, reason: str) -> Array:
     """`reason` says why the metric can be undefined."""
-    texts = np.full(estimates.value.shape, "", object)
+    (texts := np.empty(estimates.value.shape, object)).fill("")
     for remark in sorted(estimates.notes):
         amounts = np.broadcast_to(estimates.notes[remark], texts.shape)
         applies = amounts != 0

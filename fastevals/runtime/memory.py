@@ -34,7 +34,5 @@ def release_unused() -> None:
 
 def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
     """Zeros that start on a cache line: split vector loads would halve a kernel's speed."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    padded = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -padded.__array_interface__["data"][0] % _CACHE_LINE
-    return np.asarray(padded[start : start + size].view(dtype).reshape(shape))
+    padded = np.zeros(math.prod(shape) + _CACHE_LINE, dtype)
+    return np.ndarray(shape, dtype, padded, -pa.py_buffer(padded).address % _CACHE_LINE)

@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 _MOST_THREADS = 256
 _CGROUP = Path("/sys/fs/cgroup")
 _QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # versions 2 and 1
-_requested: ContextVar[int | None] = ContextVar("threads", default=None)
+requested_threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 @lru_cache(maxsize=1)
@@ -40,7 +40,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def thread_count() -> int:
-    return _chosen_threads() or min(_usable_cpus(int(time.monotonic())), _MOST_THREADS)
+    return chosen_threads() or min(_usable_cpus(int(time.monotonic())), _MOST_THREADS)
 
 
 @lru_cache(maxsize=1)
@@ -55,24 +55,25 @@ def _usable_cpus(second: int) -> int:
     return cpus
 
 
-def _chosen_threads() -> int | None:
-    if requested := _requested.get():
+def chosen_threads(threads: int | None = None) -> int | None:
+    """As given, or by an enclosing call, or by the environment. None leaves it to the CPUs."""
+    if threads is not None:
+        return min(require_whole("threads", threads, 1), _MOST_THREADS)
+    if requested := requested_threads.get():
         return requested
     if setting := os.environ.get("FASTEVALS_THREADS", "").strip():
-        return require_whole(
-            "FASTEVALS_THREADS", int(setting) if setting.isdecimal() else setting, 1
-        )
+        number = int(setting) if setting.isdecimal() else setting
+        return min(require_whole("FASTEVALS_THREADS", number, 1), _MOST_THREADS)
     return None
 
 
 @contextmanager
 def using_threads(threads: int | None) -> Iterator[None]:
-    chosen = _chosen_threads() if threads is None else require_whole("threads", threads, 1)
-    token = _requested.set(chosen and min(chosen, _MOST_THREADS))
+    token = requested_threads.set(chosen_threads(threads))
     try:
         yield
     finally:
-        _requested.reset(token)
+        requested_threads.reset(token)
 
 
 def run(

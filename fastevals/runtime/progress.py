@@ -10,31 +10,22 @@ Advance = Callable[[int], None]
 Listener = Callable[[str, int], Advance]
 """Told of a job and its size, it returns what to call as parts of the job are done."""
 
-_listener: ContextVar[Listener | None] = ContextVar("progress", default=None)
-_is_quiet: ContextVar[bool] = ContextVar("quiet", default=False)
+listening: ContextVar[Listener | None] = ContextVar("progress", default=None)
+is_quiet: ContextVar[bool] = ContextVar("quiet", default=False)
 
 
 @contextmanager
 def reporting_to(listener: Listener | None) -> Iterator[None]:
-    token = _listener.set(listener)
+    token = listening.set(listener)
     try:
         yield
     finally:
-        _listener.reset(token)
+        listening.reset(token)
 
 
 def start_job(what: str, total: int) -> Advance:
-    listener = _listener.get()
+    listener = listening.get()
     return listener(what, total) if listener else lambda done: None
-
-
-@contextmanager
-def quietly(is_quiet: bool) -> Iterator[None]:
-    token = _is_quiet.set(is_quiet or _is_quiet.get())
-    try:
-        yield
-    finally:
-        _is_quiet.reset(token)
 
 
 @contextmanager
@@ -44,7 +35,7 @@ def waiting_for(what: str) -> Iterator[None]:
 
     def show(line: str) -> None:
         with suppress(AttributeError, OSError, ValueError):  # no standard error, or a closed one
-            if is_main and not _is_quiet.get() and sys.stderr.isatty():
+            if is_main and not is_quiet.get() and sys.stderr.isatty():
                 print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
 
     show(what)

@@ -35,7 +35,7 @@ class UnsupportedError(InputError, NotImplementedError):
     """Where scikit-learn raises a NotImplementedError."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Argument(Column):
     """One column, or a matrix of `width` columns laid flat in the `order` that it came in.
 

@@ -3,14 +3,13 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fastevals.runtime.pool import using_threads
-from fastevals.runtime.progress import quietly, reporting_to
+from fastevals.runtime.pool import chosen_threads, requested_threads
+from fastevals.runtime.progress import is_quiet, listening
 
 _DELAY_SECONDS = 1.0
 
@@ -21,15 +20,36 @@ def _is_watched() -> bool:
     return hasattr(shell, "kernel") or bool(sys.stderr and sys.stderr.isatty())
 
 
-class _ProgressBar:
-    """`forced` shows it from the start, and wherever standard error leads."""
+class running:
+    """0/0 is how a formula says "undefined", so NumPy's warnings are off.
 
-    def __init__(self, forced: bool) -> None:
-        self._forced = forced
-        self._due = time.monotonic() + (0 if forced else _DELAY_SECONDS)
-        self._lock = threading.Lock()
-        self._display: Any = None
-        self._closed = False
+    With `progress`, the bar shows from the start, and wherever standard error leads.
+    """
+
+    _display: Any = None
+    _closed = False
+
+    def __init__(self, threads: int | None, progress: bool | None = None) -> None:
+        self._threads, self._progress = chosen_threads(threads), progress
+        self._due = time.monotonic() + (0 if progress else _DELAY_SECONDS)
+        self._lock, self._float_errors = threading.Lock(), np.errstate(all="ignore")
+
+    def __enter__(self) -> None:
+        self._float_errors.__enter__()
+        self._tokens: tuple[Any, ...] = (
+            requested_threads.set(self._threads),
+            is_quiet.set(self._progress is False or is_quiet.get()),
+            listening.set(None if self._progress is False else self.start_job),
+        )
+
+    def __exit__(self, *error: Any) -> None:
+        for token in self._tokens:
+            token.var.reset(token)
+        self._float_errors.__exit__(*error)
+        with self._lock:
+            self._closed = True
+            if self._display is not None:
+                self._display.stop()
 
     def start_job(self, what: str, total: int) -> Callable[[int], None]:
         done = 0
@@ -47,7 +67,7 @@ class _ProgressBar:
         return advance
 
     def _open(self) -> None:
-        if not (self._forced or _is_watched()):
+        if not (self._progress or _is_watched()):
             self._closed = True
             return
         from rich.console import Console
@@ -62,22 +82,3 @@ class _ProgressBar:
         )
         self._display.add_task("")
         self._display.start()
-
-    def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            if self._display is not None:
-                self._display.stop()
-
-
-@contextmanager
-def running(threads: int | None, progress: bool | None = None) -> Iterator[None]:
-    """0/0 is how a formula says "undefined", so NumPy's warnings are off."""
-    with (
-        using_threads(threads),
-        np.errstate(all="ignore"),
-        quietly(progress is False),
-        closing(_ProgressBar(forced=bool(progress))) as bar,
-        reporting_to(None if progress is False else bar.start_job),
-    ):
-        yield

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from fastevals._arrow import numbers_array, table_of, text_array, with_nulls
 from fastevals._estimates import Estimates, Unit
-from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import label_array
 from fastevals.binding.inputs import CLASSES
@@ -34,6 +33,8 @@ def with_keys(
     reserved: Collection[str] = (),
 ) -> pa.Table:
     """The `by` columns, then `columns`. Names in related tables are `reserved`."""
+    if not by:
+        return table_of(columns)
     names = _by_names(by, {*columns, *reserved})
     keys = [values.take(numbers_array(group_of_row)) for values in by.values()]
     return table_of(dict(zip(names, keys, strict=True)) | columns)
@@ -61,7 +62,7 @@ def context_of(
     thresholded = list(filter(problem.is_thresholded, of_classes))
     return Context(
         plan.task,
-        int(design.rows_per_group.sum()),
+        int(np.add.reduce(design.rows_per_group)),
         evidence.dropped,
         tuple(by),
         None if classes is None or classes.positive is None else classes.labels[classes.positive],
@@ -91,10 +92,11 @@ class _Heading(NamedTuple):
 
     @classmethod
     def of(cls, measure: Measure) -> "_Heading":
-        metric, design = measure.metric, measure.design
+        metric, design, rows = measure.metric, measure.design, measure.design.rows_per_group
+        units = rows if design.dependence.rows_are_units else design.units.per_group
         return cls(
             measure.model, metric.name, measure.labels, metric.undefined, metric.bounds,
-            metric.grows_with_rows, design.rows_per_group, design.units.per_group,
+            metric.grows_with_rows, rows, units,
         )  # fmt: skip
 
 
@@ -104,17 +106,17 @@ class EstimateRows:
     def __init__(self, measures: Sequence[Measure], estimates: Sequence[Estimates]) -> None:
         self.measures, self.estimates = measures, estimates
         self._headings = list(map(_Heading.of, measures))
+        self._places, labels = [], 0
+        for of_measure in estimates:
+            self._places.append(np.s_[:, labels : (labels := labels + of_measure.value.shape[1])])
+        groups, _, replicates = estimates[0].value.shape if estimates else (0, 0, 0)
+        self.shape = groups, labels, replicates
 
-    @lazy
-    def shape(self) -> tuple[int, int, int]:
-        groups, _, replicates = self.estimates[0].value.shape
-        return groups, sum(estimates.value.shape[1] for estimates in self.estimates), replicates
-
-    def flat(self, arrays: Sequence[Array]) -> Array:
+    def flat(self, arrays: Sequence[Array], dtype: Any = None) -> Array:
         """One array for each measure, which may leave out the axes that it does not vary over."""
-        whole, start = np.empty(self.shape, arrays[0].dtype), 0
-        for array, estimates in zip(arrays, self.estimates, strict=True):
-            whole[:, start : (start := start + estimates.value.shape[1])] = array
+        whole = np.empty(self.shape, dtype or arrays[0].dtype)
+        for place, array in zip(self._places, arrays, strict=True):
+            whole[place] = array
         return whole.ravel()
 
     def index(self, axis: int) -> Array:
@@ -148,8 +150,7 @@ class EstimateRows:
         return Report(table, context, self.uncertainty, self.replicates())
 
     def _report_table(self, by: dict[str, pa.Array], level: float) -> pa.Table:
-        with np.errstate(all="ignore"):
-            return self.table(by, self.keys() | self.columns(level))
+        return self.table(by, self.keys() | self.columns(level))
 
     def columns(self, level: float, rows: Array | None = None) -> dict[str, Any]:
         """`rows`, groups by 1 by replicates, overrides the size of each group."""
@@ -160,9 +161,9 @@ class EstimateRows:
             for column in _NUMBERS
         }
         return numbers | {
-            "level": np.full(len(numbers["value"]), level),
+            "level": np.array(level).repeat(len(numbers["value"])),
             "method": text_array(self.flat(list(map(method_texts, self.estimates)))),
-            "n": self.flat(sizes).astype(np.int64),
+            "n": self.flat(sizes, np.int64),
             "note": text_array(self.flat(list(map(note_texts, self.estimates, reasons)))),
         }
 

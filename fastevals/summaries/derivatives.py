@@ -17,10 +17,10 @@ def slopes_of(function: Callable[..., Array], points: Sequence[Array]) -> Array:
     """
     if points[0].size >= _MANY_POINTS:  # one at a time, so that the other arguments stay real
         return np.array([_slope_by(k, function, points) for k in range(len(points))])
-    steps = _steps_at(points)
-    directions = np.eye(len(points)).reshape((len(points), len(points)) + (1,) * points[0].ndim)
-    stepped = (point + along * steps * 1j for point, along in zip(points, directions, strict=True))
-    return np.asarray(function(*stepped).imag / steps)
+    stacked, count = np.array(points), len(points)
+    steps, stepped = _steps_at(stacked), stacked.astype(complex).repeat(count, axis=0)
+    stepped.imag[:: count + 1] = steps  # the diagonal of arguments by directions
+    return np.asarray(function(*stepped.reshape(count, *stacked.shape)).imag / steps)
 
 
 def _slope_by(argument: int, function: Callable[..., Array], points: Sequence[Array]) -> Array:
@@ -29,6 +29,6 @@ def _slope_by(argument: int, function: Callable[..., Array], points: Sequence[Ar
     return np.asarray(function(*points[:argument], stepped, *points[argument + 1 :]).imag / steps)
 
 
-def _steps_at(points: Array | Sequence[Array]) -> Array:
+def _steps_at(points: Array) -> Array:
     sizes = np.abs(points)
-    return _COMPLEX_STEP * np.where(sizes > 0, sizes, _COMPLEX_STEP**3)
+    return _COMPLEX_STEP * np.where(sizes, sizes, _COMPLEX_STEP**3)

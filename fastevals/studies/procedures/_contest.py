@@ -53,7 +53,7 @@ _NO_COMPARISON = "There is one model, and so nothing to compare."
 _SEE_DISTRIBUTION = f"{_NO_COMPARISON} Its results are in .distribution."
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class RunContext(Context):
     """`counts` has each model's number of folds or runs."""
 

@@ -38,7 +38,7 @@ Scores = dict[tuple[str, int, int], dict[str, float]]
 """By model, run and fold, the value of each metric by the name of its column."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class PooledContext(Context):
     """`rows` counts the predictions, and `distinct_rows` those that they are for."""
 

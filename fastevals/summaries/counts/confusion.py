@@ -24,7 +24,7 @@ _STRONGEST_ROWS = 12
 _ROUNDING = 1e-9
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Confusion:
     """`mass` is cells by replicates, and `rows` groups by replicates."""
 

@@ -66,7 +66,7 @@ def products_for(
     return sorted(needed)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Sums:
     """Sums over units of products of x = w (1, z1, z2, ...), as groups by 1 by replicates.
 
