@@ -65,10 +65,12 @@ class BootstrapSample:
 
     @lazy
     def deviations(self) -> Array:
-        shifts = self.widening.error_factor * (self.drawn.values - self.value)
-        is_defined = ~np.isnan(shifts)
-        mean = np.where(is_defined, shifts, 0).sum(axis=-1, keepdims=True) / self.defined
-        return np.where(is_defined, shifts - mean, 0)
+        shifts = self.drawn.values - self.value
+        shifts *= self.widening.error_factor
+        shifts[is_undefined := np.isnan(shifts)] = 0
+        shifts -= shifts.sum(axis=-1, keepdims=True) / self.defined
+        shifts[is_undefined] = 0
+        return np.asarray(shifts)
 
     @lazy
     def std_error(self) -> Array:

@@ -30,7 +30,7 @@ MOST_KEYED_COUNT = 128
 
 @cache
 def _wheel_order() -> Array:
-    """Each 16-bit number once, and then the first again, for windows that run past the end.
+    """Each 16-bit number once, and then the start again, for windows that run past the end.
 
     The high bytes are a recurrence of order 2 over GF(256) with the longest period. So at any one
     distance under 257, each pair of bytes occurs once, which makes the two independent. Cubing
@@ -113,15 +113,6 @@ def spoke_of(unit: int, key: Any, wheel: int = 0) -> Any:
 
 
 @helper
-def spin(wheel: Array, unit: int, keys: Array, out: Array) -> None:
-    """The unit's entry for each key, and on to a multiple of WIDTH."""
-    for first in range(0, len(keys), WINDOW):
-        entries, window = wheel[spoke_of(unit, keys[first]) :], out[first:]
-        for lane in range(0, min(len(keys) - first, WINDOW), WIDTH):
-            copy(entries, window, lane)
-
-
-@helper
 def fill_tile(units: Array, size: int, draws: Draws, wheels: Array, tile: Array) -> None:
     """The weights of the first `size` of the units, as units by lanes."""
     keys, ids, table, _, packed, counts = draws
@@ -132,13 +123,17 @@ def fill_tile(units: Array, size: int, draws: Draws, wheels: Array, tile: Array)
             for lane in range(len(weights)):
                 weights[lane] = np.uint8(row[lane]) & bit != 0
         elif unit < len(table):
-            ahead = units[min(i + TILE_UNITS, len(units) - 1)]
+            ahead = units[min(i + TILE_UNITS, len(units) - 1)]  # sorted rows jump about the table
             for lane in range(0, 0 if len(ids) else len(weights), 64):
                 prefetch(table, ahead * len(weights) + lane)
             for lane in range(0, len(weights), WIDTH):
-                copy(table[unit], weights, lane)
+                copy(table[unit], lane, weights, lane)
         else:
-            spin(wheels[counts[units[i]] if len(counts) else 1], unit, keys, weights)
+            wheel = wheels[counts[units[i]] if len(counts) else 1]
+            for first in range(0, len(keys), WINDOW):
+                spoke = spoke_of(unit, keys[first])
+                for lane in range(0, min(len(keys) - first, WINDOW), WIDTH):
+                    copy(wheel, spoke + lane, weights, first + lane)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 Independent weights, given their total, are already a uniform draw of that total. So each lane
 starts from vectorised Poisson weights and adds the few units by which it missed its size, at
-random. That is exact, with about √n random accesses instead of n.
+random. That is exact, with a few √n random accesses, and under n / 128 more, instead of n.
 
 Without replacement the weights are Bernoulli. A byte then holds eight units of one lane, the first
 in its lowest bit, so that wide batches of long columns stay small.
@@ -20,13 +20,14 @@ from fastevals.kernels.resampling.draws import (
     WINDOW,
     mix,
     poisson_wheels,
-    spin,
     spoke_of,
     wheel_of_bytes,
 )
 from fastevals.runtime.blocks import Blocks
 from fastevals.runtime.intrinsics import (
     BYTES,
+    WIDTH,
+    copy,
     count_ones,
     load_bytes,
     masked_xor,
@@ -50,19 +51,20 @@ def _carry(subtotals: Array, totals: Array) -> None:
 
 @kernel
 def _draw_independently(
-    keys: Array, rates: Array, wheels: Array, tile: Out, subtotals: Out, table: Out, totals: Out,
-    bounds: Array, segments: Array,
+    keys: Array, rates: Array, wheels: Array, spokes: Out, tile: Out, subtotals: Out, table: Out,
+    totals: Out, bounds: Array, segments: Array,
 ) -> None:  # fmt: skip
     """Fill `table` with Poisson weights, and `totals`, segments by lanes, with their sums."""
     for block in range(len(segments)):
         rate, lanes = rates[segments[block]], len(keys)
         for start in range(bounds[block], bounds[block + 1], _TILE_UNITS):
-            rows, first = table[start : min(start + _TILE_UNITS, bounds[block + 1])], 0
-            for lane in range(1, lanes + 1):
-                if lane == lanes or lane % WINDOW == 0 or rate[lane] != rate[first]:
+            rows = table[start : min(start + _TILE_UNITS, bounds[block + 1])]
+            for lane in range(lanes):
+                for i in range(0 if lane % WINDOW else len(rows)):
+                    spokes[i] = spoke_of(start + i, keys[lane]) - lane
+                if lane % WIDTH == 0 or rate[lane] != rate[lane - 1]:  # else it is there already
                     for i in range(len(rows)):
-                        spin(wheels[rate[first]], start + i, keys[first:lane], tile[i, first:])
-                    first = lane
+                        copy(wheels[rate[lane]], spokes[i] + lane, tile[i], lane)
             for i in range(len(rows)):
                 for lane in range(lanes):
                     rows[i, lane] = tile[i, lane]
@@ -103,9 +105,9 @@ def draw_sizes(keys: Array, offsets: Array, sizes: Array, table: Array) -> Array
     lanes, totals = sizes.shape[1], np.zeros(sizes.shape, np.int32)
     aims = np.maximum(sizes - 3 * np.sqrt(sizes), 0)  # so that a total rarely overshoots
     rates = (aims * (_RATES / np.diff(offsets)[:, None])).astype(np.uint8)
-    scratch = aligned((_TILE_UNITS, lanes + BYTES), np.uint8), aligned((lanes,), np.uint8)
-    wheels = poisson_wheels(_RATES, 1 / _RATES)
-    task = partial(_draw_independently, keys, rates, wheels, *scratch, table, totals)
+    scratch = aligned((_TILE_UNITS, lanes + WIDTH), np.uint8), aligned((lanes,), np.uint8)
+    wheels, spokes = poisson_wheels(_RATES, 1 / _RATES), np.empty(_TILE_UNITS, np.int64)
+    task = partial(_draw_independently, keys, rates, wheels, spokes, *scratch, table, totals)
     Blocks(offsets).run_in_order(task, lanes)
     _reach_sizes(keys, offsets, sizes, totals, table)
     return table
@@ -119,20 +121,18 @@ def _set_digits(units: int, sizes: Array, digits: Array) -> None:
         # Aim where the kind of unit to flip will be the common one, and so is soon found.
         share -= (2 - 4 * share) * math.sqrt(share * (1 - share) / units)
         code = min(max(2 * int(share * 2**_DIGITS + share), 0), 2 * 2**_DIGITS - 1)
+        gray, of_lane = code ^ code >> 1, digits[lane // BYTES, lane % BYTES :]
         for digit in range(_DIGITS + 1):
-            digits[lane // BYTES, digit * BYTES + lane % BYTES] = 255 * (
-                (code ^ code >> 1) >> digit & 1
-            )
+            of_lane[digit * BYTES] = 255 * (gray >> digit & 1)
 
 
 @helper
 def _bernoulli(wheel: Array, row: int, key: Any, digits: Array) -> Any:
     """A vector of lanes. For each digit in turn, a fair coin keeps a bit or sets it to that."""
     bits = load_bytes(digits, 0)
-    for four in range(_DIGITS // 4):
-        for k in range(4):
-            coins = load_bytes(wheel, spoke_of(_DIGITS * row + four, key, k))
-            bits = masked_xor(bits, coins, load_bytes(digits, BYTES * (1 + 4 * four + k)))
+    for digit in range(_DIGITS):
+        coins = load_bytes(wheel, spoke_of(_DIGITS * row + digit // 4, key, digit % 4))
+        bits = masked_xor(bits, coins, load_bytes(digits, BYTES * (1 + digit)))
     return bits
 
 

@@ -15,7 +15,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fastevals._types import Array
 from fastevals.kernels.resampling.draws import (
-    NO_IDS,
     SPOKES,
     TILE_UNITS,
     WINDOW,
@@ -40,9 +39,8 @@ from fastevals.runtime.memory import aligned, empty
 
 _QUARTETS = 8
 _TABULATED_UNITS = 4 * _QUARTETS
-# Scratch arrays are flat with these strides, so that an address takes no multiplication.
+# The subsets are flat with this stride, so that an address takes no multiplication.
 _TABLE = 16 * ROW_WIDTH
-_LANES = 256
 
 
 @helper
@@ -62,18 +60,15 @@ def _add_tile(tile: Array, values: Array, k: int, start: int, size: int, sums: A
 
 @kernel
 def _resampled_sums(
-    values: Array, units: Array, draws: Draws, wheels: Array, tile: Out, in_place: bool, out: Out,
+    values: Array, units: Array, draws: Draws, wheels: Array, tile: Out, out: Out,
     bounds: Array, segments: Array,
 ) -> None:  # fmt: skip
-    """`in_place` means that the table's rows are already the weights of the columns, in order."""
     for block in range(len(segments)):
         for start in range(bounds[block], bounds[block + 1], TILE_UNITS):
             size = min(TILE_UNITS, bounds[block + 1] - start)
-            if not in_place:
-                fill_tile(units[start:], size, draws, wheels, tile)
+            fill_tile(units[start:], size, draws, wheels, tile)
             for k in range(0, len(values), 2):
-                weights = draws.table[start:] if in_place else tile
-                _add_tile(weights, values, k, start, size, out[segments[block]])
+                _add_tile(tile, values, k, start, size, out[segments[block]])
 
 
 def resampled_sums(values: Array, units: Array, offsets: Array, draws: Draws) -> Array:
@@ -82,17 +77,17 @@ def resampled_sums(values: Array, units: Array, offsets: Array, draws: Draws) ->
     Returns rows of `values` by segments by lanes.
     """
     out = aligned((len(offsets) - 1, len(values), draws.lanes))
-    task = partial(_resampled_sums, values, units, *draws.tile_arguments(), False, out)
+    task = partial(_resampled_sums, values, units, *draws.tile_arguments(), out)
     Blocks(offsets).run_in_order(task, draws.lanes * (len(values) + 1) // 2)
     return out.swapaxes(0, 1)
 
 
 @kernel
 def _total_by_spoke(values: Array, first_unit: int, key: Any, totals: Out) -> None:
-    for i in range(values.shape[1]):
-        of_spoke = totals[spoke_of(first_unit + i, key)]
-        for k in range(len(values)):
-            of_spoke[k] += values[k, i]
+    """A row at a time, whose totals then stay in cache."""
+    for k in range(len(values)):
+        for i in range(values.shape[1]):
+            totals[k, np.uint64(spoke_of(first_unit + i, key))] += values[k, i]
 
 
 @kernel
@@ -106,12 +101,12 @@ def _sum_by_spokes(
     values_of: Callable[[slice], Array], units: range, draws: Draws, out: Array
 ) -> None:
     """Units that stop the wheel at one spoke have the same weights, so they are added up first."""
-    (totals := empty((SPOKES, len(out)))).fill(0)
+    (totals := empty((len(out), SPOKES))).fill(0)
     place = draws.keys[0] % np.uint64(WINDOW)
     for start in units[::BLOCK_ROWS]:
         values = values_of(slice(start, min(start + BLOCK_ROWS, units.stop)))
         _total_by_spoke(values, start, draws.keys[0] - place, totals)
-    _sum_spokes(totals.T, sliding_window_view(poisson_wheels(1)[1, place:], draws.lanes), out)
+    _sum_spokes(totals, sliding_window_view(poisson_wheels(1)[1, place:], draws.lanes), out)
 
 
 @helper
@@ -153,34 +148,29 @@ def _tabulate(values: Array, start: int, low: int, high: int, subsets: Array) ->
 
 
 @helper
-def _add_picks(drawn: Array, first: int, subsets: Array, picks: Array, sums: Array) -> None:
-    """Add to `sums` the subsets that up to _LANES lanes from `first` drew, one for each quartet."""
-    lanes = min(drawn.shape[1] - first, _LANES)
-    for eight in range(len(drawn)):
-        row = drawn[eight, first:]
-        low, high = picks[2 * eight * _LANES :], picks[(2 * eight + 1) * _LANES :]
-        for lane in range(lanes):
-            low[lane], high[lane] = ROW_WIDTH * (row[lane] & 15), ROW_WIDTH * (row[lane] >> 4)
-    for lane in range(lanes):
-        total = load_row(sums, ROW_WIDTH * (first + lane))
-        for quartet in range(_QUARTETS):
-            pick = picks[np.uint64(quartet * _LANES + lane)]
-            total = add(total, load_row(subsets, quartet * _TABLE + pick))
-        store_row(sums, ROW_WIDTH * (first + lane), total)
+def _add_picks(drawn: Array, subsets: Array, sums: Array) -> None:
+    """Add to `sums` the subsets that each lane drew, one for each quartet."""
+    for lane in range(drawn.shape[1]):
+        total = load_row(sums, ROW_WIDTH * lane)
+        for eight in range(_QUARTETS // 2):
+            # Past the table's last row, every subset is 0.
+            picks, table = np.int64(drawn[min(eight, len(drawn) - 1), lane]), 2 * eight * _TABLE
+            low = load_row(subsets, table + ROW_WIDTH * (picks & 15))
+            high = load_row(subsets, table + _TABLE + ROW_WIDTH * (picks >> 4))
+            total = add(total, add(low, high))
+        store_row(sums, ROW_WIDTH * lane, total)
 
 
 @kernel
 def _subset_sums(
-    values: Array, table: Array, subsets: Out, picks: Out, out: Out, bounds: Array, segments: Array
+    values: Array, table: Array, subsets: Out, out: Out, bounds: Array, segments: Array
 ) -> None:
     for block in range(len(segments)):
         low, high = bounds[block], bounds[block + 1]
         for start in range(low & ~7, high, _TABULATED_UNITS):
-            drawn = table[start >> 3 :][: _QUARTETS // 2]
             for part in range(len(out)):
                 _tabulate(values[part * ROW_WIDTH :][:ROW_WIDTH], start, low, high, subsets)
-                for first in range(0, table.shape[1], _LANES):
-                    _add_picks(drawn, first, subsets, picks, out[part, segments[block]])
+                _add_picks(table[start >> 3 :], subsets, out[part, segments[block]])
 
 
 def resampled_unit_sums(
@@ -191,24 +181,22 @@ def resampled_unit_sums(
     `values_of` gives the `rows` rows for a block of units, so that they need never exist whole.
     """
     groups, lanes = len(offsets) - 1, draws.lanes
-    in_place = len(draws.table) > 0 and not len(draws.ids)
-    if draws.packed and in_place:
+    if draws.packed and not len(draws.ids):
         parts = aligned((-(-rows // ROW_WIDTH), groups, lanes * ROW_WIDTH))
-        room = aligned((_QUARTETS * _TABLE,)), aligned((_QUARTETS * _LANES,), np.uint8)
+        subsets = aligned((_QUARTETS * _TABLE,))
         for units, *blocks in _spans(offsets):
-            _subset_sums(values_of(units), draws.table[units.start // 8 :], *room, parts, *blocks)
+            _subset_sums(values_of(units), draws.table[units.start // 8 :], subsets, parts, *blocks)
         by_row = np.moveaxis(parts.reshape(-1, groups, lanes, ROW_WIDTH), 3, 1)
         return by_row.reshape(-1, groups, lanes)[:rows]
-    out, (draws, wheels, tile) = aligned((groups, rows, lanes)), draws.tile_arguments()
+    out, arguments = aligned((groups, rows, lanes)), draws.tile_arguments()
     is_plain = not any(map(len, (draws.table, draws.ids, draws.counts)))
     if is_plain and lanes <= WINDOW and offsets[-1] > 2 * SPOKES * groups:
         for of_group, ends in zip(out, pairwise(offsets), strict=True):
             _sum_by_spokes(values_of, range(*ends), draws, of_group)
-        return out.swapaxes(0, 1)
-    for units, *blocks in _spans(offsets):
-        ids = NO_IDS if in_place else np.arange(units.start, units.stop, dtype=np.uint32)
-        drawn = draws._replace(table=draws.table[units]) if in_place else draws
-        _resampled_sums(values_of(units), ids, drawn, wheels, tile, in_place, out, *blocks)
+    else:
+        for units, *blocks in _spans(offsets):
+            ids = np.arange(units.start, units.stop, dtype=np.uint32)
+            _resampled_sums(values_of(units), ids, *arguments, out, *blocks)
     return out.swapaxes(0, 1)
 
 

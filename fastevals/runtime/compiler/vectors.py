@@ -144,18 +144,18 @@ def add_scaled(_: Any, total: Any, vector: Any, factor: Any) -> Any:
 
 
 @_intrinsic
-def copy(_: Any, source: Any, target: Any, start: Any) -> Any:
+def copy(_: Any, source: Any, start: Any, target: Any, to: Any) -> Any:
     """WIDTH entries of a flat array. LLVM's own loop would copy a short row one byte at a time."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        read = _pointer(context, builder, source, arguments[0], arguments[2])
+        read = _pointer(context, builder, source, *arguments[:2])
         entries = builder.load(read, align=1)
         if source.dtype != target.dtype:  # from bytes to float64
             entries = builder.uitofp(entries, _doubles(_LANES))
-        builder.store(entries, _pointer(context, builder, target, *arguments[1:]), align=1)
+        builder.store(entries, _pointer(context, builder, target, *arguments[2:]), align=1)
         return context.get_dummy_value()
 
-    return types.none(source, target, types.intp), emit
+    return types.none(source, types.intp, target, types.intp), emit
 
 
 @_intrinsic
