@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from fastevals.design.design import Design
     from fastevals.design.influence import Influence
 
+_NORMAL = np.array(np.inf)  # as degrees of freedom
+
 
 class Spread(NamedTuple):
     """How a statistic varies between test sets, as groups by labels by replicates.
@@ -132,7 +134,7 @@ class Dependence(ABC):
 
 def bessel(units: Array) -> Array:
     """Bessel's correction, n / (n - 1). One unit has no variance."""
-    return np.where(units > 1, units / np.maximum(units - 1, 1e-300), np.nan)
+    return np.asarray(units / np.where(units > 1, units - 1, np.nan))
 
 
 ONLY_POISSON = (
@@ -161,7 +163,7 @@ class IndependentRows(Dependence):
     def spread(self, influence: "Influence") -> Spread:
         squares, skew, rows = influence.squares()
         if not influence.design.weighted:
-            return Spread(squares, skew, rows, self.degrees(rows), np.array(np.inf))
+            return Spread(squares, skew, rows, self.degrees(rows), _NORMAL)
         leverage = influence.leverage()
         degrees = self.effective_degrees(rows, leverage)
         # Only what unequal weights lose, so that equal ones keep the normal quantile.

@@ -94,7 +94,7 @@ class Evidence(Source):
 
     def stratified(self, request: Request) -> Request:
         if not isinstance(request.interval, Bootstrap) or request.interval.strata is None:
-            return request._replace(strata=None)
+            return request if request.strata is None else request._replace(strata=None)
         return request._replace(strata=self.strata(request.interval.strata))
 
     def paired(self, pairs: list[tuple[str, str]], by: Any = None) -> Groups:

@@ -31,6 +31,17 @@ def elementwise(formula: Callable[..., None], arrays: tuple[Any, ...], *constant
 
 
 @kernel
+def skew_of_mean(given: Array, out: Out) -> None:
+    """From sums over the units of products of their weight w and their weighted term x."""
+    for i in range(len(out)):
+        w, ww, www, x, wx, wwx, xx, wxx, xxx = given[:, i]
+        mean = x / w
+        second = xx - mean * (2 * wx - mean * ww)
+        third = xxx - mean * (3 * wxx - mean * (3 * wwx - mean * www))
+        out[i] = third / (second * math.sqrt(second))
+
+
+@kernel
 def std_error(given: Array, low: float, high: float, out: Out) -> None:
     """It is 0 at a bound, and where it is nothing but rounding."""
     for i in range(len(out)):

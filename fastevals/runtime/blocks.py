@@ -5,7 +5,6 @@ offsets[k] up to offsets[k + 1]. A block is a piece of one segment. Block bounda
 data alone, and blocks are added in order, so a sum has the same bits on any number of threads.
 """
 
-import math
 from collections.abc import Callable
 from itertools import pairwise
 from typing import TypeVar
@@ -13,7 +12,6 @@ from typing import TypeVar
 import numpy as np
 
 from fastevals._types import Array
-from fastevals.runtime.memory import empty
 from fastevals.runtime.pool import run, thread_count
 
 Result = TypeVar("Result")
@@ -23,7 +21,6 @@ BLOCK_ROWS = 1 << 15
 LEAST_TASK_ROWS = 1 << 16
 MOST_TASK_ROWS = 1 << 21
 _MOST_LANE_OPERATIONS = 1 << 26
-_MOST_TABLES = 16
 
 
 def _task_edges(rows: int, tasks_per_thread: int = 1) -> list[int]:
@@ -40,26 +37,6 @@ def over_rows(task: Callable[[slice], Result], rows: int) -> list[Result]:
     if rows < 2 * LEAST_TASK_ROWS:
         return [task(slice(0, rows))]
     return run(task, [slice(*edges) for edges in pairwise(_task_edges(rows))])
-
-
-def summed_over_rows(
-    add: Callable[[slice, Array], object],
-    rows: int,
-    shape: tuple[int, ...],
-    rows_an_entry: int = 16,
-) -> Array:
-    """Let `add(rows, table)` add each slice of the rows to a separate table, and total those."""
-    parts = min(
-        max(rows // max(2 * LEAST_TASK_ROWS, rows_an_entry * math.prod(shape)), 1), _MOST_TABLES
-    )
-    tables = empty((parts, *shape))
-
-    def fill(part: int) -> None:
-        tables[part] = 0
-        add(slice(rows * part // parts, rows * (part + 1) // parts), tables[part])
-
-    run(fill, range(parts))
-    return np.asarray(tables[0] if parts == 1 else tables.sum(axis=0))
 
 
 def segment_cuts(offsets: Array, tasks_per_thread: int = 1) -> list[int]:

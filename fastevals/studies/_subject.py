@@ -72,6 +72,8 @@ def opened(
     further: Any = None,
 ) -> Any:
     """An Accumulator, a Rereadable, or else rows that are to be read whole."""
+    if data is None:
+        return None
     # Paths that come without the name of any column are state files.
     if isinstance(data, Accumulated) or (paths_of(data) and not names_columns(columns)):
         from fastevals.studies._without_rows import state_in

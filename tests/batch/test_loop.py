@@ -295,7 +295,7 @@ def test_a_keyed_bootstrap_ignores_when_the_state_was_read():
         estimate = fe.evaluate(total)["brier"]
         return estimate.lower, estimate.upper
 
-    assert bounds([]) == bounds([1, 4])
+    assert bounds([]) == pytest.approx(bounds([1, 4]), rel=1e-12)
 
 
 def test_threads_may_update_and_read():

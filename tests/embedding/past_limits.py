@@ -33,6 +33,11 @@ def accumulate(**settings):
     fe.Accumulator(y_true="y", y_score="p", by="g", **settings).update(columns)
 
 
+def accumulate_dates(count):
+    total = fe.Accumulator(y_true="y", y_pred="y", metrics="mse", cluster=fe.Serial("y"))
+    total.update({"y": np.arange(count)})
+
+
 def classes(count):
     return {"y_true": np.arange(count), "y_pred": np.arange(count), "task": "classification"}
 
@@ -70,5 +75,6 @@ PAST = {
         **TWO, count=[10**10, 1], metrics=fe.metrics.from_function("f", lambda y, p: y.mean())
     ),
     "Groups in a state": lambda: accumulate(max_scores=1000),
+    "Units of `fe.Serial`": lambda: accumulate_dates(1_000_001),
     "Replicate sums": lambda: accumulate(metrics="brier", interval=fe.Bootstrap(10**7)),
 }

@@ -24,12 +24,9 @@ from fastevals.kernels.means.scattering import (
 )
 from fastevals.kernels.means.terms import (
     CENTRED,
-    FIRST_CENTRE,
-    ON_ERROR,
-    PIVOT,
-    PREDICTION_CENTRE,
     USUAL_TERMS,
     fill_term,
+    find_centres,
     usual_terms,
 )
 from fastevals.runtime.blocks import Blocks, over_rows
@@ -37,7 +34,7 @@ from fastevals.runtime.intrinsics import ROW_WIDTH, flattened, multiply, row_of
 from fastevals.runtime.jit import Out, helper, kernel, summing_helper
 from fastevals.runtime.memory import aligned, empty
 
-TILE_ROWS, _GROUPS_AT_ONCE = 512, 4096
+TILE_ROWS = 512
 _NO_NUMBERS = np.empty(0)
 
 Product = tuple[int, ...]
@@ -254,8 +251,7 @@ def _sums_of_pairs(
     pair_table, tile_rows = np.array(pairs), TILE_ROWS * (2 if len(columns.terms) < 3 else 1)
 
     def add(rows: slice, table: Array) -> None:
-        tile = aligned((1 + len(columns.terms), tile_rows))
-        tile[0] = 1
+        (tile := aligned((1 + len(columns.terms), tile_rows)))[0].fill(1)
         optional = _part_of(weight, rows), _part_of(count, rows)
         _sum_products(columns.within(rows), cells.within(rows), *optional, pair_table, tile, table)
 
@@ -277,10 +273,11 @@ def sum_products(
         if weight is not None:
             pairs += [(0, 0), *((0, t) for t in entries), *((t, 0) for t in entries)]
         table, sums = _sums_of_pairs(columns, columns.groups, weight, count, pairs, ROW_WIDTH), {}
-        for (u, v), powers in zip(pairs, table.transpose(0, 2, 1), strict=True):
-            sums[u,], sums[min(u, v), max(u, v)], third, sums[()] = powers
+        for k, (u, v) in enumerate(pairs):
+            sums[u,], sums[min(u, v), max(u, v)] = table[k, :, 0], table[k, :, 1]
+            sums[()] = table[k, :, 3]
             if u == v or not u * v:
-                sums[*sorted((u, v, v))] = third
+                sums[*sorted((u, v, v))] = table[k, :, 2]
     if weight is None:  # a weight of 1 changes no product
         sums[0,] = sums[0, 0] = sums[0, 0, 0] = sums[()]
         for t in entries:
@@ -302,26 +299,11 @@ def centre(columns: TermColumns, with_pivots: bool) -> None:
     The columns that terms multiply are centred, so that a constant is exactly 0. The other terms
     get pivots, which only their higher powers need.
     """
-    terms = columns.terms.tolist()
-    centred = [t for t, term in enumerate(terms) if term in CENTRED]
-    if not centred and not with_pivots:
-        return
-    probes = probe_rows(columns.groups)
-    for first in range(0, len(probes), _GROUPS_AT_ONCE):
-        rows, constants = (a[first : first + _GROUPS_AT_ONCE] for a in (probes, columns.constants))
-        y, p = columns.truth[rows], columns.prediction[rows]
-        if centred:
-            truth, prediction, error = np.sort([y, p, p - y.astype(float)])[..., PROBES // 2]
-            constants[:, :, PREDICTION_CENTRE] = prediction[:, None]
-            for t in centred:
-                constants[:, t, FIRST_CENTRE] = error if terms[t] in ON_ERROR else truth
-        if with_pivots:  # each probe is a cell, for the kernel that the rows will need anyway
-            groups = Layout.of_offsets(np.arange(0, y.size + 1, PROBES))
-            few = TermColumns(y.ravel(), p.ravel(), columns.terms, constants, groups)
-            alone = Layout.of_codes(np.arange(y.size, dtype=np.uint32), y.size)
-            values = cell_totals(few, alone, None)[1:].reshape(len(terms), -1, PROBES)
-            values[centred] = 0
-            constants[:, :, PIVOT] = np.sort(values)[..., PROBES // 2].T
+    y, p, terms, constants, groups = columns
+    if (any_centred := not set(CENTRED).isdisjoint(terms.tolist())) or with_pivots:
+        rows = probe_rows(groups)
+        probes = y[rows].astype(float, copy=False), p[rows].astype(float, copy=False)
+        find_centres(terms, *probes, any_centred, with_pivots, np.empty(PROBES), constants)
 
 
 @kernel

@@ -28,7 +28,7 @@ from fastevals.runtime.pool import run
 MIXED = -1  # in place of the cell of a tile that has several
 NO_CODES = np.empty(0, np.uint32)
 PROBES = 5
-_PROBED_SHARES = (np.arange(PROBES) + 0.5) / PROBES
+_SHARES = (np.arange(PROBES) + 0.5) / PROBES
 _SAMPLED_ROWS_A_CELL, _GOLDEN_RATIO = 32, (5**0.5 - 1) / 2
 _MOST_PARTS, _ROWS_A_CELL = 16, 32
 _TALLY_ROWS, _ROWS_AHEAD = 256, np.uint64(384)
@@ -135,18 +135,26 @@ def _find_rows(codes: Array, step: int, visits: int, found: Out, rows: Out) -> N
         row += step if row + step < len(codes) else step - len(codes)
 
 
+@kernel
+def _space_rows(offsets: Array, rows: Out) -> None:
+    for cell in range(len(rows)):
+        for k in range(PROBES):
+            rows[cell, k] = offsets[cell] + int((offsets[cell + 1] - offsets[cell]) * _SHARES[k])
+
+
 def probe_rows(layout: Layout) -> Array:
     """Cells by PROBES: a few rows of each, from all over. No cell may be empty."""
+    rows = np.zeros((layout.size, PROBES), np.int64)
     if not len(layout.codes):
-        starts, ends = layout.offsets[:-1, None], layout.offsets[1:, None]
-        return np.asarray(starts + ((ends - starts) * _PROBED_SHARES).astype(np.int64))
-    found, rows = np.zeros(layout.size, np.uint8), np.zeros((layout.size, PROBES), np.int64)
+        _space_rows(layout.offsets, rows)
+        return rows
+    found = np.zeros(layout.size, np.uint8)
     if (visits := _SAMPLED_ROWS_A_CELL * layout.size) < layout.rows // 8:
         _find_rows(layout.codes, int(layout.rows * _GOLDEN_RATIO) | 1, visits, found, rows)
     if (lacking := found < PROBES).any():  # small cells take their first rows
         found[lacking] = 0
         _find_rows(layout.codes, 1, layout.rows, found, rows)
-    return np.take_along_axis(rows, (found[:, None] * _PROBED_SHARES).astype(np.int64), axis=1)
+    return np.take_along_axis(rows, (found[:, None] * _SHARES).astype(np.int64), axis=1)
 
 
 @kernel
@@ -224,7 +232,7 @@ def tally(
     dtype = np.uint32 if values is None and times is None else np.float64
     table = summed_in_parts(add_rows, layout.rows, size, shape, *sides, dtype=dtype)
     table = table[:0] if gave_up else table
-    return np.asarray(table.sum(axis=1, dtype=float) if copies else table[:, 0], float)
+    return np.asarray(np.add.reduce(table, 1, float) if copies else table[:, 0], float)
 
 
 def totals_by(

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastevals._types import Array
 from fastevals.kernels.means.scattering import MIXED
-from fastevals.runtime.jit import helper
+from fastevals.runtime.jit import Out, helper, kernel
 
 EPSILON = float(np.finfo(np.float64).eps)
 
@@ -106,6 +106,37 @@ def _fill_uncentred(term: int, y: Array, p: Array, a: float, centre: float, out:
     else:
         for i in range(len(y)):
             out[i] = y[i] - centre
+
+
+@helper
+def _median(values: Array) -> float:
+    """Of an odd few, where NaN is the greatest."""
+    for value in values:
+        below = up_to = 0
+        for other in values:
+            below, up_to = below + (other < value), up_to + (other <= value)
+        if below <= len(values) // 2 < up_to:
+            return float(value)
+    return np.nan
+
+
+@kernel
+def find_centres(
+    terms: Array, y: Array, p: Array, of_predictions: bool, with_pivots: bool, values: Out,
+    constants: Out,
+) -> None:  # fmt: skip
+    """From groups by a few of their rows. `values` is scratch for those of one."""
+    for group in range(len(y)):
+        prediction = _median(p[group]) if of_predictions else 0.0
+        for t in range(len(terms)):
+            term, which, of_term = terms[t], PIVOT, constants[group, t]
+            if term in CENTRED:
+                term = Term.ERROR.value if term in ON_ERROR else Term.PLAIN_TRUTH.value
+                which = FIRST_CENTRE
+            if with_pivots or which != PIVOT:
+                _fill_uncentred(term, y[group], p[group], of_term[FIRST_CENTRE], 0.0, values)
+                of_term[which] = _median(values)
+            of_term[PREDICTION_CENTRE] = prediction
 
 
 @helper

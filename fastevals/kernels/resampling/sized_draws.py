@@ -31,6 +31,7 @@ from fastevals.runtime.intrinsics import (
     count_ones,
     load_bytes,
     masked_xor,
+    prefetch,
     store_bytes,
 )
 from fastevals.runtime.jit import Out, helper, kernel
@@ -38,6 +39,7 @@ from fastevals.runtime.memory import aligned
 
 _RATES = 128  # of Poisson weights, evenly spaced up to 1
 _TILE_UNITS = 31  # whose weights are at most 8, so that their total fits a byte
+_AHEAD = np.uint64(16 * int(GOLDEN) % 2**64)
 _DIGITS = 12  # binary ones, of a Bernoulli probability
 
 
@@ -171,7 +173,8 @@ def _flip_to_sizes(keys: Array, offsets: Array, sizes: Array, totals: Array, tab
             adding, remaining = missing > 0, abs(missing)
             while remaining:
                 state += GOLDEN
-                unit = first + _one_of(units, state)
+                unit, later = first + _one_of(units, state), first + _one_of(units, state + _AHEAD)
+                prefetch(table, (later >> 3) * table.shape[1] + lane)
                 row, bit = table[np.uint64(unit >> 3)], unit & 7
                 flip = (row[lane] >> bit & 1) ^ adding
                 row[lane] ^= flip << bit

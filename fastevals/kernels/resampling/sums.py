@@ -37,7 +37,7 @@ from fastevals.runtime.intrinsics import (
 from fastevals.runtime.jit import Out, helper, kernel
 from fastevals.runtime.memory import aligned, empty
 
-_QUARTETS = 8
+_QUARTETS = 16
 _TABULATED_UNITS = 4 * _QUARTETS
 # The subsets are flat with this stride, so that an address takes no multiplication.
 _TABLE = 16 * ROW_WIDTH

@@ -38,6 +38,7 @@ from fastevals.summaries.moments.sums import (
 
 # A mean this many times the typical loss has lost digits that a difference of two may need.
 _SWAMPING = 1e6
+_LOG_LOSS = Feature(Term.LOG_LOSS)
 _UNSEEN_MISTAKES = 3  # rows that have none rule out a rate above about 3 / n
 
 
@@ -90,7 +91,7 @@ class Moments(Summary[MeanFormula]):
         if by_rows is None:
             products = _SummedOnDemand(partial(_sum_over_units, self.unit_vectors, design.units))
         else:
-            products = {product: by_group(sums) for product, sums in by_rows.items()}
+            products = {product: sums[:, None, None] for product, sums in by_rows.items()}
         pivots, total = (
             by_group(self.constants[:, :, PIVOT].T),
             products[WEIGHT] * design.weight_scale,
@@ -122,7 +123,7 @@ class Moments(Summary[MeanFormula]):
 
     def _bias(self, statistic: MeanFormula) -> Array | None:
         """Rows that are certain and all right do not show what a wrong one adds to the log loss."""
-        if Feature(Term.LOG_LOSS) not in statistic.features or not self.certain.any():
+        if _LOG_LOSS not in statistic.features or not self.certain.any():
             return None
         wrong = np.minimum(self.certain, _UNSEEN_MISTAKES) * (self.clipped == 0)
         return by_group(np.log(EPSILON) * wrong / self.design.rows_per_group)
@@ -133,7 +134,7 @@ class Moments(Summary[MeanFormula]):
         return np.asarray(reduce(np.add, effects))
 
     def notes(self, statistic: MeanFormula) -> Notes:
-        if Feature(Term.LOG_LOSS) not in statistic.features:
+        if _LOG_LOSS not in statistic.features:
             return {}
         certain_and_right = (self.certain > 0) & (self.clipped == 0)
         return {Remark.CLIPPED: by_group(self.clipped), Remark.CERTAIN: by_group(certain_and_right)}
@@ -185,8 +186,8 @@ class RowMoments(Moments):
         self.constants = self._terms.constants
         by_rows = self.design.dependence.rows_are_units
         self.sums = self._sums_of(self._sum_rows(pairs) if by_rows else None)
-        firsts = (self.sums.products[1 + j,] for j in range(len(self.features)))
-        if not all(math.isfinite(first.sum()) for first in firsts):
+        firsts = [self.sums.products[1 + j,] for j in range(len(self.features))]
+        if not math.isfinite(np.add.reduce(reduce(np.add, firsts), None)):
             self.inputs.verify()
 
     def _sum_rows(self, pairs: list[Product]) -> dict[Product, Array]:
@@ -238,7 +239,7 @@ class RowMoments(Moments):
     def _may_clip(self) -> bool:
         extent = self.inputs.extent
         inside = extent and min(extent.low, 1 - extent.high) >= EPSILON
-        return Feature(Term.LOG_LOSS) in self.features and not inside
+        return _LOG_LOSS in self.features and not inside
 
     @lazy
     def clipped(self) -> Array:  # type: ignore[override]
@@ -307,11 +308,12 @@ def _terms_of(
     items: Items, features: Sequence[Feature], constants: Array | None, with_pivots: bool
 ) -> TermColumns:
     (y, p, *_), groups = items.inputs.in_place, items.design.layout
-    terms = np.array([term for term, _ in features])
+    terms = np.array([int(term) for term, _ in features])
     if constants is not None:
         return TermColumns(y, p, terms, constants, groups)
     constants = np.zeros((groups.size, len(features), 3))
-    constants[:, :, FIRST_CENTRE] = [parameter for _, parameter in features]
+    for t, (_, parameter) in enumerate(features):
+        constants[:, t, FIRST_CENTRE] = parameter
     moments.centre(columns := TermColumns(y, p, terms, constants, groups), with_pivots)
     return columns
 

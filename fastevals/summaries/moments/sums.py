@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from operator import add
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from fastevals._types import Array
 from fastevals.design.design import Design
 from fastevals.design.influence import Influence, Squares
 from fastevals.design.leverage import Leverage, WeightSums
+from fastevals.kernels.intervals import elementwise, skew_of_mean
 from fastevals.kernels.means.moments import Product
 from fastevals.kernels.means.terms import CENTRED, Term
 from fastevals.summaries.base import Statistic
@@ -56,9 +58,15 @@ def products_for(
     statistics: Sequence[MeanFormula], features: Sequence[Feature], with_influence: bool
 ) -> list[Product]:
     """The sums that these formulas need. Entry 0 of x is the weight, and () counts units."""
+    entries = tuple(tuple(_entries(statistic, features)) for statistic in statistics)
+    return list(_products_of(entries, with_influence))
+
+
+@lru_cache(maxsize=64)
+def _products_of(by_formula: tuple[tuple[int, ...], ...], with_influence: bool) -> list[Product]:
     needed: set[Product] = set()
-    for statistic in statistics:
-        entries = sorted([0, *_entries(statistic, features)])
+    for of_terms in by_formula:
+        entries = sorted([0, *of_terms])
         for degree in range(3) if with_influence else [1]:
             needed.update(combinations_with_replacement(entries, degree))
         for entry in entries[1:] if with_influence else []:
@@ -97,25 +105,19 @@ class Sums:
         return MeansInfluence(self, statistic)
 
     def gradient(self, statistic: MeanFormula) -> Gradient:
-        weight = self.products[WEIGHT]
-        formula = self._formula(statistic)
-        is_plain_mean = formula is np.positive
-        slopes = (
-            [1 / weight] if is_plain_mean else slopes_of(formula, self._means(statistic)) / weight
-        )
+        weight, formula = self.products[WEIGHT], self._formula(statistic)
+        if formula is np.positive:
+            slopes: Any = [np.reciprocal(weight, dtype=float)]
+        else:
+            slopes = slopes_of(formula, self._means(statistic)) / weight
         by_term = dict(zip(_entries(statistic, self.features), slopes, strict=True))
-        by_weight = -sum(slope * self.products[j,] for j, slope in by_term.items()) / weight
-        return {0: by_weight, **by_term}
+        moved = reduce(add, [slope * self.products[j,] for j, slope in by_term.items()])
+        return {0: -moved / weight, **by_term}
 
     def skew(self, j: int) -> Array:
         """That of the influence values of entry j's mean."""
-        sums = self.products
-        mean = sums[j,] / sums[WEIGHT]
-        second = sums[j, j] - mean * (2 * sums[0, j] - mean * sums[0, 0])
-        third = sums[j, j, j] - mean * (
-            3 * sums[0, j, j] - mean * (3 * sums[0, 0, j] - mean * sums[0, 0, 0])
-        )
-        return np.asarray(third / second**1.5)
+        products = (0,), (0, 0), (0, 0, 0), (j,), (0, j), (0, 0, j), (j, j), (0, j, j), (j, j, j)
+        return elementwise(skew_of_mean, tuple(map(self.products.__getitem__, products)))
 
 
 class MeansInfluence(Influence):
@@ -158,12 +160,12 @@ class MeansInfluence(Influence):
 
     def squares(self) -> Squares:
         slopes, sums = self._gradient, self._sums.products
-        quadratic_form = sum(
-            (1 if i == j else 2) * slopes[i] * sums[i, j] * slopes[j]
-            for i, j in combinations_with_replacement(sorted(slopes), 2)
-        )
+        terms = []
+        for i, j in combinations_with_replacement(sorted(slopes), 2):
+            term = slopes[i] * sums[i, j] * slopes[j]
+            terms.append(term if i == j else term + term)
         skew = next(iter(self._skews.values()), None) if len(slopes) == 2 else None
-        return Squares(np.maximum(quadratic_form, 0) * self._correction(), skew, sums[UNITS])
+        return Squares(np.maximum(reduce(add, terms), 0) * self._correction(), skew, sums[UNITS])
 
     def leverage(self) -> Leverage:
         products = self._sums.products
