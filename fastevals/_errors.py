@@ -104,7 +104,7 @@ def require_whole(option: str, value: Any, least: int) -> int:
 
 def require_between(option: str, value: Any, low: float, high: float) -> float:
     """`value` as a float, if it lies strictly between `low` and `high`."""
-    is_number = type(value) is float or (isinstance(value, Real) and type(value) is not bool)
+    is_number = type(value) is float or (not isinstance(value, bool) and isinstance(value, Real))
     if not (is_number and low < value < high and abs(value) < 1e308):  # an int may overflow a float
         raise InputError(f"{option} must be a number between {low} and {high}, not {value!r}.")
     return float(value)
