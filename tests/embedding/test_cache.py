@@ -60,13 +60,13 @@ def test_four_processes_fill_one_empty_cache(contended):
 def test_damaged_files_are_compiled_again_and_replaced(contended, tmp_path):
     folder = shutil.copytree(contended[0], tmp_path / "cache")
     cut, emptied, altered, foreign, whole, *_ = sorted(folder.glob("*/*"))
-    expected = {file: file.read_bytes() for file in (cut, emptied, altered, foreign)}
     foreign.write_bytes(whole.read_bytes())
     cut.write_bytes(cut.read_bytes()[:-100])
     emptied.write_bytes(b"")
     altered.write_bytes(altered.read_bytes().replace(b"ELF", b"FLE"))
+    damaged = {file: file.read_bytes() for file in (cut, emptied, altered, foreign)}
     assert run(NUMBA_CACHE_DIR=folder) == COMPILED
-    assert all(len(file.read_bytes()) == len(expected[file]) for file in expected)
+    assert all(file.read_bytes() != before for file, before in damaged.items())
     assert run(NUMBA_CACHE_DIR=folder) == LOADED
 
 

@@ -77,6 +77,9 @@ def _evaluate_other_shapes(columns: dict[str, Any]) -> None:
     for weight in (None, columns["weight"]):
         fe.evaluate(y_true=tags, y_pred=tags, sample_weight=weight, interval=fe.Bootstrap(16))
     fe.leaderboard(columns, outcome=["chance", "amount", "rest"], direction="higher")
+    fe.calibration(columns, y_true="yes", y_score="chance")
+    uneven = (20 * columns["amount"] ** 8).astype(int)
+    fe.compare(columns, outcome=["chance", "rest"], direction="higher", cluster=uneven)
 
 
 def _evaluate_long_files():

@@ -109,11 +109,12 @@ def assert_same_but_for_draws(actual, expected):
         if name in expected.column_names
     ]
     assert_same_table(actual.select(exact), expected.select(exact))
-    # The error from 256 buckets varies by 4.4%, and some thousands are checked.
+    # From 256 buckets the error varies by 4.4%, and an end, which also takes their skew, by 3.2% of
+    # the width. Some thousands are checked, so each may be off by four and a half times that.
     assert_close(actual["std_error"], expected["std_error"], rtol=0.2)
     for end in {"lower", "upper"} & set(expected.column_names):
         width = np.subtract(expected["upper"], expected["lower"])
-        assert_close(np.subtract(actual[end], expected[end]) / width, 0 * width, atol=0.1)
+        assert_close(np.subtract(actual[end], expected[end]) / width, 0 * width, atol=0.145)
 
 
 def rests_on_buckets(verb, source, shape, dependence):
