@@ -16,6 +16,7 @@ from fastevals.kernels.means.scattering import (
     MIXED,
     NO_CODES,
     PROBES,
+    ROWS_AHEAD,
     Layout,
     add_row,
     next_tile,
@@ -30,7 +31,7 @@ from fastevals.kernels.means.terms import (
     usual_terms,
 )
 from fastevals.runtime.blocks import Blocks, over_rows
-from fastevals.runtime.intrinsics import ROW_WIDTH, flattened, multiply, row_of
+from fastevals.runtime.intrinsics import ROW_WIDTH, flattened, multiply, prefetch, row_of
 from fastevals.runtime.jit import Out, helper, kernel, summing_helper
 from fastevals.runtime.memory import aligned, empty
 
@@ -167,27 +168,27 @@ def _add_usual_to_one(y: Array, p: Array, constants: Array, out: Array) -> None:
 
 @summing_helper
 def _add_weighted_to_one(y: Array, p: Array, constants: Array, weight: Array, out: Array) -> None:
-    """In a loop for each term, since all the sums at once would not fit in the registers.
-
-    The places in `out` are those of `_USUAL_PRODUCTS`.
-    """
-    w1 = w2 = w3 = ac = ad = cd = 0.0
+    """As above, for the weighted terms. wwa is Σw²a, and waa is Σwa²."""
+    a1 = a2 = a3 = b1 = b2 = b3 = c1 = c2 = c3 = d1 = d2 = d3 = ac = ad = cd = w1 = w2 = w3 = 0.0
+    wa = wb = wc = wd = wwa = wwb = wwc = wwd = waa = wbb = wcc = wdd = 0.0
     for i in range(len(y)):
-        (a, _, c, d), w = usual_terms(y[i], p[i], constants), weight[i]
-        w1, w2, w3 = w1 + w, w2 + w * w, w3 + w * w * w
-        ac, ad, cd = ac + w * w * c * a, ad + w * w * d * a, cd + w * w * c * d
-    for k, total in ((4, w1), (5, ac), (6, ad), (7, cd), (28, w2), (29, w3), (30, float(len(y)))):
-        if k < len(out):
-            out[k] += total
-    for term in range(ROW_WIDTH):
-        x1 = x2 = x3 = wx = wwx = wxx = 0.0
-        for i in range(len(y)):
-            x, w = usual_terms(y[i], p[i], constants)[term] * weight[i], weight[i]
-            x1, x2, x3 = x1 + x, x2 + x * x, x3 + x * x * x
-            wx, wwx, wxx = wx + w * x, wwx + w * x * w, wxx + x * x * w
-        for k, total in ((0, x1), (8, x2), (12, x3), (16, wx), (20, wwx), (24, wxx)):
-            if k < len(out):
-                out[k + term] += total
+        (a, b, c, d), w = usual_terms(y[i], p[i], constants), weight[i]
+        a, b, c, d, ww = w * a, w * b, w * c, w * d, w * w
+        a1, a2, a3 = a1 + a, a2 + a * a, a3 + a * a * a
+        b1, b2, b3 = b1 + b, b2 + b * b, b3 + b * b * b
+        c1, c2, c3 = c1 + c, c2 + c * c, c3 + c * c * c
+        d1, d2, d3 = d1 + d, d2 + d * d, d3 + d * d * d
+        ac, ad, cd = ac + a * c, ad + a * d, cd + c * d
+        w1, w2, w3 = w1 + w, w2 + ww, w3 + ww * w
+        wa, wb, wc, wd = wa + w * a, wb + w * b, wc + w * c, wd + w * d
+        wwa, wwb, wwc, wwd = wwa + ww * a, wwb + ww * b, wwc + ww * c, wwd + ww * d
+        waa, wbb, wcc, wdd = waa + a * a * w, wbb + b * b * w, wcc + c * c * w, wdd + d * d * w
+    sums = (
+        a1, b1, c1, d1, w1, ac, ad, cd, a2, b2, c2, d2, a3, b3, c3, d3,
+        wa, wb, wc, wd, wwa, wwb, wwc, wwd, waa, wbb, wcc, wdd, w2, w3, float(len(y)), 0.0,
+    )  # fmt: skip
+    for k in range(len(out)):
+        out[k] += sums[k]
 
 
 @helper
@@ -197,14 +198,18 @@ def _add_usual_to_each(
     """The same sums, with the four terms side by side in a vector."""
     sums, width = flattened(table), table.shape[1]
     for i in range(np.uint64(rows.start), np.uint64(rows.stop)):
+        prefetch(of.truth, i + ROWS_AHEAD)
+        prefetch(of.prediction, i + ROWS_AHEAD)
         constants = of.constants[of.groups.codes[i] if group == MIXED else np.uint32(group)]
         a, b, c, d = usual_terms(of.truth[i], of.prediction[i], constants)
         w, place = 1.0 if weight is None else weight[i], np.int64(cells[i]) * width
         weights, ww = row_of(w, w, w, w), w * w
         x = multiply(row_of(a, b, c, d), weights)
         add_row(sums, place, x)
-        add_row(sums, place + 4, row_of(w, ww * a * c, ww * a * d, ww * c * d))
-        if width > _FIRST_WIDTH:
+        if width == _FIRST_WIDTH:
+            sums[np.uint64(place + 4)] += w
+        else:
+            add_row(sums, place + 4, row_of(w, ww * a * c, ww * a * d, ww * c * d))
             squares = multiply(x, x)
             add_row(sums, place + 8, squares)
             add_row(sums, place + 12, multiply(squares, x))

@@ -31,7 +31,7 @@ PROBES = 5
 _SHARES = (np.arange(PROBES) + 0.5) / PROBES
 _SAMPLED_ROWS_A_CELL, _GOLDEN_RATIO = 32, (5**0.5 - 1) / 2
 _MOST_PARTS, _ROWS_A_CELL = 16, 32
-_TALLY_ROWS, _ROWS_AHEAD = 256, np.uint64(384)
+_TALLY_ROWS, ROWS_AHEAD = 256, np.uint64(384)
 # Neighbouring rows go to separate copies of a small table, so that no add has to wait.
 _SMALL_TABLE, _COPIES = 1 << 8, 4
 
@@ -189,10 +189,10 @@ def _tally(
         for i in range(size):
             count = 1 if times is None else times[first + i]
             if codes is not None:
-                prefetch(codes, first + i + _ROWS_AHEAD)
+                prefetch(codes, first + i + ROWS_AHEAD)
             if low is not None:
-                prefetch(true, first + i + _ROWS_AHEAD)
-                prefetch(predicted, first + i + _ROWS_AHEAD)
+                prefetch(true, first + i + ROWS_AHEAD)
+                prefetch(predicted, first + i + ROWS_AHEAD)
             if values is None:
                 sums[places[i]] += count
             elif table.shape[2] > 1:
