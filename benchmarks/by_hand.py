@@ -1,5 +1,6 @@
 """The fastest plain NumPy that we know for each case. It checks no input and gives no interval."""
 
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -23,10 +24,9 @@ def sorted_by_class(y, score):
     return positives, negatives
 
 
-def auc_by_two_searches(y, score):
-    positives, negatives = sorted_by_class(y, score)
-    wins = sum(negatives.searchsorted(positives, side).sum() for side in ("left", "right")) / 2
-    return {"roc_auc": wins / len(positives) / len(negatives)}
+def area_by_two_searches(positives, negatives, below):
+    wins = (below.sum() + negatives.searchsorted(positives, "right").sum()) / 2
+    return wins / len(positives) / len(negatives)
 
 
 def _area(positives, negatives, below):
@@ -36,9 +36,12 @@ def _area(positives, negatives, below):
     return (below.sum() + ties / 2) / len(positives) / len(negatives)
 
 
-def auc(y, score):
+def auc(y, score, area=_area):
     positives, negatives = sorted_by_class(y, score)
-    return {"roc_auc": _area(positives, negatives, negatives.searchsorted(positives))}
+    return {"roc_auc": area(positives, negatives, negatives.searchsorted(positives))}
+
+
+auc_by_two_searches = partial(auc, area=area_by_two_searches)
 
 
 def _areas(positives, negatives):
@@ -78,14 +81,14 @@ def ks(y, score):
     return {"ks": max(gaps.max(), step - gaps.min())}
 
 
-def grouped_auc(y, score, group):
+def grouped_auc(y, score, group, area=_area):
     """A radix sort lays each group's negatives, and then its positives, side by side."""
     cell = group.astype(np.uint16) * 2 + y
     parts = np.split(score[cell.argsort(kind="stable")], np.bincount(cell).cumsum()[:-1])
     for part in parts:
         part.sort()
     pairs = zip(parts[1::2], parts[::2], strict=True)
-    return {"roc_auc": [_area(p, n, n.searchsorted(p)) for p, n in pairs]}
+    return {"roc_auc": [area(p, n, n.searchsorted(p)) for p, n in pairs]}
 
 
 def paired_auc(y, old, new, auc=auc):

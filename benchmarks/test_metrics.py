@@ -77,7 +77,13 @@ def test_ks(measure):
     measure("KS, 1M rows", ours, y, score, rows=MILLION)
 
 
-@against(Peer("NumPy", by_hand.grouped_auc), Peer("polars-ds", _polars_grouped_auc, _frame))
+@against(
+    Peer("NumPy", by_hand.grouped_auc),
+    Peer(
+        "NumPy with two searches", partial(by_hand.grouped_auc, area=by_hand.area_by_two_searches)
+    ),
+    Peer("polars-ds", _polars_grouped_auc, _frame),
+)
 def test_grouped_auc(measure):
     (y, score), group = data.scores(), data.codes(MILLION, 1000)
     ours = partial(fe.evaluate, y_true=y, y_score=score, metrics="roc_auc", by=group)

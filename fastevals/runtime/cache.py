@@ -19,7 +19,7 @@ import numpy as np
 from fastevals._drafts import draft_in
 from fastevals.runtime.signatures import Signature
 
-_PACKAGE = Path(__file__).parents[1]
+PACKAGE = Path(__file__).parents[1]
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -35,7 +35,7 @@ def _sources_in(folder: Path) -> Iterator[bytes]:
 def _digest_of_source() -> str | None:
     """Of the kernels' code, in a folder or a zip. None if it cannot be read, as when frozen."""
     try:
-        layers = [b"".join(_sources_in(_PACKAGE / layer)) for layer in ("runtime", "kernels")]
+        layers = [b"".join(_sources_in(PACKAGE / layer)) for layer in ("runtime", "kernels")]
     except (OSError, AttributeError):
         return None
     return hashlib.sha256(b"".join(layers)).hexdigest() if all(layers) else None
@@ -60,7 +60,7 @@ def folders() -> list[Path]:
 @cache
 def _folders(chosen_parent: str | None) -> list[Path]:
     users = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    usual = [_PACKAGE / "kernels" / "__pycache__", users / "fastevals"]
+    usual = [PACKAGE / "kernels" / "__pycache__", users / "fastevals"]
     if not chosen_parent:
         return usual
     chosen = Path(chosen_parent, "fastevals")

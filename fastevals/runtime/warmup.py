@@ -1,5 +1,6 @@
 """Compiling the usual signatures into the cache, on all cores, without running any."""
 
+import compileall
 import gc
 import json
 import multiprocessing
@@ -36,6 +37,7 @@ def warm_up(native: bool) -> None:
             "warmup needs Linux on x86-64, without NUMBA_BOUNDSCHECK. Here Numba caches each "
             "kernel when it is first called, so run a small job of your own instead."
         )
+    compileall.compile_dir(cache.PACKAGE, quiet=2)  # some installers leave this to every process
     target = usable_targets()[0] if native else portable_target()
     by_module: dict[str, list[tuple[str, Signature]]] = {}  # whose kernels share their helpers
     for path, signature in usual_signatures():

@@ -201,6 +201,17 @@ def test_a_native_warmup_writes_the_files_of_a_first_call(tmp_path):
     assert run(NUMBA_CACHE_DIR=tmp_path / "warm") == LOADED
 
 
+def test_warmup_writes_the_bytecode_that_an_installer_left_out(install):
+    warmup = """
+        from fastevals.runtime import warmup
+
+        warmup.usual_signatures = list
+        warmup.warm_up(native=False)
+    """
+    hosts.finish(hosts.start(warmup, path=install.parent, PYTHONDONTWRITEBYTECODE=1))
+    assert len(list(install.rglob("*.pyc"))) == len(list(install.rglob("*.py"))) > 0
+
+
 def test_warmup_leaves_the_usual_calls_nothing_to_compile_and_its_list_is_true(tmp_path):
     """To mend the list, run `python -m tests.embedding.usual_calls`."""
     warmup = "import sys; from fastevals.cli import main; sys.stderr = sys.stdout; main(['warmup'])"
