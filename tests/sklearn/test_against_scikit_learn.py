@@ -270,6 +270,21 @@ def test_ranking_several_classes(data, rng, rows, average):
     agree("average_precision_score", *columns, **common)
 
 
+@pytest.mark.parametrize("average", ["macro", "weighted"])
+@pytest.mark.parametrize("names", ["small", "text"])
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize("shares", [[0.5, 0.3, 0.15, 0.05], [0.6, 0, 0.3, 0.1], [0, 0.7, 0, 0.3]])
+def test_one_against_one(shares, tied, names, average):
+    rng, labels = np.random.default_rng(0), NAMES[names][:4]
+    codes = rng.choice(4, 200, p=shares)
+    raw = rng.integers(1, 4, (200, 4)) if tied else rng.random((200, 4))
+    raw = raw + (codes[:, None] == np.arange(4)) * (rng.random((200, 1)) < 0.3)
+    columns = labels[codes], raw / raw.sum(axis=1, keepdims=True)
+    options = {"labels": labels, "multi_class": "ovo", "average": average}
+    _, expected = agree("roc_auc_score", *columns, **options)
+    assert 0.5 < expected < 1
+
+
 @thorough
 @given(st.data(), seeds, sizes, one_of([2, 2, 4]), st.booleans())
 def test_probabilities(data, rng, rows, count, normalize):
