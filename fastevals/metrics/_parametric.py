@@ -17,8 +17,8 @@ from fastevals.metrics._metric import SHARE, Loss, Metric, Proportion, Scale, Sc
 from fastevals.metrics._numbers import deviance
 from fastevals.summaries.base import Step
 from fastevals.summaries.calibration_error import CalibrationError, GapsInBins
-from fastevals.summaries.class_probabilities import among_top, top_class
 from fastevals.summaries.counts.class_statistics import Payoff, PerClass
+from fastevals.summaries.item_scores import among_top, top_class
 from fastevals.summaries.moments.means import OfMeans
 from fastevals.summaries.moments.sums import Feature
 from fastevals.summaries.rankings.quantiles import AtCut

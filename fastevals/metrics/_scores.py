@@ -9,11 +9,7 @@ from fastevals.metrics._areas import ONE_CLASS
 from fastevals.metrics._metric import ANY, LOSS, SHARE, Correlation, Definition, Loss, Scale, Score
 from fastevals.summaries.base import Statistic, Step
 from fastevals.summaries.calibration_slope import CalibrationSlope
-from fastevals.summaries.class_probabilities import (
-    chance_of_truth,
-    loss_of_logits,
-    squared_distance,
-)
+from fastevals.summaries.item_scores import chance_of_truth, loss_of_logits, squared_distance
 from fastevals.summaries.moments.means import OfMeans, mean_of_items, ratio_of_items
 from fastevals.summaries.moments.sums import Feature
 from fastevals.summaries.rankings.rank_statistics import Gini, RankStatistic, WidestGap

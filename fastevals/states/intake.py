@@ -42,8 +42,8 @@ from fastevals.states.settings import PERIOD, NeedsRows, Settings
 from fastevals.states.state import Contents, State, require_room
 from fastevals.states.table import ROW_BUCKETS, Summaries, Table, within_budget
 from fastevals.summaries.base import Statistic
-from fastevals.summaries.class_probabilities import OneClass
 from fastevals.summaries.composites import Composite
+from fastevals.summaries.item_scores import OneClass
 from fastevals.summaries.merging import Mergeable, Retention
 from fastevals.summaries.moments.merged import MergedMoments
 from fastevals.summaries.rankings.one_vs_rest import EachClass

@@ -23,7 +23,7 @@ from fastevals.kernels.resampling.draws import Draws
 from fastevals.kernels.resampling.sums import resampled_unit_sums
 from fastevals.runtime.memory import empty
 from fastevals.summaries.base import Items, Resampler, RowInfluence, Summary
-from fastevals.summaries.class_probabilities import RULES_OUT
+from fastevals.summaries.item_scores import RULES_OUT
 from fastevals.summaries.moments.sums import (
     UNITS,
     WEIGHT,

@@ -16,8 +16,8 @@ from fastevals.design.leverage import Leverage
 from fastevals.kernels.classes.marks import Marks
 from fastevals.runtime.pool import run, thread_count
 from fastevals.summaries.base import Items, Replicates, Resampler, Statistic, Summary
-from fastevals.summaries.class_probabilities import OneClass
 from fastevals.summaries.composites import Need, Part, all_resampled
+from fastevals.summaries.item_scores import OneClass
 from fastevals.summaries.label_averages import Average, OverLabels
 from fastevals.summaries.label_totals import TRUE, MarkedTables, Tables
 from fastevals.summaries.rankings.rank_statistics import RankStatistic
