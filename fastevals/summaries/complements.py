@@ -25,7 +25,7 @@ from fastevals.summaries.merging import Retention
 from fastevals.summaries.moments.means import OfMeans
 from fastevals.summaries.moments.merged import MergedMoments, recentred
 from fastevals.summaries.moments.summary import Moments
-from fastevals.summaries.rankings.rank_statistics import Area, Gini
+from fastevals.summaries.rankings.rank_statistics import Area
 from fastevals.summaries.rankings.summary import Ranking
 from fastevals.summaries.recentred import resolutions
 
@@ -40,7 +40,7 @@ Complements = Iterator[tuple[Array, Summary[Any]]]
 
 
 def is_area(statistic: Statistic) -> bool:
-    return isinstance(statistic, Area | Gini) and statistic.reduce is None
+    return isinstance(statistic, Area) and statistic.reduce is None
 
 
 def has_complements(statistic: Statistic) -> bool:
@@ -188,19 +188,19 @@ class _Areas(Summary[Any]):
     tied: Array | None = None
     walk: Walk | None = None
 
-    def value(self, statistic: Area | Gini) -> Array:
+    def value(self, statistic: Area) -> Array:
         """A negative's place counts pairs in the right order, and a positive's in the wrong one."""
         area = by_group(self.places.mp[:, 0] / self.places.mp.sum(axis=1))
-        return 2 * area - 1 if isinstance(statistic, Gini) else area
+        return np.asarray(statistic.floor + statistic.scale * area)
 
-    def influence(self, statistic: Area | Gini) -> Influence:
-        return _AreasInfluence(self, 2 if isinstance(statistic, Gini) else 1)
+    def influence(self, statistic: Area) -> Influence:
+        return _AreasInfluence(self, statistic.scale)
 
-    def error_bound(self, statistic: Area | Gini) -> Array | None:
+    def error_bound(self, statistic: Area) -> Array | None:
         if self.tied is None:
             return None
         share = by_group(np.nan_to_num(self.tied / self.places.m.prod(axis=1), posinf=0))
-        return share if isinstance(statistic, Gini) else share / 2
+        return np.asarray(statistic.scale * share / 2)
 
 
 def _areas_in(groups: Ranking) -> _Areas:

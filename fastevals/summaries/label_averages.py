@@ -31,11 +31,11 @@ from fastevals.summaries.label_totals import (
     heeding,
     require_few_totals,
 )
-from fastevals.summaries.rankings.rank_statistics import Area, AveragePrecision, Gini, RankStatistic
+from fastevals.summaries.rankings.rank_statistics import Area, AveragePrecision, RankStatistic
 from fastevals.summaries.rankings.summary import Curves
 
 # Those that a curve of runs serves, with each row's effect.
-_OF_RUNS = (Area, AveragePrecision, Gini)
+_OF_RUNS = (Area, AveragePrecision)
 _STRIP_LABELS = 32  # two cache lines of float32
 # Each share of the labels has its own totals, so their sum has the same bits on any threads.
 _SHARES = 8
