@@ -46,7 +46,7 @@ class Losses(Reduce):
 
     name: str
     functions: tuple[Callable[..., Any], ...]
-    columns: tuple[Any, ...] = ()
+    further_columns: tuple[Any, ...] = ()
     reusable = False
     in_given_order = True
     takes_any_number = False
@@ -54,10 +54,6 @@ class Losses(Reduce):
     @property
     def key(self) -> str:
         return f"{'mean' if len(self.functions) == 1 else 'ratio'} of {self.name}"
-
-    @property
-    def further_columns(self) -> tuple[Any, ...]:
-        return self.columns
 
     def __call__(self, rows: Items) -> Items:
         parts = [self._by_row(function, rows.inputs) for function in self.functions]

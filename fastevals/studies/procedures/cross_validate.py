@@ -1,7 +1,6 @@
 """Producing the folds and runs that training procedures are compared on."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
@@ -17,7 +16,7 @@ from fastevals.binding.inputs import AS_GIVEN, CLASSES, NUMBERS, SEVERAL_LABELS
 from fastevals.columns.arrays import as_arrow, as_values, missing_rows
 from fastevals.columns.column import Column
 from fastevals.inference.plan import needed_by
-from fastevals.metrics._lookup import Metrics, definitions_of
+from fastevals.metrics._lookup import Metrics, as_metrics, definitions_of
 from fastevals.results.context import Context
 from fastevals.results.result import Result
 from fastevals.results.view import View
@@ -150,8 +149,7 @@ def cross_validate(
     runs, seed = require_whole("runs", runs, 1), require_whole("seed", seed, 0)
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise InputError(f"n_jobs={n_jobs!r} cannot be used. Give a count, or -1 for every CPU.")
-    if isinstance(metrics, Iterable) and not isinstance(metrics, str):
-        metrics = list(metrics)
+    metrics = as_metrics(definitions_of(metrics))  # an iterator could be read only once
     named, size = named_estimators(estimators), row_count(X)
     targets = targets_of(named, *_targets(y, size), positive)
     _require_fitting(metrics, named, regression=targets.labels is None)
