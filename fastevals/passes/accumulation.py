@@ -13,7 +13,7 @@ from fastevals.evidence.clustering import Coarsening
 from fastevals.inference.options import Interval
 from fastevals.metrics._lookup import Metrics
 from fastevals.metrics._metric import Definition
-from fastevals.passes.passes import BoundRows, JoinedSink, KnownGroups, Pass, Sink
+from fastevals.passes.passes import BoundRows, JoinedSink, KnownGroups, Pass, RowsInGroups, Sink
 from fastevals.passes.source import Rereadable
 from fastevals.states.accumulator import Accumulator
 from fastevals.states.intake import Batch, batch_of, bound_batch, state_of_predictions, summarised
@@ -37,8 +37,8 @@ class AccumulatorKeywords(Columns, total=False):
 def accumulated(source: Rereadable, settings: Settings) -> Accumulator:
     if settings.takes_values:
         raise InputError("Name the frame's columns: y_true, and y_pred, y_score or y_proba.")
-    one_pass = Pass(settings, [partial(StateSink, settings, _as_accumulated, keeps_items=True)])
-    scanned = source.scan(one_pass, column_names(settings.slots), "Accumulating")
+    new_sink = partial(StateSink, settings, KnownGroups(), _as_accumulated, keeps_items=True)
+    scanned = source.scan(Pass(settings, [new_sink]), column_names(settings.slots), "Accumulating")
     state, ids = scanned.sinks[0].state(), frozenset([uuid.uuid4().hex])
     draws = frozenset([scanned.checksum])  # the rows seeded them
     dropped = scanned.dropped + state.dropped  # a merge may drop items that a model lacks
@@ -47,16 +47,17 @@ def accumulated(source: Rereadable, settings: Settings) -> Accumulator:
 
 
 class StateSink(Sink):
-    """`planned` says what to summarise of a batch. A state for later updates `keeps_items`."""
+    """`planned` says what to summarise of the rows. A state for later updates `keeps_items`."""
 
     def __init__(
         self,
         settings: Settings,
-        planned: Callable[[Settings, BoundRows], Batch | None],
+        known: KnownGroups,
+        planned: Callable[[Settings, RowsInGroups], Batch],
         by_unit: bool = True,
         keeps_items: bool = False,
     ) -> None:
-        self._pile, self._planned = Pile(State(settings)), planned
+        self._pile, self._known, self._planned = Pile(State(settings)), known, planned
         self._by_unit, self._keeps_items = by_unit, keeps_items
 
     def state(self) -> State:
@@ -68,7 +69,8 @@ class StateSink(Sink):
             self._append(State(settings, items=items))
         if settings.every:
             self._append(state_of_predictions(batch.data, settings))
-        if planned := self._planned(settings, batch):
+        if settings.has_targets and (rows := batch.in_groups(self._known)):
+            planned = self._planned(settings, rows)
             state = summarised(planned, self._pile.first, batch.salt, self._by_unit)
             self._append(replace(state, dropped=0))  # the pass counts those
 
@@ -82,17 +84,16 @@ class StateSink(Sink):
 
     def close(self) -> None:
         self._pile = Pile(self.state())
-        del self._planned
+        del self._known, self._planned
 
 
-def _as_accumulated(settings: Settings, batch: BoundRows) -> Batch | None:
-    dataset = batch.dataset if settings.has_targets else None
-    return bound_batch(dataset.binding, settings) if dataset else None
+def _as_accumulated(settings: Settings, rows: RowsInGroups) -> Batch:
+    return bound_batch(rows.dataset.binding, settings)
 
 
 def first_sink(settings: Settings, known: KnownGroups) -> StateSink:
     """Of the settings' own groups, the summaries that make no passes of their own."""
-    return StateSink(settings, partial(_merging_exactly, known), by_unit=False)
+    return StateSink(settings, known, _merging_exactly, by_unit=False)
 
 
 def group_sink(settings: Settings, known: KnownGroups) -> JoinedSink[State]:
@@ -102,15 +103,13 @@ def group_sink(settings: Settings, known: KnownGroups) -> JoinedSink[State]:
         if not (rows := batch.in_groups(known)):
             return None
         grouped = _with_columns(settings, "by", rows.frame.keys)
-        planned = _merging_exactly(known, grouped, batch)
-        return planned and summarised(planned, State(grouped), batch.salt, by_unit=False)
+        planned = _merging_exactly(grouped, rows)
+        return summarised(planned, State(grouped), batch.salt, by_unit=False)
 
     return JoinedSink(state_of, State.merge)
 
 
-def _merging_exactly(known: KnownGroups, settings: Settings, batch: BoundRows) -> Batch | None:
-    if not (rows := batch.in_groups(known)):
-        return None
+def _merging_exactly(settings: Settings, rows: RowsInGroups) -> Batch:
     planned, asked = batch_of(rows.dataset, rows.frame, settings), settings.metrics or []
     names = {metric.name for metric in asked}
 
@@ -127,13 +126,11 @@ def unit_sink(settings: Settings, known: KnownGroups, coarsening: Coarsening | N
     if known.names_units:
         settings = replace(_with_columns(settings, "cluster", ["unit"]), clustering=None)
 
-    def with_units(settings: Settings, batch: BoundRows) -> Batch | None:
-        if not (rows := batch.in_groups(known)):
-            return None
+    def with_units(settings: Settings, rows: RowsInGroups) -> Batch:
         units = coarsening.keys(rows.units) if coarsening and settings.clustering else rows.units
         return batch_of(rows.dataset, rows.frame, settings)._replace(clusters=units)
 
-    return StateSink(_with_columns(settings, "by", known.keys), with_units)
+    return StateSink(_with_columns(settings, "by", known.keys), known, with_units)
 
 
 def _with_columns(settings: Settings, keyword: str, names: Iterable[str]) -> Settings:
