@@ -2,7 +2,7 @@
 
 import tempfile
 import weakref
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from threading import Lock
 from typing import Any
@@ -21,7 +21,6 @@ from fastevals.kernels.coding.codes import group_rows
 from fastevals.passes.source import ARRIVAL, Rereadable, Result, Scan
 from fastevals.passes.tasks import scan_partition
 from fastevals.reading.batches import FileBatches, read_ahead, regrouped
-from fastevals.runtime.progress import start_job
 
 _ROWS_PER_BATCH = 2**20
 _MOST_BYTES = 500_000_000
@@ -93,12 +92,6 @@ class SpilledSource(Rereadable):
             self._file.seek(place.start)
             return pa.ipc.open_stream(self._file.read(len(place))).read_all()
 
-    def _batches(self, names: list[str], doing: str) -> Generator[pa.Table]:
-        advance = start_job(doing, self._rows)
-        for batch in read_ahead(self._whole_shards(names)):
-            yield batch
-            advance(len(batch))
-
     def _whole_shards(self, names: list[str]) -> Iterator[pa.Table]:
         pieces: list[pa.Table] = []
         for shard in self._shards:
@@ -110,7 +103,8 @@ class SpilledSource(Rereadable):
             yield pa.concat_tables(pieces)
 
     def scan(self, scan: Scan[Result], names: list[str], doing: str) -> Result:
-        with closing(self._batches(list(dict.fromkeys([*names, *self._key])), doing)) as tables:
+        shards = self._whole_shards(list(dict.fromkeys([*names, *self._key])))
+        with closing(read_ahead(shards, doing, self._rows)) as tables:
             return scan_partition(scan, 0, tables, "the stream", self._key)
 
 

@@ -119,11 +119,8 @@ class FileBatches:
 
     def _watched(self, batches: Iterator[pa.Table], doing: str) -> Iterator[pa.Table]:
         self._require_unchanged()
-        advance = start_job(doing, self._length)
         try:
-            for batch in read_ahead(batches):
-                yield batch
-                advance(len(batch))
+            yield from read_ahead(batches, doing, self._length)
         except InputError:
             self._require_unchanged()  # a file that is being written looks damaged
             raise
@@ -175,11 +172,16 @@ def regrouped(
         yield schema.empty_table()
 
 
-def read_ahead(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def read_ahead(batches: Iterator[pa.Table], doing: str, rows: int) -> Generator[pa.Table]:
+    """The batches, with a progress bar of so many `rows`."""
+    advance = start_job(doing, rows)
+    for batch in batches if thread_count() == 1 else _one_ahead(batches):
+        yield batch
+        advance(len(batch))
+
+
+def _one_ahead(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
     """Each batch is read on another thread while the caller works on the one before."""
-    if thread_count() == 1:
-        yield from batches
-        return
     with ThreadPoolExecutor(1, "fastevals-reader") as reader:
         coming = reader.submit(next, batches, None)
         while (batch := coming.result()) is not None:
