@@ -74,9 +74,7 @@ def as_arrow(values: Values) -> pa.Array:
     return numbers_array(values) if isinstance(values, np.ndarray) else values.combine_chunks()
 
 
-def select(values: Values, rows: Array) -> Values:
-    if isinstance(values, np.ndarray):
-        return values[rows]
+def select(values: pa.ChunkedArray, rows: Array) -> Values:
     if values.type == pa.string_view():
         values = values.cast(pa.large_string())  # Arrow cannot take from views
     return whole_of(_from_arrow(taken(values, rows), ""))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 
 from fastevals.states.state import State, require_no_key
 
@@ -24,10 +25,7 @@ class Pile:
     @classmethod
     def of(cls, states: Iterable[State]) -> "Pile":
         remaining = iter(states)
-        pile = cls(next(remaining))
-        for state in remaining:
-            pile = pile.adding(state)
-        return pile
+        return reduce(cls.adding, remaining, cls(next(remaining)))
 
     @property
     def states(self) -> tuple[State, ...]:
