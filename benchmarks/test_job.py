@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import fastevals
 from benchmarks import data
 from benchmarks.data import MILLION
 from benchmarks.sides import Peer, against
-from fastevals.runtime.cache import PACKAGE
 
 _SCRIPT = "import fastevals as fe; print(fe.evaluate('rows.parquet', y_true='y', y_score='p', {}))"
 _COMMAND = ["-m", "fastevals", "evaluate", "rows.parquet", "--y-true", "y", "--y-score", "p"]
@@ -68,7 +68,7 @@ def _peer(name):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    compileall.compile_dir(PACKAGE, quiet=2)  # as pip has done for the peers
+    compileall.compile_dir(fastevals.__path__[0], quiet=2)  # as pip has done for the peers
     folder, (y, chance) = tmp_path_factory.mktemp("job"), data.chances()
     pq.write_table(pa.table({"y": y.view(np.int8), "p": chance}), folder / "rows.parquet")
     return folder
