@@ -50,6 +50,16 @@ def test_every_number_from_bins_is_within_its_bound(data, most, shape, design, t
             assert row.lower <= truth.value <= row.upper, row.metric
 
 
+def test_an_average_over_binned_labels_is_within_its_bound():
+    rows, options = scored(900), {"metrics": "roc_auc_macro"}
+    options |= {"y_true": {"a": "y", "b": "y"}, "y_score": {"a": "p", "b": "q"}}
+    (binned,) = fe.evaluate(accumulated(*thirds(rows), max_scores=40, **options))
+    (exact,) = fe.evaluate(rows, **options)
+    bound = float(re.search(r"at most ([-.e\d]+)", binned.note)[1])
+    assert 0 < abs(binned.value - exact.value) <= bound < 0.5
+    assert binned.lower < exact.lower < exact.upper < binned.upper
+
+
 @pytest.mark.usefixtures("few_units")
 def test_many_clusters_change_no_value_and_no_order_matters():
     rows, keywords = scored(30_000, 6000), P | {"cluster": "user", "metrics": RANKED}
