@@ -21,7 +21,7 @@ def read(path):
 
 
 def as_times(ratio):
-    return f"{ratio:,.0f}x" if ratio >= 9.95 else f"{ratio:#.2g}x"
+    return f"{ratio:,.0f}x" if round(ratio, 1) >= 10 else f"{ratio:#.2g}x"
 
 
 def sizes(side):

@@ -168,7 +168,7 @@ def _add_usual_to_one(y: Array, p: Array, constants: Array, out: Array) -> None:
 
 @summing_helper
 def _add_weighted_to_one(y: Array, p: Array, constants: Array, weight: Array, out: Array) -> None:
-    """As above, for the weighted terms. wwa is Σw²a, and waa is Σwa²."""
+    """a to d are weighted here, and wwa is Σw²a. `out` is in the order of `_USUAL_PRODUCTS`."""
     a1 = a2 = a3 = b1 = b2 = b3 = c1 = c2 = c3 = d1 = d2 = d3 = ac = ad = cd = w1 = w2 = w3 = 0.0
     wa = wb = wc = wd = wwa = wwb = wwc = wwd = waa = wbb = wcc = wdd = 0.0
     for i in range(len(y)):
