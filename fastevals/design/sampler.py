@@ -23,8 +23,10 @@ from fastevals.kernels.resampling.draws import (
     NO_COUNTS,
     NO_IDS,
     Draws,
+    keys_by_size,
     poisson_draws,
     replicate_keys,
+    stretches_of,
 )
 from fastevals.kernels.resampling.sized_draws import draw_counted, draw_sizes, draw_subsets
 from fastevals.runtime.blocks import offsets_of
@@ -37,6 +39,8 @@ _MOST_TABLE_UNITS = 2_000_000
 # They add about 1/n to a variance. That is worth it far sooner where the rows of all groups make a
 # table that is slow to draw.
 _MANY_ROWS_OF_A_GROUP, _MANY_ROWS_IN_ALL = 200, 100_000
+# A generator draws about so many counts: enough to hide Python, and few beside a batch's.
+_COUNTS_OF_A_GENERATOR = 1 << 16
 
 
 # Past these an allowance would move an end by under 2%, and the textbook interval is kept.
@@ -122,8 +126,9 @@ class Sampler:
     """Resamples of `design`'s units, each stratum on its own. `strata` has a code for each row.
 
     A cluster gets one weight in all of its groups, which keeps their estimates correlated. With
-    `sizes`, groups by replicates, each group instead draws that number of its units. The
-    `small_groups` keep their size although the others take `poisson` weights.
+    `sizes`, groups by replicates, each group instead draws that number of its units, and the draws
+    of one size do not depend on the other sizes. The `small_groups` keep their size although the
+    others take `poisson` weights.
     """
 
     design: Design
@@ -157,7 +162,10 @@ class Sampler:
 
     @lazy
     def _all_keys(self) -> Array:
-        return replicate_keys(self.seed, self.replicates + WIDTH)
+        """With some to spare, for the lanes that fill up the last vector."""
+        if self.sizes is None:
+            return replicate_keys(self.seed, self.replicates + WIDTH)
+        return np.append(keys_by_size(self.seed, self.sizes), replicate_keys(self.seed, WIDTH))
 
     def keys(self, first: int, lanes: int) -> Array:
         return self._all_keys[first : first + lanes]
@@ -268,19 +276,34 @@ class Sampler:
         return Draws(keys, NO_IDS, drawn.astype(float))
 
     def _draws_of_fixed_size(self, keys: Array, first: int, lanes: int) -> Draws:
-        offsets, ball_of_unit, counts = urns = self._urns
-        if self.sizes is None:
-            sizes = np.repeat(urns.sizes[:, None], lanes, axis=1)
-        else:
-            sizes = self.sizes.take(np.arange(first, first + lanes), axis=1, mode="clip")
+        (offsets, ball_of_unit, counts), sizes = self._urns, self._sizes_in(first, first + lanes)
         if counts is None:
             draw = draw_sizes if self.replace else draw_subsets
             table = draw(keys, offsets, sizes, self._table(lanes))
         else:
-            generator = np.random.default_rng(keys[:2])
-            table = draw_counted(generator, counts, offsets, sizes, self.replace)
+            table = self._counted(counts, first, first + lanes)
         group_sizes = None if len(ball_of_unit) else sizes.astype(float)
         return Draws(keys, ball_of_unit, table, group_sizes, counts is None and not self.replace)
+
+    def _sizes_in(self, first: int, stop: int) -> Array:
+        """Urns by lanes."""
+        if self.sizes is None:
+            return np.repeat(self._urns.sizes[:, None], stop - first, axis=1)
+        return self.sizes.take(np.arange(first, stop), axis=1, mode="clip")
+
+    def _counted(self, counts: Array, first: int, stop: int) -> Array:
+        """A generator's lanes depend on each other, so `sizes` have theirs cut by their keys.
+
+        A stretch that straddles two batches is drawn whole for both.
+        """
+        cuts = np.array([first, stop])
+        if self.sizes is not None:
+            cuts = stretches_of(self._all_keys, max(_COUNTS_OF_A_GENERATOR // len(counts), 1))
+            cuts = cuts[cuts.searchsorted(first, "right") - 1 : cuts.searchsorted(stop) + 1]
+        low, high = cuts[0], cuts[-1]
+        keys, sizes = self._all_keys[low:high], self._sizes_in(low, high)
+        table = draw_counted(keys, cuts - low, counts, self._urns.offsets, sizes, self.replace)
+        return np.ascontiguousarray(table[:, first - low : stop - low])
 
 
 class _UnevenSampler(Sampler):

@@ -12,6 +12,7 @@ from fastevals.kernels.resampling.draws import (
     SPOKES,
     WINDOW,
     Draws,
+    keys_by_size,
     poisson_draws,
     poisson_wheels,
     replicate_keys,
@@ -92,8 +93,8 @@ def test_sums_of_long_groups_are_those_under_their_weights(first, lanes):
 
 @pytest.mark.parametrize("replace", [True, False])
 def test_a_sized_draw_does_not_depend_on_its_batch(replace):
-    keys, offsets = replicate_keys(0, 512), np.array([0, 13, 2000])
-    sizes = np.random.default_rng(0).integers(1, 14, (2, 512)) * [[1], [150]]
+    sizes = np.random.default_rng(0).integers(1, 14, (2, 74)).repeat(7, 1)[:, :512] * [[1], [150]]
+    keys, offsets = keys_by_size(0, sizes), np.array([0, 13, 2000])
     part = draw_sizes(keys[272:288], offsets, sizes[:, 272:288].copy(), replace)
     assert np.array_equal(part, draw_sizes(keys, offsets, sizes, replace)[:, 272:288])
 
@@ -154,19 +155,27 @@ def test_long_subsamples_are_uniform_and_independent(size):
 
 
 @pytest.mark.parametrize("replace", [True, False])
+def test_draws_of_different_sizes_are_uncorrelated(replace):
+    sizes = np.array([[9000, 9001, 18_000, 9000, 16_384]]).repeat(30, axis=1)
+    table = draw_sizes(keys_by_size(0, sizes), np.array([0, 30_000]), sizes, replace)
+    assert_uncorrelated(table.astype(float))
+
+
+@pytest.mark.parametrize("replace", [True, False])
 def test_each_segment_gets_its_own_size(replace):
     offsets, sizes = (
         np.array([0, 1, 4, 70_004]),
         np.array([[1] * 4, [0, 1, 2, 3], [70_000, 1, 9, 35_000]]),
     )
-    table = draw_sizes(replicate_keys(0, 4), offsets, sizes, replace)
+    table = draw_sizes(keys_by_size(0, sizes), offsets, sizes, replace)
     assert np.array_equal(np.add.reduceat(table, offsets[:-1], dtype=int), sizes)
 
 
 @pytest.mark.parametrize("replace", [True, False])
 def test_counted_units_draw_like_their_rows(replace):
     counts, sizes = np.array([3.0, 1, 6, 2, 8, 7]), np.repeat([[9], [4]], 20_000, axis=1)
-    table = draw_counted(np.random.default_rng(0), counts, np.array([0, 5, 6]), sizes, replace)
+    keys, stretches = replicate_keys(0, 20_000), np.array([0, 7, 20_000])
+    table = draw_counted(keys, stretches, counts, np.array([0, 5, 6]), sizes, replace)
     assert (table[:5].sum(axis=0) == 9).all()
     assert (table[5] == 4).all()
     assert_fits(table[2], stats.binom(9, 6 / 20) if replace else stats.hypergeom(20, 6, 9), 5)

@@ -10,13 +10,13 @@ weights. So a replicate's units are independent, and the wheel's order makes any
 """
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from fastevals._types import Array
 from fastevals.runtime.intrinsics import WIDTH, copy, prefetch
-from fastevals.runtime.jit import Out, helper, kernel
+from fastevals.runtime.jit import Helper, Out, helper, kernel
 from fastevals.runtime.memory import aligned
 
 TILE_UNITS = 32
@@ -65,7 +65,7 @@ class Draws(NamedTuple):
     `ids` gives each unit's row or key, where that is not the unit's number. `sizes`, groups
     by lanes, is the number of units drawn, where that is fixed. A `packed` table has a bit for
     each unit, eight to a row. `counts` are bytes, and give each unit's mean if it is not 1.
-    The lanes start a window, or lie within one.
+    Past the table's rows, the lanes start a window, or lie within one.
     """
 
     keys: Array
@@ -91,6 +91,26 @@ def replicate_keys(seed: int, replicates: int) -> Array:
     """Each one's place in its window, under that window's random bits. Seeds share none."""
     of_windows = np.random.PCG64(seed).random_raw(-(-replicates // WINDOW)) * np.uint64(WINDOW)
     return np.ravel(of_windows[:, None] + np.arange(WINDOW, dtype=np.uint64))[:replicates]
+
+
+def keys_by_size(seed: int, sizes: Array) -> Array:
+    """Keys for draws of `sizes`, groups by replicates. Each size has windows of its own.
+
+    A key follows from the size and the draw's number among those of that size, whatever others
+    there are.
+    """
+    mixed = cast(Helper, mix).function
+    size = mixed(np.random.PCG64(seed).random_raw(len(sizes)) @ sizes.astype(np.uint64))
+    order, number = size.argsort(kind="stable"), np.empty_like(size)
+    number[order] = np.arange(len(size)) - size[order].searchsorted(size[order])
+    return np.asarray(mixed(size + number // WINDOW) * WINDOW + number % WINDOW)
+
+
+def stretches_of(keys: Array, most: int) -> Array:
+    """The offsets that cut the lanes where the window changes, and after `most` within one."""
+    lanes, windows = np.arange(len(keys)), keys // WINDOW
+    first_in_window = np.maximum.accumulate(lanes * (windows != windows[lanes - 1]))
+    return np.append(np.flatnonzero((lanes - first_in_window) % most == 0), len(keys))
 
 
 def poisson_draws(keys: Array, ids: Array = NO_IDS, counts: Array = NO_COUNTS) -> Draws:

@@ -10,6 +10,7 @@ in its lowest bit, so that wide batches of long columns stay small.
 
 import math
 from functools import partial
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from fastevals.kernels.resampling.draws import (
     mix,
     poisson_wheels,
     spoke_of,
+    stretches_of,
     wheel_of_bytes,
 )
 from fastevals.runtime.blocks import Blocks
@@ -53,18 +55,19 @@ def _carry(subtotals: Array, totals: Array) -> None:
 
 @kernel
 def _draw_independently(
-    keys: Array, rates: Array, wheels: Array, spokes: Out, tile: Out, subtotals: Out, table: Out,
-    totals: Out, bounds: Array, segments: Array,
+    keys: Array, stretches: Array, rates: Array, wheels: Array, spokes: Out, tile: Out,
+    subtotals: Out, table: Out, totals: Out, bounds: Array, segments: Array,
 ) -> None:  # fmt: skip
     """Fill `table` with Poisson weights, and `totals`, segments by lanes, with their sums."""
     for block in range(len(segments)):
         rate, lanes = rates[segments[block]], len(keys)
         for start in range(bounds[block], bounds[block + 1], _TILE_UNITS):
             rows = table[start : min(start + _TILE_UNITS, bounds[block + 1])]
-            for lane in range(lanes):
-                for i in range(0 if lane % WINDOW else len(rows)):
-                    spokes[i] = spoke_of(start + i, keys[lane]) - lane
-                if lane % WIDTH == 0 or rate[lane] != rate[lane - 1]:  # else it is there already
+            for stretch in range(len(stretches) - 1):
+                first = stretches[stretch]
+                for i in range(len(rows)):
+                    spokes[i] = spoke_of(start + i, keys[first]) - first
+                for lane in range(first, stretches[stretch + 1], WIDTH):
                     for i in range(len(rows)):
                         copy(wheels[rate[lane]], spokes[i] + lane, tile[i], lane)
             for i in range(len(rows)):
@@ -103,29 +106,35 @@ def _reach_sizes(keys: Array, offsets: Array, sizes: Array, totals: Array, table
 
 
 def draw_sizes(keys: Array, offsets: Array, sizes: Array, table: Array) -> Array:
-    """Fill `table`, bytes as units by lanes, so that it sums to `sizes`, segments by lanes."""
+    """Fill `table`, bytes as units by lanes, so that it sums to `sizes`, segments by lanes.
+
+    The lanes of one window of `keys` have the same sizes.
+    """
     lanes, totals = sizes.shape[1], np.zeros(sizes.shape, np.int32)
     aims = np.maximum(sizes - 3 * np.sqrt(sizes), 0)  # so that a total rarely overshoots
     rates = (aims * (_RATES / np.diff(offsets)[:, None])).astype(np.uint8)
     scratch = aligned((_TILE_UNITS, lanes + WIDTH), np.uint8), aligned((lanes,), np.uint8)
     wheels, spokes = poisson_wheels(_RATES, 1 / _RATES), np.empty(_TILE_UNITS, np.int64)
-    task = partial(_draw_independently, keys, rates, wheels, spokes, *scratch, table, totals)
+    stretches = stretches_of(keys, WINDOW)
+    task = partial(
+        _draw_independently, keys, stretches, rates, wheels, spokes, *scratch, table, totals
+    )
     Blocks(offsets).run_in_order(task, lanes)
     _reach_sizes(keys, offsets, sizes, totals, table)
     return table
 
 
 @helper
-def _set_digits(units: int, sizes: Array, digits: Array) -> None:
-    """Each lane's probability in a Gray code, from the last digit on, with a byte for each."""
-    for lane in range(len(sizes)):
-        share = sizes[lane] / units
-        # Aim where the kind of unit to flip will be the common one, and so is soon found.
-        share -= (2 - 4 * share) * math.sqrt(share * (1 - share) / units)
-        code = min(max(2 * int(share * 2**_DIGITS + share), 0), 2 * 2**_DIGITS - 1)
-        gray, of_lane = code ^ code >> 1, digits[lane // BYTES, lane % BYTES :]
-        for digit in range(_DIGITS + 1):
-            of_lane[digit * BYTES] = 255 * (gray >> digit & 1)
+def _set_digits(units: int, size: int, digits: Array) -> None:
+    """The probability in a Gray code, from the last digit on, with a vector for each."""
+    share = size / units
+    # Aim where the kind of unit to flip will be the common one, and so is soon found.
+    share -= (2 - 4 * share) * math.sqrt(share * (1 - share) / units)
+    code = min(max(2 * int(share * 2**_DIGITS + share), 0), 2 * 2**_DIGITS - 1)
+    gray = code ^ code >> 1
+    for digit in range(_DIGITS + 1):
+        for lane in range(BYTES):
+            digits[digit * BYTES + lane] = 255 * (gray >> digit & 1)
 
 
 @helper
@@ -140,17 +149,20 @@ def _bernoulli(wheel: Array, row: int, key: Any, digits: Array) -> Any:
 
 @kernel
 def _draw_bits(
-    keys: Array, offsets: Array, sizes: Array, wheel: Array, digits: Out, drawn: Out, counts: Out,
-    table: Out, totals: Out, bounds: Array, segments: Array,
+    keys: Array, stretches: Array, offsets: Array, sizes: Array, wheel: Array, digits: Out,
+    drawn: Out, counts: Out, table: Out, totals: Out, bounds: Array, segments: Array,
 ) -> None:  # fmt: skip
     """Fill `table` with Bernoulli bits, and `totals`, segments by lanes, with their sums."""
     byte = np.uint8
     for block in range(len(segments)):
         segment, start, stop = segments[block], bounds[block], bounds[block + 1]
-        _set_digits(offsets[segment + 1] - offsets[segment], sizes[segment], digits)
+        units = offsets[segment + 1] - offsets[segment]
+        for stretch in range(len(digits)):
+            _set_digits(units, sizes[segment, stretches[stretch]], digits[stretch])
         for row in range(start >> 3, (stop + 7) >> 3):
-            for lane in range(0, len(keys), BYTES):
-                store_bytes(drawn, lane, _bernoulli(wheel, row, keys[lane], digits[lane // BYTES]))
+            for stretch in range(len(digits)):  # the next one overwrites what a vector overruns
+                first = stretches[stretch]
+                store_bytes(drawn, first, _bernoulli(wheel, row, keys[first], digits[stretch]))
             # A row may be shared with the segment before, and the one after will overwrite it.
             kept = byte((1 << max(start - 8 * row, 0)) - 1)
             own = byte((1 << min(stop - 8 * row, 8)) - 1 - kept)
@@ -182,24 +194,27 @@ def _flip_to_sizes(keys: Array, offsets: Array, sizes: Array, totals: Array, tab
 
 
 def draw_subsets(keys: Array, offsets: Array, sizes: Array, table: Array) -> Array:
-    """Fill `table`, eights of units by lanes, so that its bits sum to `sizes`."""
+    """Fill `table`, eights of units by lanes, so that its bits sum to `sizes`, as above."""
     lanes, totals = sizes.shape[1], np.zeros(sizes.shape, np.int32)
-    vectors = -(-lanes // BYTES)
-    digits = aligned((vectors, (_DIGITS + 1) * BYTES), np.uint8)
-    scratch = digits, aligned((vectors * BYTES,), np.uint8), aligned((lanes,), np.uint8)
-    task = partial(_draw_bits, keys, offsets, sizes, wheel_of_bytes(), *scratch, table, totals)
+    stretches, wheel = stretches_of(keys, BYTES), wheel_of_bytes()
+    digits = aligned((len(stretches) - 1, (_DIGITS + 1) * BYTES), np.uint8)
+    scratch = digits, aligned((lanes + BYTES,), np.uint8), aligned((lanes,), np.uint8)
+    task = partial(_draw_bits, keys, stretches, offsets, sizes, wheel, *scratch, table, totals)
     Blocks(offsets).run_in_order(task, lanes)
     _flip_to_sizes(keys, offsets, sizes, totals, table)
     return table
 
 
 def draw_counted(
-    generator: "np.random.Generator", counts: Array, offsets: Array, sizes: Array, replace: bool
+    keys: Array, stretches: Array, counts: Array, offsets: Array, sizes: Array, replace: bool
 ) -> Array:
     """Draws of `sizes` where each unit stands for `counts` rows, at a cost that ignores the counts.
 
     Every segment is halved and its size split between the halves, until single units remain.
+    Each of the `stretches` of lanes has a generator of its own.
     """
+    spans = list(starmap(slice, pairwise(stretches.tolist())))
+    generators = [np.random.default_rng(keys[span][:2]) for span in spans]
     rows_before = np.append(0, np.cumsum(counts.astype(np.int64)))
     table = np.empty((len(counts), sizes.shape[1]))
     low, high = offsets[:-1], offsets[1:]
@@ -210,10 +225,12 @@ def draw_counted(
         middle = (low + high) // 2
         left = (rows_before[middle] - rows_before[low])[:, None]
         right = (rows_before[high] - rows_before[middle])[:, None]
-        if replace:
-            from_left = generator.binomial(sizes, left / (left + right))
-        else:
-            from_left = generator.hypergeometric(left, right, sizes)
+        from_left = np.empty_like(sizes)
+        for span, generator in zip(spans, generators, strict=True) if len(low) else ():
+            if replace:
+                from_left[:, span] = generator.binomial(sizes[:, span], left / (left + right))
+            else:
+                from_left[:, span] = generator.hypergeometric(left, right, sizes[:, span])
         low, high = np.append(low, middle), np.append(middle, high)
         sizes = np.concatenate([from_left, sizes - from_left])
     return table
