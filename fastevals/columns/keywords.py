@@ -41,7 +41,7 @@ class Columns(_OfRows, total=False):
     task: Literal["classification", "regression"] | None
     positive: Any
     labels: Iterable[Any] | None
-    threshold: float | None
+    threshold: float | Mapping[str, float] | None
     missing: Literal["error", "drop"]
     ignore: Any
     encoding: str | None

@@ -93,6 +93,11 @@ def slots_of(keywords: Mapping[str, Any], has_data: bool) -> dict[Slot, Any]:
             for model, table in _by_model(keyword, given, labels).items():
                 by_class = _by_class(keyword, table, labels).items()
                 slots |= {Slot(keyword, model, label): column for label, column in by_class}
+        elif keyword in MODEL_KEYWORDS and _is_frame_of_models(given, keywords.get("y_true")):
+            from fastevals.columns.model_frames import columns_by_model
+
+            by_model = columns_by_model(keyword, given, keywords.get("positive"))
+            slots |= {Slot(keyword, model): column for model, column in by_model.items()}
         else:
             unnamed = UNNAMED_MODEL if keyword in MODEL_KEYWORDS else keyword
             for name, column in named_columns(keyword, given, unnamed, has_data).items():
@@ -103,6 +108,12 @@ def slots_of(keywords: Mapping[str, Any], has_data: bool) -> dict[Slot, Any]:
             "already scored, outcome."
         )
     return slots
+
+
+def _is_frame_of_models(given: Any, y_true: Any) -> bool:
+    """Beside targets that are lists, a frame's columns are labels."""
+    is_frame = hasattr(type(given), "columns") and is_matrix(given)
+    return is_frame and (isinstance(y_true, str | None) or vectors_in(y_true, "y_true") is None)
 
 
 def has_outputs(y_true: Any, has_data: bool) -> bool:

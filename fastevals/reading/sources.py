@@ -1,5 +1,6 @@
 """Where named columns come from: frames, dicts, Arrow streams and files."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -50,6 +51,8 @@ def open_source(data: Any, wanted: list[str], keywords: Mapping[str, Any] | None
         return Source(files.names, files.read, files.untyped)
     if isinstance(data, Mapping):
         return Source(list(data), lambda _: data)
+    if _is_lazy(data):
+        return Source(_names_in_lazy(data), _Collector(data))
     if _is_frame(data):
         # As a stream, it would convert every column to Arrow, even those that cannot be.
         return Source([*data.columns, *_index_names(data)], partial(_columns_of_frame, data))
@@ -83,6 +86,8 @@ def require_local(data: Any) -> None:
 
 def is_stream(data: Any) -> bool:
     """Whether it hands over Arrow batches that may not be in memory, as a query's result does."""
+    if _is_lazy(data):
+        return True
     in_memory = isinstance(data, pa.Table | pa.RecordBatch | pa.ChunkedArray) or _is_frame(data)
     return hasattr(data, "__arrow_c_stream__") and not in_memory
 
@@ -90,6 +95,7 @@ def is_stream(data: Any) -> bool:
 def open_stream(data: Any, names: list[str]) -> pa.RecordBatchReader:
     """A reader of the named columns alone."""
     require_local(data)
+    data = _collected(data, names) if _is_lazy(data) else data
     with _as_table():
         is_reader = isinstance(data, pa.RecordBatchReader)
         reader = data if is_reader else pa.RecordBatchReader.from_stream(data)
@@ -115,6 +121,8 @@ def beyond(data: Any, keywords: Columns, by: Any, most_rows: int) -> tuple[Any, 
     slots = slots_with_groups(keywords, by)
     if not all(isinstance(column, str) for column in slots.values()):
         return data, False  # one column is in memory already, and pairs with the whole data
+    if _is_lazy(data):
+        return _collected(data, column_names(slots)), False
     if paths:
         return data, Files(paths, column_names(slots), keywords).length(most_rows) > most_rows
     reader, rows = open_stream(data, column_names(slots)), 0
@@ -144,3 +152,39 @@ def _columns_of_frame(frame: Any, names: list[str]) -> dict[str, Any]:
 def _is_frame(data: Any) -> bool:
     """Whether it is a pandas or a Polars frame."""
     return hasattr(data, "columns") and (hasattr(data, "iloc") or hasattr(data, "get_column"))
+
+
+def _is_lazy(data: Any) -> bool:
+    """Whether it is a Polars LazyFrame."""
+    return hasattr(type(data), "collect_schema") and hasattr(type(data), "collect")
+
+
+def _names_in_lazy(frame: Any) -> list[str]:
+    return list(frame.collect_schema().names())
+
+
+def _collected(frame: Any, names: list[str]) -> Any:
+    require_columns(names, _names_in_lazy(frame), "the data")
+    # Polars reads some names as patterns, so the columns are picked by their places.
+    places = map(_names_in_lazy(frame).index, names)
+    return frame.select(sys.modules["polars"].nth(*places)).collect()
+
+
+class _Collector:
+    """A LazyFrame's query may order its rows anew each time, so its columns come all together."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+        self._rows: Any = None
+
+    def __call__(self, names: list[str]) -> Any:
+        known = [] if self._rows is None else self._rows.columns
+        if further := [name for name in names if name not in known]:
+            rows = _collected(self._frame, known + further)
+            if known and not rows[:, : len(known)].equals(self._rows):
+                raise InputError(
+                    f"The LazyFrame ran again for the column {further[0]!r}, and gave other rows "
+                    "or another order. Pass frame.collect()."
+                )
+            self._rows = self._rows.hstack(rows[:, len(known) :]) if known else rows
+        return self._rows
