@@ -1,9 +1,12 @@
 """scikit-learn's metric functions, under their own names and signatures, on our kernels.
 
 Change `from sklearn.metrics import ...` to `from fastevals.sklearn import ...`. scikit-learn itself
-is not needed.
+is not needed, except by `scorer`, which hands any of our metrics to its searches.
 """
 
+from typing import TYPE_CHECKING
+
+from fastevals._lazy import on_first_use
 from fastevals.sklearn._classes import (
     accuracy_score,
     balanced_accuracy_score,
@@ -79,5 +82,11 @@ __all__ = [
     "roc_curve",
     "root_mean_squared_error",
     "root_mean_squared_log_error",
+    "scorer",
     "top_k_accuracy_score",
 ]
+
+if TYPE_CHECKING:
+    from fastevals.sklearn._scorer import scorer
+else:  # it loads the engine, which the functions do without
+    __getattr__, __dir__ = on_first_use(globals(), {"scorer": "_scorer"})

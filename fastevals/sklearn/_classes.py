@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -26,6 +26,27 @@ _LARGEST_EXACT_SUM = 2**53  # of integers, in float64
 _MEASURES = ("precision", "recall", "f-score")
 _F_AT_BETA = {0.0: "precision", 1.0: "f1", math.inf: "recall"}
 _HEADERS = ("precision", "recall", "f1-score", "support")
+
+
+# The keywords that do not decide what an overload returns.
+class _OfLabels(TypedDict, total=False):
+    labels: Any
+    sample_weight: Any
+    zero_division: Any
+
+
+class _ByClass(_OfLabels, total=False):
+    pos_label: Any
+
+
+class _Measures(_ByClass, total=False):
+    beta: float
+    warn_for: Collection[str]
+
+
+class _Listing(_OfLabels, total=False):
+    target_names: Any
+    digits: int
 
 
 @quietly
@@ -137,7 +158,9 @@ class Selection(NamedTuple):
     averaged: bool = True
     weights: Array | None = None
 
-    def value(self, name: str, zero_division: Any, warns: bool = True, f: Any = NAMED["f1"]) -> Any:
+    def value(
+        self, name: str, zero_division: Any, warns: bool = True, f: Any = NAMED["f1"]
+    ) -> float | Array:
         """`name` is one of `_MEASURES`, and `f` the metric that stands for the last."""
         metric: Any = f if name == "f-score" else NAMED[name]
         is_nan = zero_division != zero_division
@@ -191,6 +214,14 @@ def _f_measure(beta: Any) -> Any:
     return NAMED[name] if name else _parametric.fbeta(float(beta))._definition
 
 
+@overload
+def precision_recall_fscore_support(
+    y_true: Any, y_pred: Any, *, average: None = ..., **options: Unpack[_Measures]
+) -> tuple[Array, Array, Array, Array]: ...
+@overload
+def precision_recall_fscore_support(
+    y_true: Any, y_pred: Any, *, average: str, **options: Unpack[_Measures]
+) -> tuple[float, float, float, None]: ...
 @quietly
 def precision_recall_fscore_support(
     y_true: Any,
@@ -220,6 +251,14 @@ def precision_recall_fscore_support(
     return precision, recall, f_score, None if average else _supports_of(tally, selection.outcomes)
 
 
+@overload
+def precision_score(
+    y_true: Any, y_pred: Any, *, average: None, **options: Unpack[_ByClass]
+) -> Array: ...
+@overload
+def precision_score(
+    y_true: Any, y_pred: Any, *, average: str = ..., **options: Unpack[_ByClass]
+) -> float: ...
 @quietly
 def precision_score(
     y_true: Any,
@@ -230,7 +269,7 @@ def precision_score(
     average: str | None = "binary",
     sample_weight: Any = None,
     zero_division: Any = "warn",
-) -> Any:
+) -> float | Array:
     """TP / (TP + FP). Options as for `precision_recall_fscore_support`.
 
     >>> precision_score([0, 1, 1], [1, 1, 0])
@@ -240,6 +279,14 @@ def precision_score(
     return selection.value("precision", zero_division)
 
 
+@overload
+def recall_score(
+    y_true: Any, y_pred: Any, *, average: None, **options: Unpack[_ByClass]
+) -> Array: ...
+@overload
+def recall_score(
+    y_true: Any, y_pred: Any, *, average: str = ..., **options: Unpack[_ByClass]
+) -> float: ...
 @quietly
 def recall_score(
     y_true: Any,
@@ -250,7 +297,7 @@ def recall_score(
     average: str | None = "binary",
     sample_weight: Any = None,
     zero_division: Any = "warn",
-) -> Any:
+) -> float | Array:
     """TP / (TP + FN). Options as for `precision_recall_fscore_support`.
 
     >>> recall_score([0, 1, 1], [0, 1, 0])
@@ -260,6 +307,12 @@ def recall_score(
     return selection.value("recall", zero_division)
 
 
+@overload
+def f1_score(y_true: Any, y_pred: Any, *, average: None, **options: Unpack[_ByClass]) -> Array: ...
+@overload
+def f1_score(
+    y_true: Any, y_pred: Any, *, average: str = ..., **options: Unpack[_ByClass]
+) -> float: ...
 @quietly
 def f1_score(
     y_true: Any,
@@ -270,7 +323,7 @@ def f1_score(
     average: str | None = "binary",
     sample_weight: Any = None,
     zero_division: Any = "warn",
-) -> Any:
+) -> float | Array:
     """2 TP / (2 TP + FP + FN). Options as for `precision_recall_fscore_support`.
 
     >>> f1_score([0, 1, 1, 2], [0, 1, 2, 1], average=None)
@@ -280,6 +333,14 @@ def f1_score(
     return selection.value("f-score", zero_division)
 
 
+@overload
+def fbeta_score(
+    y_true: Any, y_pred: Any, *, beta: float, average: None, **options: Unpack[_ByClass]
+) -> Array: ...
+@overload
+def fbeta_score(
+    y_true: Any, y_pred: Any, *, beta: float, average: str = ..., **options: Unpack[_ByClass]
+) -> float: ...
 @quietly
 def fbeta_score(
     y_true: Any,
@@ -291,7 +352,7 @@ def fbeta_score(
     average: str | None = "binary",
     sample_weight: Any = None,
     zero_division: Any = "warn",
-) -> Any:
+) -> float | Array:
     """F, with recall `beta` times as important. Options as for `precision_recall_fscore_support`.
 
     >>> fbeta_score([0, 1, 1], [0, 1, 0], beta=2)
@@ -308,6 +369,18 @@ def _as_text(line: tuple[Any, ...], width: int, digits: int) -> str:
     return f"{name:>{width}} {blanks}{cells} {support:>9}\n"
 
 
+@overload
+def classification_report(
+    y_true: Any, y_pred: Any, *, output_dict: Literal[False] = ..., **options: Unpack[_Listing]
+) -> str: ...
+@overload
+def classification_report(
+    y_true: Any, y_pred: Any, *, output_dict: Literal[True], **options: Unpack[_Listing]
+) -> dict[str, Any]: ...
+@overload
+def classification_report(
+    y_true: Any, y_pred: Any, *, output_dict: bool, **options: Unpack[_Listing]
+) -> str | dict[str, Any]: ...
 @quietly
 def classification_report(
     y_true: Any,
@@ -319,7 +392,7 @@ def classification_report(
     digits: int = 2,
     output_dict: bool = False,
     zero_division: Any = "warn",
-) -> Any:
+) -> str | dict[str, Any]:
     """Each class's precision, recall, F1 and support, and their averages, as text or a dict.
 
     >>> classification_report(["a", "b", "b"], ["a", "b", "a"], output_dict=True)["b"]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def _one_output(metric: str, y_true: Any, y_pred: Any, sample_weight: Any) -> Ro
     return rows
 
 
-def _combined(values: Array, multioutput: Any, variances: Array | None = None) -> Any:
+def _combined(values: Array, multioutput: Any, variances: Array | None = None) -> float | Array:
     """The outputs' `values` under `multioutput`. Only some metrics have `variances` to weigh by."""
     if multioutput is None or isinstance(multioutput, str):
         special = [] if variances is None else ["variance_weighted"]
@@ -68,14 +68,22 @@ def _values(statistic: Any, rows: Rows) -> Array:
 
 
 @quietly
-def _mean(statistic: Any, y_true: Any, y_pred: Any, weight: Any, multioutput: Any) -> Any:
+def _mean(statistic: Any, y_true: Any, y_pred: Any, weight: Any, multioutput: Any) -> float | Array:
     (values,) = _outputs(y_true, y_pred, weight).means(statistic)
     return _combined(values, multioutput)
 
 
+@overload
+def mean_squared_error(
+    y_true: Any, y_pred: Any, *, multioutput: Literal["raw_values"], sample_weight: Any = ...
+) -> Array: ...
+@overload
+def mean_squared_error(
+    y_true: Any, y_pred: Any, *, multioutput: Any = ..., sample_weight: Any = ...
+) -> float: ...
 def mean_squared_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
-) -> Any:
+) -> float | Array:
     """The mean squared error. `multioutput` is "raw_values", "uniform_average" or weights.
 
     >>> mean_squared_error([2, 4], [3, 11])
@@ -84,9 +92,17 @@ def mean_squared_error(
     return _mean(_MSE, y_true, y_pred, sample_weight, multioutput)
 
 
+@overload
+def root_mean_squared_error(
+    y_true: Any, y_pred: Any, *, multioutput: Literal["raw_values"], sample_weight: Any = ...
+) -> Array: ...
+@overload
+def root_mean_squared_error(
+    y_true: Any, y_pred: Any, *, multioutput: Any = ..., sample_weight: Any = ...
+) -> float: ...
 def root_mean_squared_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
-) -> Any:
+) -> float | Array:
     """The square root of each output's mean squared error.
 
     >>> root_mean_squared_error([2, 4], [3, 11])
@@ -95,9 +111,17 @@ def root_mean_squared_error(
     return _mean(NAMED["rmse"].statistic, y_true, y_pred, sample_weight, multioutput)
 
 
+@overload
+def mean_absolute_error(
+    y_true: Any, y_pred: Any, *, multioutput: Literal["raw_values"], sample_weight: Any = ...
+) -> Array: ...
+@overload
+def mean_absolute_error(
+    y_true: Any, y_pred: Any, *, multioutput: Any = ..., sample_weight: Any = ...
+) -> float: ...
 def mean_absolute_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
-) -> Any:
+) -> float | Array:
     """The mean absolute error.
 
     >>> mean_absolute_error([2, 4], [3, 11])
@@ -106,9 +130,17 @@ def mean_absolute_error(
     return _mean(NAMED["mae"].statistic, y_true, y_pred, sample_weight, multioutput)
 
 
+@overload
+def mean_absolute_percentage_error(
+    y_true: Any, y_pred: Any, *, multioutput: Literal["raw_values"], sample_weight: Any = ...
+) -> Array: ...
+@overload
+def mean_absolute_percentage_error(
+    y_true: Any, y_pred: Any, *, multioutput: Any = ..., sample_weight: Any = ...
+) -> float: ...
 def mean_absolute_percentage_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
-) -> Any:
+) -> float | Array:
     """The mean of |error| / |target|, as a fraction. A target of 0 counts as 2.2e-16.
 
     >>> mean_absolute_percentage_error([2, 4], [3, 11])
@@ -117,6 +149,24 @@ def mean_absolute_percentage_error(
     return _mean(_FLOORED_MAPE, y_true, y_pred, sample_weight, multioutput)
 
 
+@overload
+def mean_pinball_loss(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    alpha: float = ...,
+    multioutput: Literal["raw_values"],
+    sample_weight: Any = ...,
+) -> Array: ...
+@overload
+def mean_pinball_loss(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    alpha: float = ...,
+    multioutput: Any = ...,
+    sample_weight: Any = ...,
+) -> float: ...
 def mean_pinball_loss(
     y_true: Any,
     y_pred: Any,
@@ -124,7 +174,7 @@ def mean_pinball_loss(
     sample_weight: Any = None,
     alpha: float = 0.5,
     multioutput: Any = "uniform_average",
-) -> Any:
+) -> float | Array:
     """The mean loss of predictions of the quantile `alpha`.
 
     >>> mean_pinball_loss([2, 4], [3, 11], alpha=0.75)
@@ -134,9 +184,17 @@ def mean_pinball_loss(
     return _mean(loss, y_true, y_pred, sample_weight, multioutput)
 
 
+@overload
+def mean_squared_log_error(
+    y_true: Any, y_pred: Any, *, multioutput: Literal["raw_values"], sample_weight: Any = ...
+) -> Array: ...
+@overload
+def mean_squared_log_error(
+    y_true: Any, y_pred: Any, *, multioutput: Any = ..., sample_weight: Any = ...
+) -> float: ...
 def mean_squared_log_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
-) -> Any:
+) -> float | Array:
     """The mean squared error of ln(1 + value).
 
     >>> round(mean_squared_log_error([0, 3], [1, 7]), 4)
@@ -145,9 +203,17 @@ def mean_squared_log_error(
     return _mean(_MSLE, y_true, y_pred, sample_weight, multioutput)
 
 
+@overload
+def root_mean_squared_log_error(
+    y_true: Any, y_pred: Any, *, multioutput: Literal["raw_values"], sample_weight: Any = ...
+) -> Array: ...
+@overload
+def root_mean_squared_log_error(
+    y_true: Any, y_pred: Any, *, multioutput: Any = ..., sample_weight: Any = ...
+) -> float: ...
 def root_mean_squared_log_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
-) -> Any:
+) -> float | Array:
     """The square root of each output's mean squared error of ln(1 + value).
 
     >>> round(root_mean_squared_log_error([0, 3], [1, 7]), 4)
@@ -187,10 +253,18 @@ def mean_gamma_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) 
     return mean_tweedie_deviance(y_true, y_pred, sample_weight=sample_weight, power=2)
 
 
+@overload
+def median_absolute_error(
+    y_true: Any, y_pred: Any, *, multioutput: Literal["raw_values"], sample_weight: Any = ...
+) -> Array: ...
+@overload
+def median_absolute_error(
+    y_true: Any, y_pred: Any, *, multioutput: Any = ..., sample_weight: Any = ...
+) -> float: ...
 @quietly
 def median_absolute_error(
     y_true: Any, y_pred: Any, *, multioutput: Any = "uniform_average", sample_weight: Any = None
-) -> Any:
+) -> float | Array:
     """The median absolute error.
 
     >>> median_absolute_error([2, 4, 6], [3, 11, 8])
@@ -216,7 +290,7 @@ def max_error(y_true: Any, y_pred: Any) -> float:
     return float(_values(NAMED["max_error"].statistic, rows).item())
 
 
-def _explained(residual: Any, rows: Rows, multioutput: Any, force_finite: bool) -> Any:
+def _explained(residual: Any, rows: Rows, multioutput: Any, force_finite: bool) -> float | Array:
     unexplained, variance = rows.means(residual, _numbers.TARGET_VARIANCE)
     values = 1 - unexplained / variance
     if force_finite:
@@ -224,6 +298,24 @@ def _explained(residual: Any, rows: Rows, multioutput: Any, force_finite: bool) 
     return _combined(values, multioutput, variance)
 
 
+@overload
+def r2_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    multioutput: Literal["raw_values"],
+    force_finite: bool = ...,
+    sample_weight: Any = ...,
+) -> Array: ...
+@overload
+def r2_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    multioutput: Any = ...,
+    force_finite: bool = ...,
+    sample_weight: Any = ...,
+) -> float: ...
 @quietly
 def r2_score(
     y_true: Any,
@@ -232,7 +324,7 @@ def r2_score(
     sample_weight: Any = None,
     multioutput: Any = "uniform_average",
     force_finite: bool = True,
-) -> Any:
+) -> float | Array:
     """1 − mean squared error / variance of the targets.
 
     For constant targets, `force_finite` gives 1 in place of NaN and 0 in place of −inf.
@@ -248,6 +340,24 @@ def r2_score(
     return math.nan
 
 
+@overload
+def explained_variance_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    multioutput: Literal["raw_values"],
+    force_finite: bool = ...,
+    sample_weight: Any = ...,
+) -> Array: ...
+@overload
+def explained_variance_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    multioutput: Any = ...,
+    force_finite: bool = ...,
+    sample_weight: Any = ...,
+) -> float: ...
 @quietly
 def explained_variance_score(
     y_true: Any,
@@ -256,7 +366,7 @@ def explained_variance_score(
     sample_weight: Any = None,
     multioutput: Any = "uniform_average",
     force_finite: bool = True,
-) -> Any:
+) -> float | Array:
     """1 − variance of the errors / variance of the targets.
 
     For constant targets, `force_finite` gives 1 in place of NaN and 0 in place of −inf.

@@ -1,7 +1,7 @@
 """Metrics of scores: areas and their curves, gains of ranked lists, and losses of probabilities."""
 
 import math
-from typing import Any
+from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -39,6 +39,19 @@ _AVERAGES = (*_AVERAGES_OF_CLASSES, "samples")
 _UNSET: Any = "deprecated"
 
 
+# The keywords that do not decide what an overload returns.
+class _Area(TypedDict, total=False):
+    sample_weight: Any
+    max_fpr: float | None
+    multi_class: str
+    labels: Any
+
+
+class _Precision(TypedDict, total=False):
+    pos_label: Any
+    sample_weight: Any
+
+
 def _areas(statistic: Any, rows: Rows, extent: Extent) -> Array:
     """By group."""
     if not np.isnan(values := ranking_of(rows.items(extent)).group_values(statistic)).any():
@@ -52,7 +65,7 @@ def _areas(statistic: Any, rows: Rows, extent: Extent) -> Array:
 
 def _averaged(
     statistic: Any, marks: Array, scores: Argument, weights: Weights, average: str | None
-) -> Any:
+) -> float | Array:
     """`marks` are 1 for a positive and 0 for a negative, and are shaped as the `scores` are."""
     scores.require_present()
     if scores.width == 1:
@@ -101,6 +114,14 @@ def _label_matrix(truth: Argument, scores: Argument) -> Array:
     return indicators(truth)
 
 
+@overload
+def roc_auc_score(
+    y_true: Any, y_score: Any, *, average: None, **options: Unpack[_Area]
+) -> float | Array: ...
+@overload
+def roc_auc_score(
+    y_true: Any, y_score: Any, *, average: str = ..., **options: Unpack[_Area]
+) -> float: ...
 @quietly
 def roc_auc_score(
     y_true: Any,
@@ -111,7 +132,7 @@ def roc_auc_score(
     max_fpr: float | None = None,
     multi_class: str = "raise",
     labels: Any = None,
-) -> Any:
+) -> float | Array:
     """The area under the ROC curve, standardised up to `max_fpr`. The greater label is positive.
 
     Three or more classes take a column of probabilities each, and `multi_class` "ovr" or "ovo".
@@ -150,6 +171,14 @@ def roc_auc_score(
     return _one_against_one(codes, scores, average == "weighted")
 
 
+@overload
+def average_precision_score(
+    y_true: Any, y_score: Any, *, average: None, **options: Unpack[_Precision]
+) -> float | Array: ...
+@overload
+def average_precision_score(
+    y_true: Any, y_score: Any, *, average: str = ..., **options: Unpack[_Precision]
+) -> float: ...
 @quietly
 def average_precision_score(
     y_true: Any,
@@ -158,7 +187,7 @@ def average_precision_score(
     average: str | None = "macro",
     pos_label: Any = 1,
     sample_weight: Any = None,
-) -> Any:
+) -> float | Array:
     """The mean over positives of the precision at their score.
 
     >>> average_precision_score([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
