@@ -1,8 +1,9 @@
 """Properties and public names that wait until they are first used."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, Unpack, get_args, get_origin
 
 __all__ = ["deferrable", "lazy", "on_first_use"]
 
@@ -51,6 +52,28 @@ class deferrable(Generic[T]):
         return value
 
 
+class _Optional:
+    def __repr__(self) -> str:
+        return "..."
+
+
+def _spelled_out(public: T) -> T:
+    """With the keys of `**columns: Unpack[...]` in its signatures, for notebooks to complete."""
+    functions: Any = vars(public).values() if isinstance(public, type) else [public]
+    for function in filter(inspect.isfunction, functions):
+        if not function.__code__.co_flags & inspect.CO_VARKEYWORDS:
+            continue
+        signature = inspect.signature(function)
+        *named, rest = signature.parameters.values()
+        if get_origin(rest.annotation) is Unpack:
+            named += (
+                inspect.Parameter(key, rest.KEYWORD_ONLY, default=_Optional(), annotation=kind)
+                for key, kind in get_args(rest.annotation)[0].__annotations__.items()
+            )
+            vars(function)["__signature__"] = signature.replace(parameters=named)
+    return public
+
+
 def on_first_use(
     package: dict[str, Any], homes: Mapping[str, str]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
@@ -63,7 +86,9 @@ def on_first_use(
         if name not in package["__all__"]:
             raise AttributeError(f"module {package['__name__']!r} has no attribute {name!r}")
         home = import_module(f"{package['__name__']}.{homes.get(name, name)}")
-        return package.setdefault(name, getattr(home, name) if name in homes else home)
+        return package.setdefault(
+            name, _spelled_out(getattr(home, name)) if name in homes else home
+        )
 
     def names() -> list[str]:
         return sorted({*package["__all__"], *(name for name in package if name.startswith("__"))})

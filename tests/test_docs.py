@@ -29,11 +29,18 @@ def test_the_catalogue_is_current():
     assert catalogue.PAGE.read_text(encoding="utf-8") == catalogue.page()
 
 
+def is_only_returned(public):
+    """The example of such a class is that of the call which returns it."""
+    is_result = isinstance(public, type) and issubclass(public, fe.Result | fe.Page)
+    return is_result and ">>>" not in public.__doc__
+
+
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
     for module in (fe, fe.metrics, fe.datasets, fastevals.sklearn)
     for name in module.__all__
     if callable(getattr(module, name))
+    if not is_only_returned(getattr(module, name))
 }
 
 

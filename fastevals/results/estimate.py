@@ -34,6 +34,33 @@ class Estimate:
     note: str
     replicates: Array | None
 
+    # Of a comparison. The tests of drift and of slices have the last three too.
+    baseline: str
+    p_value: float
+    p_adjusted: float
+    verdict: str
+
+    # Of a leaderboard. A value that is undefined has no rank.
+    rank: int | None
+    rank_lower: int
+    rank_upper: int
+    tied_for_best: bool
+
+    # Of slices, and of their disparity.
+    slice: str
+    gap: float
+    gap_lower: float
+    gap_upper: float
+    column: str
+    highest: str
+    lowest: str
+
+    # Of drift.
+    period: Any
+    change: float
+    change_lower: float
+    change_upper: float
+
     def __init__(self, row: dict[str, Any], replicates: Array | None) -> None:
         vars(self).update(row, replicates=replicates)
 

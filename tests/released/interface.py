@@ -9,7 +9,7 @@ from tests.released.cases import CASES, RESAMPLED
 
 MODULES = ["", ".metrics", ".datasets", ".sklearn", ".dask", ".spark"]
 # Users are handed these, and never construct them.
-RETURNED_CLASSES = (fe.Estimate, fe.Report, fe.metrics.Metric, fe.InputError)
+RETURNED_CLASSES = (fe.Estimate, fe.Result, fe.Page, fe.metrics.Metric, fe.InputError)
 PROTOCOLS = {"__len__", "__iter__", "__getitem__", "__contains__", "__bool__", "__float__"}
 PROTOCOLS |= {"__arrow_c_stream__", "_repr_html_"}
 RESULTS = [
@@ -51,7 +51,8 @@ def library():
         yield f"names in {module.__name__}", module.__all__
         for name in module.__all__:
             thing, full_name = getattr(module, name), f"{module.__name__}.{name}"
-            if callable(thing) and thing not in RETURNED_CLASSES:
+            is_returned = inspect.isclass(thing) and issubclass(thing, RETURNED_CLASSES)
+            if callable(thing) and not is_returned:
                 yield f"signature of {full_name}", parameters(thing)
             if inspect.isclass(thing) and thing is not fe.InputError:
                 yield from members(full_name, thing)
