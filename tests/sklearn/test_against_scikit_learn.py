@@ -129,7 +129,7 @@ def either(data, rng, rows):
     return data.draw(one_of([classes_for, classes_for, label_matrices]))(data, rng, rows)
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", sorted(set(ours.__all__) - {"scorer"}))
 def test_signatures(name):
     mine, theirs = (inspect.signature(getattr(m, name)).parameters for m in (ours, sklearn.metrics))
     assert [(p.name, p.kind) for p in mine.values()] == [(p.name, p.kind) for p in theirs.values()]

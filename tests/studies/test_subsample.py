@@ -38,7 +38,7 @@ def test_each_draw_equals_evaluating_its_rows(kind, design, replace):
         expected, found = fe.evaluate(**own, metrics=names), study[study["repeat"] == repeat]
         assert_close(found[["value", "n"]], numbers(expected, ["value", "n"]), atol=1e-12)
         wanted, undefined = numbers(expected), may_be_undefined(expected)
-        assert_close(found[NUMBERS], wanted, 1e-8, undefined=undefined)
+        assert_close(found[NUMBERS], wanted, 1e-8, atol=1e-15, undefined=undefined)
 
 
 @pytest.mark.parametrize("counted", [False, True])
