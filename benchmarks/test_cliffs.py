@@ -102,3 +102,15 @@ def test_cliff(measure, task, change):
         usual=None if change == "usual" else f"{task}, usual",
         rounds=3 if is_drawn else 7,
     )
+
+
+@pytest.mark.parametrize("miss", ["100", "amount"])
+def test_best_threshold(measure, miss):
+    (y, p), amounts = data.scores(MILLION), 100 * data.weights(MILLION)
+    kept, usual = {"columns": {"amount": amounts}} if miss == "amount" else {}, "Best threshold"
+
+    def ours():
+        return fe.sweep(y_true=y, y_score=p, **kept).best(f"cost(fp=5, fn={miss})")
+
+    case = f"{usual}, {'a cost by row' if kept else 'usual'}"
+    measure(case, ours, rows=MILLION, usual=f"{usual}, usual" if kept else None, rounds=7)

@@ -147,6 +147,7 @@ METRICS = {
     **{k: v for name, f in PER_CLASS.items() for k, v in _averages(name, f).items()},
     "fbeta(beta=2)": lambda y, p, w: fbeta(y, p, w, 2),
     "fbeta_macro(beta=0.5)": lambda y, p, w: fbeta(y, p, w, 0.5).mean(),
+    "flagged": lambda y, p, w: np.dot([1, 1, 0, 0], tables(y, p, w)) / w.sum(),
     "cost(fp=1, fn=4)": lambda y, p, w: np.dot([0, 1, 4, 0], tables(y, p, w)) / w.sum(),
     "partial_auc(max_fpr=0.31)": lambda y, s, w: (
         (1 + (partial_area(y, s, w, 0.31) - 0.31**2 / 2) / (0.31 - 0.31**2 / 2)) / 2

@@ -5,11 +5,12 @@ That follows from the options and a few facts about the values, which rows and s
 
 import functools
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
+from numbers import Integral
 from typing import Any
 
-from fastevals._errors import InputError, listing, require_between, require_choice
+from fastevals._errors import InputError, listing, require_between, require_choice, suggestion
 from fastevals._lazy import lazy
 from fastevals.binding import codings, inputs
 from fastevals.binding.classes import Classes, classes_of, ignored_values
@@ -20,6 +21,9 @@ from fastevals.columns.keywords import Columns
 from fastevals.columns.slots import MATRIX_KEYWORDS, TARGETS, Slot, of_each_model
 
 _MOST_UNASKED_CLASSES = 1000
+
+Threshold = float | dict[str, float]
+"""One for all the models, or each one's own."""
 
 
 class Problem:
@@ -45,7 +49,7 @@ class Problem:
         self._task = keywords.get("task")
         self._positive, self._labels = keywords.get("positive"), keywords.get("labels")
         self._labels = None if shape.classes else self._labels  # there they name the columns
-        self.threshold = keywords.get("threshold")
+        self.threshold = checked_threshold(keywords.get("threshold"))
         self.ignored = ignored_values(keywords.get("ignore"))
         self._check_options()
 
@@ -100,10 +104,12 @@ class Problem:
             raise InputError(
                 f'task="regression" does not go with {self._class_options[0]}. Leave one out.'
             )
-        if self.threshold is not None:
-            require_threshold(self.threshold)
-            if not self.scored and not self.probabilistic:
-                raise InputError("threshold applies to scores. Pass them as y_score, not y_pred.")
+        if self.threshold is not None and not self.scored and not self.probabilistic:
+            raise InputError("threshold applies to scores. Pass them as y_score, not y_pred.")
+        # Until it has rows, a long table has no models.
+        if isinstance(self.threshold, dict) and not (self._partial and self.noun != "row"):
+            of_scores = [*self.scored, *self.probabilistic]
+            require_each_model(self.threshold, [m for m in of_scores if m not in self.predicted])
 
     @property
     def _class_options(self) -> list[str]:
@@ -240,7 +246,7 @@ class Problem:
 
     def threshold_for(self, model: str) -> float:
         if self.threshold is not None:
-            return self.threshold
+            return threshold_of(self.threshold, model)
         if not self._facts.holds_probabilities(slot := Slot("y_score", model)):
             raise InputError(
                 f"{self._facts.name(slot)} lies outside [0, 1], so there is no default threshold "
@@ -286,6 +292,33 @@ class Problem:
         )
 
 
-def require_threshold(threshold: Any) -> None:
+def checked_threshold(threshold: Any) -> Threshold | None:
+    """As plain numbers. A whole one stays whole, since a float could round it."""
+    if isinstance(threshold, Mapping):
+        return {str(model): one_threshold(number) for model, number in threshold.items()}
+    return None if threshold is None else one_threshold(threshold)
+
+
+def one_threshold(threshold: Any) -> float:
     if threshold not in (math.inf, -math.inf):
         require_between("threshold", threshold, -math.inf, math.inf)
+    return int(threshold) if isinstance(threshold, Integral) else float(threshold)
+
+
+def threshold_of(threshold: Threshold, model: str) -> float:
+    if not isinstance(threshold, dict):
+        return threshold
+    if model not in threshold:
+        raise InputError(f"threshold has none for {model!r}. Give each model of scores its own.")
+    return threshold[model]
+
+
+def require_each_model(thresholds: dict[str, float], models: Sequence[str]) -> None:
+    for name in thresholds:
+        if name not in models:
+            raise InputError(
+                f"threshold names {name!r}, which is no model of scores."
+                f"{suggestion(name, models)} Those are {listing(models)}."
+            )
+    for model in models:
+        threshold_of(thresholds, model)

@@ -3,16 +3,20 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, cast
 
 from cyclopts import App, Parameter
 
 import fastevals as fe
 from fastevals._errors import InputError, require_choice
+from fastevals._rules import parse_rule, parse_subject
 from fastevals._version import __version__
 from fastevals.cli import flags, say
 from fastevals.cli.output import GATE, OUTPUT, PLOT, GateFlags, OutputFlags, PlotFlags
+from fastevals.columns.keywords import Columns
+from fastevals.metrics._lookup import definitions_of, further_columns
 from fastevals.results.export import is_stream
+from fastevals.results.report import Report
 from fastevals.results.result import Result
 from fastevals.runtime.pool import using_threads
 
@@ -33,7 +37,19 @@ def _ask(verb: Callable[..., _Answer], given: dict[str, Any], **changed: Any) ->
     keywords = {name: given[name] for name in named if name in given}
     for group in given.values():
         keywords |= group.keywords() if hasattr(group, "keywords") else {}
-    return verb(given["paths"], **keywords | changed)
+    answer = verb(given["paths"], **keywords | changed)
+    if isinstance(answer, Report) and (lacking := _unmeasured(given["out"], answer)):
+        # The default metrics depend on the data, so only now is it known that they will not do.
+        metrics = [*((keywords | changed)["metrics"] or answer._metric_names), *lacking]
+        return verb(given["paths"], **keywords | changed | {"metrics": metrics})
+    return answer
+
+
+def _unmeasured(out: OutputFlags, report: Report) -> list[str]:
+    """The metrics that a gate's rules name, and that the report lacks."""
+    rules = map(parse_rule, out.require or []) if isinstance(out, GateFlags) else ()
+    named = (parse_subject(rule.metric, report.__contains__).metric for rule in rules)
+    return [metric for metric in dict.fromkeys(named) if len(report) and metric not in report]
 
 
 @app.command
@@ -253,7 +269,7 @@ def sweep(
     best: str | None = None,
     subject_to: flags.Several = None,
     confidence: float | None = None,
-    at: float | None = None,
+    at: flags.Thresholds = None,
     points: int | None = None,
     bands: Literal["roc", "pr"] | None = None,
     out: PlotFlags = PLOT,
@@ -265,7 +281,7 @@ def sweep(
         best: Find each curve's best threshold for this metric.
         subject_to: A constraint on the best threshold, such as "precision >= 0.8".
         confidence: Hold each constraint on new rows too, with a confidence such as 0.95.
-        at: Give the class metrics at this threshold.
+        at: Give the class metrics at this threshold. Repeat for several, or give MODEL=NUMBER.
         points: Thin each curve to this many rows.
         bands: Give this curve on a grid, with bootstrap intervals.
     """
@@ -277,12 +293,15 @@ def sweep(
     if confidence is not None and not subject_to:
         raise InputError("--confidence goes with --subject-to. For intervals, use --level.")
     metric = (keywords := study.keywords()).pop("metrics")
+    constrained = [parse_rule(rule).metric for rule in subject_to or []]
+    for name in [*(metric or []), *filter(None, [best]), *constrained]:
+        keywords |= further_columns(cast(Columns, keywords), definitions_of(name))
     curves = fe.sweep(paths, by=by, **keywords)
     result: Result = curves
     if best is not None:
         result = curves._best(best, subject_to, confidence, curves._curves.request)
     elif at is not None:
-        result = curves.at(at, metric)
+        result = curves.at(flags.thresholds_of("--at", at), metric)
     elif bands is not None:
         result = curves.bands(bands)
     elif points is not None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from fastevals._errors import InputError
+from fastevals._errors import InputError, explained
 from fastevals.binding.classes import Spelled
 from fastevals.columns.keywords import UNNAMED_MODEL, Crossed, Serial
 from fastevals.inference.options import ANALYTIC, Bootstrap, Interval
@@ -25,6 +25,7 @@ By = Annotated[
         negative="--pool",
     ),
 ]
+Thresholds = Annotated[Several, Parameter(allow_leading_hyphen=True)]
 Threads = Annotated[int | None, Parameter(help="Default: the usable CPUs.")]
 
 
@@ -68,8 +69,9 @@ class Columns:
     """The positive class."""
     labels: Annotated[Several, listed("label")] = None
     """The classes, in order."""
-    threshold: float | None = None
-    """Scores at or above this are positive. Default: 0.5 for probabilities."""
+    threshold: Thresholds = None
+    """Scores at or above this are positive, or MODEL=NUMBER for each model. Default: 0.5 for
+    probabilities."""
     sample_weight: str | None = None
     """A column of sampling weights."""
     count: str | None = None
@@ -97,6 +99,7 @@ class Columns:
             "y_logits": self.y_logits and _by_model_and_label("--y-logits", self.y_logits),
             **self._targets_and_predictions(),
             "cluster": self._clustering(),
+            "threshold": self._threshold(),
         }
         del flags["serial"], flags["crossed"]
         return {keyword: value for keyword, value in flags.items() if value is not None}
@@ -111,12 +114,30 @@ class Columns:
             "y_score": self.y_score and _by_model_and_label("--y-score", self.y_score),
         }
 
+    def _threshold(self) -> Any:
+        thresholds = self.threshold and thresholds_of("--threshold", self.threshold)
+        if isinstance(thresholds, list):
+            raise InputError("Give --threshold once for all models, or each time as MODEL=NUMBER.")
+        return thresholds
+
     def _clustering(self) -> str | Serial | Crossed | None:
         if sum(flag is not None for flag in (self.cluster, self.serial, self.crossed)) > 1:
             raise InputError("Give only one of --cluster, --serial and --crossed.")
         if self.crossed is not None:
             return Crossed(*self.crossed)
         return self.cluster if self.serial is None else Serial(self.serial)
+
+
+def thresholds_of(flag: str, texts: list[str]) -> Any:
+    """One number, a list of several, or from MODEL=NUMBER each model's own."""
+    models, _, written = zip(*(text.rpartition("=") for text in texts), strict=True)
+    with explained(f"Cannot read {flag}", "Give a number, or MODEL=NUMBER.", ValueError):
+        numbers = list(map(float, written))
+    if not any(models):
+        return numbers if len(numbers) > 1 else numbers[0]
+    if not all(models) or len(set(models)) < len(models):
+        raise InputError(f"{flag} takes MODEL=NUMBER once for each model, or numbers alone.")
+    return dict(zip(models, numbers, strict=True))
 
 
 def _by_model_and_label(flag: str, assignments: list[str]) -> Any:

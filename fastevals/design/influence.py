@@ -141,7 +141,10 @@ class Influence(ABC):
         return None
 
     def possible_bias(self) -> Array | None:
-        """How far too high so few rows may leave the value, which no variance shows."""
+        """How far too high so few rows may leave the value, which no variance shows.
+
+        It may stack one for each end of the interval.
+        """
         return None
 
     def tail_skew(self) -> Array | None:

@@ -88,6 +88,10 @@ class Evidence(Source):
 
         return correlations(facing, first.measures, second.measures)
 
+    def kept_columns(self, design: Design) -> dict[str, Array] | None:
+        """The user's further `columns`, in the order of a grouping's rows, if those are at hand."""
+        return None
+
     def strata(self, columns: Any) -> Array:
         """Each row's combination of one or more further columns, numbered from 0."""
         raise InputError(NO_STRATA)

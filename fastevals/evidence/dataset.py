@@ -136,5 +136,9 @@ class Dataset(Evidence):
             frame = replace(frame, design=design, make_inputs=frame.inputs)
         return frame.in_groups(grouping.codes(self))
 
+    def kept_columns(self, design: Design) -> dict[str, Array]:
+        values = {name: self.binding.values_of(name) for name in self.binding.under("columns")}
+        return {name: design.arranged(v) for name, v in values.items() if v.dtype.kind in "biuf"}
+
     def strata(self, columns: Any) -> Array:
         return Codes.of_columns(self.further("strata", columns)).of_row

@@ -44,7 +44,7 @@ def band(fine: Ranking, ranking: Ranking, kind: str, grid: Array, request: Reque
     knotted = KnottedCurve(ranking, knots(ranking.curve, _BAND_KNOTS))
     value = _read_one(kind, fine.curve, grid)
     batches = run_batches(
-        lambda _, draws: _read_curve(kind, *knotted.resampled(draws), knotted.offsets, grid),
+        lambda _, draws: _read_curve(kind, *knotted.resampled(draws)[0], knotted.offsets, grid),
         sampler,
         items=ranking.design.size + 8 * len(knotted.points),
         bytes_per_lane=32 * len(knotted.points),

@@ -35,6 +35,7 @@ __all__ = [
 _HOMES = (
     dict.fromkeys(__all__, "_parametric")
     | dict.fromkeys(["Metric"], "_metric")
+    | dict.fromkeys(["cost", "profit"], "_money")
     | dict.fromkeys(["pass_at", "quantile"], "_outcomes")
     | dict.fromkeys(["hit_rate", "map", "mrr", "ndcg", "precision_at", "recall_at"], "_queries")
     | dict.fromkeys(["from_counts", "from_function", "mean_of", "ratio_of"], "_user")
@@ -42,16 +43,15 @@ _HOMES = (
 
 if TYPE_CHECKING:
     from fastevals.metrics._metric import Metric
+    from fastevals.metrics._money import cost, profit
     from fastevals.metrics._outcomes import pass_at, quantile
     from fastevals.metrics._parametric import (
-        cost,
         ece,
         fbeta,
         lift,
         partial_auc,
         pinball,
         precision_top,
-        profit,
         recall_at_fpr,
         recall_top,
         top_k_accuracy,

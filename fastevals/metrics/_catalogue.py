@@ -150,8 +150,16 @@ def _arguments(text: str) -> tuple[list[Any], dict[Any, Any]]:
     call = ast.parse(text, mode="eval").body if len(text) <= MOST_CHARACTERS else None
     if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
         raise ValueError("not a call")
+    _NamesAsText().visit(call)
     keywords = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
     return [ast.literal_eval(argument) for argument in call.args], keywords
+
+
+class _NamesAsText(ast.NodeTransformer):
+    """A column or a class needs no quotes, which a shell would take off."""
+
+    def visit_Name(self, name: ast.Name) -> ast.Constant:
+        return ast.Constant(name.id)
 
 
 def _parsed(name: str, text: str) -> Metric:

@@ -128,6 +128,12 @@ METRICS = [
         undefined="the targets and the predictions are all one class",
         source="Cohen (1960)",
     ),
+    Proportion(
+        "flagged",
+        "The share of rows called positive",
+        PerClass(lambda tp, fp, fn, tn: (tp + fp) / (tp + fp + fn + tn), lambda *t: np.sum(t, 0)),
+        direction="lower",
+    ),
     *PER_CLASS,
 ]
 

@@ -1,14 +1,12 @@
 """Metrics that take a parameter."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from numbers import Real
-from typing import Any, Literal
+from typing import Literal
 
 from fastevals._errors import InputError, require_choice, require_whole
 from fastevals._estimates import Method
-from fastevals.binding.classes import HIT_OR_MISS, plain
+from fastevals.binding.classes import HIT_OR_MISS
 from fastevals.binding.inputs import CLASS_PROBABILITIES
 from fastevals.kernels.means.terms import Term
 from fastevals.metrics._areas import NO_POSITIVES, ONE_CLASS
@@ -17,7 +15,7 @@ from fastevals.metrics._metric import SHARE, Loss, Metric, Proportion, Scale, Sc
 from fastevals.metrics._numbers import deviance
 from fastevals.summaries.base import Step
 from fastevals.summaries.calibration_error import CalibrationError, GapsInBins
-from fastevals.summaries.counts.class_statistics import Payoff, PerClass
+from fastevals.summaries.counts.class_statistics import PerClass
 from fastevals.summaries.item_scores import among_top, top_class
 from fastevals.summaries.moments.means import OfMeans
 from fastevals.summaries.moments.sums import Feature
@@ -48,56 +46,6 @@ def fbeta(beta: float, *, average: Literal["macro", "weighted", "micro"] | None 
         require_choice("average", average, AVERAGES)
         metric = averaged(metric, average)
     return Metric(replace(metric, name=f"{metric.name}(beta={beta})"))
-
-
-def cost(*, fp: float, fn: float) -> Metric:
-    """The mean cost per row, when a false alarm costs `fp` and a miss `fn`.
-
-    >>> import fastevals as fe
-    >>> cost = fe.metrics.cost(fp=1, fn=4)
-    >>> fe.evaluate(y_true=[1, 1, 0, 0], y_pred=[1, 0, 1, 0], metrics=cost)[cost].value
-    1.25
-    """
-    alarm, miss = checked_number("fp", fp), checked_number("fn", fn)
-    if min(alarm, miss) < 0 or not max(alarm, miss):
-        raise InputError("Costs must be 0 or more, and not both 0. For gains, use profit.")
-    of_fp, of_fn = float(alarm), float(miss)
-    statistic = PerClass(
-        lambda tp, fp, fn, tn: (of_fp * fp + of_fn * fn) / (tp + fp + fn + tn), is_mean=True
-    )
-    name, about = f"cost(fp={alarm}, fn={miss})", "The mean cost of mistakes per row, per class"
-    return Metric(Loss(name, about, statistic, bounds=(0, max(of_fp, of_fn))))
-
-
-def profit(payoffs: Mapping[tuple[Any, Any], float]) -> Metric:
-    """The mean payoff per row, from `{(true, predicted): payoff}`.
-
-    Pairs that are left out pay 0, and classes that these rows lack may be listed.
-
-    >>> import fastevals as fe
-    >>> profit = fe.metrics.profit({("ok", "ok"): 2, ("bad", "ok"): -5, ("lost", "ok"): -9})
-    >>> fe.evaluate(y_true=["ok", "ok", "bad"], y_pred=["ok"] * 3, metrics=profit)["profit"].value
-    -0.333...
-    """
-    table = {}
-    for cell, payoff in payoffs.items() if isinstance(payoffs, Mapping) else ():
-        labels = tuple(map(plain, cell)) if isinstance(cell, tuple) else ()
-        if len(labels) != 2 or not all(isinstance(label, str | Real) for label in labels):
-            raise InputError(
-                f"A payoff's key is a pair of classes, (true, predicted), not {cell!r}."
-            )
-        table[labels] = checked_number(f"The payoff of {cell!r}", payoff)
-    if not any(table.values()):
-        raise InputError("profit takes {(true, predicted): payoff}, with some payoff other than 0.")
-    metric = Score(
-        "profit",
-        "The mean payoff per row, from {(true, predicted): payoff}",
-        Payoff(table),
-        bounds=(min(0, *table.values()), max(0, *table.values())),
-        method=Method.HALL,
-        spelling=f"profit({table!r})",
-    )
-    return Metric(metric)
 
 
 def partial_auc(max_fpr: float, standardized: bool = True) -> Metric:

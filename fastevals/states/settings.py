@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
-from numbers import Integral
 from typing import Any, cast
 
 from fastevals._errors import InputError, require_choice, require_whole
 from fastevals._lazy import lazy
 from fastevals.binding.classes import Spelled, declared_labels, ignored_values, like, plain
-from fastevals.binding.problem import require_threshold
+from fastevals.binding.problem import checked_threshold
 from fastevals.columns.keywords import Columns, Crossed, Serial, named_columns, require_known
 from fastevals.columns.periods import CALENDAR_UNITS, finer_unit
 from fastevals.columns.slots import MODEL_KEYWORDS, Slot, keywords_of, slots_of
@@ -231,9 +230,7 @@ def settings_of(
     options["positive"] = plain(options["positive"])
     if options["labels"] is not None:
         options["labels"] = declared_labels(options["labels"])
-    if (threshold := options["threshold"]) is not None:
-        require_threshold(threshold)
-        options["threshold"] = (int if isinstance(threshold, Integral) else float)(threshold)
+    options["threshold"] = checked_threshold(options["threshold"])
 
     definitions = definitions_of(metrics)
     keywords |= {} if takes_values else further_columns(columns, definitions)

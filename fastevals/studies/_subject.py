@@ -50,7 +50,9 @@ def open_evidence(
         return whole._replace(evidence=evidence)
     request, definitions = request_of(interval, level), definitions_of(metrics)
     columns = with_further_columns(data, columns, definitions)
-    data = opened(data, columns, definitions, by, request.interval, further)
+    # Only the rows themselves have each score's further columns, so a file is then read whole.
+    if not (every_score and columns.get("columns") is not None and paths_of(data)):
+        data = opened(data, columns, definitions, by, request.interval, further)
     if isinstance(data, Rereadable | Accumulated):
         from fastevals.studies._without_rows import subject_without_rows
 

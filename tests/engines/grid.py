@@ -86,7 +86,7 @@ SHAPES = {
     "scores": (
         WIDE,
         {"y_true": "binary", "y_score": _each_model("score")},
-        ["roc_auc", "f1", "log_loss"],
+        ["roc_auc", "f1", "log_loss", "cost(fp=2, fn=number)"],
     ),
     "classes": (
         WIDE,

@@ -1,6 +1,6 @@
 """Choosing a threshold, and making its constraints hold on new rows too."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,7 +11,6 @@ from fastevals._estimates import Method
 from fastevals._lazy import lazy
 from fastevals._rules import Rule, parse_rule
 from fastevals._types import Array
-from fastevals.binding.inputs import CLASSES
 from fastevals.design.batches import run_batches
 from fastevals.design.sampler import Sampler
 from fastevals.inference.estimation import estimate
@@ -20,20 +19,19 @@ from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request, request_of
 from fastevals.inference.verdicts import require_direction
 from fastevals.kernels.resampling.draws import Draws
-from fastevals.metrics._lookup import Metrics, defaults_of, definitions_of
 from fastevals.metrics._metric import Definition
 from fastevals.results.wording import note_texts, threshold_note
 from fastevals.runtime.pool import run
+from fastevals.studies.sweep.scores import Scores, class_metrics
 from fastevals.summaries.counts.class_statistics import PerClass
-from fastevals.summaries.rankings.stretched import Stretched
+from fastevals.summaries.moments.payoffs import MeanPayment
 from fastevals.summaries.rankings.summary import Ranking
 from fastevals.summaries.rankings.thresholds import (
-    CountsAt,
+    Flagged,
     KnottedCurve,
-    confusion_at,
     knots,
     scores_at,
-    value_at,
+    values_at,
 )
 
 _NO_POINT = -1
@@ -43,62 +41,54 @@ _THRESHOLDS_AT_ONCE = 1 << 15
 _LEAST_STEP = 1.02  # of a caution that proved too small, so that the search ends soon
 
 
-def class_metrics(metrics: Metrics) -> list[Definition]:
-    defaults = [m for m in defaults_of("classification") if m.statistic.reads == CLASSES]
-    definitions = definitions_of(metrics) or defaults
-    for metric in definitions:
-        if metric.statistic.reads != CLASSES:
-            raise InputError(
-                f"{metric.name!r} is not a formula of the counts at a threshold. "
-                "Use a class metric, such as 'f1', or fe.metrics.from_counts."
-            )
-    return definitions
-
-
-def counts_at(ranking: Ranking, by_unit: Ranking, threshold: float) -> Any:
-    counts = CountsAt(ranking, threshold)
-    return counts if by_unit is ranking else Stretched(counts, CountsAt(by_unit, threshold))
-
-
 def best_threshold(
-    ranking: Ranking,
-    by_unit: Ranking,
-    group: int,
-    metric: Definition,
-    subject_to: Any,
-    confidence: float | None,
-    request: Request,
+    scores: Scores, metric: Definition, subject_to: Any, confidence: float | None, request: Request
 ) -> dict[str, Any]:
-    """The answer for one group's curve, by column."""
+    """The answer for one group's `scores`, by column."""
     require_direction(metric)
     if isinstance(subject_to, str) or not isinstance(subject_to, Iterable):
         subject_to = [] if subject_to is None else [subject_to]
     rules = list(map(parse_rule, subject_to))
     constraints = [_Constraint(class_metrics(rule.metric)[0], rule) for rule in rules]
-    search, note = _Search(_one_group(ranking, group), metric, constraints), ""
-    by_unit = search.ranking if by_unit is ranking else _one_group(by_unit, group)
+    search, note = _Search(scores, metric, constraints), ""
     if confidence is not None:
-        search, note = search.with_confidence(confidence, by_unit)
+        search, note = search.with_confidence(confidence)
     values, point = search.best
     if point == _NO_POINT:
         raise InputError(search.why_none())
-    value = float(values[point])
-    answer = {"metric": metric.name, "threshold": search.threshold_at(point), "value": value}
+    value, threshold = float(values[point]), search.threshold_at(point)
+    answer = {"metric": metric.name, "threshold": threshold, "value": value}
     if request.interval is not None:
-        of_units = search if by_unit is search.ranking else replace(search, ranking=by_unit)
+        has_own_units = scores.by_unit is scores.ranking
+        of_units = search if has_own_units else replace(search, scores=scores.of_units)
         answer |= of_units.uncertainty(value, request)
+    notes = [note, answer.pop("note", "")]
     if confidence is not None:
-        notes = filter(None, [note, answer.pop("note", "")])
-        answer |= {"confidence": confidence, "note": "; ".join(notes)}
+        answer["confidence"] = confidence
+    if constraints:
+        answer |= _constrained(scores.at(threshold, "", _metrics_of(constraints)), request, answer)
+    if request.interval is not None or confidence is not None:
+        answer["note"] = "; ".join(filter(None, notes))
     return answer
 
 
-def _one_group(ranking: Ranking, group: int) -> Ranking:
-    design = ranking.design
-    if design.groups == 1:
-        return ranking
-    rows = ranking.row_order[design.offsets[group] : design.offsets[group + 1]]
-    return ranking.subset(rows, design.take(rows, np.array([0, len(rows)])))
+def _metrics_of(constraints: list["_Constraint"]) -> list[Definition]:
+    return [constraint.metric for constraint in constraints]
+
+
+def _constrained(
+    measures: list[Measure], request: Request, taken: Container[str]
+) -> dict[str, Any]:
+    """Each constraint's value and interval, as `at` would give them."""
+    columns = {}
+    for measure, estimates in zip(measures, estimate(measures, request), strict=True):
+        name = measure.metric.name
+        name = f"constraint_{name}" if name in taken or name in ("model", "note") else name
+        columns[name] = estimates.value.item()
+        if request.interval is not None:
+            columns[f"{name}_lower"] = estimates.lower.item()
+            columns[f"{name}_upper"] = estimates.upper.item()
+    return columns
 
 
 class _Constraint(NamedTuple):
@@ -166,46 +156,58 @@ def _undominated(tp: Array, fp: Array, among: Array) -> Array:
 class _Search:
     """The best point of a one-group curve for `metric`, among those that meet the constraints."""
 
-    ranking: Ranking
+    scores: Scores
     metric: Definition
     constraints: list[_Constraint]
 
     @property
-    def counts(self) -> tuple[Array, Array]:
-        """The rows' own tp and fp, as points by one lane."""
-        return self.ranking.curve.tp[:, None], self.ranking.curve.fp[:, None]
+    def ranking(self) -> Ranking:
+        return self.scores.ranking
+
+    @lazy
+    def _amounts(self) -> dict[str, Array]:
+        return self.scores.sorted_amounts([self.metric, *_metrics_of(self.constraints)])
+
+    @lazy
+    def flagged(self) -> Flagged:
+        """The rows' own, as points by one lane."""
+        own = self.scores.flagged(self._amounts)
+        return {key: (tp[:, None], fp[:, None]) for key, (tp, fp) in own.items()}
 
     @lazy
     def best(self) -> tuple[Array, int]:
         """The metric at each point of the rows' own curve, and the best point."""
-        values, (point,) = self.choose(*self.counts)
+        values, (point,) = self.choose(self.flagged)
         return values[:, 0], int(point)
 
     def threshold_at(self, point: int) -> Any:
         """Point 0 is the origin, which lies above every score."""
         return self.ranking.thresholds[point - 1].item() if point else np.inf
 
-    def measure(self, metric: Definition, tp: Array, fp: Array) -> Array:
-        """The metric as points by lanes, like `tp` and `fp`, which end at the totals."""
+    def measure(self, metric: Definition, flagged: Flagged) -> Array:
+        """The metric as points by lanes, like the sums `flagged`, which end at the totals."""
         classes, rows = self.ranking.classes, self.ranking.design.rows_per_group[0]
-        positives, negatives, lanes = tp[-1], fp[-1], tp.shape[1]
+        if not isinstance(metric.statistic, MeanPayment):
+            flagged = {None: flagged[None]}
+        totals = {key: (tp[-1], fp[-1]) for key, (tp, fp) in flagged.items()}
+        points, lanes = flagged[None][0].shape
         step = max(_THRESHOLDS_AT_ONCE // lanes, 1)
 
         def measure_block(first: int) -> Array:
-            block = slice(first, first + step)
-            confusion = confusion_at(tp[block], fp[block], positives, negatives, classes, rows)
-            return value_at(confusion, metric.statistic).reshape(-1, lanes)
+            span = slice(first, first + step)
+            block = {key: (tp[span], fp[span]) for key, (tp, fp) in flagged.items()}
+            return values_at(metric.statistic, block, totals, classes, rows).reshape(-1, lanes)
 
-        return np.concatenate(run(measure_block, range(0, len(tp), step)))
+        return np.concatenate(run(measure_block, range(0, points, step)))
 
-    def choose(self, tp: Array, fp: Array) -> tuple[Array, Array]:
+    def choose(self, flagged: Flagged) -> tuple[Array, Array]:
         """The metric, and by lane the best allowed point, or _NO_POINT."""
-        values = self.measure(self.metric, tp, fp)
+        values, (tp, fp) = self.measure(self.metric, flagged), flagged[None]
         merit = values if self.metric.direction == "higher" else -values
         allowed = np.isfinite(merit)
         allowed[0] &= self.ranking.thresholds[0] != np.inf  # no threshold lies above +inf
         bounds = [
-            held.bound(self.measure(held.metric, tp, fp), tp, fp) for held in self.constraints
+            held.bound(self.measure(held.metric, flagged), tp, fp) for held in self.constraints
         ]
         for constraint, bound in zip(self.constraints, bounds, strict=True):
             allowed &= constraint.rule.holds(bound)
@@ -220,7 +222,7 @@ class _Search:
 
     def why_none(self) -> str:
         for held in self.constraints:
-            bounds = held.bound(self.measure(held.metric, *self.counts), *self.counts)
+            bounds = held.bound(self.measure(held.metric, self.flagged), *self.flagged[None])
             if held.rule.holds(bounds).any():
                 continue
             rule, nearest = held.rule, (np.fmin if held.end else np.fmax).reduce(bounds, axis=None)
@@ -237,7 +239,7 @@ class _Search:
             return f"No threshold meets all the constraints with {name!r} defined. Relax one."
         return f"{name!r} is undefined at every threshold: {self.metric.undefined}."
 
-    def with_confidence(self, confidence: float, by_unit: Ranking) -> tuple["_Search", str]:
+    def with_confidence(self, confidence: float) -> tuple["_Search", str]:
         """A search whose best point meets its constraints' bounds, and the notes on those.
 
         An exact bound takes a pass over the rows, so it is found only at each point chosen. The
@@ -245,10 +247,9 @@ class _Search:
         """
         _require_bounds(self.constraints)
         search, request = self, request_of("analytic", 2 * confidence - 1)
-        curves = [self.measure(held.metric, *self.counts) for held in self.constraints]
+        curves = [self.measure(held.metric, self.flagged) for held in self.constraints]
         while (point := search.best[1]) != _NO_POINT:
-            counts = counts_at(self.ranking, by_unit, self.threshold_at(point))
-            measures = [Measure("", held.metric, counts) for held in self.constraints]
+            measures = self.scores.at(self.threshold_at(point), "", _metrics_of(self.constraints))
             at_point = estimate(measures, request)
             stricter, notes, all_hold = [], [], True
             for held, estimates, values in zip(search.constraints, at_point, curves, strict=True):
@@ -260,7 +261,7 @@ class _Search:
                     )
                 caution = held.caution
                 if search is self or not held.rule.holds(bound):
-                    needed = held.caution_for(bound, point, values, *self.counts)
+                    needed = held.caution_for(bound, point, values, *self.flagged[None])
                     caution, all_hold = max(needed, _LEAST_STEP * caution), False
                 stricter.append(held._replace(caution=caution))
             if all_hold:
@@ -301,10 +302,11 @@ class _Search:
         near = np.linspace(max(best - reach, 0), min(best + reach, last), 2 * _CANDIDATES + 1)
         all_over = knots(self.ranking.curve, _CANDIDATES)
         candidates = np.union1d(all_over, np.append(near.round(), best).astype(int))
-        knotted = KnottedCurve(self.ranking, candidates)
+        knotted = KnottedCurve(self.ranking, candidates, list(self._amounts.values()))
 
         def batch(_: slice, draws: Draws) -> Array:
-            resampled, chosen = self.choose(*knotted.resampled(draws))
+            flagged = dict(zip(self.flagged, knotted.resampled(draws), strict=True))
+            resampled, chosen = self.choose(flagged)
             points = candidates[chosen]
             luck = resampled - values[candidates, None]
             # A fixed point's luck averages 0, and taking it off removes most of the noise.
@@ -313,7 +315,8 @@ class _Search:
             return np.where(chosen != _NO_POINT, [points, optimism], np.nan)
 
         items = self.ranking.design.size + 64 * len(candidates)
-        batches = run_batches(batch, sampler, items, bytes_per_lane=80 * len(candidates))
+        bytes_per_lane = 80 * len(candidates) * len(self.flagged)
+        batches = run_batches(batch, sampler, items, bytes_per_lane)
         return np.hstack(batches)[:, : sampler.replicates]
 
 

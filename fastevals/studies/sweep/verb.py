@@ -1,9 +1,9 @@
 """What happens at each threshold? The result can still ask the engine questions."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, NamedTuple, Unpack
+from typing import Any, Literal, NamedTuple, Unpack, cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +13,16 @@ from fastevals._errors import InputError, require_between, require_choice, requi
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.classes import label_array, plain
-from fastevals.binding.problem import require_threshold
+from fastevals.binding.problem import (
+    checked_threshold,
+    one_threshold,
+    require_each_model,
+    threshold_of,
+)
 from fastevals.columns.keywords import Columns
 from fastevals.design.batches import MOST_KEPT_VALUES
 from fastevals.inference.bands import band
 from fastevals.inference.estimation import estimate
-from fastevals.inference.measures import Measure
 from fastevals.inference.options import ANALYTIC, Bootstrap, Interval, Request, request_of
 from fastevals.inference.plan import plan
 from fastevals.kernels.ranking.curve import Curve, operating_points
@@ -36,9 +40,9 @@ from fastevals.studies._running import running
 from fastevals.studies._snapshot import Snapshot
 from fastevals.studies._subject import open_evidence
 from fastevals.studies._tidy import EstimateRows, context_of, report_keys, with_keys
-from fastevals.studies.sweep.best import best_threshold, class_metrics, counts_at
-from fastevals.summaries.rankings.summary import Ranking
-from fastevals.summaries.rankings.thresholds import confusion_at, knots, scores_at, value_at
+from fastevals.studies.sweep.best import best_threshold
+from fastevals.studies.sweep.scores import Scores, class_metrics
+from fastevals.summaries.rankings.thresholds import knots, scores_at, values_at
 from fastevals.summaries.recentred import resolutions
 
 INHERITED: Any = "as for the sweep"
@@ -68,6 +72,7 @@ def sweep(
     """Exact counts and rates at every distinct score, from +inf down.
 
     `interval` and `level` are the defaults of the result's `at`, `best`, `bands` and `plot`.
+    `columns` names the amounts that a `cost` or a `profit` by row will need.
     Other arguments as for `evaluate`.
 
     >>> import fastevals as fe
@@ -82,26 +87,28 @@ def sweep(
         evidence.problem.require_one_target("sweep")
         planned, groups = plan(evidence.problem, metrics), evidence.grouped(by)
         evidence.problem.require_positive()
-        rankings = {m.model: resolutions(m.summary) for m in groups.measures(planned.wanted)}
-        curves = _Curves(groups.keys, groups.design.groups, rankings, request)
+        kept = evidence.kept_columns(groups.design)
+        scores = {
+            measure.model: Scores(*resolutions(measure.summary), kept)
+            for measure in groups.measures(planned.wanted)
+        }
+        curves = _Curves(groups.keys, groups.design.groups, scores, request)
         table = curves.table(partial(_points, None))
         context = context_of(evidence, groups, planned, table)
         return Sweep(table, context, curves, evidence.stratified, threads, progress)
 
 
 class _Curves(NamedTuple):
-    """Each model has two `rankings`: for values, and to resample. A state's can differ."""
-
     keys: dict[str, pa.Array]
     groups: int
-    rankings: dict[str, tuple[Ranking, Ranking]]
+    scores: dict[str, Scores]
     request: Request
 
-    def table(self, rows_of: Callable[[Ranking, Ranking], _CurveRows]) -> pa.Table:
+    def table(self, rows_of: Callable[[Scores], _CurveRows]) -> pa.Table:
         """The rows of each model, one model after another."""
         tables = []
-        for model, rankings in self.rankings.items():
-            groups, columns = rows_of(*rankings)
+        for model, scores in self.scores.items():
+            groups, columns = rows_of(scores)
             names = repeated_text(model, len(groups))
             tables.append(with_keys(self.keys, groups, {"model": names, **columns}, _RESERVED))
         return pa.concat_tables(tables)
@@ -150,25 +157,36 @@ class Sweep(Evaluation):
 
     def at(
         self,
-        threshold: float,
+        threshold: float | Mapping[str, float] | Iterable[float],
         metrics: Metrics = None,
         *,
         interval: Interval = INHERITED,
         level: float | None = None,
     ) -> Report:
-        """Class metrics at one threshold, with intervals."""
-        require_threshold(threshold)
+        """Class metrics at a threshold, or at each model's own, with intervals.
+
+        Several thresholds add a column, so that one is picked by `get("f1", threshold=0.3)`.
+        """
         curves, definitions = self._curves, class_metrics(metrics)
-        request, measures = self._request(interval, level), []
+        request, tried = self._request(interval, level), _tried(threshold, list(curves.scores))
         with self._running():
-            for model, rankings in curves.rankings.items():
-                counts = counts_at(*rankings, threshold)
-                measures += [Measure(model, metric, counts) for metric in definitions]
+            measures = [
+                measure
+                for one in tried
+                for model, scores in curves.scores.items()
+                for measure in scores.at(threshold_of(one, model), model, definitions)
+            ]
             rows = EstimateRows(measures, estimate(measures, request))
             for measured, estimates in zip(measures, rows.estimates, strict=True):
-                estimates.note_all(curves.rankings[measured.model][0].caveats)
-        context = replace(self._context, by=report_keys(curves.keys), threshold=threshold)
-        return rows.report(context, curves.keys, request.shown_level)
+                estimates.note_all(curves.scores[measured.model].ranking.caveats)
+        if not _are_several(threshold):
+            context = replace(self._context, by=report_keys(curves.keys), threshold=tried[0])
+            return rows.report(context, curves.keys, request.shown_level)
+        of_rows = label_array(np.repeat(tried, len(measures) // len(tried))[rows.index(1)].tolist())
+        columns = {"threshold": of_rows} | rows.keys() | rows.columns(request.shown_level)
+        table = rows.table(curves.keys, columns)
+        context = replace(self._context, by=tuple(table.column_names[: len(curves.keys) + 1]))
+        return Report(table, context, rows.uncertainty(), rows.replicates())
 
     def best(
         self,
@@ -187,15 +205,16 @@ class Sweep(Evaluation):
         to expect on new rows. It comes from a bootstrap, as do `.optimism`, `.threshold_lower` and
         `.threshold_upper`, and `interval=None` leaves them out.
 
-        `subject_to` is one or more rules like "precision >= 0.8". They hold on these rows, and on
-        new ones only about half the time. With a `confidence` such as 0.95, each must hold for its
-        metric's one-sided Wilson bound.
+        `subject_to` is one or more rules like "flagged <= 0.01", each of which adds its value and
+        interval, as `.flagged`, `.flagged_lower` and `.flagged_upper`. They hold on these rows, and
+        on new ones only about half the time. With a `confidence` such as 0.95, each must hold for
+        its metric's one-sided Wilson bound.
 
         Of equally good thresholds, it takes one that no other beats in both kinds of mistake, then
         the one with most room in the constraints, and then the highest.
         """
         groups, by = np.arange(self._curves.groups), self._context.by
-        keys = self._curves.table(lambda *_: (groups, {}))
+        keys = self._curves.table(lambda _: (groups, {}))
         rows = matching(keys, group_keys(group, by) | ({} if model is None else {"model": model}))
         require_one(keys, rows, keys.column_names, by)
         return self._best(metric, subject_to, confidence, self._request(interval, level), rows)
@@ -209,7 +228,7 @@ class Sweep(Evaluation):
         rows: Array | None = None,
     ) -> Record:
         """Of every curve, by model and then group, or of those in these `rows` of that order."""
-        curves, models, tables = self._curves, list(self._curves.rankings), []
+        curves, models, tables = self._curves, list(self._curves.scores), []
         (definition,) = class_metrics([metric])
         request = request._replace(default=_FOR_A_THRESHOLD)
         if confidence is not None:
@@ -217,14 +236,14 @@ class Sweep(Evaluation):
         with self._running():
             for row in range(len(models) * curves.groups) if rows is None else rows.tolist():
                 model, group = models[row // curves.groups], row % curves.groups
-                answer = {"model": model} | best_threshold(
-                    *curves.rankings[model], group, definition, subject_to, confidence, request
-                )
+                scores = curves.scores[model].of_group(group)
+                best = best_threshold(scores, definition, subject_to, confidence, request)
+                answer = {"model": model} | best
                 cells = {name: _cell(value) for name, value in answer.items()}
                 tables.append(with_keys(curves.keys, np.array([group]), cells, _RESERVED))
         table = pa.concat_tables(tables, promote_options="permissive")
         meaning = threshold_meaning(request.level, request.interval is not None)
-        binned = any(ranking.binned for ranking, _ in curves.rankings.values())
+        binned = any(scores.ranking.binned for scores in curves.scores.values())
         advice = [constraint_meaning(confidence)] if subject_to else []
         return Record(table, self._title, [meaning, *advice, *[BINNED_THRESHOLDS] * binned])
 
@@ -289,9 +308,25 @@ class Sweep(Evaluation):
         return replace(view, footer=[f"A selection of {len(self):,} rows; an export has them all."])
 
 
-def _points(most: int | None, ranking: Ranking, _: Ranking) -> _CurveRows:
+def _are_several(threshold: Any) -> bool:
+    is_listed = isinstance(threshold, Iterable) and not isinstance(threshold, str | Mapping)
+    return is_listed and getattr(threshold, "ndim", 1) > 0
+
+
+def _tried(threshold: Any, models: list[str]) -> list[Any]:
+    """Each threshold that was asked for, once."""
+    if isinstance(threshold, Mapping):
+        require_each_model(by_model := cast(dict[str, float], checked_threshold(threshold)), models)
+        return [by_model]
+    several = threshold if _are_several(threshold) else [threshold]
+    if not (tried := list(dict.fromkeys(map(one_threshold, several)))):
+        raise InputError("at needs a threshold, but its list is empty.")
+    return tried
+
+
+def _points(most: int | None, scores: Scores) -> _CurveRows:
     """All of them, or at most `most` of each curve."""
-    curve, design = ranking.curve, ranking.design
+    curve, design = (ranking := scores.ranking).curve, ranking.design
     kept = None if most is None else knots(curve, most)
     if kept is not None:
         curve = Curve(curve.tp[kept], curve.fp[kept], kept.searchsorted(curve.offsets))
@@ -301,21 +336,28 @@ def _points(most: int | None, ranking: Ranking, _: Ranking) -> _CurveRows:
     return groups, {"threshold": scores_at(ranking, kept), **columns}
 
 
-def _values(metrics: list[Definition], ranking: Ranking, _: Ranking) -> _CurveRows:
+def _values(metrics: list[Definition], scores: Scores) -> _CurveRows:
     """Each metric at the thresholds to plot."""
-    curve, kept = ranking.curve, knots(ranking.curve, _PLOTTED_POINTS)
+    curve = (ranking := scores.ranking).curve
+    kept = knots(curve, _PLOTTED_POINTS)
     groups = segment_of_each(kept.searchsorted(curve.offsets))
-    tp, fp, rows = curve.tp[kept], curve.fp[kept], ranking.design.rows_per_group[groups]
-    positives, negatives = curve.positives[groups], curve.negatives[groups]
-    confusion = confusion_at(tp, fp, positives, negatives, ranking.classes, rows)
+    everywhere, rows = scores.flagged(scores.sorted_amounts(metrics)), ranking.design.rows_per_group
+    flagged, totals = (
+        {key: (tp[points], fp[points]) for key, (tp, fp) in everywhere.items()}
+        for points in (kept, curve.offsets[1:][groups] - 1)
+    )
+    values = [
+        values_at(m.statistic, flagged, totals, ranking.classes, rows[groups]) for m in metrics
+    ]
     return np.tile(groups, len(metrics)), {
         "threshold": np.tile(scores_at(ranking, kept), len(metrics)),
         "metric": np.repeat([metric.name for metric in metrics], len(kept)),
-        "value": np.concatenate([value_at(confusion, m.statistic).ravel() for m in metrics]),
+        "value": np.concatenate(values),
     }
 
 
-def _bands(kind: str, grid: Array, request: Request, fine: Ranking, by_unit: Ranking) -> _CurveRows:
+def _bands(kind: str, grid: Array, request: Request, scores: Scores) -> _CurveRows:
+    fine, by_unit = scores.ranking, scores.by_unit
     x, y = ("fpr", "tpr") if kind == "roc" else ("recall", "precision")
     grid = grid if kind == "roc" else grid[grid > 0]  # precision is undefined at a recall of 0
     value, lower, upper = band(fine, by_unit, kind, grid, request).reshape(3, -1)

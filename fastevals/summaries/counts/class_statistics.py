@@ -268,11 +268,7 @@ class Payoff(ClassStatistic):
     def _paid(self, confusion: Confusion) -> Array:
         """Cells by 1."""
         cells, index = confusion.cells, confusion.cells.classes.index
-        if not _textness(self._listed) <= _textness(index):
-            raise InputError(
-                f"The payoffs are for {listing(self._listed)}, but the classes are "
-                f"{listing(index)}. Text cannot match numbers, so write them alike."
-            )
+        require_comparable(self._listed, cells.classes)
         size = len(index)
         payoff_at = {
             index[true] * size + index[predicted]: payoff
@@ -296,6 +292,15 @@ class Payoff(ClassStatistic):
 
     def notes(self, confusion: Confusion) -> Notes:
         return {Remark.UNPAID_CLASSES: len(confusion.cells.classes.index.keys() - self._listed)}
+
+
+def require_comparable(listed: Iterable[Any], classes: Classes) -> None:
+    """`listed` are the classes that have payoffs."""
+    if not _textness(listed) <= _textness(classes.labels):
+        raise InputError(
+            f"The payoffs are for {listing(dict.fromkeys(listed))}, but the classes are "
+            f"{listing(classes.labels)}. Text cannot match numbers, so write them alike."
+        )
 
 
 def _textness(labels: Iterable[Any]) -> set[bool]:

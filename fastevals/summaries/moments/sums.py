@@ -22,6 +22,8 @@ from fastevals.summaries.derivatives import slopes_of
 
 UNITS: Product = ()
 WEIGHT: Product = (0,)
+# Of a tp, fp, fn and tn. By simulation, two models need allow for only part of so large a row.
+_PART_OF_A_MISS = np.array([0, 0, 0.6, 0])
 
 Gradient = dict[int, Array]
 """The change in a value per unit of each entry of x."""
@@ -37,6 +39,7 @@ class MeanFormula(Statistic):
     """`formula` of the means of `features`, times the total weight if `summed`.
 
     `is_share` marks a mean of numbers in [0, 1], and `is_proportion` one of only 0 and 1.
+    The means of the features `beside` the formula's own tell its `unseen_effects`.
     """
 
     features: tuple[Feature, ...]
@@ -44,10 +47,15 @@ class MeanFormula(Statistic):
     summed: bool = False
     is_share: bool = field(default=False, kw_only=True)
     is_proportion: bool = field(default=False, kw_only=True)
+    beside: tuple[Feature, ...] = field(default=(), kw_only=True)
+
+    def unseen_effects(self, sums: "Sums") -> Array | None:
+        """How far down and how far up one row that the rows may lack would move the value."""
+        return None
 
 
 def features_of(statistics: Sequence[MeanFormula]) -> list[Feature]:
-    return sorted({feature for statistic in statistics for feature in statistic.features})
+    return sorted({feature for one in statistics for feature in one.features + one.beside})
 
 
 def _entries(statistic: MeanFormula, features: Sequence[Feature]) -> list[int]:
@@ -59,7 +67,8 @@ def products_for(
 ) -> list[Product]:
     """The sums that these formulas need. Entry 0 of x is the weight, and () counts units."""
     entries = tuple(tuple(_entries(statistic, features)) for statistic in statistics)
-    return list(_products_of(entries, with_influence))
+    beside = {(1 + features.index(feature),) for one in statistics for feature in one.beside}
+    return [*_products_of(entries, with_influence), *sorted(beside)]
 
 
 @lru_cache(maxsize=64)
@@ -92,11 +101,12 @@ class Sums:
             return lambda *means: statistic.formula(*means) * self.total
         return statistic.formula
 
+    def mean(self, feature: Feature) -> Array:
+        place = self.features.index(feature)
+        return np.asarray(self.products[1 + place,] / self.products[WEIGHT] + self.pivots[place])
+
     def _means(self, statistic: MeanFormula) -> list[Array]:
-        return [
-            self.products[entry,] / self.products[WEIGHT] + self.pivots[entry - 1]
-            for entry in _entries(statistic, self.features)
-        ]
+        return list(map(self.mean, statistic.features))
 
     def value(self, statistic: MeanFormula) -> Array:
         return self._formula(statistic)(*self._means(statistic))
@@ -171,8 +181,17 @@ class MeansInfluence(Influence):
         products = self._sums.products
         return Leverage.of(WeightSums(*(products[(0,) * power] for power in (1, 2, 3, 0))))
 
+    @lazy
+    def _unseen_effects(self) -> Array | None:
+        return self._statistic.unseen_effects(self._sums)
+
     def possible_bias(self) -> Array | None:
-        return self._bias()
+        return self._bias() if self._unseen_effects is None else -self._unseen_effects
+
+    def outcome_effects(self) -> Array | None:
+        if (effects := self._unseen_effects) is None:
+            return None
+        return np.asarray(np.multiply.outer(_PART_OF_A_MISS, effects[1])[..., None])
 
     def tail_skew(self) -> Array | None:
         if self._statistic.is_proportion:  # whose interval allows for its skew

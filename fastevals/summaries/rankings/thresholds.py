@@ -1,5 +1,6 @@
 """A Ranking seen as a confusion matrix at each threshold."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -20,6 +21,7 @@ from fastevals.summaries.counts.cells import Cells
 from fastevals.summaries.counts.class_statistics import ClassStatistic, UserFormula
 from fastevals.summaries.counts.confusion import CellFormula, Confusion
 from fastevals.summaries.counts.summary import Counts
+from fastevals.summaries.moments.payoffs import MeanPayment
 from fastevals.summaries.rankings.summary import Ranking
 
 # The four cells are the positive class's tn, fp, fn and tp, and the negative class's reversed.
@@ -38,17 +40,23 @@ class _TwoClasses(Confusion):
         return np.asarray(self.mass.sum(axis=0, keepdims=True))
 
 
-def confusion_at(
-    tp: Array, fp: Array, positives: Array, negatives: Array, classes: Classes, rows: Array
-) -> Confusion:
-    """One group, with any number of thresholds in place of replicates."""
-    mass = np.stack([negatives - fp, fp, positives - tp, tp]).reshape(4, -1)
-    return _TwoClasses(Cells(np.arange(4), classes, 1), mass, np.reshape(rows, (1, -1)))
+Flagged = Mapping[str | None, tuple[Array, Array]]
+"""The (tp, fp) at some thresholds: of the rows' weights under None, and else of a column's sums."""
 
 
-def value_at(confusion: Confusion, statistic: Statistic) -> Array:
+def values_at(
+    statistic: Statistic, flagged: Flagged, totals: Flagged, classes: Classes, rows: Array
+) -> Array:
+    """One for each threshold. `totals` are the (positives, negatives) of each one's group."""
+    tables = {
+        key: np.stack([totals[key][1] - fp, fp, totals[key][0] - tp, tp]).reshape(4, -1)
+        for key, (tp, fp) in flagged.items()
+    }
+    if isinstance(statistic, MeanPayment):
+        return statistic.of_tables(classes, tables)
     assert isinstance(statistic, ClassStatistic)
-    return statistic.value(confusion)
+    cells = Cells(np.arange(4), classes, 1)  # one group, with the thresholds for replicates
+    return statistic.value(_TwoClasses(cells, tables[None], np.reshape(rows, (1, -1)))).ravel()
 
 
 class CountsAt(Counts):
@@ -117,10 +125,14 @@ def knots(curve: Curve, most: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class KnottedCurve:
-    """A curve at some of its points, which include each group's first and last."""
+    """A curve at some of its points, which include each group's first and last.
+
+    `columns` are in the ranking's sorted order, and are summed as the weights are.
+    """
 
     ranking: Ranking
     points: Array
+    columns: Sequence[Array] = ()
 
     @lazy
     def offsets(self) -> Array:
@@ -134,10 +146,12 @@ class KnottedCurve:
         tie_ends = np.append(0, np.flatnonzero(rows.ends_tie) + 1)
         # Every group adds an origin to the points, but no tie.
         bounds = np.append(0, tie_ends[self.points - segment_of_each(self.offsets)])
-        return is_class if rows.weight is None else is_class * rows.weight, bounds
+        weights = is_class if rows.weight is None else is_class * rows.weight
+        return np.vstack([weights, *(weights * column for column in self.columns)]), bounds
 
-    def resampled(self, draws: Draws) -> tuple[Array, Array]:
-        """tp and fp, as points by lanes."""
+    def resampled(self, draws: Draws) -> list[tuple[Array, Array]]:
+        """The (tp, fp) of the weights and then of each column, as points by lanes."""
         weights, bounds = self._stretches
-        tp, fp = resampled_sums(weights, self.ranking.sorted_rows.units, bounds, draws)
-        return running_totals(tp, self.offsets), running_totals(fp, self.offsets)
+        sums = resampled_sums(weights, self.ranking.sorted_rows.units, bounds, draws)
+        totals = [running_totals(steps, self.offsets) for steps in sums]
+        return list(zip(totals[::2], totals[1::2], strict=True))
