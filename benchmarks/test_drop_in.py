@@ -54,7 +54,7 @@ def _answer(module, name, *columns):
 
 
 @against(Peer("scikit-learn", partial(_answer, sklearn.metrics)))
-@pytest.mark.parametrize("name", fastevals.sklearn.__all__)
+@pytest.mark.parametrize("name", sorted(set(fastevals.sklearn.__all__) - {"scorer"}))
 @pytest.mark.parametrize("rows", [100, data.MILLION], ids=["small", "large"])
 def test_drop_in(measure, rows, name):
     module = getattr(fastevals.sklearn, name).__module__.rpartition(".")[2]

@@ -198,3 +198,21 @@ def test_undefined_classes_score_the_worst_and_undefined_scores_nan():
 def test_what_has_no_one_score_is_refused(metric, options, targets, message):
     with pytest.raises(fe.InputError, match=message):
         scorer(metric, **options)(GaussianNB().fit(X, targets), X, targets)
+
+
+@pytest.mark.parametrize("metric", ["cost(fp=2, fn='amount')", fe.metrics.cost(fp=2, fn="amount")])
+def test_a_threshold_is_tuned_to_a_cost_by_row(metric):
+    def loss(y, p, amount, pos_label):
+        return np.mean((y != p) * np.where(y == pos_label, amount, 2))
+
+    ours = pickle.loads(pickle.dumps(scorer(metric, positive="fraud")))
+    with sklearn.config_context(enable_metadata_routing=True):
+        plain = make_scorer(loss, greater_is_better=False, pos_label="fraud")
+        found, wanted = (
+            TunedThresholdClassifierCV(GaussianNB(), scoring=scoring, thresholds=20).fit(
+                X, TEXT, amount=AMOUNT
+            )
+            for scoring in (ours, plain.set_score_request(amount=True))
+        )
+    assert found.best_threshold_ == wanted.best_threshold_
+    assert_close(found.best_score_, wanted.best_score_)
