@@ -2,15 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 
+from fastevals._errors import InputError
 from fastevals._lazy import lazy
 from fastevals._types import Array
+from fastevals.results.call import derived
+from fastevals.results.paper import Contender, best_of
 from fastevals.results.plots.grids import plot_points
+from fastevals.results.plots.style import text
 from fastevals.results.report import Report
-from fastevals.results.selection import matching
+from fastevals.results.result import Row
+from fastevals.results.rounding import Rounded
+from fastevals.results.selection import distinct, matching
 from fastevals.results.view import View
 
 ESTIMATE_COLUMNS = (
@@ -31,6 +37,22 @@ class Differences(Report):
     _NO_EFFECT = 0
     _IS_TESTED = True
     _CAPTION = "Each number is a difference: the model minus its baseline."
+
+    def _best(self, rows: list[Row], numbers: list[Rounded], digits: int | None) -> list[bool]:
+        """The baseline competes too. A difference does not show which is nearer to 0 or to 1."""
+        models = [
+            model if model.direction in ("higher", "lower") else model._replace(direction=None)
+            for model in self._contenders(rows, numbers)
+        ]
+        baselines = [Contender(model.field, model.direction, 0.0, "") for model in models]
+        return best_of(models + baselines, digits)[: len(models)]
+
+    def _bold_meaning(self) -> str:
+        return f"{super()._bold_meaning()} Where the baseline is best, nothing is bold."
+
+    def _axis(self, metric: str | None) -> str:
+        what = f"Difference in {metric}" if metric else "Difference"
+        return f"{what} from {_baseline_of(self._table)}"
 
     def _view(self, most: int) -> View:
         view = super()._view(most)
@@ -62,6 +84,7 @@ class Agreement(Report):
         ax: Any = None,
         model: str | None = None,
         baseline: str | None = None,
+        bars: Literal["interval", "se"] = "interval",
     ) -> Any:
         """Draw a pair's "predictions" (default) or "errors" against each other, or a metric."""
         pair = {"model": model, "baseline": baseline}
@@ -70,9 +93,19 @@ class Agreement(Report):
         x, y = (self._behaviour(name) if self._behaviour else {} for name in (baseline, model))
         kind = metric or "predictions"
         if kind not in ("predictions", "errors") or kind not in x or kind not in y:
-            return super().plot(metric, ax=ax)
+            return super().plot(metric, bars=bars, ax=ax)
+        if bars != "interval":
+            raise InputError(f"A plot of {kind} has no bars. Plot a metric, or leave bars out.")
         names = f"{baseline}: {kind}", f"{model}: {kind}"
         return plot_points(x[kind].astype(float), y[kind].astype(float), self._mass, names, 1, ax)
+
+    def _axis(self, metric: str | None) -> str:
+        return f"{metric or 'Agreement'} with {_baseline_of(self._table)}"
+
+
+def _baseline_of(table: pa.Table) -> str:
+    first, *others = distinct(table["baseline"])
+    return "each baseline" if others else text(first)
 
 
 class Comparison(Differences):
@@ -84,6 +117,7 @@ class Comparison(Differences):
         self._footer = ["Verdicts follow the p-values after Holm's adjustment within each metric."]
 
     @lazy
+    @derived
     def agreement(self) -> Agreement:
         """How alike the models' mistakes, predictions and errors are."""
         return self._agreement()

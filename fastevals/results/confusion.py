@@ -11,6 +11,7 @@ import pyarrow as pa
 from fastevals._arrow import numbers_in, taken
 from fastevals._errors import InputError, require_whole
 from fastevals._types import Array
+from fastevals.results.call import derived
 from fastevals.results.context import Context
 from fastevals.results.plots.grids import plot_matrix
 from fastevals.results.result import PRINTED_ROWS, Evaluation, Result
@@ -79,10 +80,12 @@ class Confusion(Evaluation):
         return matrix
 
     @property
+    @derived
     def per_class(self) -> Result:
         """Each class's tp, fp, fn and tn against the rest."""
         return Result(self._per_class, self._title)
 
+    @derived
     def select(self, model: str | None = None, group: Any = None) -> "Confusion":
         """The cells of one model, one group or both."""
         where = group_keys(group, self._context.by) | ({} if model is None else {"model": model})
@@ -94,6 +97,7 @@ class Confusion(Evaluation):
             taken(self._per_class, matching(self._per_class, where)),
         )
 
+    @derived
     def most_confused(self, top: int = 10) -> Result:
         """The `top` most frequent mistakes."""
         wrong = np.flatnonzero(self._layout.true != self._layout.predicted)
@@ -105,22 +109,23 @@ class Confusion(Evaluation):
         """Draw `matrix` as a heat map, and return the axes."""
         return plot_matrix(self.matrix, self.labels, self._layout.normalize is not None, ax)
 
-    def _view(self, most: int) -> View:
+    def _listing(self, most: int, digits: int | None) -> View:
         """Matrices one below the other or, if they do not fit that form, the list of cells."""
         labels, keys = self.labels, [*self._context.by, "model"]
         alike = all(list(classes) == labels for classes in self._layout.labels.values())
         if not alike or len(labels) > MOST_PRINTED_CLASSES or len(self) > _MOST_PRINTED_CELLS:
-            return super()._view(most)
+            return super()._listing(most, digits)
         matrices = dict.fromkeys(zip(*self._table.select(keys).to_pydict().values(), strict=True))
         if len(matrices) * len(labels) > max(most, PRINTED_ROWS):
-            return super()._view(most)
+            return super()._listing(most, digits)
         shown_keys, rows = keys if len(matrices) > 1 else [], []
         for *group, model in matrices:
             matrix = self.select(model, tuple(group) or None).matrix
             names = [key_text(key) for key in (*group, model)] if shown_keys else []
             gaps = nearest_gaps(matrix.astype(float)).tolist()
             for label, counts, of_row in zip(labels, matrix.tolist(), gaps, strict=True):
-                rows.append([*names, str(label), *map(cell, counts, repeat("count"), of_row)])
+                cells = map(cell, counts, repeat("count"), of_row, repeat(digits))
+                rows.append([*names, str(label), *cells])
         footer = ["Rows are true classes, and columns predicted ones."]
         if self._layout.normalize:
             footer.append(f"Shares of {_SHARES_OF[self._layout.normalize]}.")

@@ -1,6 +1,6 @@
 """What was evaluated, in words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from fastevals.results.rounding import exact, percent
@@ -27,6 +27,11 @@ class Context:
     noun: str = "row"  # or "item" or "query", where several rows make one
     ignores: bool = False  # whether some targets were to be left out
     baseline_by_name: bool = False  # nobody named one, and the models are in their names' order
+    directions: dict[str, str | None] = field(
+        default_factory=dict
+    )  # which way is better, by metric
+    bound: dict[str, Any] = field(default_factory=dict)  # the keywords that the rows were read with
+    has_data: bool = False  # whether those could name columns
 
     @property
     def unit(self) -> str:
@@ -54,6 +59,17 @@ class Context:
     def class_facts(self) -> list[str]:
         facts = [] if self.positive is None else [f"Positive class: {self.positive}."]
         return facts if self.threshold is None else [*facts, f"Threshold: {exact(self.threshold)}."]
+
+    def metric_title(self, row: dict[str, Any], joined: str = "{} ({})") -> str:
+        """A row's metric, and its class unless that is the positive one."""
+        per_class = row["label"] is not None and self.positive is None
+        return joined.format(row["metric"], row["label"]) if per_class else str(row["metric"])
+
+    def legend(self, uncertainty: str, level: float) -> str:
+        """What a table's brackets or its ± are."""
+        if uncertainty == "se":
+            return f"± is one standard error, over {self.units}"
+        return f"Brackets hold {percent(level)} confidence intervals, over {self.units}"
 
     def meaning(self, level: float, of: str = "the metric's true value") -> str:
         hint = "" if self.clusters else " If they share a day or a user, name it as the cluster."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,12 @@ from fastevals._errors import InputError
 from fastevals._estimates import Verdict
 from fastevals._lazy import lazy
 from fastevals._types import Array
+from fastevals.results.call import derived
 from fastevals.results.comparison import ESTIMATE_COLUMNS, TEST_COLUMNS
 from fastevals.results.context import Context
+from fastevals.results.paper import Layout
 from fastevals.results.plots.curves import plot_timeline
+from fastevals.results.plots.style import text, with_bars
 from fastevals.results.report import Report
 from fastevals.results.result import Refusal, Result
 from fastevals.results.selection import matching, rows_of_metric
@@ -31,6 +34,8 @@ class Shift(Result):
     The metrics are psi, ks, predicted_share_change and true_share_change.
     """
 
+    _context: Context
+
     def __init__(self, table: pa.Table, context: Context, is_binned: bool = False) -> None:
         note = "These are effect sizes, not tests. Judge drift by the metrics, once targets arrive."
         super().__init__(table, "Shift from the reference.", [note, *[_BINNED] * is_binned])
@@ -39,7 +44,7 @@ class Shift(Result):
     def plot(self, metric: str = "psi", *, ax: Any = None) -> Any:
         """Draw one measure over time, and return the axes."""
         table = taken(self._table, matching(self._table, {"metric": metric}))
-        return plot_timeline(table, self._context.by, None, ax)
+        return plot_timeline(table, self._context.by, None, f"{metric}, against the reference", ax)
 
 
 def changed(periods: pa.Table) -> Array:
@@ -74,6 +79,7 @@ class Drift(Report):
         self._footer = [f"A verdict means a change from the reference{beyond}, {adjustment}."]
 
     @lazy
+    @derived
     def shift(self) -> Shift:
         """How the predictions and the classes' shares have moved. It needs no targets."""
         return self._shift()
@@ -85,12 +91,18 @@ class Drift(Report):
         except InputError as error:
             return vars(self) | {"_shift": Refusal(str(error))}
 
-    def plot(self, metric: Any = None, *, ax: Any = None) -> Any:
-        """Draw `metric`, or else the first, over time, and return the axes."""
+    def plot(
+        self, metric: Any = None, *, bars: Literal["interval", "se"] = "interval", ax: Any = None
+    ) -> Any:
+        """Draw `metric`, or else the first, over time, with `bars` shaded. Returns the axes."""
         if not len(self):
             return self.shift.plot(metric or "psi", ax=ax)
         table = rows_of_metric(self._table, self._full_name(metric))
-        return plot_timeline(table, self._context.by, changed(table), ax)
+        table, ylabel = with_bars(table, bars, text(table["metric"][0].as_py(), 48))
+        return plot_timeline(table, self._context.by, changed(table), ylabel, ax)
+
+    def _paper(self, layout: Layout) -> View:
+        return super()._paper(layout) if len(self) else self.shift._paper(layout)
 
     def _contrasted(self, rows: Array) -> Array:
         """The reference cannot change from itself. If it is all there is, nothing is shown yet."""

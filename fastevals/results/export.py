@@ -39,11 +39,15 @@ def add_numbers(flat: dict[str, float], numbers: dict[str, float]) -> None:
     flat |= numbers
 
 
-def flat_numbers(table: pa.Table) -> dict[str, float]:
+def keys_of(table: pa.Table) -> list[str]:
+    """The columns that say which row this is."""
     columns = table.column_names
     leading = columns[: columns.index("model") + 1] if "model" in columns else []
-    keys = [column for column in columns if column in (*leading, *_NAMES, *_TITLED)]
-    rows = table.to_pylist()
+    return [column for column in columns if column in (*leading, *_NAMES, *_TITLED)]
+
+
+def flat_numbers(table: pa.Table) -> dict[str, float]:
+    rows, keys = table.to_pylist(), keys_of(table)
     paths = [path_of(row, keys, _TITLED) for row in rows]
     rows_per_path = Counter(paths)
     numbered: Counter[tuple[str, ...]] = Counter()

@@ -66,7 +66,7 @@ class Gate(Result):
     def __bool__(self) -> bool:
         return self._verdict == "pass"
 
-    def _view(self, most: int) -> View:
+    def _listing(self, most: int, digits: int | None) -> View:
         """The joint interval is shown beside the plain one, where it can explain a verdict."""
         plain = self._table.drop_columns(_JOINT)
         names, footer = plain.column_names, []
@@ -76,7 +76,8 @@ class Gate(Result):
                 "A row passes by lower and upper. It fails by joint_lower and joint_upper, which "
                 f"hold for all {self._estimates:,} estimates at once."
             )
-        return Result(self._table.select(names), self._title, footer, self._limits)._view(most)
+        shown = Result(self._table.select(names), self._title, footer, self._limits)
+        return shown._listing(most, digits)
 
 
 def _ends(rows: pa.Table) -> Array:

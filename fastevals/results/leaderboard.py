@@ -1,13 +1,13 @@
 """The result of ranking many models."""
 
-from typing import Any
+from typing import Any, Literal
 
 from fastevals._arrow import numbers_in
 from fastevals.results.plots.estimates import plot_ranked
-from fastevals.results.plots.style import text, with_level
+from fastevals.results.plots.style import text, with_bars
 from fastevals.results.report import Report
 from fastevals.results.result import Row
-from fastevals.results.rounding import UNDEFINED
+from fastevals.results.rounding import UNDEFINED, Rounded
 from fastevals.results.selection import rows_of_metric
 
 
@@ -22,14 +22,26 @@ class Leaderboard(Report):
         "they can part models whose intervals overlap. None beats a model tied for best.",
     )
 
-    def plot(self, metric: Any = None, *, ax: Any = None) -> Any:
+    def plot(
+        self, metric: Any = None, *, bars: Literal["interval", "se"] = "interval", ax: Any = None
+    ) -> Any:
         """Draw `metric`, or else the first, with those tied for best marked. Returns the axes."""
         table = rows_of_metric(self._table, self._full_name(metric))
         kinds = {"tied for best": numbers_in(table["tied_for_best"])}
         kinds["beaten"] = ~kinds["tied for best"]
         keys = [*self._context.by, "label", "model"]
-        xlabel = with_level(text(table["metric"][0].as_py(), 40), table, "joint intervals")
+        name = text(table["metric"][0].as_py(), 40)
+        table, xlabel = with_bars(table, bars, name, "joint intervals")
         return plot_ranked(table, keys, kinds, xlabel, None, ax)
+
+    def _best(self, rows: list[Row], numbers: list[Rounded], digits: int | None) -> list[bool]:
+        return [row["tied_for_best"] for row in rows]
+
+    def _bold_meaning(self) -> str:
+        return (
+            "Bold marks the models tied for best: no other beats them in paired tests of every two "
+            "models, after Holm's adjustment."
+        )
 
     def _cells(self, row: Row) -> dict[str, str]:
         lower, upper = row["rank_lower"], row["rank_upper"]

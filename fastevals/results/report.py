@@ -9,16 +9,18 @@ import numpy as np
 import pyarrow as pa
 
 from fastevals._arrow import numbers_in, taken
-from fastevals._errors import InputError, require_choice
+from fastevals._errors import InputError
 from fastevals._lazy import deferrable, lazy
 from fastevals._rules import Rule, parse_rule, parse_subject
 from fastevals._types import Array
 from fastevals.results import rounding
+from fastevals.results.call import derived
 from fastevals.results.context import Context
 from fastevals.results.estimate import Estimate
 from fastevals.results.export import add_numbers, metric_key, path_of
 from fastevals.results.gate import Check, Gate
 from fastevals.results.joint import Uncertainty
+from fastevals.results.paper import Contender, Entry, Footnotes, Layout, best_of, bold_meaning, grid
 from fastevals.results.result import Evaluation, Row
 from fastevals.results.selection import (
     Spelled,
@@ -103,6 +105,7 @@ class Report(Evaluation):
         require_one(self._table, rows, self._keys, self._context.by)
         return self._estimate(int(rows[0]))
 
+    @derived
     def check(self, *rules: str, group: Any = None, **where: Any) -> Gate:
         """Hold the intervals to rules like "roc_auc >= 0.62". The result is truthy on a pass.
 
@@ -172,11 +175,6 @@ class Report(Evaluation):
         replicates = self._replicates(index) if self._replicates else None
         return Estimate(self._table.slice(index, 1).to_pylist()[0], replicates)
 
-    def _metric_title(self, row: Row, joined: str) -> str:
-        """The metric's name, and its class unless that is the positive one."""
-        per_class = row["label"] is not None and self._context.positive is None
-        return joined.format(row["metric"], row["label"]) if per_class else str(row["metric"])
-
     def to_dict(self) -> dict[str, float]:
         """Flat numbers for an experiment tracker, under keys like "p_boosted/roc_auc.lower".
 
@@ -188,7 +186,7 @@ class Report(Evaluation):
         for row in self._table.to_pylist():
             path = path_of(row, self._subject_keys)
             row["metric"] = metric_key(row["metric"])
-            key = "/".join([*path, self._metric_title(row, "{}_{}")])
+            key = "/".join([*path, self._context.metric_title(row, "{}_{}")])
             numbers = {key: row["value"]} | {
                 f"{key}.{column}": float(number)
                 for column, number in row.items()
@@ -198,58 +196,66 @@ class Report(Evaluation):
             add_numbers(flat, numbers)
         return flat
 
-    def format(
-        self,
-        uncertainty: Literal["interval", "se", "sd"] = "interval",
-        *,
-        style: Literal["markdown", "latex"] = "markdown",
-    ) -> str:
-        """A table of models by metrics, with a line that says what its uncertainty is."""
-        require_choice("uncertainty", uncertainty, ("interval", "se", "sd"))
-        require_choice("style", style, ("markdown", "latex"))
-        rows, keys, notes = self._first_rows(len(self)), self._subject_keys, _Footnotes()
-        lines: dict[tuple[Any, ...], dict[str, str]] = {}  # by subject, and then by metric
-        for row, deviation in zip(rows, self._uncertainty.deviation, strict=True):
-            if uncertainty == "interval":
-                number = str(_rounded(row))
-            else:
-                spread = row["std_error"] if uncertainty == "se" else deviation
-                number = rounding.plus_minus(row["value"], spread, row["std_error"], row[_NEAREST])
-            line = lines.setdefault(tuple(row[key] for key in keys), {})
-            line[self._metric_title(row, "{} ({})")] = f"{number} {notes.mark(row['note'])}".strip()
-        metrics = list(dict.fromkeys(metric for line in lines.values() for metric in line))
-        has_brackets = uncertainty == "interval" and not _all_undefined(rows, "lower")
-        scope = [self._SCOPE, self._context.caution] if has_brackets else []
-        caption = [self._CAPTION, self._legend(uncertainty, rows), *scope]
-        view = View(
-            [*keys, *metrics],
-            [
-                [*map(rounding.key_text, subject), *(line.get(metric, "") for metric in metrics)]
-                for subject, line in lines.items()
-            ],
-            numeric=range(len(keys), len(keys) + len(metrics)),
-            footer=[" ".join(filter(None, caption + self._context.class_facts())), *notes.lines()],
+    def _paper(self, layout: Layout) -> View:
+        rows, keys = self._first_rows(len(self)), self._subject_keys
+        title = self._context.metric_title
+        with_deviations = zip(rows, self._uncertainty.deviation.tolist(), strict=True)
+        numbers = [layout.written(row, spread, row[_NEAREST]) for row, spread in with_deviations]
+        best = self._best(rows, numbers, layout.digits) if layout.bold_best else [False] * len(rows)
+        entries = (
+            Entry(tuple(map(row.get, keys)), title(row), number, is_best, row["note"])
+            for row, number, is_best in zip(rows, numbers, best, strict=True)
         )
-        return view.markdown() if style == "markdown" else view.latex()
+        caption = [self._CAPTION, self._legend(layout.uncertainty, rows)]
+        if layout.uncertainty == "interval" and not _all_undefined(rows, "lower"):
+            caption += [self._SCOPE, self._context.caution]
+        if any(best):
+            caption.append(self._bold_meaning())
+        return grid(keys, entries, caption + self._context.class_facts())
 
-    def plot(self, metric: Any = None, *, ax: Any = None) -> Any:
-        """Draw the intervals by model and group, and return the axes.
+    def _best(
+        self, rows: list[Row], numbers: list[rounding.Rounded], digits: int | None
+    ) -> list[bool]:
+        """Which rows are to be bold."""
+        return best_of(self._contenders(rows, numbers), digits)
+
+    def _contenders(self, rows: list[Row], numbers: list[rounding.Rounded]) -> list[Contender]:
+        """Models compete where all their other keys agree."""
+        keys, direction = (
+            [key for key in self._keys if key != "model"],
+            self._context.directions.get,
+        )
+        return [
+            Contender(tuple(map(row.get, keys)), direction(row["metric"]), row["value"], printed)
+            for row, (printed, _) in zip(rows, numbers, strict=True)
+        ]
+
+    def _bold_meaning(self) -> str:
+        return bold_meaning([key for key in self._subject_keys if key != "model"])
+
+    def plot(
+        self, metric: Any = None, *, bars: Literal["interval", "se"] = "interval", ax: Any = None
+    ) -> Any:
+        """Draw each model's value by group, with its interval or ± one standard error as `bars`.
 
         Without `metric`, all the metrics if they share the scale of a share, or else the first.
+        Returns the axes.
         """
         from fastevals.results.plots.estimates import plot_intervals
-        from fastevals.results.plots.style import text
+        from fastevals.results.plots.style import text, with_bars
 
         table = self._table
         beyond_shares = (np.abs(numbers_in(table["value"])) > 1).any()
         if metric is not None or beyond_shares or self._context.by:
             table = rows_of_metric(table, self._full_name(metric))
         first, *others = distinct(table["metric"])
-        xlabel = self._VALUE.capitalize() if others else text(first, 40)
-        if not others and self._NO_EFFECT is not None:
-            xlabel = f"{self._VALUE.capitalize()} in {xlabel}"
+        table, xlabel = with_bars(table, bars, self._axis(None if others else text(first, 40)))
         keys = [key for key in self._keys if key != "model"]
         return plot_intervals(table, keys, xlabel, self._NO_EFFECT, ax)
+
+    def _axis(self, metric: str | None) -> str:
+        """What a plot of one `metric`, or of several, measures."""
+        return metric or "Value"
 
     def _first_rows(self, most: int) -> list[Row]:
         rows = super()._first_rows(most)
@@ -263,7 +269,7 @@ class Report(Evaluation):
         if uncertainty != "interval" and _all_undefined(rows, "std_error"):
             return "Values only: there are no standard errors."
         if uncertainty != "sd":
-            return f"{self._uncertainty_words(uncertainty)}."
+            return f"{self._context.legend(uncertainty, self._level)}."
         has_sums = (self._uncertainty.deviation < numbers_in(self._table["std_error"])).any()
         of_sums = ", of the mean where the metric is a sum" if has_sums else ""
         return (
@@ -271,15 +277,9 @@ class Report(Evaluation):
             " It is not the uncertainty of the value."
         )
 
-    def _uncertainty_words(self, uncertainty: str) -> str:
-        if uncertainty == "se":
-            return f"± is one standard error, over {self._context.units}"
-        level = rounding.percent(self._level)
-        return f"Brackets hold {level} confidence intervals, over {self._context.units}"
-
     def _cells(self, row: Row) -> dict[str, str]:
         """What is printed between a row's keys and its size, by heading."""
-        value, interval = _rounded(row)
+        value, interval = Layout().written(row, gap=row[_NEAREST])
         cells = {self._VALUE: value}
         if not math.isnan(self._level):
             cells[f"{rounding.percent(self._level)} interval"] = interval or rounding.UNDEFINED
@@ -292,7 +292,7 @@ class Report(Evaluation):
         return cells
 
     def _view(self, most: int) -> View:
-        rows, notes, lines = self._first_rows(most), _Footnotes(), []
+        rows, notes, lines = self._first_rows(most), Footnotes(), []
         keys = [key for key in self._keys if not self._goes_unsaid(key, rows)]
         noted, sized = any(row["note"] for row in rows), self._context.by or self._CONTRAST
         for row in rows:
@@ -323,10 +323,6 @@ def _all_undefined(rows: list[Row], column: str) -> bool:
     return all(math.isnan(row[column]) for row in rows)
 
 
-def _rounded(row: Row) -> rounding.Rounded:
-    return rounding.with_interval(row["value"], row["lower"], row["upper"], row[_NEAREST])
-
-
 def _short_names(metric: str) -> list[str]:
     """For "fbeta(beta=2)": itself without spaces, "fbeta" and "fbeta(2)"."""
     tight = metric.replace(" ", "")
@@ -351,16 +347,3 @@ def _methods(rows: Sequence[Row]) -> list[str]:
         for method, metrics in metrics_by_method.items()
     )
     return [f"Methods: {'; '.join(uses)}."]
-
-
-class _Footnotes:
-    def __init__(self) -> None:
-        self._numbers: dict[str, int] = {}
-
-    def mark(self, note: str) -> str:
-        return f"({self._numbers.setdefault(note, len(self._numbers) + 1)})" if note else ""
-
-    def lines(self) -> list[str]:
-        return [
-            f"({number}) {note[0].upper()}{note[1:]}." for note, number in self._numbers.items()
-        ]

@@ -2,31 +2,36 @@
 
 import math
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args
 
 import numpy as np
 import pyarrow as pa
 
-from fastevals._errors import InputError, listing, optional_import
+from fastevals._errors import InputError, listing, optional_import, require_choice, warn
+from fastevals.results.call import Call, metadata_of
 from fastevals.results.context import Context
 from fastevals.results.export import (
     as_csv,
     as_json,
     flat_numbers,
+    keys_of,
     write_arrow,
     write_text,
     write_whole,
 )
 from fastevals.results.page import Section, page
+from fastevals.results.paper import Contender, Layout, Spread, Style, best_of, bold_meaning
 from fastevals.results.rounding import cell, nearest_gaps
 from fastevals.results.view import View, printable
 
 Row = dict[str, Any]
 
 PRINTED_ROWS = 60
+_RANKED_COLUMNS = ("value", "corrected_value", "mean", "median", "iqm")
 _TEXT_FORMATS = {
     ".csv": "csv",
     ".json": "json",
@@ -48,6 +53,9 @@ class Result:
     _title = ""
     _footer: Sequence[str] = ()
     _limits: Sequence[float] = ()
+    _directions: Mapping[str, str | None] = {}
+    _context: Context | None = None
+    _call: Call | None = None
 
     def __init__(
         self,
@@ -55,16 +63,28 @@ class Result:
         title: str = "",
         footer: Sequence[str] = (),
         limits: Sequence[float] = (),
+        directions: Mapping[str, str | None] | None = None,
     ) -> None:
-        """Numbers are printed with the digits that show on which side of the `limits` they lie."""
+        """Numbers are printed with the digits that show on which side of the `limits` they lie.
+
+        With the metrics' `directions`, the rows are of models that can be ranked.
+        """
         self._table, self._title, self._footer, self._limits = table, title, footer, limits
+        self._directions = directions or {}
+
+    def _record(self, call: Call) -> None:
+        """The results that this one holds came from the same call."""
+        self._call = call
+        for part in vars(self).values():
+            if isinstance(part, Result):
+                part._record(call)
 
     def __len__(self) -> int:
         return int(self._table.num_rows)
 
     def to_arrow(self) -> pa.Table:
-        """The rows as a PyArrow table."""
-        return self._table
+        """The rows as a PyArrow table, whose metadata has the call's settings as JSON."""
+        return self._table.replace_schema_metadata(metadata_of(self._call))
 
     def to_pandas(self) -> Any:
         """The rows as a pandas frame."""
@@ -84,7 +104,7 @@ class Result:
         return flat_numbers(self._table)
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        return self._table.__arrow_c_stream__(requested_schema)
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Save the rows (.parquet, .arrow, .csv, .json) or the table (.md, .tex, .html, .txt)."""
@@ -96,7 +116,62 @@ class Result:
         from pyarrow import parquet
 
         write = parquet.write_table if suffix == ".parquet" else write_arrow
-        write_whole(path, lambda draft: write(self._table, draft))
+        write_whole(path, lambda draft: write(self.to_arrow(), draft))
+
+    def format(
+        self,
+        uncertainty: Spread = "interval",
+        *,
+        style: Style = "markdown",
+        digits: int | None = None,
+        bold_best: bool = False,
+    ) -> str:
+        """A table for a paper, with a caption that says what its numbers are.
+
+        A report's is models by metrics, and a subsampling study's models by sizes.
+
+        Args:
+            uncertainty: What follows each value: its "interval", its standard error ("se"), or
+                the standard deviation ("sd").
+            style: "markdown", or "latex", which needs the package booktabs.
+            digits: Decimal places. By default, as many as the uncertainty warrants.
+            bold_best: Mark the best model, and those that print the same. On a leaderboard, mark
+                those that no other clearly beats.
+        """
+        require_choice("style", style, get_args(Style))
+        view = self._paper(Layout(uncertainty, digits, bold_best))
+        if bold_best and not view.bold:
+            warn(
+                "Nothing is bold. That takes two or more models, on a metric that is better in a "
+                "known direction. Among differences, one must be ahead of its baseline."
+            )
+        return view.markdown() if style == "markdown" else view.latex()
+
+    def _paper(self, layout: Layout) -> View:
+        """All the rows as they print, unless a kind of result has a better form."""
+        if layout.uncertainty != "interval":
+            raise InputError(
+                f"This table has no ± to show as uncertainty={layout.uncertainty!r}. Leave that "
+                "out."
+            )
+        view = self._listing(len(self), layout.digits)
+        if not (layout.bold_best and self._directions and len(self) > 1):
+            return view
+        rows, keys = self._table.to_pylist(), [k for k in keys_of(self._table) if k != "model"]
+        ranked = [(k, name) for k, name in enumerate(view.headers) if name in _RANKED_COLUMNS]
+        contenders = {
+            (line, column): Contender(
+                (name, *(row[key] for key in keys)),
+                self._directions.get(row["metric"]),
+                math.nan if row[name] is None else row[name],
+                view.rows[line][column],
+            )
+            for line, row in enumerate(rows)
+            for column, name in ranked
+        }
+        bold = set(compress(contenders, best_of(list(contenders.values()), layout.digits)))
+        meaning = [bold_meaning([key for key in keys if key in view.headers])] if bold else []
+        return replace(view, bold=bold, footer=[*view.footer, *meaning])
 
     def _as(self, form: str) -> str:
         if form in ("csv", "json"):
@@ -113,25 +188,29 @@ class Result:
         rest = len(self) - most
         return [f"{rest:,} more rows are not shown; an export has them all."] if rest > 0 else []
 
-    def _written(self, rows: list[Row]) -> list[dict[str, str]]:
-        """Numbers that differ do not print alike."""
+    def _written(self, rows: list[Row], digits: int | None) -> list[dict[str, str]]:
+        """Without `digits`, numbers that differ do not print alike."""
         floats = [field.name for field in self._table.schema if pa.types.is_floating(field.type)]
         numbers = np.array([[row[name] for name in floats] for row in rows], float)
         gaps = nearest_gaps(numbers.reshape(len(rows), len(floats)), self._limits).tolist()
         by_name = (dict(zip(floats, of_row, strict=True)) for of_row in gaps)
         return [
-            {name: cell(value, name, gap.get(name, math.inf)) for name, value in row.items()}
+            {name: cell(row[name], name, gap.get(name, math.inf), digits) for name in row}
             for row, gap in zip(rows, by_name, strict=True)
         ]
 
     def _view(self, most: int) -> View:
+        """What is printed."""
+        return self._listing(most, None)
+
+    def _listing(self, most: int, digits: int | None) -> View:
         """The first `most` rows, without the columns that are blank in all of them."""
         rows, schema = self._first_rows(most), self._table.schema
         filled = [name for name in schema.names if any(row[name] not in (None, "") for row in rows)]
         names = filled or schema.names
         return View(
             names,
-            [[cells[name] for name in names] for cells in self._written(rows)],
+            [[cells[name] for name in names] for cells in self._written(rows, digits)],
             numeric=[index for index, name in enumerate(names) if _is_numeric(schema.field(name))],
             title=self._title,
             footer=[*self._cut_notice(most), *self._footer],
@@ -146,6 +225,8 @@ class Result:
 
 class Evaluation(Result):
     """A result that knows which rows it came from."""
+
+    _context: Context
 
     def __init__(self, table: pa.Table, context: Context, footer: Sequence[str] = ()) -> None:
         super().__init__(table, context.title(), footer)
@@ -187,9 +268,9 @@ class Record(Result):
             raise AttributeError(f"This result has no column {column!r}.")
         return self._table[column][0].as_py()
 
-    def _view(self, most: int) -> View:
+    def _listing(self, most: int, digits: int | None) -> View:
         if len(self) > 1:
-            return super()._view(most)
-        (cells,) = self._written(self._table.to_pylist())
+            return super()._listing(most, digits)
+        (cells,) = self._written(self._table.to_pylist(), digits)
         header, *lines = ([name, text] for name, text in cells.items() if text)
         return View(header, lines, title=self._title, footer=self._footer)

@@ -12,11 +12,12 @@ UNDEFINED = "–"
 UNNAMED_MODEL = "model"
 _COUNTS = {"n", "rows", "clusters", "size", "count", "tp", "fp", "fn", "tn"}
 _THRESHOLDS = {"threshold", "threshold_lower", "threshold_upper"}
+_CHANCES = {"level", "p_value", "p_adjusted"}
 _ROUNDING = 1e-11  # numbers that differ by less, relative to their size, are taken as equal
 
 
 class Rounded(NamedTuple):
-    """A value and its interval, which is empty if there is none."""
+    """A value and its interval or its ±, which is empty if there is none."""
 
     value: str
     interval: str
@@ -47,6 +48,11 @@ def plain(number: float, gap: float = math.inf) -> str:
         return f"{number:,.{max(-_place(gap), 0) if gap < 1 else 0}f}"
     digits = _place(abs(number)) - _place(gap) + 1 if gap < abs(number) < math.inf else 0
     return f"{number + 0.0:.{max(digits, 4)}g}"
+
+
+def fixed(number: float, digits: int) -> str:
+    """With so many decimal places."""
+    return UNDEFINED if math.isnan(number) else f"{round(number, digits) + 0.0:,.{digits}f}"
 
 
 def _place(number: float) -> int:
@@ -84,10 +90,18 @@ def _gaps_within_rows(numbers: Array) -> Array:
     return np.take_along_axis(nearest, order.argsort(), axis=1)
 
 
-def with_interval(value: float, lower: float, upper: float, gap: float = math.inf) -> Rounded:
-    """Without an interval to set its digits, the value is written as by `plain`."""
+def _alone(value: float, gap: float, digits: int | None) -> str:
+    return plain(value, gap) if digits is None else fixed(value, digits)
+
+
+def with_interval(
+    value: float, lower: float, upper: float, gap: float = math.inf, digits: int | None = None
+) -> Rounded:
+    """Without `digits` or an interval to set them, the value is written as by `plain`."""
     if math.isnan(value + lower + upper):
-        return Rounded(plain(value, gap), "")
+        return Rounded(_alone(value, gap, digits), "")
+    if digits is not None:
+        return Rounded(fixed(value, digits), f"[{fixed(lower, digits)}, {fixed(upper, digits)}]")
     # Down to the standard error's first digit, or its second where that gives the value a third.
     error, third_digit = (upper - lower) / 4, max(abs(lower), abs(upper)) / 100
     step = max(min(error, third_digit), error / 10)
@@ -97,13 +111,19 @@ def with_interval(value: float, lower: float, upper: float, gap: float = math.in
     return Rounded(shown, f"[{low}, {high}]")
 
 
-def plus_minus(value: float, spread: float, std_error: float, gap: float = math.inf) -> str:
+def plus_minus(
+    value: float, spread: float, std_error: float, gap: float = math.inf, digits: int | None = None
+) -> Rounded:
     """The value has the digits that its standard error warrants, however wide the spread."""
     if math.isnan(value + spread):
-        return plain(value, gap)
-    if not 0 < std_error != spread:
-        return " ± ".join(_written([value, spread], spread, 2))
-    return " ± ".join([*_written([value], std_error, 2), *_written([spread], spread, 2)])
+        return Rounded(_alone(value, gap, digits), "")
+    if digits is not None:
+        shown, reach = fixed(value, digits), fixed(spread, digits)
+    elif 0 < std_error != spread:
+        shown, reach = *_written([value], std_error, 2), *_written([spread], spread, 2)
+    else:
+        shown, reach = _written([value, spread], spread, 2)
+    return Rounded(shown, f"± {reach}")
 
 
 def p_value(p: float, level: float) -> str:
@@ -126,10 +146,12 @@ def key_text(value: Any) -> str:
     return "(null)" if value is None else str(value)
 
 
-def cell(value: Any, column: str = "", gap: float = math.inf) -> str:
-    """Any entry of a table."""
+def cell(value: Any, column: str = "", gap: float = math.inf, digits: int | None = None) -> str:
+    """Any entry of a table. `digits` spare the numbers that rounding would falsify."""
     if isinstance(value, float):
-        return exact(value) if column in _THRESHOLDS else plain(value, gap)
+        if column in _THRESHOLDS:
+            return exact(value)
+        return _alone(value, gap, None if column in _CHANCES else digits)
     if type(value) is int and column in _COUNTS:
         return f"{value:,}"
     return "" if value is None else str(value)

@@ -1,6 +1,6 @@
 """The results of looking for weak slices."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +9,10 @@ from fastevals._errors import InputError
 from fastevals._estimates import Verdict
 from fastevals.results.comparison import ESTIMATE_COLUMNS
 from fastevals.results.plots.estimates import plot_ranked
-from fastevals.results.plots.style import text, with_level
+from fastevals.results.plots.style import text, with_bars
 from fastevals.results.report import Report
 from fastevals.results.result import Result, Row
+from fastevals.results.rounding import Rounded
 from fastevals.results.selection import rows_of_metric
 from fastevals.results.view import View
 
@@ -37,11 +38,20 @@ class Disparities(Report):
     _CAPTION = "Each number is the largest gap between two of the column's slices."
     _SCOPE = "They allow for having picked those two."
 
-    def plot(self, metric: Any = None, *, ax: Any = None) -> Any:
+    def plot(
+        self, metric: Any = None, *, bars: Literal["interval", "se"] = "interval", ax: Any = None
+    ) -> Any:
         """Draw each column's gap, and return the axes."""
         if not len(self):
             raise InputError(f"{_NO_GAP} Lower min_rows, or slice by other columns.")
-        return super().plot(metric, ax=ax)
+        return super().plot(metric, bars=bars, ax=ax)
+
+    def _axis(self, metric: str | None) -> str:
+        return f"Largest gap{f' in {metric}' if metric else ''} between two slices"
+
+    def _best(self, rows: list[Row], numbers: list[Rounded], digits: int | None) -> list[bool]:
+        """The metric's direction says nothing of its gaps."""
+        return [False] * len(rows)
 
     def _cells(self, row: Row) -> dict[str, str]:
         return super()._cells(row) | {"highest": row["highest"], "lowest": row["lowest"]}
@@ -75,10 +85,18 @@ class Slices(Report):
             *[f"Slices that were too small, and are left out: {too_small:,}."] * bool(too_small),
         ]
 
-    def plot(self, metric: Any = None, *, ax: Any = None) -> Any:
+    def plot(
+        self, metric: Any = None, *, bars: Literal["interval", "se"] = "interval", ax: Any = None
+    ) -> Any:
         """Draw the gaps of `metric`, or else of the first, worst first. Returns the axes."""
+        if bars == "se":
+            raise InputError(
+                "A gap's interval is built from those of its two sides, and has no one standard "
+                'error. Use bars="interval".'
+            )
         table = self._as_contrast(rows_of_metric(self._table, self._full_name(metric)))
         verdicts = np.array(table["verdict"].to_pylist(), object)
         kinds = {str(v): verdicts == v for v in (Verdict.UNCLEAR, Verdict.WORSE, Verdict.BETTER)}
-        xlabel = with_level(f"Gap in {text(table['metric'][0].as_py(), 40)}", table)
+        name = text(table["metric"][0].as_py(), 40)
+        table, xlabel = with_bars(table, bars, f"Gap in {name} from all the other rows")
         return plot_ranked(table, ["slice", "model", "label"], kinds, xlabel, 0, ax, _MOST_DRAWN)

@@ -3,13 +3,18 @@
 from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
 
-from fastevals._errors import require_choice
+from fastevals._arrow import numbers_array, numbers_in
+from fastevals._errors import InputError, require_choice
 from fastevals.results.context import Context
-from fastevals.results.plots.estimates import plot_subsamples
+from fastevals.results.paper import Contender, Entry, Layout, Spread, best_of, bold_meaning, grid
+from fastevals.results.plots.sizes import plot_bars_by_size, plot_every_run
+from fastevals.results.plots.style import text, with_bars
 from fastevals.results.result import Evaluation, Result
-from fastevals.results.selection import rows_of_metric
+from fastevals.results.rounding import percent
+from fastevals.results.selection import distinct, rows_of_metric
 from fastevals.results.view import View
 
 
@@ -28,7 +33,8 @@ class Subsamples(Evaluation):
                 "Draws overlap, so they lie closer to the full value than fresh test sets would. "
                 "corrected_spread and coverage allow for that."
             )
-        self._summary = Result(summary, self._title, footer)
+        self._summary = Result(summary, self._title, footer, directions=context.directions)
+        self._overlap = overlap
 
     @property
     def summary(self) -> Result:
@@ -39,15 +45,89 @@ class Subsamples(Evaluation):
         """
         return self._summary
 
+    @property
+    def _repeats(self) -> int:
+        return len(self) // len(self._summary)
+
+    def _means(self) -> pa.Table:
+        """A row per size: the mean draw, with a `Report`'s columns and the `spread` of draws."""
+        summary = self._summary._table
+        keys = [*self._context.by, "model", "metric", "label", "fraction", "size"]
+        columns = {key: summary[key] for key in [*keys, "spread"]}
+        columns |= {"value": summary["mean"], "std_error": summary["mean_std_error"]}
+        for name in ("lower", "upper"):
+            ends = numbers_in(self._table[name]).reshape(len(summary), self._repeats)
+            with np.errstate(all="ignore"):  # where no draw has an interval
+                columns[name] = numbers_array(np.nansum(ends, 1) / (~np.isnan(ends)).sum(1))
+        return pa.table(columns | {"level": self._table["level"][: len(summary)]})
+
     def plot(
-        self, kind: Literal["all", "one"] = "all", *, metric: Any = None, ax: Any = None
+        self,
+        kind: Literal["all", "one", "mean"] = "all",
+        *,
+        metric: Any = None,
+        bars: Spread = "interval",
+        ax: Any = None,
     ) -> Any:
-        """Draw "all" runs overlaid, or "one" with its intervals, for `metric` or else the first."""
-        require_choice("kind", kind, ("all", "one"))
-        name = getattr(metric, "name", metric)
-        draws, summary = rows_of_metric(self._table, name), self._summary.to_arrow()
-        keys, units = [*self._context.by, "model", "label"], self._context.units
-        return plot_subsamples(draws, rows_of_metric(summary, name), keys, kind == "all", units, ax)
+        """Draw `metric`, or else the first, against the size, and return the axes.
+
+        "all" overlays the runs. "one" is the first run, and "mean" the mean of all, as in `format`.
+        Their `bars` are an "interval" or one standard error ("se"). The mean's can also be one
+        standard deviation between draws ("sd").
+        """
+        require_choice("kind", kind, ("all", "one", "mean"))
+        name, keys = getattr(metric, "name", metric), [*self._context.by, "model", "label"]
+        draws, summary = (rows_of_metric(part._table, name) for part in (self, self._summary))
+        ylabel, units = text(draws["metric"][0].as_py(), 48), self._context.units
+        if kind == "all":
+            if bars != "interval":
+                raise InputError('The plot "all" has no bars. Plot "mean" or "one".')
+            return plot_every_run(draws, summary, keys, ylabel, units, ax)
+        if kind == "one":
+            shown, title = draws.filter(numbers_in(draws["repeat"]) == 0), "One run"
+        else:
+            shown, title = rows_of_metric(self._means(), name), f"Mean of {self._repeats:,} runs"
+        shown, ylabel = with_bars(shown, bars, ylabel)
+        return plot_bars_by_size(shown, summary, keys, ylabel, units, title, ax)
+
+    def _paper(self, layout: Layout) -> View:
+        means, context = self._means(), self._context
+        rows = means.to_pylist()
+        numbers = [layout.written(row, row["spread"]) for row in rows]
+        # A fraction of each group is another size, and a size another fraction.
+        by_size = len(distinct(means["size"])) <= len(distinct(means["fraction"]))
+        columns = [f"{row['size']:,}" if by_size else percent(row["fraction"]) for row in rows]
+        fields = [(*map(row.get, context.by), context.metric_title(row)) for row in rows]
+        contenders = [
+            Contender((field, column), context.directions.get(row["metric"]), row["value"], printed)
+            for row, field, column, (printed, _) in zip(rows, fields, columns, numbers, strict=True)
+        ]
+        best = best_of(contenders, layout.digits) if layout.bold_best else [False] * len(rows)
+        # The draws come model by model, but a reader compares the models on one metric.
+        places = {field: place for place, field in enumerate(dict.fromkeys(fields))}
+        entries = [
+            Entry((*fields[k], rows[k]["model"]), columns[k], numbers[k], best[k], self._note(k))
+            for k in sorted(range(len(rows)), key=lambda k: places[fields[k]])
+        ]
+        caption = [
+            f"Columns are {'numbers' if by_size else 'shares'} of {context.units}.",
+            f"Each number is the mean of {self._repeats:,} draws,",
+            "without replacement." if self._overlap else "with replacement.",
+            self._legend(layout) if any(number.interval for number in numbers) else "",
+            bold_meaning([*context.by, "metric", "size"]) if any(best) else "",
+        ]
+        return grid([*context.by, "metric", "model"], entries, caption + context.class_facts())
+
+    def _note(self, row: int) -> str:
+        is_whole = self._summary._table["repeats"][row].as_py() == self._repeats
+        return "" if is_whole else "draws in which the metric is undefined are left out"
+
+    def _legend(self, layout: Layout) -> str:
+        if layout.uncertainty == "sd":
+            caution = " Draws overlap, so fresh test sets would vary more." if self._overlap else ""
+            return f"± is one standard deviation between draws.{caution}"
+        legend = self._context.legend(layout.uncertainty, self._table["level"][0].as_py())
+        return f"{legend}, for a single draw, averaged over the draws."
 
     def _view(self, most: int) -> View:
         view = self._summary._view(most)

@@ -7,17 +7,27 @@ import re
 import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, Literal, TypeVar
 
 _T = TypeVar("_T")
 
+_GREEK = (
+    *("alpha", "beta", "gamma", "delta", "epsilon", "zeta", "eta", "theta", "iota", "kappa"),
+    *("lambda", "mu", "nu", "xi", "pi", "rho", "sigma", "tau", "upsilon", "phi", "chi", "psi"),
+    "omega",
+)
 _LATEX = {
     **{char: "\\" + char for char in "&%$#_{}"},
     **{char: "{" + char + "}" for char in "[]*"},
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}",
     "±": r"$\pm$", "×": r"$\times$", "√": r"$\surd$", "–": "--", "−": "$-$",
+    "`": r"\textasciigrave{}", "≤": r"$\leq$", "≥": r"$\geq$",
+    # pdfLaTeX stops at a Greek letter, as in the name of a model with λ=0.1.
+    **{char: f"$\\{name}$" for char, name in zip("αβγδεζηθικλμνξπρστυφχψω", _GREEK, strict=True)},
 }  # fmt: skip
+_MINUS = re.compile(r"(?<![\w.])-(?=\d|inf)")
 # Underscores within a word, and brackets that open no link, are already literal.
 _MARKDOWN = re.compile(r"[\\`*|<>&$~]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|\[(?=[\^!])")
 _STYLE = (
@@ -49,7 +59,9 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    escaped = "".join(_LATEX.get(char, char) for char in visible(text))
+    # Two hyphens would join into a dash.
+    parts = re.split("(?<=-)(?=-)", visible(text))
+    escaped = "{}".join("".join(_LATEX.get(char, char) for char in part) for part in parts)
     # A bracket or a star needs its braces only where it could follow a line break.
     return escaped[:3] + re.sub(r"(?<!\\)\{([][*])\}", r"\1", escaped[3:])
 
@@ -62,7 +74,10 @@ def as_html(text: str) -> str:
 
 @dataclass(frozen=True)
 class View:
-    """`numeric` columns align right. `keys` leading columns are left blank where they repeat."""
+    """`numeric` columns align right. `keys` leading columns are left blank where they repeat.
+
+    Markdown and LaTeX set the cells at the places (row, column) of `bold` in bold.
+    """
 
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -70,6 +85,7 @@ class View:
     keys: int = 0
     title: str = ""
     footer: Sequence[str] = ()
+    bold: Collection[tuple[int, int]] = ()
 
     def _aligned(self, left: _T, right: _T) -> list[_T]:
         """One of the two for each column."""
@@ -127,15 +143,33 @@ class View:
             footer=list(map(printable, self.footer)),
         )
 
+    def _marked_up(
+        self, rows: Sequence[Sequence[str]], escape: Callable[[str], str], in_bold: str
+    ) -> list[list[str]]:
+        """The header and the `rows`, escaped. `in_bold` is the template of a bold cell."""
+        cells = [list(map(escape, row)) for row in rows]
+        for row, column in self.bold:
+            cells[row][column] = in_bold % cells[row][column]
+        return [list(map(escape, self.headers)), *cells]
+
     def markdown(self) -> str:
-        header, *rows = (map(_markdown, row) for row in [self.headers, *self.rows])
+        header, *rows = self._marked_up(self.rows, _markdown, "**%s**")
         lines = (f"| {' | '.join(row)} |" for row in [header, self._aligned("---", "---:"), *rows])
         return self._captioned("\n".join(lines), _markdown)
 
     def latex(self) -> str:
-        header, *rows = (" & ".join(map(_latex, r)) + r" \\" for r in [self.headers, *self.rows])
+        """It needs the package booktabs."""
+        rows = self._without_repeats()
+        for row, column in product(rows, self.numeric):
+            row[column] = _MINUS.sub("−", row[column])
+        header, *body = (
+            " & ".join(row) + r" \\" for row in self._marked_up(rows, _latex, r"\textbf{%s}")
+        )
+        for number in range(1, len(rows) if self.keys else 0):
+            if rows[number][0] and not rows[number - 1][0]:  # a group of several rows has ended
+                body[number - 1] += r" \addlinespace"
         begin = r"\begin{tabular}{" + "".join(self._aligned("l", "r")) + "}"
-        lines = [begin, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"]
+        lines = [begin, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
         return self._captioned("\n".join(lines), _latex)
 
     def _captioned(self, table: str, escape: Callable[[str], str]) -> str:

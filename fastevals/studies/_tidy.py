@@ -1,7 +1,7 @@
 """Laying the engine's arrays out as tidy tables."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,8 +15,10 @@ from fastevals.binding.classes import label_array
 from fastevals.binding.inputs import CLASSES
 from fastevals.design.influence import by_group
 from fastevals.evidence.base import Evidence, Groups, Measured
+from fastevals.evidence.dataset import Dataset
 from fastevals.inference.measures import Measure
 from fastevals.inference.plan import Plan
+from fastevals.results.call import described
 from fastevals.results.context import Context
 from fastevals.results.joint import Uncertainty
 from fastevals.results.report import ReplicatesOfRow, Report
@@ -75,7 +77,18 @@ def context_of(
         serial=design.dependence.unit is Unit.SERIAL_CLUSTER,
         noun=problem.noun,
         ignores=bool(problem.ignored),
+        directions={wanted.metric.name: wanted.metric.direction for wanted in plan.wanted},
+        **binding_of(evidence),
     )
+
+
+def binding_of(evidence: Evidence) -> dict[str, Any]:
+    """A context's `bound` and `has_data`. A state also brings its own kind of interval."""
+    keywords: Mapping[str, Any] = evidence.problem.keywords
+    has_data = not isinstance(evidence, Dataset) or evidence.binding.source is not None
+    if settings := getattr(evidence, "settings", None):
+        keywords = {**keywords, "interval": settings.interval}
+    return {"bound": described(keywords, has_data), "has_data": has_data}
 
 
 class _Heading(NamedTuple):

@@ -21,6 +21,7 @@ from fastevals.kernels.coding.codes import compact, group_rows, joined, take
 from fastevals.kernels.ranking.curve import quantile_bins
 from fastevals.metrics._catalogue import NAMED
 from fastevals.results.calibration import Calibration
+from fastevals.results.call import recorded
 from fastevals.runtime.blocks import offsets_of, segment_of_each
 from fastevals.studies._running import running
 from fastevals.studies._subject import open_evidence
@@ -34,6 +35,7 @@ from fastevals.summaries.recentred import resolutions
 MOST_BINS = 100_000
 
 
+@recorded
 def calibration(
     data: Any = None,
     *,

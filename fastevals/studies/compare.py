@@ -13,6 +13,7 @@ from fastevals.inference.paired import model_pairs, paired_tests, pairings_of
 from fastevals.inference.plan import plan
 from fastevals.inference.verdicts import holm_within, require_directions, verdicts_of_gain
 from fastevals.metrics._lookup import Metrics
+from fastevals.results.call import recorded
 from fastevals.results.comparison import Comparison
 from fastevals.studies._agreement import agreement_of
 from fastevals.studies._running import running
@@ -20,6 +21,7 @@ from fastevals.studies._subject import open_evidence
 from fastevals.studies._tidy import EstimateRows, context_of
 
 
+@recorded
 def compare(
     data: Any = None,
     *,

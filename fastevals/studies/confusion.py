@@ -13,6 +13,7 @@ from fastevals.binding.classes import label_array
 from fastevals.columns.keywords import Columns
 from fastevals.evidence.base import Groups
 from fastevals.inference.plan import plan
+from fastevals.results.call import recorded
 from fastevals.results.confusion import CellPlaces, Confusion
 from fastevals.studies._running import running
 from fastevals.studies._subject import open_evidence
@@ -26,6 +27,7 @@ _ALIASES = {"row": "true", "column": "pred", "total": "all"}
 _RESERVED = ("true", "predicted", "count", "share", "label", "tp", "fp", "fn", "tn")
 
 
+@recorded
 def confusion(
     data: Any = None,
     *,

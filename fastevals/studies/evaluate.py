@@ -7,6 +7,7 @@ from fastevals.inference.estimation import estimate, require_room_to_resample
 from fastevals.inference.options import ANALYTIC, Interval
 from fastevals.inference.plan import plan
 from fastevals.metrics._lookup import Metrics
+from fastevals.results.call import recorded
 from fastevals.results.report import Report
 from fastevals.studies._running import running
 from fastevals.studies._subject import open_evidence
@@ -24,6 +25,7 @@ class EvaluateKeywords(Columns, total=False):
     progress: bool | None
 
 
+@recorded
 def evaluate(
     data: Any = None,
     *,

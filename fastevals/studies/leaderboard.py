@@ -18,6 +18,7 @@ from fastevals.inference.ranks import effective_estimates, require_few_pairs, st
 from fastevals.inference.verdicts import require_directions
 from fastevals.metrics._lookup import Metrics
 from fastevals.metrics._metric import Definition
+from fastevals.results.call import recorded
 from fastevals.results.joint import Uncertainty, joint_ends
 from fastevals.results.leaderboard import Leaderboard
 from fastevals.studies._running import running
@@ -25,6 +26,7 @@ from fastevals.studies._subject import open_evidence
 from fastevals.studies._tidy import EstimateRows, context_of, whole_numbers
 
 
+@recorded
 def leaderboard(
     data: Any = None,
     *,

@@ -18,7 +18,8 @@ from fastevals.inference.measures import Measure
 from fastevals.inference.paired import model_pairs, paired_tests, pairings_of
 from fastevals.inference.plan import plan, require_per_row
 from fastevals.metrics._lookup import Metrics
-from fastevals.results.result import Result
+from fastevals.results.call import recorded
+from fastevals.results.result import Evaluation
 from fastevals.results.wording import sample_size_meaning
 from fastevals.studies._running import running
 from fastevals.studies._subject import open_evidence
@@ -31,6 +32,7 @@ _UNSURE = 1.5
 _KURTOSIS_PER_SQUARED_SKEW = 2
 
 
+@recorded
 def sample_size(
     data: Any = None,
     *,
@@ -44,7 +46,7 @@ def sample_size(
     threads: int | None = None,
     progress: bool | None = None,
     **columns: Unpack[Columns],
-) -> Result:
+) -> Evaluation:
     """The rows, and clusters, that an interval of ± `margin` needs, judging by these rows.
 
     With `baseline`, those needed for `compare` to detect a difference of `margin` from that model,
@@ -95,7 +97,7 @@ def sample_size(
         keys = rows.keys(None if baseline is None else [baseline] * len(of_baselines))
         table = rows.table(groups.keys, keys | answer)
         meaning = sample_size_meaning(level, None if baseline is None else power)
-        return Result(table, context_of(evidence, groups, planned, table).title(), [meaning])
+        return Evaluation(table, context_of(evidence, groups, planned, table), [meaning])
 
 
 def _needs(

@@ -20,6 +20,7 @@ from fastevals.inference.plan import plan, require_per_row
 from fastevals.inference.replicates import MOST_ROWS_WITHOUT_REPLACEMENT, results_of
 from fastevals.inference.subsamples import evaluate_draws, rows_drawn
 from fastevals.metrics._lookup import Metrics, definitions_of
+from fastevals.results.call import recorded
 from fastevals.results.subsample import Subsamples
 from fastevals.results.wording import unit_text
 from fastevals.studies._running import running
@@ -39,6 +40,7 @@ class _Sizes(NamedTuple):
     units: Array
 
 
+@recorded
 def subsample(
     data: Any = None,
     *,

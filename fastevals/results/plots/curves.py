@@ -1,6 +1,6 @@
 """Curves over thresholds and over time, and reliability."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 from fastevals._errors import optional_import
 from fastevals._types import Array
 from fastevals.results.plots import style
-from fastevals.results.rounding import percent
+from fastevals.results.rounding import UNNAMED_MODEL, percent, with_interval
 
 _MARGIN = 0.02
 _GEOMETRIC_STEPS = 40
@@ -30,8 +30,14 @@ def grid_for_bands(kind: str, points: pa.Table) -> Array:
 
 
 def plot_curve(
-    kind: str, points: pa.Table, bands: pa.Table | None, keys: Sequence[str], ax: Any
+    kind: str,
+    points: pa.Table,
+    bands: pa.Table | None,
+    keys: Sequence[str],
+    ax: Any,
+    areas: pa.Table | None = None,
 ) -> Any:
+    """`areas` is a report's table of the area under each curve, which the legend then gives."""
     ax, legend = style.axes(ax, 5.6, 5.0), []
     shadings = [] if bands is None else [band for *_, band in style.series(bands, keys)]
     for index, name, curve in style.series(points, keys):
@@ -48,7 +54,27 @@ def plot_curve(
     if kind != "pr":
         ax.plot([0, 1], [0, 1], **style.GUIDE)
     ax.set(xlim=(-_MARGIN, 1 + _MARGIN), ylim=(-_MARGIN, 1 + _MARGIN))
-    return style.finish(ax, *_AXES[kind], legend)
+    if areas is None:
+        return style.finish(ax, *_AXES[kind], legend)
+    entries = [
+        (drawn, area if name == UNNAMED_MODEL else f"{name}: {area}")
+        for (drawn, name), area in zip(legend, _areas_of_curves(points, keys, areas), strict=True)
+    ]
+    heading = "Average precision" if kind == "pr" else "AUC"
+    if "level" in areas.column_names:
+        _, heading = style.with_bars(areas, "interval", heading, "interval")
+    return style.finish(ax, *_AXES[kind], entries, heading)
+
+
+def _areas_of_curves(points: pa.Table, keys: Sequence[str], areas: pa.Table) -> list[str]:
+    """In the order of the curves. The keys lead both tables, which may title them differently."""
+
+    def keys_by_row(table: pa.Table) -> Iterator[tuple[Any, ...]]:
+        return zip(*(column.to_pylist() for column in table.columns[: len(keys)]), strict=True)
+
+    rows = dict(zip(keys_by_row(areas), areas.to_pylist(), strict=True))
+    of_curves = (rows[curve] for curve in dict.fromkeys(keys_by_row(points)))
+    return [str(with_interval(row["value"], row["lower"], row["upper"])) for row in of_curves]
 
 
 def _path(kind: str, curve: dict[str, Array]) -> tuple[Array, Array]:
@@ -93,7 +119,8 @@ def plot_against_threshold(points: pa.Table, keys: Sequence[str], ax: Any) -> An
     return style.finish(ax, "Threshold", "Value" if others else style.text(first, 48), legend)
 
 
-def plot_reliability(bins: pa.Table, keys: Sequence[str], ax: Any) -> Any:
+def plot_reliability(bins: pa.Table, keys: Sequence[str], bars: str, ax: Any) -> Any:
+    bins, ylabel = style.with_bars(bins, bars, "Observed share")
     ax, legend = style.axes(ax, 5.6, 5.0), []
     for index, name, curve in style.series(bins, keys):
         look = style.line(index) | style.point(index) | {"linewidth": 1.2}
@@ -103,12 +130,12 @@ def plot_reliability(bins: pa.Table, keys: Sequence[str], ax: Any) -> Any:
     top = min(max(right, upper), 1 + _MARGIN)
     ax.plot([0, 1], [0, 1], **style.GUIDE)
     ax.set(xlim=(-_MARGIN * top, top), ylim=(-_MARGIN * top, top))
-    return style.finish(
-        ax, "Mean predicted probability", style.with_level("Observed share", bins), legend
-    )
+    return style.finish(ax, "Mean predicted probability", ylabel, legend)
 
 
-def plot_timeline(table: pa.Table, by: Sequence[str], changed: Array | None, ax: Any) -> Any:
+def plot_timeline(
+    table: pa.Table, by: Sequence[str], changed: Array | None, ylabel: str, ax: Any
+) -> Any:
     """Tested periods get intervals, a dotted line at the reference, and a ring if `changed`."""
     ax, legend, ring_legend = style.axes(ax, 7.4, 4.2), [], []
     if changed is not None:
@@ -130,6 +157,4 @@ def plot_timeline(table: pa.Table, by: Sequence[str], changed: Array | None, ax:
     if dated:
         dates = optional_import("matplotlib.dates", "matplotlib", "Plotting")
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    metric = style.text(table["metric"][0].as_py(), 48)
-    metric = metric if changed is None else style.with_level(metric, table)
-    return style.finish(ax, "Period" if dated else "Block of rows", metric, legend + ring_legend)
+    return style.finish(ax, "Period" if dated else "Block of rows", ylabel, legend + ring_legend)

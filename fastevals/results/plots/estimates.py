@@ -1,4 +1,4 @@
-"""Values with their spread: a report's, a subsampling study's, and those of folds or runs."""
+"""Values with their spread: a report's, and those of folds or runs."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,28 +8,57 @@ import pyarrow as pa
 
 from fastevals._types import Array
 from fastevals.results.plots import style
+from fastevals.results.rounding import UNNAMED_MODEL
 
 _MOST_LINES = 60
-_MOST_OVERLAID_RUNS = 200
+_MOST_GROUPED_LINES = 120
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def plot_intervals(
     table: pa.Table, keys: Sequence[str], xlabel: str, guide: float | None, ax: Any
 ) -> Any:
-    """A line for each combination of `keys`, with the models side by side on it."""
-    row_names = _line_names(table, keys)
-    lines = {name: line for line, name in enumerate(dict.fromkeys(row_names))}
-    row_lines, shown = np.array([lines[name] for name in row_names]), list(lines)[:_MOST_LINES]
-    placed = table.append_column("_line", pa.array(row_lines)).filter(row_lines < len(shown))
-    models = list(style.series(placed, ["model"]))
-    ax, legend = style.axes(ax, 6.8, 1.5 + len(shown) * (0.16 + 0.1 * len(models))), []
-    for index, name, rows in models:
-        y = rows["_line"] + (index - (len(models) - 1) / 2) * 0.6 / len(models)
-        bars, look = style.error_bars(rows), style.point(index)
-        legend.append((ax.errorbar(rows["value"], y, xerr=bars, linestyle="none", **look), name))
-    _name_lines(ax, shown, 28, len(lines), guide)
-    return style.finish(ax, style.with_level(xlabel, table), "", legend, crowded=True)
+    """A line for each row. Several models are named under each combination of `keys`."""
+    groups, models = _line_names(table, keys), table["model"].to_pylist()
+    colours = {model: index for index, model in enumerate(dict.fromkeys(models))}
+    names = [(model,) for model in models]
+    if len(colours) == 1 and (models[0] == UNNAMED_MODEL or len(set(groups)) > 1):
+        groups, names = names, groups
+    blocks: dict[tuple[Any, ...], list[int]] = {}
+    for row, group in enumerate(groups):
+        blocks.setdefault(group, []).append(row)
+    # A lone heading is needed only to name the one model.
+    has_headings = len(blocks) > 1 or (names[0] != (models[0],) and models[0] != UNNAMED_MODEL)
+    ticks, headings, line_of_row = list[tuple[Any, ...]](), [], np.full(len(table), -1)
+    for heading, rows in blocks.items():
+        if ticks and len(ticks) + len(rows) > _MOST_GROUPED_LINES:
+            break
+        if has_headings:
+            headings.append(len(ticks))
+            ticks.append(heading)
+        shown = rows[:_MOST_GROUPED_LINES]
+        line_of_row[shown] = len(ticks) + np.arange(len(shown))
+        ticks += [names[row] for row in shown]
+    ax = style.axes(ax, 6.8, 1.2 + 0.2 * len(ticks))
+    # Colour follows a model from one group to the next. In a single group it would say nothing.
+    looks = np.array([colours[model] if has_headings else 0 for model in models])
+    for look in np.unique(looks[line_of_row >= 0]).tolist():
+        drawn = np.flatnonzero((looks == look) & (line_of_row >= 0))
+        _draw_bars(ax, table, drawn, line_of_row[drawn], look)
+    _name_lines(ax, ticks, 28, guide)
+    for line in headings:
+        tick = ax.yaxis.get_major_ticks()[line]
+        tick.label1.set_fontweight("bold")
+        tick.tick1line.set_markersize(0)
+        tick.gridline.set_linestyle("none")
+    _say_if_cut(ax, len(ticks) - len(headings), len(table))
+    return style.finish(ax, xlabel, "")
+
+
+def _draw_bars(ax: Any, table: pa.Table, rows: Array, lines: Array, look: int) -> Any:
+    columns = {name: table[name].to_numpy()[rows] for name in ("value", "lower", "upper")}
+    bars = style.error_bars(columns)
+    return ax.errorbar(columns["value"], lines, xerr=bars, linestyle="none", **style.point(look))
 
 
 def plot_ranked(
@@ -46,26 +75,26 @@ def plot_ranked(
     ax, legend = style.axes(ax, 6.8, 1.6 + 0.22 * len(shown)), []
     for index, (name, of_kind) in enumerate(kinds.items()):
         if len(lines := np.flatnonzero(of_kind[: len(shown)])):
-            rows = {end: shown[end].to_numpy()[lines] for end in ("value", "lower", "upper")}
-            look = style.point(index) | {"linestyle": "none"}
-            legend.append(
-                (ax.errorbar(rows["value"], lines, xerr=style.error_bars(rows), **look), name)
-            )
-    _name_lines(ax, names, 36, len(table), guide)
+            legend.append((_draw_bars(ax, shown, lines, lines, index), name))
+    _name_lines(ax, names, 36, guide)
+    _say_if_cut(ax, len(names), len(table))
     return style.finish(ax, xlabel, "", legend if len(legend) > 1 else [])
 
 
 def _name_lines(
-    ax: Any, names: Sequence[tuple[Any, ...]], width: int, total: int, guide: float | None = None
+    ax: Any, names: Sequence[tuple[Any, ...]], width: int, guide: float | None = None
 ) -> None:
-    """From the top down. They are the first of a `total`."""
+    """From the top down."""
     ticks = [", ".join(style.text(part, width) for part in name) for name in names]
     ax.set_yticks(range(len(names)), ticks)
     ax.set_ylim(len(names) - 0.5, -0.5)
     if guide is not None:
         ax.axvline(guide, **style.GUIDE)
-    if len(names) < total:
-        ax.set_title(f"The first {len(names)} of {total:,}", fontsize="medium")
+
+
+def _say_if_cut(ax: Any, shown: int, total: int) -> None:
+    if shown < total:
+        ax.set_title(f"The first {shown} of {total:,}", fontsize="medium")
 
 
 def _line_names(table: pa.Table, keys: Sequence[str]) -> list[tuple[Any, ...]]:
@@ -73,33 +102,13 @@ def _line_names(table: pa.Table, keys: Sequence[str]) -> list[tuple[Any, ...]]:
     values = {key: table[key].drop_null() if key == "label" else table[key] for key in keys}
     varying = [key for key in keys if len(values[key].unique()) > 1]
     return [
-        tuple(value for key, value in row.items() if (key, value) != ("label", None))
+        tuple(
+            f"against {value}" if key == "baseline" else value
+            for key, value in row.items()
+            if (key, value) != ("label", None)
+        )
         for row in table.select(varying or ["metric"]).to_pylist()
     ]
-
-
-def plot_subsamples(
-    draws: pa.Table, summary: pa.Table, keys: Sequence[str], overlay: bool, units: str, ax: Any
-) -> Any:
-    ax, legend = style.axes(ax), []
-    shown = draws.filter(draws["repeat"].to_numpy() < (_MOST_OVERLAID_RUNS if overlay else 1))
-    pairs = zip(style.series(shown, keys), style.series(summary, keys), strict=True)
-    for (index, name, rows), (_, _, per_size) in pairs:
-        sizes, look = per_size["size"], style.point(index)
-        if overlay:
-            runs = rows["value"].reshape(len(sizes), -1)  # [size, repeat]
-            ax.plot(sizes, runs, color=look["color"], alpha=0.15, linewidth=0.7, rasterized=True)
-            look |= style.line(index)
-            (drawn,) = ax.plot(sizes, per_size["mean"], markeredgecolor="white", **look)
-        else:
-            look |= {"linestyle": "none", "capsize": 2}
-            drawn = ax.errorbar(rows["size"], rows["value"], style.error_bars(rows), **look)
-        ax.axhline(per_size["full_value"][0], **style.GUIDE)
-        legend.append((drawn, name))
-    title = "Every run, and their mean" if overlay else "One run, with its intervals"
-    ax.set_title(title, fontsize="medium")
-    metric = style.text(draws["metric"][0].as_py(), 48)
-    return style.finish(ax, f"Test set size, in {units}", metric, legend)
 
 
 def _dots(ax: Any, x: Array, y: Array, index: int) -> Any:
@@ -116,7 +125,7 @@ def plot_runs(results: dict[str, Array], metric: str, unit: str, ax: Any) -> Any
         ax.barh(index, high - low, 0.6, low, color=style.colour(index), alpha=0.15)
         ax.vlines(median, index - 0.3, index + 0.3, color="black", linewidth=1.4, zorder=3)
     ax.use_sticky_edges = False
-    _name_lines(ax, [(model,) for model in results], 28, len(results))
+    _name_lines(ax, [(model,) for model in results], 28)
     ax.set_title(f"Every {unit}, with the median and quartiles", fontsize="medium")
     return style.finish(ax, style.text(metric, 48), "")
 

@@ -5,32 +5,43 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import pyarrow as pa
 
-from fastevals._errors import InputError, optional_import
+from fastevals._arrow import numbers_array, numbers_in
+from fastevals._errors import InputError, optional_import, require_choice
 from fastevals._types import Array
 from fastevals.results.rounding import UNNAMED_MODEL, key_text, percent
 from fastevals.results.view import visible
 
-# Okabe and Ito's colours, safe for colour-blind readers. Dashes and markers differ as well.
-_COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
-_DASHES = ["-", "--", "-.", ":"]
-_MARKERS = "osD^vP"
+# Okabe and Ito's seven colours, safe for colour-blind readers, and five more. The three cycles
+# have no common factor, so two lines of one colour never share a dash or a marker.
+_COLOURS = [
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
+    *("#882255", "#999933", "#7F3FBF", "#8C510A", "#999999"),
+]
+_DASHES = ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1))]
+_MARKERS = "osD^vPX<>*pdh"
+_SPREADS = {"se": ("std_error", "standard error"), "sd": ("spread", "standard deviation")}
+_MOST_ENTRIES_INSIDE = 5
+_LONGEST_LABEL = 44  # that leaves room on its line to say what the bars are
 GUIDE = {"color": "#777777", "linewidth": 0.9, "linestyle": (0, (2, 2)), "zorder": 1}
 _BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
 MOST_SERIES = 24
 _is_off_screen = ContextVar("is_off_screen", default=False)
+_own_figures: WeakSet[Any] = WeakSet()  # which, unlike a caller's, may be resized
 
 
 def axes(ax: Any, width: float = 6.4, height: float = 4.6) -> Any:
-    if ax is None and _is_off_screen.get():
-        figures = optional_import("matplotlib.figure", "matplotlib", "Plotting")
-        ax = figures.Figure((width, height), layout="constrained").subplots()
-    elif ax is None:
-        pyplot = optional_import("matplotlib.pyplot", "matplotlib", "Plotting")
-        _, ax = pyplot.subplots(figsize=(width, height), layout="constrained")
+    if ax is None:
+        if _is_off_screen.get():
+            new_figure = optional_import("matplotlib.figure", "matplotlib", "Plotting").Figure
+        else:
+            new_figure = optional_import("matplotlib.pyplot", "matplotlib", "Plotting").figure
+        ax = new_figure(figsize=(width, height), layout="constrained").subplots()
+        _own_figures.add(ax.figure)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
@@ -42,10 +53,24 @@ def text(value: Any, most: int = 32) -> str:
     return short.replace("$", r"\$")
 
 
-def with_level(label: str, table: pa.Table, intervals: str = "intervals") -> str:
-    """An axis's label, with what its bars or shading are, if there are any."""
-    level = table["level"][0].as_py()
-    return label if np.isnan(level) else f"{label}, with {percent(level)} {intervals}"
+def with_bars(
+    table: pa.Table, bars: str, label: str, intervals: str = "intervals"
+) -> tuple[pa.Table, str]:
+    """The table with the ends of these `bars` as lower and upper, and a label that names them."""
+    spreads = [name for name, (column, _) in _SPREADS.items() if column in table.column_names]
+    require_choice("bars", bars, ["interval", *spreads])
+    joint = "\n" if len(label) > _LONGEST_LABEL else " "
+    if bars == "interval":
+        if np.isnan(level := table["level"][0].as_py()):
+            return table, label
+        return table, f"{label},{joint}with {percent(level)} {intervals}"
+    column, words = _SPREADS[bars]
+    value, spread = numbers_in(table["value"]), numbers_in(table[column])
+    if np.isnan(spread).all():
+        raise InputError(f'No value here has a {words}. Use bars="interval".')
+    for name, end in {"lower": value - spread, "upper": value + spread}.items():
+        table = table.set_column(table.column_names.index(name), name, numbers_array(end))
+    return table, f"{label},{joint}± 1 {words}"
 
 
 def colour(index: int) -> str:
@@ -89,19 +114,27 @@ def series(table: pa.Table, keys: Sequence[str]) -> Iterator[tuple[int, str, dic
 
 
 def finish(
-    ax: Any, xlabel: str, ylabel: str, legend: Sequence[tuple[Any, str]] = (), crowded: bool = False
+    ax: Any,
+    xlabel: str,
+    ylabel: str,
+    legend: Sequence[tuple[Any, str]] = (),
+    heading: str | None = None,
 ) -> Any:
-    """`legend` pairs what was drawn with its name. If `crowded`, it goes beside the axes."""
+    """`legend` pairs what was drawn with its name. A long one goes beside the axes."""
     ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.grid(alpha=0.25, linewidth=0.6)
     ax.set_axisbelow(True)
     handles, names = [handle for handle, _ in legend], [name for _, name in legend]
-    if names not in ([], [UNNAMED_MODEL]):
-        place = _BESIDE if crowded or len(names) > 5 else {}
-        # The names go in afterwards, as Matplotlib leaves out any that starts with an underscore.
-        box = ax.legend(handles, ["-"] * len(names), fontsize="small", **place)
-        for entry, name in zip(box.get_texts(), names, strict=True):
-            entry.set_text(name)
+    if names in ([], [UNNAMED_MODEL]):
+        return ax
+    is_beside = len(names) > _MOST_ENTRIES_INSIDE
+    look = {"fontsize": "small", "title_fontsize": "small", "handlelength": 3, "title": heading}
+    # The names go in afterwards, as Matplotlib leaves out any that starts with an underscore.
+    box = ax.legend(handles, ["-"] * len(names), **look, **(_BESIDE if is_beside else {}))
+    for entry, name in zip(box.get_texts(), names, strict=True):
+        entry.set_text(name)
+    if is_beside and ax.figure in _own_figures:  # so that the axes keep their width
+        ax.figure.set_figwidth(ax.figure.get_figwidth() + 0.7 + 0.065 * max(map(len, names)))
     return ax
 
 

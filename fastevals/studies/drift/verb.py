@@ -15,19 +15,21 @@ from fastevals.inference.options import ANALYTIC, Interval
 from fastevals.inference.plan import plan, require_per_row
 from fastevals.inference.verdicts import require_directions
 from fastevals.metrics._lookup import Metrics
+from fastevals.results.call import recorded
 from fastevals.results.context import Context
 from fastevals.results.drift import COLUMNS, Drift, Shift
 from fastevals.results.joint import Uncertainty
 from fastevals.studies._running import running
 from fastevals.studies._snapshot import Snapshot, for_later
 from fastevals.studies._subject import open_evidence
-from fastevals.studies._tidy import context_of, with_keys
+from fastevals.studies._tidy import binding_of, context_of, with_keys
 from fastevals.studies.drift.changes import DriftTest
 from fastevals.studies.drift.shift import shift_columns
 from fastevals.studies.drift.timeline import Layout, Timeline
 from fastevals.studies.predictions import Predictions
 
 
+@recorded
 def drift(
     data: Any = None,
     *,
@@ -119,6 +121,7 @@ def _context_without_targets(evidence: Evidence, layout: Layout) -> Context:
         evidence.dropped,
         weighted=problem.keywords.get("sample_weight") is not None,
         noun=problem.noun,
+        **binding_of(evidence),
     )
 
 

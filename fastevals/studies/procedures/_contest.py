@@ -18,6 +18,7 @@ from fastevals.results.comparison import ESTIMATE_COLUMNS, TEST_COLUMNS, Differe
 from fastevals.results.context import Context
 from fastevals.results.estimate import Estimate
 from fastevals.results.joint import Uncertainty
+from fastevals.results.paper import Layout
 from fastevals.results.plots.estimates import plot_folds, plot_quantiles, plot_runs
 from fastevals.results.result import Result, Row
 from fastevals.results.rounding import percent
@@ -203,16 +204,28 @@ class RunComparison(Differences):
         return super().get(metric, group, **where)
 
     def plot(  # type: ignore[override]
-        self, kind: Literal["runs", "folds", "qq"] = "runs", metric: Any = None, *, ax: Any = None
+        self,
+        kind: Literal["runs", "folds", "qq", "differences"] = "runs",
+        metric: Any = None,
+        *,
+        bars: Literal["interval", "se"] = "interval",
+        ax: Any = None,
     ) -> Any:
         """Draw a metric, by default the first, and return the axes.
 
         "runs" shows every result, "folds" each model against the baseline fold by fold, and "qq"
-        the paired differences, or else the results, against normal quantiles.
+        the paired differences, or else the results, against normal quantiles. "differences" shows
+        each model minus the baseline, with `bars`.
         """
-        require_choice("kind", kind, ("runs", "folds", "qq"))
+        require_choice("kind", kind, ("runs", "folds", "qq", "differences"))
         name = next(iter(self._results)) if metric is None else getattr(metric, "name", metric)
         require_choice("metric", name, self._results)
+        if kind == "differences":
+            if not len(self):
+                raise InputError(_SEE_DISTRIBUTION)
+            return super().plot(name, bars=bars, ax=ax)
+        if bars != "interval":
+            raise InputError(f'The plot "{kind}" has no bars. Plot "differences".')
         results, unit, baseline = self._results[name], self._context.unit, self._context.baseline
         if kind == "runs":
             return plot_runs(results, name, unit, ax)
@@ -223,9 +236,13 @@ class RunComparison(Differences):
             raise InputError('The plot "folds" needs two models with paired results. Plot "runs".')
         return plot_folds(results, name, baseline, unit, ax)
 
+    def _paper(self, layout: Layout) -> View:
+        if len(self):
+            return super()._paper(layout)
+        view = self.distribution._paper(replace(layout, uncertainty="interval"))  # it has the sd
+        return replace(view, footer=[*view.footer, _NO_COMPARISON])
+
     def _legend(self, uncertainty: str, rows: list[Row]) -> str:
-        if not rows:
-            return _SEE_DISTRIBUTION
         unit = self._context.unit
         if uncertainty == "sd":
             return (
@@ -234,7 +251,7 @@ class RunComparison(Differences):
             )
         if uncertainty == "se" and self._context.test == "wilcoxon":
             return "Values only: the signed-rank test has no standard error."
-        return f"{self._uncertainty_words(uncertainty)}: {_METHODS[self._context.test]}."
+        return f"{self._context.legend(uncertainty, self._level)}: {_METHODS[self._context.test]}."
 
     def _view(self, most: int) -> View:
         if not len(self):
@@ -275,4 +292,5 @@ def _distribution(results: dict[str, dict[str, Array]], context: RunContext) -> 
         pa.Table.from_pylist(rows, _DISTRIBUTION),
         f"The results of all the {context.unit}s.",
         [f"iqm is the mean of the middle half. {interval}"],
+        directions=context.directions,
     )

@@ -9,6 +9,7 @@ from fastevals._errors import InputError, listing, require_between, require_choi
 from fastevals._types import Array
 from fastevals.metrics._lookup import Metrics, definition_of
 from fastevals.metrics._metric import Definition, Metric
+from fastevals.results.call import recorded
 from fastevals.results.result import Result
 from fastevals.studies.procedures._contest import Contest, RunComparison, RunContext
 from fastevals.studies.procedures._run_table import RunTable, read_runs
@@ -17,6 +18,7 @@ Test = Literal["corrected_t", "t", "wilcoxon", "welch"]
 _NEGATED_SCORER = re.compile("(test_|train_)?neg_")
 
 
+@recorded
 def compare_runs(
     table: Any,
     *,
@@ -92,6 +94,7 @@ def compare_runs(
         test=test,
         level=level,
         baseline_by_name=by_name,
+        directions=directions,
     )
     contests = [Contest(name, directions[name], tested[name], context) for name in tested]
     if several:

@@ -17,7 +17,9 @@ from fastevals.columns.arrays import as_arrow, as_values, missing_rows
 from fastevals.columns.column import Column
 from fastevals.inference.plan import needed_by
 from fastevals.metrics._lookup import Metrics, as_metrics, definitions_of
+from fastevals.results.call import recorded
 from fastevals.results.context import Context
+from fastevals.results.paper import Layout
 from fastevals.results.result import Result
 from fastevals.results.view import View
 from fastevals.studies.evaluate import evaluate
@@ -102,10 +104,14 @@ class CrossValidation(Result):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "predictions"}
 
+    def _paper(self, layout: Layout) -> View:
+        return self.report._paper(layout)
+
     def _view(self, most: int) -> View:
         return self.report._view(max(most, len(self.report)))
 
 
+@recorded
 def cross_validate(
     estimators: Any,
     X: Any,

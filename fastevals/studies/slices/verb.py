@@ -24,6 +24,7 @@ from fastevals.inference.sides import gap_columns
 from fastevals.inference.slice_gaps import AgainstRests, rests_from_rows
 from fastevals.inference.verdicts import merit, require_directions
 from fastevals.metrics._lookup import Metrics
+from fastevals.results.call import recorded
 from fastevals.results.context import Context
 from fastevals.results.joint import Uncertainty
 from fastevals.results.report import ReplicatesOfRow
@@ -40,6 +41,7 @@ _MOST_ROWS_AT_ONCE = 1 << 21
 _BONFERRONI = "bonferroni over pairs"
 
 
+@recorded
 def slices(
     data: Any = None,
     *,
