@@ -78,7 +78,8 @@ def best_of(contenders: Sequence[Contender], digits: int | None) -> list[bool]:
 
 def bold_meaning(within: Sequence[str] = ()) -> str:
     """`within` are the columns whose every value has its own best."""
-    scope = f" for each {' and '.join(within)}" if within else ""
+    listed = " and ".join(filter(None, [", ".join(within[:-1]), *within[-1:]]))
+    scope = f" for each {listed}" if within else ""
     return f"Bold marks the best value{scope}, and any that prints the same. It is not a test."
 
 
@@ -93,20 +94,22 @@ class Entry(NamedTuple):
 
 
 def grid(keys: Sequence[str], entries: Iterable[Entry], caption: Iterable[str]) -> View:
-    """Lines and columns come in the order in which the entries first name them."""
-    lines: dict[tuple[Any, ...], int] = {}
+    """Columns come in the order in which the entries first name them, and so do lines, once those
+    that differ only in their last key have been brought together."""
+    groups: dict[tuple[Any, ...], dict[tuple[Any, ...], dict[str, Entry]]] = {}
     columns: dict[str, int] = {}
-    cells, bold, notes = {}, set(), Footnotes()
     for entry in entries:
-        line = lines.setdefault(entry.line, len(lines))
-        place = line, columns.setdefault(entry.column, len(keys) + len(columns))
-        cells[place] = f"{entry.number} {notes.mark(entry.note)}".strip()
-        if entry.is_bold:
-            bold.add(place)
-    rows = [
-        [*map(rounding.key_text, names), *(cells.get((line, k), "") for k in columns.values())]
-        for names, line in lines.items()
-    ]
+        groups.setdefault(entry.line[:-1], {}).setdefault(entry.line, {})[entry.column] = entry
+        columns.setdefault(entry.column, len(keys) + len(columns))
+    rows: list[list[str]] = []
+    bold, notes = set(), Footnotes()
+    for names, cells in (line for lines in groups.values() for line in lines.items()):
+        row = [*map(rounding.key_text, names), *[""] * len(columns)]
+        for column, entry in cells.items():
+            row[columns[column]] = f"{entry.number} {notes.mark(entry.note)}".strip()
+            if entry.is_bold:
+                bold.add((len(rows), columns[column]))
+        rows.append(row)
     footer = [" ".join(filter(None, caption)), *notes.lines()]
     numeric = list(columns.values())
     return View([*keys, *columns], rows, numeric, len(keys) - 1, footer=footer, bold=bold)

@@ -10,7 +10,19 @@ from fastevals._types import Array
 
 UNDEFINED = "–"
 UNNAMED_MODEL = "model"
-_COUNTS = {"n", "rows", "clusters", "size", "count", "tp", "fp", "fn", "tn"}
+_COUNTS = {
+    "n",
+    "rows",
+    "rows_lower",
+    "rows_upper",
+    "clusters",
+    "size",
+    "count",
+    "tp",
+    "fp",
+    "fn",
+    "tn",
+}
 _THRESHOLDS = {"threshold", "threshold_lower", "threshold_upper"}
 _CHANCES = {"level", "p_value", "p_adjusted"}
 _ROUNDING = 1e-11  # numbers that differ by less, relative to their size, are taken as equal
@@ -147,9 +159,9 @@ def key_text(value: Any) -> str:
 
 
 def cell(value: Any, column: str = "", gap: float = math.inf, digits: int | None = None) -> str:
-    """Any entry of a table. `digits` spare the numbers that rounding would falsify."""
+    """Any entry of a table. `digits` would turn a small p-value into 0, so they spare it."""
     if isinstance(value, float):
-        if column in _THRESHOLDS:
+        if column in _THRESHOLDS and digits is None:
             return exact(value)
         return _alone(value, gap, None if column in _CHANCES else digits)
     if type(value) is int and column in _COUNTS:

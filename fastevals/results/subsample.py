@@ -17,6 +17,8 @@ from fastevals.results.rounding import percent
 from fastevals.results.selection import distinct, rows_of_metric
 from fastevals.results.view import View
 
+_UNDEFINED = "draws in which the metric is undefined are left out"
+
 
 class Subsamples(Evaluation):
     """A row per draw: a `Report`'s columns, with fraction, size and repeat. Prints its summary."""
@@ -103,14 +105,15 @@ class Subsamples(Evaluation):
             for row, field, column, (printed, _) in zip(rows, fields, columns, numbers, strict=True)
         ]
         best = best_of(contenders, layout.digits) if layout.bold_best else [False] * len(rows)
-        # The draws come model by model, but a reader compares the models on one metric.
-        places = {field: place for place, field in enumerate(dict.fromkeys(fields))}
-        entries = [
-            Entry((*fields[k], rows[k]["model"]), columns[k], numbers[k], best[k], self._note(k))
-            for k in sorted(range(len(rows)), key=lambda k: places[fields[k]])
-        ]
+        is_partial = numbers_in(self._summary._table["repeats"]) < self._repeats
+        entries = (
+            Entry((*field, row["model"]), column, number, is_best, _UNDEFINED if partial else "")
+            for row, field, column, number, is_best, partial in zip(
+                rows, fields, columns, numbers, best, is_partial, strict=True
+            )
+        )
         caption = [
-            f"Columns are {'numbers' if by_size else 'shares'} of {context.units}.",
+            f"Columns are test set sizes, in {'' if by_size else 'shares of the '}{context.units}.",
             f"Each number is the mean of {self._repeats:,} draws,",
             "without replacement." if self._overlap else "with replacement.",
             self._legend(layout) if any(number.interval for number in numbers) else "",
@@ -118,16 +121,12 @@ class Subsamples(Evaluation):
         ]
         return grid([*context.by, "metric", "model"], entries, caption + context.class_facts())
 
-    def _note(self, row: int) -> str:
-        is_whole = self._summary._table["repeats"][row].as_py() == self._repeats
-        return "" if is_whole else "draws in which the metric is undefined are left out"
-
     def _legend(self, layout: Layout) -> str:
         if layout.uncertainty == "sd":
             caution = " Draws overlap, so fresh test sets would vary more." if self._overlap else ""
             return f"± is one standard deviation between draws.{caution}"
         legend = self._context.legend(layout.uncertainty, self._table["level"][0].as_py())
-        return f"{legend}, for a single draw, averaged over the draws."
+        return f"{legend}, for a single draw, averaged over the draws that have one."
 
     def _view(self, most: int) -> View:
         view = self._summary._view(most)

@@ -49,9 +49,9 @@ def test_the_deviation_of_a_sum_is_that_of_its_terms():
 @pytest.mark.parametrize(
     ("verb", "options", "label"),
     [
-        (fe.compare, {}, "Difference in brier, with 95% intervals"),
+        (fe.compare, {}, "Difference in brier from a, with 95% intervals"),
         (fe.leaderboard, {"level": 0.9}, "brier, with 90% joint intervals"),
-        (fe.slices, {"by": "g"}, "Gap in brier, with 95% intervals"),
+        (fe.slices, {"by": "g"}, "Gap in brier from all the other rows, with 95% intervals"),
         (fe.drift, {"every": 100}, "brier, with 95% intervals"),
         (fe.evaluate, {"interval": None}, "brier"),
     ],

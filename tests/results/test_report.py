@@ -115,7 +115,7 @@ def test_rounding_follows_the_uncertainty(numbers, shown):
 
 
 def test_models_by_metrics_say_what_their_uncertainty_is():
-    assert plus_minus(1.10412, 0.07531, 0.07531) == "1.104 ± 0.075"
+    assert str(plus_minus(1.10412, 0.07531, 0.07531)) == "1.104 ± 0.075"
     report = fe.evaluate(y_true=[34, -6, 3, 9], y_pred={"a_1": [15, -9, 2, 8]}, metrics="mae")
     losses = np.array([19, 3, 1, 1])
     assert f"| a_1 | 6.0 ± {losses.std(ddof=1):.1f}" in report.format("sd")

@@ -157,4 +157,7 @@ def plot_timeline(
     if dated:
         dates = optional_import("matplotlib.dates", "matplotlib", "Plotting")
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    return style.finish(ax, "Period" if dated else "Block of rows", ylabel, legend + ring_legend)
+    if changed is not None:
+        ax.set_title("Dotted: the reference", fontsize="medium")
+    xlabel = "Period" if dated else "Block of rows"
+    return style.finish(ax, xlabel, ylabel, legend + ring_legend, crowded=True)

@@ -24,7 +24,7 @@ def plot_every_run(
     ax, legend = style.axes(ax), []
     shown = draws.filter(draws["repeat"].to_numpy() < _MOST_OVERLAID_RUNS)
     pairs = list(zip(style.series(shown, keys), style.series(summary, keys), strict=True))
-    faint = {"alpha": 0.15 / len(pairs) ** 0.5, "linewidth": 0.7, "rasterized": True, "zorder": 1}
+    faint = {"alpha": 0.15 / len(pairs) ** 0.25, "linewidth": 0.7, "rasterized": True, "zorder": 1}
     for (index, name, rows), (_, _, per_size) in pairs:
         order = per_size["size"].argsort()
         sizes, look = per_size["size"][order], style.point(index) | style.line(index)
@@ -72,4 +72,4 @@ def _finish(
         ax.set_xticks(sizes)
         ax.set_xticks([], minor=True)
     ax.set_title(f"{title}. Dotted: the value on all {units}", fontsize="medium")
-    return style.finish(ax, xlabel, ylabel, legend)
+    return style.finish(ax, xlabel, ylabel, legend, crowded=True)

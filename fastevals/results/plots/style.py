@@ -119,15 +119,16 @@ def finish(
     ylabel: str,
     legend: Sequence[tuple[Any, str]] = (),
     heading: str | None = None,
+    crowded: bool = False,
 ) -> Any:
-    """`legend` pairs what was drawn with its name. A long one goes beside the axes."""
+    """`legend` pairs what was drawn with its name. If long or `crowded`, it goes outside."""
     ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.grid(alpha=0.25, linewidth=0.6)
     ax.set_axisbelow(True)
     handles, names = [handle for handle, _ in legend], [name for _, name in legend]
     if names in ([], [UNNAMED_MODEL]):
         return ax
-    is_beside = len(names) > _MOST_ENTRIES_INSIDE
+    is_beside = len(names) > (1 if crowded else _MOST_ENTRIES_INSIDE)
     look = {"fontsize": "small", "title_fontsize": "small", "handlelength": 3, "title": heading}
     # The names go in afterwards, as Matplotlib leaves out any that starts with an underscore.
     box = ax.legend(handles, ["-"] * len(names), **look, **(_BESIDE if is_beside else {}))
