@@ -43,7 +43,7 @@ class Call(NamedTuple):
 
 def metadata_of(call: Call | None) -> dict[str, str]:
     record = {"version": __version__} | (call.record() if call else {})
-    return {"fastevals": json.dumps(_for_json(record))}
+    return {"fastevals": json.dumps(_for_json(record), default=str)}
 
 
 def _for_json(value: Any) -> Any:
@@ -63,9 +63,9 @@ def described(keywords: Mapping[str, Any], has_data: bool) -> dict[str, Any]:
 
 
 def _described(value: Any, is_listed: bool, has_data: bool) -> Any:
-    if isinstance(value, (np.ndarray, list, tuple, range)):
-        if isinstance(value, np.ndarray):
-            value = np.atleast_1d(value).tolist() if is_listed else [None]
+    if isinstance(value, np.ndarray):
+        return np.atleast_1d(value).tolist() if is_listed else _VALUES
+    if isinstance(value, list | tuple | range):
         if is_listed or (has_data and all(isinstance(part, str) for part in value)):
             return [_described(part, False, False) for part in value]
         return _VALUES
