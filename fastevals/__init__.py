@@ -23,6 +23,7 @@ _HOMES = {
     "Disparities": "results.slices",
     "Drift": "results.drift",
     "Estimate": "results.estimate",
+    "Evaluation": "results.result",
     "Gate": "results.gate",
     "InputError": "_errors",
     "Leaderboard": "results.leaderboard",
@@ -70,6 +71,7 @@ if TYPE_CHECKING:
     from fastevals.results.leaderboard import Leaderboard as Leaderboard
     from fastevals.results.page import Page as Page
     from fastevals.results.report import Report as Report
+    from fastevals.results.result import Evaluation as Evaluation
     from fastevals.results.result import Record as Record
     from fastevals.results.result import Result as Result
     from fastevals.results.slices import Disparities as Disparities

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, cast
 
@@ -34,9 +35,10 @@ StateFile = Annotated[Path, Parameter(name=["--output", "-o"], help="The state f
 def _ask(verb: Callable[..., _Answer], given: dict[str, Any], **changed: Any) -> _Answer:
     """`given` has a command's arguments. The verb gets each group's, and those that it names."""
     named = inspect.getfullargspec(verb).kwonlyargs
-    keywords = {name: given[name] for name in named if name in given}
-    for group in given.values():
-        keywords |= group.keywords() if hasattr(group, "keywords") else {}
+    groups = {name: group for name, group in given.items() if hasattr(group, "keywords")}
+    keywords = {name: given[name] for name in named if name in given.keys() - groups.keys()}
+    for group in groups.values():
+        keywords |= group.keywords()
     answer = verb(given["paths"], **keywords | changed)
     if isinstance(answer, Report) and (lacking := _unmeasured(given["out"], answer)):
         # The default metrics depend on the data, so only now is it known that they will not do.
@@ -64,10 +66,10 @@ def evaluate(
 ) -> int:
     """Each model's metrics, with confidence intervals."""
     report = _ask(fe.evaluate, locals())
+    if plot_kind == "intervals":
+        return out.show_and_judge(report)
 
     def draw() -> object:
-        if plot_kind == "intervals":
-            return report.plot()
         return fe.Predictions(paths, **study.columns.keywords()).plot(plot_kind)
 
     return out.show_and_judge(report, draw=draw)
@@ -109,7 +111,7 @@ def subsample(
     level: float = 0.95,
     summary: bool = False,
     out: PlotFlags = PLOT,
-    plot_kind: Literal["all", "one"] = "all",
+    plot_kind: Literal["all", "one", "mean"] = "all",
 ) -> None:
     """How much a metric moves with the size of the test set.
 
@@ -121,7 +123,7 @@ def subsample(
         summary: Export a row per size, as the table shows, instead of a row per draw.
     """
     study = _ask(fe.subsample, locals(), interval=None if interval == "none" else interval)
-    out.show_and_plot(study.summary if summary else study, lambda: study.plot(plot_kind))
+    out.show_and_plot(study.summary if summary else study, partial(study.plot, plot_kind))
 
 
 @app.command
@@ -347,7 +349,7 @@ def compare_runs(
     escape: str | None = None,
     show: Literal["comparison", "distribution", "diagnostics"] | None = None,
     out: GateFlags = GATE,
-    plot_kind: Literal["runs", "folds", "qq"] = "runs",
+    plot_kind: Literal["runs", "folds", "qq", "differences"] = "runs",
 ) -> int:
     """Which training procedure is better, over folds or seeds.
 
@@ -369,7 +371,7 @@ def compare_runs(
     comparison = _ask(fe.compare_runs, locals(), metrics=metric, direction=better)
     show = show or ("comparison" if len(comparison) else "distribution")
     part = None if show == "comparison" else show
-    return out.show_and_judge(comparison, part, lambda: comparison.plot(plot_kind))
+    return out.show_and_judge(comparison, part, partial(comparison.plot, plot_kind))
 
 
 def _direction(directions: list[str]) -> Any:

@@ -1,7 +1,7 @@
 """The result of checking calibration."""
 
 import math
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
@@ -12,6 +12,9 @@ from fastevals.results.plots.curves import plot_reliability
 from fastevals.results.result import Evaluation, Result
 from fastevals.results.rounding import Rounded, cell
 from fastevals.results.view import View
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _PLAIN_COLUMNS = {"from": "bin_lower", "to": "bin_upper", "n": "n", "mean score": "mean_score"}
 
@@ -25,7 +28,7 @@ class Calibration(Evaluation):
         meaning = [] if math.isnan(level) else [context.meaning(level, "a bin's true share")]
         super().__init__(table, context, ["value is the observed share of the class.", *meaning])
 
-    def plot(self, *, bars: Literal["interval", "se"] = "interval", ax: Any = None) -> Any:
+    def plot(self, *, bars: Literal["interval", "se"] = "interval", ax: Any = None) -> "Axes":
         """Draw the reliability diagram, with these `bars`, and return the axes."""
         return plot_reliability(self._table, [*self._context.by, "model", "label"], bars, ax)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
@@ -18,6 +18,9 @@ from fastevals.results.result import Row
 from fastevals.results.rounding import Rounded
 from fastevals.results.selection import distinct, matching
 from fastevals.results.view import View
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 ESTIMATE_COLUMNS = (
     dict.fromkeys(("metric", "label"), pa.string())
@@ -85,7 +88,7 @@ class Agreement(Report):
         model: str | None = None,
         baseline: str | None = None,
         bars: Literal["interval", "se"] = "interval",
-    ) -> Any:
+    ) -> "Axes":
         """Draw a pair's "predictions" (default) or "errors" against each other, or a metric."""
         pair = {"model": model, "baseline": baseline}
         rows = matching(self._table, {key: name for key, name in pair.items() if name is not None})

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,9 @@ from fastevals.results.result import PRINTED_ROWS, Evaluation, Result
 from fastevals.results.rounding import cell, key_text, nearest_gaps
 from fastevals.results.selection import group_keys, matching, require_one
 from fastevals.results.view import View
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MOST_DENSE_CLASSES = 10_000
 MOST_PRINTED_CLASSES = 12
@@ -105,7 +108,7 @@ class Confusion(Evaluation):
         order = order[: require_whole("top", top, 1)]
         return Result(taken(self._table, wrong[order]), self._title)
 
-    def plot(self, *, ax: Any = None) -> Any:
+    def plot(self, *, ax: Any = None) -> "Axes":
         """Draw `matrix` as a heat map, and return the axes."""
         return plot_matrix(self.matrix, self.labels, self._layout.normalize is not None, ax)
 

@@ -17,7 +17,7 @@ class Context:
     dropped: int
     by: tuple[str, ...] = ()
     positive: Any = None
-    threshold: float | None = None
+    threshold: float | dict[str, float] | None = None  # a dict has each model's own
     weighted: bool = False
     clusters: int = 0
     binned: bool = False
@@ -27,9 +27,7 @@ class Context:
     noun: str = "row"  # or "item" or "query", where several rows make one
     ignores: bool = False  # whether some targets were to be left out
     baseline_by_name: bool = False  # nobody named one, and the models are in their names' order
-    directions: dict[str, str | None] = field(
-        default_factory=dict
-    )  # which way is better, by metric
+    directions: dict[str, str | None] = field(default_factory=dict)  # which way is better
     bound: dict[str, Any] = field(default_factory=dict)  # the keywords that the rows were read with
     has_data: bool = False  # whether those could name columns
 
@@ -58,7 +56,13 @@ class Context:
 
     def class_facts(self) -> list[str]:
         facts = [] if self.positive is None else [f"Positive class: {self.positive}."]
-        return facts if self.threshold is None else [*facts, f"Threshold: {exact(self.threshold)}."]
+        return facts if self.threshold is None else [*facts, f"Threshold: {self.threshold_text}."]
+
+    @property
+    def threshold_text(self) -> str:
+        if isinstance(self.threshold, dict):
+            return ", ".join(f"{exact(cut)} for {model}" for model, cut in self.threshold.items())
+        return "" if self.threshold is None else exact(self.threshold)
 
     def metric_title(self, row: dict[str, Any], joined: str = "{} ({})") -> str:
         """A row's metric, and its class unless that is the positive one."""

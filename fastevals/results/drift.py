@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,9 @@ from fastevals.results.result import Refusal, Result
 from fastevals.results.selection import matching, rows_of_metric
 from fastevals.results.view import View
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _CHANGE_COLUMNS = dict.fromkeys(("change", "change_lower", "change_upper"), pa.float64())
 COLUMNS = pa.schema({"model": pa.string()} | ESTIMATE_COLUMNS | _CHANGE_COLUMNS | TEST_COLUMNS)
 _BINNED = "The state has binned the predictions, so psi and ks may differ a little from the rows'."
@@ -41,7 +44,7 @@ class Shift(Result):
         super().__init__(table, "Shift from the reference.", [note, *[_BINNED] * is_binned])
         self._context = context
 
-    def plot(self, metric: str = "psi", *, ax: Any = None) -> Any:
+    def plot(self, metric: str = "psi", *, ax: Any = None) -> "Axes":
         """Draw one measure over time, and return the axes."""
         table = taken(self._table, matching(self._table, {"metric": metric}))
         return plot_timeline(table, self._context.by, None, f"{metric}, against the reference", ax)
@@ -93,7 +96,7 @@ class Drift(Report):
 
     def plot(
         self, metric: Any = None, *, bars: Literal["interval", "se"] = "interval", ax: Any = None
-    ) -> Any:
+    ) -> "Axes":
         """Draw `metric`, or else the first, over time, with `bars` shaded. Returns the axes."""
         if not len(self):
             return self.shift.plot(metric or "psi", ax=ax)

@@ -1,6 +1,6 @@
 """The result of ranking many models."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from fastevals._arrow import numbers_in
 from fastevals.results.plots.estimates import plot_ranked
@@ -9,6 +9,9 @@ from fastevals.results.report import Report
 from fastevals.results.result import Row
 from fastevals.results.rounding import UNDEFINED, Rounded
 from fastevals.results.selection import rows_of_metric
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Leaderboard(Report):
@@ -24,7 +27,7 @@ class Leaderboard(Report):
 
     def plot(
         self, metric: Any = None, *, bars: Literal["interval", "se"] = "interval", ax: Any = None
-    ) -> Any:
+    ) -> "Axes":
         """Draw `metric`, or else the first, with those tied for best marked. Returns the axes."""
         table = rows_of_metric(self._table, self._full_name(metric))
         kinds = {"tied for best": numbers_in(table["tied_for_best"])}

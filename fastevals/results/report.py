@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +31,9 @@ from fastevals.results.selection import (
     rows_of_metric,
 )
 from fastevals.results.view import View
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 ReplicatesOfRow = Callable[[int], Array | None]
 """The bootstrap's values for a row, by its number."""
@@ -159,7 +162,7 @@ class Report(Evaluation):
     def _full_name(self, metric: Any) -> Any:
         """A metric with parameters also answers to its bare name, and to its values alone."""
         name, names = getattr(metric, "name", metric), self._metric_names
-        fitting = [full for full in names if str(name).replace(" ", "") in _short_names(full)]
+        fitting = [full for full in names if _tight(str(name)) in _short_names(full)]
         return fitting[0] if len(fitting) == 1 and name not in names else name
 
     def __getitem__(self, metric: Any) -> Estimate:
@@ -235,7 +238,7 @@ class Report(Evaluation):
 
     def plot(
         self, metric: Any = None, *, bars: Literal["interval", "se"] = "interval", ax: Any = None
-    ) -> Any:
+    ) -> "Axes":
         """Draw each model's value by group, with its interval or ± one standard error as `bars`.
 
         Without `metric`, all the metrics if they share the scale of a share, or else the first.
@@ -323,9 +326,14 @@ def _all_undefined(rows: list[Row], column: str) -> bool:
     return all(math.isnan(row[column]) for row in rows)
 
 
+def _tight(name: str) -> str:
+    """Spaces and quotes are optional in a metric's name."""
+    return re.sub("[ '\"]", "", name)
+
+
 def _short_names(metric: str) -> list[str]:
-    """For "fbeta(beta=2)": itself without spaces, "fbeta" and "fbeta(2)"."""
-    tight = metric.replace(" ", "")
+    """For "fbeta(beta=2)": itself, "fbeta" and "fbeta(2)"."""
+    tight = _tight(metric)
     return [tight, tight.partition("(")[0], re.sub(r"\(\w+=", "(", tight)]
 
 

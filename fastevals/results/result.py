@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import Any, NoReturn, get_args
+from typing import TYPE_CHECKING, Any, NoReturn, cast, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +27,10 @@ from fastevals.results.page import Section, page
 from fastevals.results.paper import Contender, Layout, Spread, Style, best_of, bold_meaning
 from fastevals.results.rounding import cell, nearest_gaps
 from fastevals.results.view import View, printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
 
 Row = dict[str, Any]
 
@@ -86,14 +90,15 @@ class Result:
         """The rows as a PyArrow table, whose metadata has the call's settings as JSON."""
         return self._table.replace_schema_metadata(metadata_of(self._call))
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> "pd.DataFrame":
         """The rows as a pandas frame."""
         optional_import("pandas", "pandas", "to_pandas")
         return self._table.to_pandas(integer_object_nulls=True)
 
-    def to_polars(self) -> Any:
+    def to_polars(self) -> "pl.DataFrame":
         """The rows as a Polars frame."""
-        return optional_import("polars", "polars", "to_polars").from_arrow(self._table)
+        polars = optional_import("polars", "polars", "to_polars")
+        return cast("pl.DataFrame", polars.from_arrow(self._table))
 
     def to_dict(self) -> dict[str, float]:
         """Flat numbers for an experiment tracker, under keys like "p_boosted/True/bin_3.lower".
@@ -224,7 +229,12 @@ class Result:
 
 
 class Evaluation(Result):
-    """A result that knows which rows it came from."""
+    """A result that knows which rows it came from.
+
+    >>> import fastevals as fe
+    >>> fe.sample_size(outcome=[1.0, 2, None, 4], missing="drop", margin=0.1).dropped
+    1
+    """
 
     _context: Context
 
@@ -261,12 +271,20 @@ def require_writable(suffix: str) -> None:
 
 
 class Record(Result):
-    """One row, whose columns are attributes."""
+    """One row, whose columns are attributes.
+
+    >>> import fastevals as fe
+    >>> fe.sweep(y_true=[0, 1, 1], y_score=[0.2, 0.4, 0.9]).best("f1").threshold
+    0.4
+    """
 
     def __getattr__(self, column: str) -> Any:
         if column.startswith("_") or column not in self._table.column_names:
             raise AttributeError(f"This result has no column {column!r}.")
         return self._table[column][0].as_py()
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._table.column_names]
 
     def _listing(self, most: int, digits: int | None) -> View:
         if len(self) > 1:

@@ -1,6 +1,6 @@
 """The results of looking for weak slices."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,9 @@ from fastevals.results.result import Result, Row
 from fastevals.results.rounding import Rounded
 from fastevals.results.selection import rows_of_metric
 from fastevals.results.view import View
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_DRAWN = 25
 _NO_GAP = "No column has two slices with a value."
@@ -40,7 +43,7 @@ class Disparities(Report):
 
     def plot(
         self, metric: Any = None, *, bars: Literal["interval", "se"] = "interval", ax: Any = None
-    ) -> Any:
+    ) -> "Axes":
         """Draw each column's gap, and return the axes."""
         if not len(self):
             raise InputError(f"{_NO_GAP} Lower min_rows, or slice by other columns.")
@@ -87,7 +90,7 @@ class Slices(Report):
 
     def plot(
         self, metric: Any = None, *, bars: Literal["interval", "se"] = "interval", ax: Any = None
-    ) -> Any:
+    ) -> "Axes":
         """Draw the gaps of `metric`, or else of the first, worst first. Returns the axes."""
         if bars == "se":
             raise InputError(

@@ -1,7 +1,7 @@
 """The result of a subsampling study."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,9 @@ from fastevals.results.result import Evaluation, Result
 from fastevals.results.rounding import percent
 from fastevals.results.selection import distinct, rows_of_metric
 from fastevals.results.view import View
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _UNDEFINED = "draws in which the metric is undefined are left out"
 
@@ -70,7 +73,7 @@ class Subsamples(Evaluation):
         metric: Any = None,
         bars: Spread = "interval",
         ax: Any = None,
-    ) -> Any:
+    ) -> "Axes":
         """Draw `metric`, or else the first, against the size, and return the axes.
 
         "all" overlays the runs. "one" is the first run, and "mean" the mean of all, as in `format`.

@@ -68,7 +68,7 @@ def context_of(
         evidence.dropped,
         tuple(by),
         None if classes is None or classes.positive is None else classes.labels[classes.positive],
-        problem.threshold_for(thresholded[0]) if thresholded else None,
+        (problem.threshold or problem.threshold_for(thresholded[0])) if thresholded else None,
         design.weighted,
         design.dependence.clusters,
         evidence.binned and len(of_classes) < len(plan.wanted),

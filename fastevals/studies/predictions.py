@@ -1,12 +1,15 @@
 """The public handle on bound columns."""
 
-from typing import Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from fastevals._errors import InputError, listing, require_choice
 from fastevals.binding.inputs import CLASS_PROBABILITIES, OUTCOMES, SCORES
 from fastevals.columns.keywords import Columns, require_known
 from fastevals.evidence.base import Accumulated
 from fastevals.evidence.dataset import Dataset
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Predictions:
@@ -19,7 +22,7 @@ class Predictions:
 
     Keywords:
         y_true: The targets. Several labels or outputs a row: a matrix, or {label: column}.
-        y_pred: Predicted classes or numbers. Several models: a list of names, or a dict.
+        y_pred: Predicted classes or numbers. Several models: names, a dict or a frame.
         y_score: Scores for the positive class, higher meaning positive. Several as for `y_pred`.
         y_proba: {class: column}, or a matrix of rows by `labels`. Several models: a dict of those.
         y_logits: As `y_proba`, before the softmax.
@@ -27,12 +30,13 @@ class Predictions:
         direction: "higher" or "lower" is better, for outcomes and other metrics that do not say.
         model, item: For a long table, the columns that name each row's model and what it answered.
         query: Rows that share a value are ranked against each other, with `y_true` as the grade.
-        columns: Further columns for your own metrics, so that `missing` covers them too.
+        columns: Further columns for costs by row or your own metrics. `missing` covers them too.
         task: "classification" or "regression". Otherwise named metrics decide and, failing that,
             a floating-point `y_pred` means regression.
         positive: The positive class. Implied for booleans, {0, 1} and {-1, 1}.
         labels: The classes, in order. By default those seen, sorted.
         threshold: Turns scores into classes by `score >= threshold`. 0.5 for probabilities.
+            A dict has one for each model.
         sample_weight: Sampling or importance weights. Their scale changes nothing but `sse`.
         count: How many identical rows each row stands for.
         cluster: Rows that share a value are not independent. See also `Serial` and `Crossed`.
@@ -76,7 +80,7 @@ class Predictions:
         *,
         model: str | None = None,
         ax: Any = None,
-    ) -> Any:
+    ) -> "Axes":
         """Draw predicted against true, or residuals against predicted, and return the axes."""
         self._dataset.problem.require_one_target("This plot")
         require_choice("kind", kind, ("predicted", "residuals"))

@@ -34,7 +34,6 @@ from fastevals.results.page import Page, Picture, Section
 from fastevals.results.plots.style import figure_of
 from fastevals.results.report import Report
 from fastevals.results.result import Result
-from fastevals.results.rounding import exact
 from fastevals.results.view import View
 from fastevals.states.accumulator import Accumulator
 from fastevals.studies._points import plot_errors
@@ -302,8 +301,8 @@ class _Sections:
         if task != "classification" or not self._problem.has_one_target:
             return Section()
         cells = confusion(self._data, **self._whole)
-        cut = cells._context.threshold
-        lines = [] if cut is None else [f"Scores of {exact(cut)} and above count as positive."]
+        cut = cells._context.threshold_text
+        lines = [f"Scores at or above the threshold count as positive: {cut}."] if cut else []
         shown: Result = cells
         if len(cells.labels) > MOST_PRINTED_CLASSES:
             shown, lines = cells.most_confused(20), [*lines, "The most frequent mistakes."]

@@ -19,8 +19,9 @@ def test_the_flags_are_those_of_format(command):
     assert Path("t.tex").read_text(encoding="utf-8") == table + "\n"
 
 
-def test_bars_reach_the_plot(command):
-    assert command(f"compare {LATE} --plot p.svg --bars se")[0] == 0
+@pytest.mark.parametrize("verb", ["compare", "evaluate", "subsample --repeats 3 --plot-kind mean"])
+def test_bars_reach_the_plot(command, verb):
+    assert command(f"{verb} {LATE} --plot p.svg --bars se")[0] == 0
     assert "1 standard error" in Path("p.svg").read_text(encoding="utf-8")
 
 

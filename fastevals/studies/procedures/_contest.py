@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,9 @@ from fastevals.results.result import Result, Row
 from fastevals.results.rounding import percent
 from fastevals.results.view import View
 from fastevals.results.wording import remark_text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _IQM_TRIM = 0.25  # the interquartile mean leaves out this share at each end
 _NORMALITY_ALPHA = 0.05
@@ -210,7 +213,7 @@ class RunComparison(Differences):
         *,
         bars: Literal["interval", "se"] = "interval",
         ax: Any = None,
-    ) -> Any:
+    ) -> "Axes":
         """Draw a metric, by default the first, and return the axes.
 
         "runs" shows every result, "folds" each model against the baseline fold by fold, and "qq"

@@ -97,7 +97,7 @@ class CrossValidation(Result):
         self.point632 = _point632(fitter, scores, metrics) if out_of_bag else None
 
     @lazy
-    def predictions(self) -> Any:
+    def predictions(self) -> Predictions:
         """The held-out predictions as a `Predictions`, for any verb."""
         return self._bind()
 

@@ -58,6 +58,13 @@ class Scores:
     def of_units(self) -> "Scores":
         return replace(self, ranking=self.by_unit)
 
+    @property
+    def summary(self) -> Any:
+        """For a metric of the whole curve."""
+        return (
+            self.ranking if self.by_unit is self.ranking else Stretched(self.ranking, self.by_unit)
+        )
+
     def at(self, threshold: float, model: str, metrics: Iterable[Definition]) -> list[Measure]:
         counts: Any = CountsAt(self.ranking, threshold)
         if self.by_unit is not self.ranking:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, NamedTuple, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack, cast
 
 import numpy as np
 import pyarrow as pa
@@ -23,11 +23,13 @@ from fastevals.columns.keywords import Columns
 from fastevals.design.batches import MOST_KEPT_VALUES
 from fastevals.inference.bands import band
 from fastevals.inference.estimation import estimate
+from fastevals.inference.measures import Measure
 from fastevals.inference.options import ANALYTIC, Bootstrap, Interval, Request, request_of
 from fastevals.inference.plan import plan
 from fastevals.kernels.ranking.curve import Curve, operating_points
-from fastevals.metrics._lookup import Metrics
+from fastevals.metrics._lookup import Metrics, definition_of
 from fastevals.metrics._metric import Definition, Metric
+from fastevals.results.call import derived, recorded
 from fastevals.results.context import Context
 from fastevals.results.plots.curves import grid_for_bands, plot_against_threshold, plot_curve
 from fastevals.results.report import Report
@@ -45,11 +47,15 @@ from fastevals.studies.sweep.scores import Scores, class_metrics
 from fastevals.summaries.rankings.thresholds import knots, scores_at, values_at
 from fastevals.summaries.recentred import resolutions
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 INHERITED: Any = "as for the sweep"
 _NO_STRATA = "A pickled sweep has no columns to take new strata from. Give them to fe.sweep."
 _FOR_A_THRESHOLD = Bootstrap(200)
 _PLOTTED_POINTS = 1500
 _PRINTED_POINTS = 20
+_AREAS = {"roc": "roc_auc", "pr": "average_precision"}
 _COUNTS_AND_RATES = ("tp", "fp", "fn", "tn", "tpr", "fpr", "precision")
 _RESERVED = (
     *(*_COUNTS_AND_RATES, "threshold", "recall", "metric", "value", "lower", "upper", "level"),
@@ -59,6 +65,7 @@ _CurveRows = tuple[Array, dict[str, Any]]
 """One model's rows of a table: the group of each, and the columns."""
 
 
+@recorded
 def sweep(
     data: Any = None,
     *,
@@ -155,6 +162,7 @@ class Sweep(Evaluation):
         with self._running():
             return self._curves.table(partial(rows_of, *arguments))
 
+    @derived
     def at(
         self,
         threshold: float | Mapping[str, float] | Iterable[float],
@@ -179,15 +187,17 @@ class Sweep(Evaluation):
             rows = EstimateRows(measures, estimate(measures, request))
             for measured, estimates in zip(measures, rows.estimates, strict=True):
                 estimates.note_all(curves.scores[measured.model].ranking.caveats)
+        context = replace(self._context, directions={m.name: m.direction for m in definitions})
         if not _are_several(threshold):
-            context = replace(self._context, by=report_keys(curves.keys), threshold=tried[0])
+            context = replace(context, by=report_keys(curves.keys), threshold=tried[0])
             return rows.report(context, curves.keys, request.shown_level)
         of_rows = label_array(np.repeat(tried, len(measures) // len(tried))[rows.index(1)].tolist())
         columns = {"threshold": of_rows} | rows.keys() | rows.columns(request.shown_level)
         table = rows.table(curves.keys, columns)
-        context = replace(self._context, by=tuple(table.column_names[: len(curves.keys) + 1]))
+        context = replace(context, by=tuple(table.column_names[: len(curves.keys) + 1]))
         return Report(table, context, rows.uncertainty(), rows.replicates())
 
+    @derived
     def best(
         self,
         metric: str | Metric,
@@ -245,12 +255,17 @@ class Sweep(Evaluation):
         meaning = threshold_meaning(request.level, request.interval is not None)
         binned = any(scores.ranking.binned for scores in curves.scores.values())
         advice = [constraint_meaning(confidence)] if subject_to else []
-        return Record(table, self._title, [meaning, *advice, *[BINNED_THRESHOLDS] * binned])
+        footer = [meaning, *advice, *[BINNED_THRESHOLDS] * binned]
+        return Record(
+            table, self._title, footer, directions={definition.name: definition.direction}
+        )
 
+    @derived
     def thinned(self, points: int = 1000) -> Result:
         """At most `points` rows of each curve, which stays within about 7 / points of them."""
         return Result(self._rows(_points, require_whole("points", points, 10)), self._title)
 
+    @derived
     def bands(
         self,
         curve: Literal["roc", "pr"] = "roc",
@@ -284,10 +299,11 @@ class Sweep(Evaluation):
         metrics: Metrics = None,
         bands: bool | None = None,
         ax: Any = None,
-    ) -> Any:
+    ) -> "Axes":
         """Draw a curve, or `metrics` against the threshold, and return the axes.
 
-        "roc" and "pr" get `bands` by default if the sweep has a `Bootstrap`.
+        The legend of "roc" and "pr" gives each area with its interval. They get `bands` by
+        default if the sweep has a `Bootstrap`.
         """
         require_choice("kind", kind, ("roc", "pr", "gain", "threshold"))
         keys, request = [*self._context.by, "model"], self._curves.request
@@ -299,7 +315,15 @@ class Sweep(Evaluation):
         if banded and kind != "gain":
             self._require_room_for_bands(len(grid := grid_for_bands(kind, points)), request)
             shading = self._rows(_bands, kind, grid, request)
-        return plot_curve(kind, points, shading, keys, ax)
+        areas = self._areas(_AREAS[kind]) if kind in _AREAS else None
+        return plot_curve(kind, points, shading, keys, ax, areas)
+
+    def _areas(self, name: str) -> pa.Table:
+        curves, metric = self._curves, definition_of(name)
+        with self._running():
+            measures = [Measure(model, metric, s.summary) for model, s in curves.scores.items()]
+            rows = EstimateRows(measures, estimate(measures, curves.request))
+        return rows.table(curves.keys, rows.keys() | rows.columns(curves.request.shown_level))
 
     def _view(self, most: int) -> View:
         if len(self) <= most:
