@@ -55,6 +55,9 @@ class Columns:
     """As --y-proba, before the softmax."""
     outcome: Several = None
     """A column of numbers that are already scored, with no --y-true. Repeat for several models."""
+    proxy: Several = None
+    """A column that stands in for --y-true or --outcome on every row, such as a judge's grade. The
+    true values are then missing on all but a random few. Repeat for each --outcome."""
     direction: Literal["higher", "lower"] | None = None
     """Which outcomes are better."""
     model: str | None = None

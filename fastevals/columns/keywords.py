@@ -19,6 +19,7 @@ class _OfRows(TypedDict, total=False):
     y_proba: Any
     y_logits: Any
     outcome: Any
+    proxy: Any
     model: Any
     item: Any
     query: Any

@@ -27,6 +27,8 @@ class Predictions:
         y_proba: {class: column}, or a matrix of rows by `labels`. Several models: a dict of those.
         y_logits: As `y_proba`, before the softmax.
         outcome: Numbers that are already scored, with no `y_true`. Several as for `y_pred`.
+        proxy: A stand-in for `y_true` or `outcome` on every row, such as a judge's grade. The true
+            values are then missing on all but a random few, which correct it.
         direction: "higher" or "lower" is better, for outcomes and other metrics that do not say.
         model, item: For a long table, the columns that name each row's model and what it answered.
         query: Rows that share a value are ranked against each other, with `y_true` as the grade.
