@@ -38,6 +38,7 @@ class Method(IntEnum):
     STUDENTIZED = auto()
     DEBIASED = auto()
     WOODRUFF = auto()
+    PLAIN_DELTA = auto()  # on the value's own scale, even if it has bounds
 
 
 BOOTSTRAP_METHODS = frozenset({Method.PERCENTILE, Method.BASIC, Method.BCA, Method.STUDENTIZED})
@@ -83,6 +84,8 @@ class Remark(IntEnum):
     ONE_CLASS_QUERIES = auto()
     INFINITE_LOGITS = auto()
     SMALL_CLASS = auto()
+    PROXY_WORTH = auto()
+    PROXY_WORTHLESS = auto()
     BINNED = auto()
     OLD_BINS = auto()
     COARSE_UNITS = auto()

@@ -1,5 +1,6 @@
 """Rules such as "precision >= 0.8"."""
 
+import json
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -62,10 +63,23 @@ def parse_subject(text: str, is_metric: Callable[[str], bool]) -> Subject:
     if not (picking := _PICKS.search(text)) or not text.endswith("]"):
         return Subject(text, None, {})
     subject = parse_subject(text[: picking.start()].strip(), is_metric)
-    _, *parts = _PICK.split("," + text[picking.start() + 1 : -1])
-    picks = {
-        name.strip(): value.strip() for name, value in zip(parts[::2], parts[1::2], strict=True)
-    }
-    if len(subject.picks | picks) < len(subject.picks) + len(parts) // 2:
+    picks = picks_in(text[picking.start() + 1 : -1])
+    if not picks or not subject.picks.keys().isdisjoint(picks):
         raise InputError(f"{text!r:.80} picks by one column twice. Write a rule for each value.")
     return subject._replace(picks=subject.picks | picks)
+
+
+def picks_in(text: str) -> dict[str, str] | None:
+    """From "model=new, site=north". None if it is not of that form, or has a column twice."""
+    before, *parts = _PICK.split("," + text)
+    names, values = (map(str.strip, half) for half in (parts[::2], parts[1::2]))
+    picks = dict(zip(names, values, strict=True))
+    return None if before or 2 * len(picks) < len(parts) else picks
+
+
+def is_spelled(value: Any, text: str) -> bool:
+    """Whether a pick's `text` is the value as a table prints it, or as JSON or ISO 8601 has it."""
+    spellings = [str(value), *[json.dumps(value, default=str)] * isinstance(value, bool | None)]
+    spellings += [value.isoformat()] if hasattr(value, "isoformat") else []
+    printed = "(null)" if value is None else str(value)
+    return text in (printed, *spellings) or (text[:1] in "'\"" and text[1:-1] == printed)

@@ -54,6 +54,7 @@ _NONE_COMPLETE = (
 )
 _ALL_IGNORED = "No rows are left, since every target is ignored or missing. Check ignore."
 _PROBED_ROWS = 64
+_MAY_VARY_WITHIN_ITEMS = ("columns", "proxy", "labelled")
 _MAY_HOLD_NUMBERS = NUMERIC_KEYWORDS | NUMBER_OR_LABEL_KEYWORDS | {"time"}
 
 Bound: TypeAlias = "Column | Matrix | RankedLists"
@@ -62,7 +63,8 @@ Bound: TypeAlias = "Column | Matrix | RankedLists"
 class Gathered(NamedTuple):
     """How the `rows` given became items: the `complete` ones were gathered, and `items` used.
 
-    `dropped` counts the rows that are in none of those items.
+    `dropped` counts the rows that are in none of those items. The columns `by_row` may vary within
+    an item, and have all the complete rows.
     """
 
     rows: int
@@ -70,6 +72,7 @@ class Gathered(NamedTuple):
     complete: Array | None
     gathering: "Gathering"
     items: Array
+    by_row: dict[Slot, Column]
 
     def per_item(self, column: Column) -> Column:
         return self.gathering.per_item(column.at(self.complete), self.items)
@@ -81,7 +84,8 @@ class Binding:
 
     A matrix is one thing, in the slot of its model. Its columns' slots add a label to that.
     Where the input's rows were `gathered`, a row here is one item. `ignored` marks the rows
-    that were left out for their target.
+    that were left out for their target. With a proxy, the true values have its own where they are
+    missing, and `of_proxy` is the same rows with its values alone.
     """
 
     source: Source | None
@@ -94,6 +98,7 @@ class Binding:
     ignored: Array | None = None
     indexes: Indexes = field(default_factory=dict)
     shape: Shape = PLAIN
+    of_proxy: "Binding | None" = None
 
     @lazy
     def bound(self) -> dict[Slot, Bound]:
@@ -142,25 +147,50 @@ class Binding:
 
     def further(self, keyword: str, argument: Any, whole: bool = False) -> dict[str, Column]:
         """Columns that a verb names later, such as `by`, on the rows kept or the `whole`."""
+        columns = self._fetched(keyword, argument)
+        if self.gathered:
+            columns = {slot: self.gathered.per_item(column) for slot, column in columns.items()}
+        return {slot.name: c if whole else c.at(self.kept) for slot, c in columns.items()}
+
+    def _fetched(self, keyword: str, argument: Any) -> dict[Slot, Column]:
         named = named_columns(keyword, argument, keyword, self.source is not None)
         require_one_order({**self.indexes, **indexes_of({keyword: argument})})
         columns = fetch(self.source, {Slot(keyword, name): value for name, value in named.items()})
         rows = self.gathered.rows if self.gathered else self.size
         _require_size(columns, next(iter(self.given.values())).name, rows)
-        if self.gathered:
-            columns = {slot: self.gathered.per_item(column) for slot, column in columns.items()}
-        return {slot.name: c if whole else c.at(self.kept) for slot, c in columns.items()}
+        return columns
 
     def values_of(self, argument: Any) -> Array:
         """A further column for a user's function, with numbers wide enough for any arithmetic."""
-        column = self.under("columns").get(argument) if type(argument) is str else None
-        if column is None:
-            (column,) = self.further("columns", {"columns": argument}).values()
+        column = self.by_row(argument)
+        if gathered := self.gathered:
+            column = gathered.gathering.per_item(column, gathered.items).at(self.kept)
         column.require_present()
         values = column.rounded().values
         if not isinstance(values, np.ndarray):
             return np.asarray(values.to_numpy())
         return values.astype(np.result_type(values, np.int64 if values.dtype != bool else bool))
+
+    @property
+    def columns_by_row(self) -> Mapping[Slot, Any]:
+        """Those that need not be alike within an item are among these, on the rows in use."""
+        return self.gathered.by_row if self.gathered else self.bound
+
+    def by_row(self, argument: Any) -> Column:
+        """A further column on the rows in use, before any are gathered into items."""
+        if type(argument) is str and (slot := Slot("columns", argument)) in self.columns_by_row:
+            return cast(Column, self.columns_by_row[slot])
+        (column,) = self._fetched("columns", {"columns": argument}).values()
+        return column.at(self.gathered.complete if self.gathered else self.kept)
+
+    def of_model(self, model: str, by_row: Array) -> Array:
+        """For each item, the mean over the model's own rows."""
+        if not self.gathered:
+            return by_row
+        gathering, items = self.gathered.gathering, self.gathered.items
+        place = gathering.models.index(model) if gathering.models else 0
+        means = gathering.rows_by_cell(by_row)[place] / gathering.rows_by_cell()[place]
+        return np.asarray(means[items if self.kept is None else items[self.kept]])
 
 
 def bind(data: Any, keywords: Columns, keeps_targets: bool = True) -> Binding:
@@ -186,9 +216,22 @@ def bind(data: Any, keywords: Columns, keeps_targets: bool = True) -> Binding:
             f"There are {size:,} rows, and the limit in memory is {MOST_ROWS:,}. "
             "Feed them to an fe.Accumulator in batches."
         )
-    missing = keywords.get("missing", "error")
-    require_choice("missing", missing, ("error", "drop"))
-    drops, ignored, gathered = missing == "drop", None, None
+    require_choice("missing", keywords.get("missing", "error"), ("error", "drop"))
+    of_proxy = None
+    if keywords.get("proxy") is not None:
+        from fastevals.binding.proxies import with_and_without_truth
+
+        columns, by_proxy = with_and_without_truth(columns, keywords)
+        of_proxy = _of_rows_in_use(source, by_proxy, indexes, shape, keywords, keeps_targets)
+    return _of_rows_in_use(source, columns, indexes, shape, keywords, keeps_targets, of_proxy)
+
+
+def _of_rows_in_use(
+    source: Source | None, columns: ByRow, indexes: Indexes, shape: Shape, keywords: Columns,
+    keeps_targets: bool, of_proxy: Binding | None = None,
+) -> Binding:  # fmt: skip
+    size, drops = len(next(iter(columns.values()))), keywords.get("missing") == "drop"
+    ignored, gathered = None, None
     if ignore := ignored_values(keywords.get("ignore")):
         columns, ignored = shape.ignoring(columns, ignore)
     if key := shape.key(keywords):
@@ -201,7 +244,9 @@ def bind(data: Any, keywords: Columns, keeps_targets: bool = True) -> Binding:
         columns.pop(TARGETS, None)
     kept, dropped = _rows_to_use(columns, drops and not gathered, ignored)
     dropped = gathered.dropped if gathered else dropped
-    return Binding(source, columns, size, kept, dropped, drops, gathered, ignored, indexes, shape)
+    return Binding(
+        source, columns, size, kept, dropped, drops, gathered, ignored, indexes, shape, of_proxy
+    )
 
 
 def _gathered(
@@ -225,12 +270,15 @@ def _gathered(
         complete = rows_left if heeded is None else heeded[rows_left]
     gathering = Gathering.by(key, columns)
     of_models, rows, items = shape.gathered(columns, gathering, drops)
-    by_item = dict(of_models)
+    by_item, by_row = dict(of_models), {}
     for slot, column in columns.items():
-        if slot.keyword not in (*MODEL_KEYWORDS, *GATHERING_KEYWORDS):
+        if slot.keyword in _MAY_VARY_WITHIN_ITEMS:
+            by_row[slot] = cast(Column, column)
+        elif slot.keyword not in (*MODEL_KEYWORDS, *GATHERING_KEYWORDS):
             by_item[slot] = gathering.per_item(column, items)
     size = len(next(iter(given.values())))
-    return by_item, Gathered(size, size - int(rows[:, items].sum()), complete, gathering, items)
+    dropped = size - int(rows[:, items].sum())
+    return by_item, Gathered(size, dropped, complete, gathering, items, by_row)
 
 
 def _holds_outputs(values: Mapping[Slot, Any]) -> bool:

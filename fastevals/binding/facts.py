@@ -71,6 +71,8 @@ class RowFacts(Facts):
 
     # Whoever knows the rows' groups, clusters and weights has the classes counted by those.
     cross: Callable[[Any, Any], Crossed | None] = staticmethod(cross_integers)
+    # The true values and their proxy share their classes, so each is told of the other.
+    other_targets: Column | None = None
 
     def __init__(self, bound: Mapping[Slot, Any], declared: Any) -> None:
         self.bound, self._declared = bound, declared
@@ -126,10 +128,14 @@ class RowFacts(Facts):
         else:
             long = len(self.truth) >= LEAST_TASK_ROWS
             distinct_values = run(lambda s: self.columns[s].encoded.values, slots, in_parallel=long)
-        return {
+        labels = {
             slot: checked_labels(self.columns[slot], values, is_declared)
             for slot, values in zip(slots, distinct_values, strict=True)
         }
+        if (other := self.other_targets) is not None:
+            further = checked_labels(other, other.encoded.values, is_declared)
+            labels[TARGETS] = list(dict.fromkeys(labels[TARGETS] + further))
+        return labels
 
     @lazy
     def crossed(self) -> dict[Slot, Crossed]:

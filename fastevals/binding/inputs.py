@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from fastevals.kernels.classes.confusion import Crossed
 from fastevals.kernels.coding.chunks import Chunks, whole_of
 from fastevals.kernels.coding.codes import take
 from fastevals.kernels.coding.keys import Extent
+
+if TYPE_CHECKING:  # only formulas load it
+    from fastevals.expressions.parsing import Sum
 
 NO_CLASSES = Classes((), None)
 
@@ -38,11 +41,13 @@ class Input(Enum):
     SAMPLES = auto()  # how many outcomes of 0 or 1 an item has
     PASSES = auto()  # and how many of them are 1
     RANKED_LIST = auto()  # a query's, by its number
+    PROXY = auto()  # after any of those, it stands in for the true values
+    IS_LABELLED = auto()  # whether a row has its true value, beside the proxy
 
     __hash__ = object.__hash__  # Enum's own is slow, and these key every summary
 
 
-Reads = tuple[Input, ...]
+Reads = tuple["Input | Sum", ...]
 """The inputs of a statistic, in the order in which it takes them."""
 
 CLASSES: Reads = (Input.TRUE_CLASS, Input.PREDICTED_CLASS)
@@ -57,6 +62,7 @@ PASS_OR_FAIL: Reads = (Input.PASSED,)
 SHARES: Reads = (Input.SHARE,)
 SAMPLED_PASSES: Reads = (Input.SAMPLES, Input.PASSES)
 RANKED_LISTS: Reads = (Input.RANKED_LIST,)
+LABELLED: Reads = (Input.IS_LABELLED,)
 AS_GIVEN: Reads = ()  # a user's function gets a model's column, whatever that holds
 
 
@@ -125,6 +131,11 @@ class Inputs:
         taken = self.holding(*(take(column, rows) for column in self.columns))
         flags = {remark: marked[rows] for remark, marked in self.flags.items()}
         return replace(taken, flags=flags) if flags else taken
+
+
+def is_sum(reads: Reads) -> bool:
+    """Whether these are the terms of a formula's sum, which any model can give."""
+    return not isinstance(reads[0], Input)
 
 
 def to_average(values: Array) -> Inputs:

@@ -12,12 +12,15 @@ from fastevals.binding.binding import Binding
 from fastevals.binding.classes import Classes, distinct
 from fastevals.binding.inputs import (
     CLASSES,
+    LABELLED,
     NUMBERS,
     PROBABILITIES,
+    Input,
     Inputs,
     Reads,
     at_or_above,
     inputs_of_numbers,
+    to_average,
 )
 from fastevals.binding.probabilities import (
     Probabilities,
@@ -30,7 +33,7 @@ from fastevals.binding.probabilities import (
 from fastevals.binding.problem import Problem
 from fastevals.columns.column import Column
 from fastevals.columns.keywords import Columns
-from fastevals.columns.slots import MATRIX_KEYWORDS, Slot
+from fastevals.columns.slots import MATRIX_KEYWORDS, Slot, columns_under
 from fastevals.kernels.classes.confusion import Crossed
 
 
@@ -41,9 +44,11 @@ class Models:
         self.facts = binding.shape.facts(binding.bound, keywords.get("labels"))
         if binding.gathered:
             self.facts.in_order_of_names = binding.gathered.gathering.models_by_name
+        if keywords.get("proxy") is not None and keywords.get("y_true") is not None:
+            (self.facts.other_targets,) = columns_under(binding.columns_by_row, "proxy")
         self.problem = Problem(binding.slots, keywords, self.facts, partial)
         self.predicted, self.scores = binding.under("y_pred"), binding.under("y_score")
-        self.binding = binding
+        self.binding, self._partial = binding, partial
 
     @lazy
     def probabilities(self) -> dict[str, Probabilities]:
@@ -73,8 +78,23 @@ class Models:
             for model, probabilities in self.probabilities.items()
         }
 
+    @lazy
+    def _of_proxy(self) -> "Models":
+        assert self.binding.of_proxy
+        return Models(self.binding.of_proxy, self.problem.keywords, self._partial)
+
     def inputs(self, model: str, reads: Reads) -> Inputs:
         """Whatever can be checked without a pass over the rows is checked now."""
+        if reads[-1] is Input.PROXY:
+            return self._of_proxy.inputs(model, reads[:-1])
+        if reads == LABELLED:
+            from fastevals.binding.proxies import labelled
+
+            return Inputs.of(labelled(self.binding, model))
+        if not isinstance(reads[0], Input):
+            from fastevals.binding.sums import summands
+
+            return to_average(summands(self.binding, model, reads[0]))
         threshold = partial(self.problem.threshold_in, model, reads)
         if of_shape := self.binding.shape.inputs(self.facts, model, reads, threshold):
             return of_shape

@@ -46,7 +46,7 @@ class Problem:
         self.models = list(dict.fromkeys([*of_predictions, *self.outcomes]))
         self.has_targets = bool(shape.task) or TARGETS[:2] in given
         self.direction, self.noun = keywords.get("direction"), shape.key(keywords) or "row"
-        self._task = keywords.get("task")
+        self._task, self.has_proxy = keywords.get("task"), keywords.get("proxy") is not None
         self._positive, self._labels = keywords.get("positive"), keywords.get("labels")
         self._labels = None if shape.classes else self._labels  # there they name the columns
         self.threshold = checked_threshold(keywords.get("threshold"))
@@ -76,7 +76,15 @@ class Problem:
     def has_one_target(self) -> bool:
         return self.shape is PLAIN
 
+    def require_no_proxy(self, verb: str) -> None:
+        if self.has_proxy:
+            raise InputError(
+                f"{verb} needs the true value of every row, and a proxy corrects only metrics. "
+                'Leave proxy out, and pass missing="drop" to use the rows that have true values.'
+            )
+
     def require_one_target(self, verb: str) -> None:
+        self.require_no_proxy(verb)
         if not self.has_one_target:
             raise InputError(
                 f"{verb} needs one target and one prediction a row, which {self.shape.name} "

@@ -1,6 +1,7 @@
 """One bound column, with the checked views that the engine takes of it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NoReturn, Self
 
@@ -11,7 +12,7 @@ from fastevals._arrow import times_in
 from fastevals._errors import BadRows, InputError
 from fastevals._lazy import deferrable, lazy
 from fastevals._types import Array
-from fastevals.columns.arrays import Values, is_ordered, is_text, missing_rows, select
+from fastevals.columns.arrays import Values, as_values, is_ordered, is_text, missing_rows, select
 from fastevals.columns.decimals import exact_numbers, is_decimal, nearest_floats
 from fastevals.columns.encoding import Encoded, encode
 from fastevals.kernels.coding.chunks import Chunks
@@ -214,6 +215,10 @@ class Column:
                 'text or, if they are numbers, use task="regression".'
             )
         return encoded._replace(values=labels)
+
+
+def columns_of(keys: Sequence[pa.Array]) -> list[Column]:
+    return [Column("A key", as_values(column, "A key")) for column in keys]
 
 
 def _is_beyond_python(times: Array) -> Array:

@@ -12,7 +12,7 @@ from fastevals.columns.matrix import Entry
 from fastevals.columns.tensors import without_tensors
 from fastevals.columns.vectors import matrix_of, vectors_in
 
-NUMBER_OR_LABEL_KEYWORDS = {"y_true", "y_pred", "outcome"}
+NUMBER_OR_LABEL_KEYWORDS = {"y_true", "y_pred", "outcome", "proxy"}
 MATRIX_KEYWORDS = ("y_proba", "y_logits")
 MODEL_KEYWORDS = ("y_pred", "y_score", *MATRIX_KEYWORDS, "outcome")
 NUMERIC_KEYWORDS = {"y_score", *MATRIX_KEYWORDS, "sample_weight", "count"}
@@ -23,7 +23,7 @@ OUTPUT_KEYWORDS = ("y_true", "y_pred", "y_score")
 _OF_ONE_COLUMN = ("y_true", "sample_weight", "count", "model")
 _IN_ORDER = (
     *("y_true", *MODEL_KEYWORDS, "cluster", "sample_weight", "count"),
-    *("model", "item", "query", "columns"),
+    *("model", "item", "query", "columns", "proxy"),
 )
 ONE_ENTRY_A_LABEL = "Give each row a value for every class in labels, in that order."
 

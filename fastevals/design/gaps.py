@@ -8,7 +8,7 @@ import numpy as np
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.design.design import Design
-from fastevals.design.influence import Influence, Squares, by_group
+from fastevals.design.influence import Allowance, Influence, Squares, by_group
 from fastevals.design.leverage import Leverage
 from fastevals.kernels.coding.codes import sum_by
 from fastevals.kernels.means.gaps import gap_powers
@@ -140,6 +140,12 @@ class GapInfluence(Influence):
         if self._like is None:
             return super().leverage()
         return Leverage(*map(self._for_each_pair, self._like.leverage()))
+
+    def allowance(self) -> Allowance | None:
+        if not self._like or not (own := self._like.allowance()):
+            return None
+        of_two = own._replace(unseen_variance=2 * own.unseen_variance)
+        return Allowance(*map(self._for_each_pair, of_two))
 
     def trials(self) -> Sequence[Array]:
         return () if self._like is None else list(map(self._for_each_pair, self._like.trials()))

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from fastevals._estimates import Unit
 from fastevals._types import Array
-from fastevals.design.dependence import Spread
+from fastevals.design.dependence import Spread, bessel
 from fastevals.design.design import Design
 from fastevals.design.leverage import Leverage
 from fastevals.kernels.means.moments import power_sums
@@ -49,6 +51,27 @@ class Squares(NamedTuple):
         skews = [label.skew for label in by_label if label.skew is not None]
         totals = np.hstack([label.total for label in by_label])
         return cls(totals, np.hstack(skews), by_label[0].units)
+
+
+class Allowance(NamedTuple):
+    """What a variance lacks where it rests on only some of the units, or on unequal ones.
+
+    `inflation` is a factor on the standard error, with any correction for few clusters in it.
+    """
+
+    inflation: Array
+    degrees: Array
+    unseen_variance: Array
+
+    def applied(self, spread: Spread, unit: Unit) -> Spread:
+        inflation = self.inflation / (1 if unit is Unit.ROW else np.sqrt(bessel(spread.units)))
+        leverage = spread.leverage._replace(inflation=np.fmax(spread.leverage.inflation, inflation))
+        return spread._replace(
+            variance=np.where(np.isnan(inflation), np.nan, spread.variance),
+            degrees=np.minimum(spread.degrees, self.degrees),
+            score_degrees=np.minimum(spread.score_degrees, self.degrees),
+            leverage=leverage,
+        )
 
 
 class Influence(ABC):
@@ -111,7 +134,16 @@ class Influence(ABC):
         return np.hstack(by_label)
 
     def spread(self) -> Spread:
-        return self.design.dependence.spread(self)
+        spread, allowance = self.design.dependence.spread(self), self.allowance()
+        return allowance.applied(spread, self.design.dependence.unit) if allowance else spread
+
+    def allowance(self) -> Allowance | None:
+        """Only a function of estimates has one."""
+        return None
+
+    def skew(self) -> Array | None:
+        """As in `Squares`, of the true units even where only buckets of them are left."""
+        return self.squares().skew
 
     def leverage(self) -> Leverage:
         """A summary that knows the units' weights without visiting the rows overrides this."""
@@ -194,27 +226,49 @@ class KnownInfluence(Influence):
 
 
 class Addend(NamedTuple):
-    """A statistic in a weighted sum. `weight` is one number, or one for each group."""
+    """A statistic's influence, and a function's `slope` by it.
 
-    weight: float | Array
-    influence: Influence
-
-
-class WeightedSum(Influence):
-    """The influence on a weighted sum of statistics of the same units.
-
-    A model less its baseline is one, and so is an average over classes.
+    That is one number, one for each of its groups, or groups by labels. Where its units are parts
+    of the function's, `outer_units` gives those.
     """
 
-    def __init__(self, terms: Sequence[Addend], trials: Callable[[], Sequence[Array]]) -> None:
-        super().__init__(terms[0].influence.design, terms[0].influence.labels)
+    slope: float | Array
+    influence: Influence
+    outer_units: Callable[[], Array | None] = lambda: None
+
+    def values(self, label: int) -> Array | None:
+        """One that has no labels serves all."""
+        return self.influence.values(label % self.influence.labels)
+
+
+class Linearised(Influence):
+    """The influence on a smooth function of statistics, by the chain rule.
+
+    A formula is one, as is a model less its baseline, and an average over classes.
+    """
+
+    def __init__(
+        self, terms: Sequence[Addend], trials: Callable[[], Sequence[Array]],
+        design: Design | None = None,
+    ) -> None:  # fmt: skip
+        slope, influence, _ = terms[0]
+        labels = np.shape(slope)[1] if np.ndim(slope) == 2 else influence.labels
+        super().__init__(design or influence.design, labels)
         self._terms, self._trials = terms, trials
 
     def trials(self) -> Sequence[Array]:
         return self._trials()
 
     def leverage(self) -> Leverage:
-        return self._terms[0].influence.leverage()
+        return reduce(Leverage.worse, (term.influence.leverage() for term in self._terms))
+
+    def allowance(self) -> Allowance | None:
+        if not (own := list(filter(None, (term.influence.allowance() for term in self._terms)))):
+            return None
+        inflation, degrees, unseen = (
+            np.broadcast_arrays(*by_term) for by_term in zip(*own, strict=True)
+        )
+        return Allowance(np.max(inflation, 0), np.min(degrees, 0), np.sum(unseen, 0))
 
     def values(self, label: int) -> Array | None:
         total = empty(len(self.design.units))
@@ -222,27 +276,37 @@ class WeightedSum(Influence):
         # Two terms at a time, side by side, so that memory does not grow with their number.
         for first in range(0, len(self._terms), 2):
             terms = self._terms[first : first + 2]
-            by_term = run(lambda term: term.influence.values(label), terms, in_parallel=long)
+            by_term = run(lambda term: term.values(label), terms, in_parallel=long)
             for number, (term, values) in enumerate(zip(terms, by_term, strict=True), first):
                 if values is None:
                     return None
-                self._add(total, term.weight, values, is_first=number == 0)
+                _add(total, *_scaled(term, label, values, len(total)), is_first=number == 0)
         return total
 
-    def _add(self, total: Array, weight: float | Array, values: Array, is_first: bool) -> None:
-        if isinstance(weight, np.ndarray):
-            weights = self.design.units.at_each(weight)
-            values, weight = np.where(weights == 0, 0, weights * values), 1.0  # even if undefined
 
-        def add(units: slice) -> None:
-            scaled = values[units] if abs(weight) == 1 else abs(weight) * values[units]
-            combine = np.add if weight > 0 else np.subtract
-            combine(0.0 if is_first else total[units], scaled, out=total[units])
+def _scaled(term: Addend, label: int, values: Array, units: int) -> tuple[float, Array]:
+    """Values on the function's own units, and one slope that they have yet to take."""
+    slope = term.slope
+    if isinstance(slope, np.ndarray):
+        slopes = term.influence.design.units.at_each(slope[:, label] if slope.ndim == 2 else slope)
+        if len(slopes) == 1 and slopes[0]:
+            slope = float(slopes[0])
+        else:
+            values, slope = np.where(slopes == 0, 0, slopes * values), 1.0  # even if undefined
+    outer = term.outer_units()
+    return slope, values if outer is None else np.bincount(outer, values, units)
 
-        over_rows(add, len(total))
+
+def _add(total: Array, slope: float, values: Array, is_first: bool) -> None:
+    def add(units: slice) -> None:
+        scaled = values[units] if abs(slope) == 1 else abs(slope) * values[units]
+        combine = np.add if slope > 0 else np.subtract
+        combine(0.0 if is_first else total[units], scaled, out=total[units])
+
+    over_rows(add, len(total))
 
 
-class Difference(WeightedSum):
+class Difference(Linearised):
     """A model less its baseline. It keeps one label's values, for sums of further powers."""
 
     def __init__(self, model: Influence, baseline: Influence) -> None:

@@ -1,5 +1,6 @@
 """Bound columns, ready for the verbs."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -37,8 +38,13 @@ class Dataset(Evidence):
         self.binding = data if isinstance(data, Binding) else bind(data, keywords)
         self.models = Models(self.binding, keywords, partial)
         self.problem, self.dropped = self.models.problem, self.binding.dropped
+        if self.problem.has_proxy and not partial:
+            from fastevals.binding.proxies import require_true_values
+
+            require_true_values(self.binding)
         self.design, self.kept = self._design(), self.binding.kept
-        self._whole = Frame(self.design, self.models.inputs, further=self.binding.values_of)
+        further, named = self.binding.values_of, functools.partial(self.binding.further, "by")
+        self._whole = Frame(self.design, self.models.inputs, further=further, named=named)
         self.models.facts.cross = self.design.crossed
         # Not in the whole frame's memory: groups refer to it, and a cycle would delay freeing.
         self._groupings: dict[tuple[str, ...], Frame] = {}
@@ -88,7 +94,8 @@ class Dataset(Evidence):
         weight, scale = scaled_weights(columns[WEIGHTS]) if WEIGHTS in columns else (None, 1.0)
         count = checked_counts(columns[COUNTS]) if COUNTS in columns else None
         size = self.binding.size if self.binding.kept is None else len(self.binding.kept)
-        if weight is None and self._partial and self.problem.shape.masks and self.problem.ignored:
+        masks = self.problem.has_proxy or (self.problem.shape.masks and self.problem.ignored)
+        if weight is None and self._partial and masks:
             weight = np.ones(size)  # as other batches may have, even if this one masks nothing
         return Design(np.array([0, size]), weight, count, scale, self._dependence())
 
@@ -137,7 +144,8 @@ class Dataset(Evidence):
         return frame.in_groups(grouping.codes(self))
 
     def kept_columns(self, design: Design) -> dict[str, Array]:
-        values = {name: self.binding.values_of(name) for name in self.binding.under("columns")}
+        names = (slot.name for slot in self.binding.columns_by_row if slot.keyword == "columns")
+        values = {name: self.binding.values_of(name) for name in names}
         return {name: design.arranged(v) for name, v in values.items() if v.dtype.kind in "biuf"}
 
     def strata(self, columns: Any) -> Array:

@@ -1,20 +1,24 @@
 """Ways to put rows in groups, which serve every source because they see one batch at a time."""
 
+import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from fastevals._arrow import numbers_array
+from fastevals._errors import InputError, listing, suggestion
+from fastevals._rules import is_spelled
 from fastevals._types import Array
 from fastevals.columns.column import Column
 from fastevals.columns.encoding import ranked_together
 from fastevals.columns.slots import Slot
 from fastevals.design.design import Design
-from fastevals.kernels.coding.codes import compact
+from fastevals.kernels.coding.codes import compact, take
 
 T = TypeVar("T")
 NUMBER = "number"
@@ -88,6 +92,30 @@ class Codes(NamedTuple):
         distinct, codes = compact(numbers if chosen is None else numbers[chosen], size)
         return cls(codes, {NUMBER: numbers_array(distinct)}, chosen)
 
+    def split(self, columns: dict[str, Column], is_kept: Array | None = None) -> "Codes":
+        """Each group by further columns, and with only some rows. Both have all the batch's rows.
+
+        The groups' own keys come first, under names that no column has.
+        """
+        chosen, of_row = self.chosen, self.of_row
+        if is_kept is not None:
+            places = np.flatnonzero(is_kept if chosen is None else is_kept[chosen]).astype(
+                np.uint32
+            )
+            chosen, of_row = places if chosen is None else chosen[places], take(of_row, places)
+        if not len(of_row):
+            return Codes(of_row, {}, chosen)
+        own = Column("group", of_row).encoded
+        codes, (parent, *further) = ranked_together(
+            [own, *(c.at(chosen).encoded for c in columns.values())]
+        )
+        keys = {outer_key(name): values.take(parent) for name, values in self.keys.items()}
+        return Codes(codes, keys | dict(zip(columns, further, strict=True)), chosen)
+
+
+def outer_key(name: str) -> str:
+    return f"\0{name}"
+
 
 class Grouping(ABC):
     """It is pickled to workers, and keeps nothing from one batch to the next."""
@@ -117,3 +145,41 @@ class By(Grouping):
         if columns := rows.further("by", self.columns):
             return Codes.of_columns(columns)
         return Codes(np.zeros(rows.design.size, np.uint8), {})
+
+
+@dataclass(frozen=True, eq=False)
+class Within(Grouping):
+    """An `outer` grouping's groups, split by further `columns`, of the rows that it `keeps`."""
+
+    outer: Grouping
+    columns: tuple[str, ...]
+    keeps: Callable[[Any], Array] | None = None
+
+    @property
+    def names_units(self) -> bool:  # type: ignore[override]
+        return self.outer.names_units
+
+    def codes(self, rows: Rows) -> Codes:
+        columns = rows.further("by", list(self.columns)) if self.columns else {}
+        return self.outer.codes(rows).split(columns, self.keeps(rows) if self.keeps else None)
+
+    def units(self, rows: Rows) -> Column:
+        return self.outer.units(rows)
+
+
+def require_present(source: Source, picks: Sequence[tuple[str, str]]) -> None:
+    """Refuse a formula's pick that no row at all has, as a slip of the pen would give."""
+    names = list(dict.fromkeys(column for column, _ in picks))
+    present = source.fold(partial(_values_in, names), operator.or_, "Reading")
+    for name, text in picks:
+        values = [value for column, value in present if column == name]
+        if not any(is_spelled(value, text) for value in values):
+            raise InputError(
+                f"A formula picks {name}={text}, which no row has."
+                f"{suggestion(text, map(str, values))} The values are {listing(values)}."
+            )
+
+
+def _values_in(names: list[str], rows: Rows) -> dict[tuple[str, Any], None]:
+    columns = rows.further("by", names).items()
+    return {(name, value): None for name, c in columns for value in c.encoded.values.tolist()}

@@ -17,7 +17,7 @@ from fastevals.inference.closed_form import closed_form
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
 from fastevals.inference.replicates import Resampled, resampled
-from fastevals.metrics._metric import Definition
+from fastevals.metrics._metric import Definition, OfEstimates
 
 MOST_UNDEFINED = 0.05
 # BCa's correction has a pole, and a normal tail underflows.
@@ -48,7 +48,18 @@ class BootstrapSample:
 
     @lazy
     def widening(self) -> Widening:
-        return self.drawn.sampler.widening(self.influence)
+        widening = self.drawn.sampler.widening(self.influence)
+        known = self.influence() if isinstance(self.metric.statistic, OfEstimates) else None
+        if not known or not (allowance := known.allowance()):
+            return widening
+        spread = known.spread()
+        inflation = np.sqrt(
+            spread.leverage.inflation**2 + allowance.unseen_variance / spread.variance
+        )
+        own = Widening.of(np.fmax(inflation, widening.inflation), spread.degrees)
+        return widening._replace(
+            inflation=own.inflation, degrees=np.minimum(own.degrees, widening.degrees)
+        )
 
     @lazy
     def replicates(self) -> Array:

@@ -1,7 +1,7 @@
 """Each metric's default interval, from its value and its influence."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from fastevals.inference import formulas
 from fastevals.inference.formulas import SIDES
 from fastevals.kernels import intervals
 from fastevals.kernels.intervals import elementwise
-from fastevals.metrics._metric import Definition
+from fastevals.metrics._metric import ANY, Definition
 
 SMALL_CLASS = 100
 _FEW_EFFECTIVE_UNITS = 20
@@ -114,6 +114,11 @@ class _Builder:
             ends = np.where(SIDES * (ends - furthest) > 0, furthest, ends)
         return self._unless_flat(ends, quantile)
 
+    def plain_delta(self) -> Array:
+        quantile = self._quantile(Method.PLAIN_DELTA, self.spread.degrees, self.heavy)
+        ends = self.value + SIDES * quantile * np.sqrt(self.error**2 + self._unseen)
+        return self._unless_flat(ends, quantile)
+
     def debiased(self) -> Array:
         """The bias depends on a shape that is only assumed, so it moves the lower end alone."""
         quantile = self._quantile(Method.DEBIASED, self.spread.score_degrees)
@@ -153,6 +158,7 @@ _BUILDERS = {
     Method.HALL: _Builder.hall,
     Method.DELONG: _Builder.delong,
     Method.DELTA: _Builder.delta,
+    Method.PLAIN_DELTA: _Builder.plain_delta,
     Method.DEBIASED: _Builder.debiased,
 }
 
@@ -189,11 +195,14 @@ def _allowing_for(
     alternatives: Alternatives, metric: Definition, level: float, ends: Array
 ) -> Array:
     """The outer ends of these and of the interval under each alternative."""
-    supposed = closed_form(metric, *alternatives, level)
+    # Past a kink, a formula may leave its own range.
+    unbounded = replace(metric, bounds=ANY) if metric.method is Method.PLAIN_DELTA else metric
+    supposed = closed_form(unbounded, *alternatives, level)
     by_alternative = (*ends.shape[1:], -1)
     lower = np.fmin.reduce(supposed.lower.reshape(by_alternative), axis=-1)
     upper = np.fmax.reduce(supposed.upper.reshape(by_alternative), axis=-1)
-    return np.where(np.isnan(ends), ends, formulas.outer_ends(ends, np.array([lower, upper])))
+    outer = formulas.outer_ends(ends, np.clip([lower, upper], *metric.bounds))
+    return np.where(np.isnan(ends), ends, outer)
 
 
 def wald(metric: Definition, value: Array, influence: Influence, level: float) -> Estimates:

@@ -203,6 +203,8 @@ class Pairs:
 
         For a class metric, that is half a row of each of the four ways to disagree about a class.
         """
+        if self.influence and (allowance := self.influence.allowance()):
+            return allowance.unseen_variance
         if self.metric.method is Method.DELONG:
             return self._variance_of_rescored_rows(spread)
         if (effects := self.contest.outcome_effects) is None:

@@ -1,15 +1,16 @@
 """Matching metrics with the models that can give their inputs."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from enum import Enum
 from typing import Any, NamedTuple
 
 from fastevals._errors import InputError
 from fastevals.binding import inputs
-from fastevals.binding.inputs import Reads
+from fastevals.binding.inputs import Reads, is_sum
 from fastevals.binding.problem import Problem
 from fastevals.metrics._lookup import defaults_of, definitions_named
-from fastevals.metrics._metric import Definition
+from fastevals.metrics._metric import Definition, OfEstimates, plain_metrics
 
 _NEEDS = {
     inputs.CLASSES: 'predicted classes: pass y_pred with task="classification", or y_score',
@@ -33,17 +34,43 @@ _OF_CLASSES_OR_SCORES = (
 )
 
 
+class Side(Enum):
+    """The three estimates behind a metric that has a proxy, by their targets and their rows."""
+
+    TRUE = "true"
+    LABELLED = "proxy on the labelled"
+    REST = "proxy on the rest"
+
+
 class Wanted(NamedTuple):
-    """A metric of a model, and the inputs that it will read: of one `label`, among several."""
+    """A metric of a model, and the inputs that it will read: of one `label`, among several.
+
+    A function of estimates has `operands`. Each is measured `within` the groups of further columns,
+    or on one `side` of a proxy.
+    """
 
     model: str
     metric: Definition
     reads: Reads
     label: Any = None
+    operands: tuple["Wanted", ...] = ()
+    within: tuple[str, ...] = ()
+    side: Side | None = None
 
     @property
     def summary_key(self) -> Hashable:
-        return self.model, self.reads, self.label, self.metric.statistic.summary_key
+        return self.model, self.reads, self.label, self.side, self.metric.statistic.summary_key
+
+    @property
+    def plain_parts(self) -> Iterator["Wanted"]:
+        """Itself or, for a function of estimates, all that are read from the rows."""
+        if not self.operands:
+            yield self
+        for operand in self.operands:
+            yield from operand.plain_parts
+
+    def of_model(self, model: str) -> "Wanted":
+        return self._replace(model=model, operands=tuple(o.of_model(model) for o in self.operands))
 
 
 class Plan(NamedTuple):
@@ -53,30 +80,53 @@ class Plan(NamedTuple):
 
 def plan(problem: Problem, metrics: list[Definition] | None) -> Plan:
     """Without `metrics`, those of the defaults that each model can serve."""
-    task, wanted = problem.task(_implied_task(metrics or [])), []
-    _require_takes(problem, metrics or [])
-    shape = problem.shape
-    served: set[Definition] = set()
-    metrics_or_defaults = metrics or definitions_named(shape.default_metrics) or defaults_of(task)
-    forms: dict[Definition, Definition] = {}  # shared by the models
+    named = list(plain_metrics(metrics or []))
+    task, wanted = problem.task(_implied_task(named)), []
+    _require_takes(problem, named)
+    chosen = metrics or definitions_named(problem.shape.default_metrics) or defaults_of(task)
+    matching = _Matching(problem)
     for model in problem.models:
         offers = problem.offers(model, task, asked=metrics is not None)
-        for metric in metrics_or_defaults:
-            case = _special_case(metric, offers)
-            form = forms.get(case) or forms.setdefault(case, _form_for(problem, case))
-            if match := _match(model, form, offers):
-                of_each_label = problem.outputs and not form.of_all_labels
-                wanted += (
-                    [match._replace(label=k) for k in problem.outputs] if of_each_label else [match]
-                )
-                served.add(metric)
-    for metric in metrics or []:
-        if metric not in served:
+        for metric in chosen:
+            wanted += matching.wanted(model, metric, offers)
+    for metric in named:
+        if metric not in matching.served:
             needs = _NEEDS[needed_by(metric)]
             if metric.of_all_labels and not problem.outputs:
                 needs = "several labels or outputs a row: pass y_true as a matrix or a dict"
-            raise InputError(f"The metric {metric.name!r} needs {needs}.{shape.other_metrics}")
+            raise InputError(
+                f"The metric {metric.name!r} needs {needs}.{problem.shape.other_metrics}"
+            )
     return Plan(task, wanted)
+
+
+class _Matching:
+    """The models share each metric's form. `served` has the metrics that any model can give."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._forms: dict[Definition, Definition] = {}
+        self.served: set[Definition] = set()
+
+    def wanted(self, model: str, metric: Definition, offers: list[Reads]) -> list[Wanted]:
+        """One for each label that it is given for, and none if the model cannot give it."""
+        problem, case = self._problem, _special_case(metric, offers)
+        form = self._forms.get(case) or self._forms.setdefault(case, _form_for(problem, case))
+        if isinstance(form.statistic, OfEstimates):
+            from fastevals.inference.formula import wanted_of_formula
+
+            by_term = [self.wanted(model, term, offers) for term in form.statistic.metrics]
+            return wanted_of_formula(form, by_term, problem)
+        if not (match := _match(model, form, offers)):
+            return []
+        self.served.add(metric)
+        if problem.has_proxy and not is_sum(match.reads):
+            from fastevals.inference.proxy import corrected
+
+            return [corrected(match)]
+        if problem.outputs and not form.of_all_labels and not is_sum(match.reads):
+            return [match._replace(label=label) for label in problem.outputs]
+        return [match]
 
 
 def with_leading_metric(planned: Plan, problem: Problem) -> Plan:
@@ -85,7 +135,7 @@ def with_leading_metric(planned: Plan, problem: Problem) -> Plan:
 
     by_name: dict[str, list[Wanted]] = {}
     for wanted in planned.wanted:
-        if not isinstance(wanted.metric.statistic, EachClass):
+        if not any(isinstance(part.metric.statistic, EachClass) for part in wanted.plain_parts):
             by_name.setdefault(wanted.metric.name, []).append(wanted)
     for wanted_of_models in by_name.values():
         if len(wanted_of_models) == len(problem.models):
@@ -140,7 +190,7 @@ def _match(model: str, metric: Definition, offers: list[Reads]) -> Wanted | None
     is_users_of_lists = reads == inputs.RANKED_LISTS and not metric.statistic.reads
     if is_users_of_lists or (metric.of_all_labels and inputs.SEVERAL_LABELS not in offers):
         return None
-    if reads in offers:
+    if reads in offers or is_sum(reads):
         return Wanted(model, metric, reads)
     of_one_class = reads in (inputs.SCORES, inputs.PROBABILITIES)
     if of_one_class and inputs.CLASS_PROBABILITIES in offers:

@@ -9,6 +9,7 @@ __all__ = [
     "cost",
     "ece",
     "fbeta",
+    "formula",
     "from_counts",
     "from_function",
     "hit_rate",
@@ -35,6 +36,7 @@ __all__ = [
 _HOMES = (
     dict.fromkeys(__all__, "_parametric")
     | dict.fromkeys(["Metric"], "_metric")
+    | dict.fromkeys(["formula"], "_formula")
     | dict.fromkeys(["cost", "profit"], "_money")
     | dict.fromkeys(["pass_at", "quantile"], "_outcomes")
     | dict.fromkeys(["hit_rate", "map", "mrr", "ndcg", "precision_at", "recall_at"], "_queries")
@@ -42,6 +44,7 @@ _HOMES = (
 )
 
 if TYPE_CHECKING:
+    from fastevals.metrics._formula import formula
     from fastevals.metrics._metric import Metric
     from fastevals.metrics._money import cost, profit
     from fastevals.metrics._outcomes import pass_at, quantile

@@ -7,11 +7,15 @@ summaries of the other families.
 from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from fastevals._errors import InputError
-from fastevals.columns.keywords import Columns, named_columns
-from fastevals.metrics._metric import Definition, Metric
+from fastevals.columns.keywords import UNNAMED_MODEL, Columns, named_columns
+from fastevals.columns.slots import MODEL_KEYWORDS
+from fastevals.metrics._metric import Definition, Metric, OfEstimates, plain_metrics
+
+if TYPE_CHECKING:
+    from fastevals.metrics._formula import Formula
 
 Metrics = str | Metric | Iterable[str | Metric] | None
 
@@ -49,6 +53,10 @@ def definition_of(metric: Any) -> Definition:
         )
     if metric in _FAMILY_OF and (usual := _family(_FAMILY_OF[metric]).get(metric)):
         return usual
+    if "=" in metric.partition("(")[0]:
+        from fastevals.metrics._formula import formula_spelled
+
+        return formula_spelled(metric)
     from fastevals.metrics._catalogue import definition_spelled
 
     return definition_spelled(metric)
@@ -78,9 +86,32 @@ def as_metrics(definitions: list[Definition] | None) -> list[Metric] | None:
     return list(map(Metric, definitions)) if definitions else None
 
 
+def formulas_among(metrics: list[Definition] | None) -> list["Formula"]:
+    statistics = (metric.statistic for metric in metrics or [])
+    return [cast("Formula", one) for one in statistics if isinstance(one, OfEstimates)]
+
+
+def grouping_columns(metrics: list[Definition] | None) -> list[str]:
+    """Those that formulas pick rows by, or average over."""
+    return list(dict.fromkeys(c for one in formulas_among(metrics) for c in one.grouping_columns))
+
+
 def further_columns(keywords: Columns, metrics: list[Definition] | None) -> Columns:
-    """The keyword that binds the columns which users' metrics name, if there are any."""
-    steps = (metric.statistic.reduce for metric in metrics or [])
+    """The keywords that bind the columns which metrics name, if there are any.
+
+    Formulas of sums alone need no predictions, so one of their columns stands as the outcome.
+    """
+    steps = (metric.statistic.reduce for metric in plain_metrics(metrics or []))
     named = {c: c for step in steps if step for c in step.further_columns if isinstance(c, str)}
+    formulas = formulas_among(metrics)
+    summed = {column: column for formula in formulas for column in formula.summed_columns}
+    if not named and not summed:
+        return {}
     given = named_columns("columns", keywords.get("columns"), "columns", has_data=True)
-    return {"columns": named | given} if named else {}
+    further: Columns = {"columns": named | summed | given}
+    are_of_sums = len(formulas) == len(metrics or []) and all(one.is_of_sums for one in formulas)
+    if are_of_sums and all(
+        keywords.get(keyword) is None for keyword in ("y_true", *MODEL_KEYWORDS)
+    ):
+        further["outcome"] = {UNNAMED_MODEL: next(iter(summed))}
+    return further

@@ -1,15 +1,15 @@
 """The declaration of a metric."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from fastevals._errors import require_between
 from fastevals._estimates import ORDER_STATISTIC_METHODS, Method
 from fastevals._types import Array
-from fastevals.binding.classes import plain
+from fastevals.binding.classes import Classes, plain
 from fastevals.binding.inputs import Reads
 from fastevals.summaries.base import Statistic
 
@@ -60,6 +60,28 @@ class Definition:
     @property
     def is_order_statistic(self) -> bool:
         return self.method in ORDER_STATISTIC_METHODS
+
+
+@dataclass(frozen=True, eq=False)
+class OfEstimates(Statistic):
+    """A function of other `metrics`. Its summary is made of theirs, and has its labels."""
+
+    metrics: tuple[Definition, ...]
+
+    def summarise(self, items: Any, statistics: Any) -> NoReturn:
+        raise NotImplementedError
+
+    def labels(self, classes: Classes) -> Sequence[Any]:
+        return classes.labels
+
+
+def plain_metrics(metrics: Iterable[Definition]) -> Iterator[Definition]:
+    """With each function of estimates replaced by the metrics that it is of."""
+    for metric in metrics:
+        statistic = metric.statistic
+        yield from (
+            plain_metrics(statistic.metrics) if isinstance(statistic, OfEstimates) else [metric]
+        )
 
 
 # The kinds of metric, each with its usual direction, range and interval.

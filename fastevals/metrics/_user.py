@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal, NoReturn
 
+from fastevals import metrics
 from fastevals._errors import InputError, require_choice
 from fastevals._estimates import Method
 from fastevals._types import Array
 from fastevals.binding.inputs import AS_GIVEN
-from fastevals.metrics._lookup import definition_of
+from fastevals.metrics._lookup import definition_of, formulas_among
 from fastevals.metrics._metric import ANY, Definition, Metric, Takes
 from fastevals.summaries.base import Statistic
 from fastevals.summaries.counts.class_statistics import UserFormula
@@ -142,7 +143,7 @@ def _metric(
         "",
         statistic,
         direction=direction,
-        bounds=_range(bounds),
+        bounds=checked_bounds(bounds),
         method=method,
         undefined="its function gave no finite number",
         takes=takes,
@@ -150,7 +151,7 @@ def _metric(
     return Metric(definition)
 
 
-def _range(bounds: Any) -> tuple[float, float]:
+def checked_bounds(bounds: Any) -> tuple[float, float]:
     if bounds is None:
         return ANY
     if isinstance(bounds, tuple | list) and len(bounds) == 2:
@@ -191,6 +192,8 @@ def has_lost_function(metric: Definition) -> bool:
 
 def record_of(metric: Definition) -> Any:
     """The metric as plain data."""
+    for formula in formulas_among([metric]):
+        return ["formula", metric.name, formula.stated[0], *formula.stated[1], formula.text]
     if not (functions := _functions(metric)):
         return metric.spelling or metric.name
     of_losses = "mean_of" if len(functions) == 1 else "ratio_of"
@@ -202,6 +205,8 @@ def from_record(record: Any) -> Metric:
     if isinstance(record, str):
         return Metric(definition_of(record))
     maker, name, direction, low, high, *takes = record
+    if maker == "formula":
+        return metrics.formula(name, *takes, direction=direction, bounds=(low, high))
     makers: dict[str, Callable[..., Metric]] = {
         make.__name__: make for make in (mean_of, ratio_of, from_counts)
     }

@@ -12,7 +12,7 @@ from fastevals.columns.slots import Slot, column_names
 from fastevals.evidence.clustering import Coarsening
 from fastevals.inference.options import Interval
 from fastevals.metrics._lookup import Metrics
-from fastevals.metrics._metric import Definition
+from fastevals.metrics._metric import Definition, plain_metrics
 from fastevals.passes.passes import BoundRows, JoinedSink, KnownGroups, Pass, RowsInGroups, Sink
 from fastevals.passes.source import Rereadable
 from fastevals.states.accumulator import Accumulator
@@ -111,7 +111,7 @@ def group_sink(settings: Settings, known: KnownGroups) -> JoinedSink[State]:
 
 def _merging_exactly(settings: Settings, rows: RowsInGroups) -> Batch:
     planned, asked = batch_of(rows.dataset, rows.frame, settings), settings.metrics or []
-    names = {metric.name for metric in asked}
+    names = {metric.name for metric in plain_metrics(asked)}
 
     def merges(metric: Definition) -> bool:
         return not metric.statistic.makes_passes and (not names or metric.name in names)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fastevals._types import Array
 from fastevals.columns.arrays import as_arrow
-from fastevals.columns.column import Column
+from fastevals.columns.column import Column, columns_of
 from fastevals.columns.hashing import stable_hashes
 from fastevals.design.design import Design, pooled_design
 from fastevals.evidence.clustering import Coarsening, clusters_of
@@ -20,7 +20,7 @@ from fastevals.kernels.ranking.ordering import order_descending
 from fastevals.passes.influence import RowFormula
 from fastevals.passes.passes import BoundRows, KnownGroups, RowsInGroups, Sink
 from fastevals.runtime.memory import empty, release_unused
-from fastevals.states.segments import columns_of, concatenated_keys
+from fastevals.states.segments import concatenated_keys
 
 # A merge holds about three times as much.
 MOST_UNIT_BYTES = 100_000_000

@@ -6,24 +6,32 @@ from functools import partial
 from itertools import chain
 from typing import Any, cast
 
+import numpy as np
+
 from fastevals._errors import InputError, NoRows
 from fastevals._types import Array
 from fastevals.binding.inputs import Reads
 from fastevals.columns.slots import TARGETS, Slot
 from fastevals.evidence.base import Evidence, Groups, Measured
-from fastevals.evidence.grouping import By, Grouping, Rows, Source, T
+from fastevals.evidence.clustering import Coarsening
+from fastevals.evidence.dataset import Dataset
+from fastevals.evidence.grouping import By, Grouping, Rows, Source, T, Within, outer_key
+from fastevals.inference.combining import Hooks, Operand, Subgroups
 from fastevals.inference.estimation import is_resampled, is_resampled_in_pairs
 from fastevals.inference.measures import Derived, Measure
+from fastevals.inference.operands import Split, combined, operands_by_split
 from fastevals.inference.options import Request
 from fastevals.inference.plan import Wanted
 from fastevals.inference.sides import correlations
-from fastevals.metrics._metric import Definition
+from fastevals.metrics._lookup import grouping_columns
+from fastevals.metrics._metric import Definition, OfEstimates
 from fastevals.passes.accumulation import first_sink, group_sink, unit_sink
 from fastevals.passes.groups import (
     Findings,
     correlations_of_rows,
     derived_measures,
     paired,
+    summed,
     totalled,
 )
 from fastevals.passes.own_passes import FirstFolds, first_sinks, summaries_from_passes
@@ -52,6 +60,20 @@ class _GroupSums:
     wanted: list[Wanted] | None = None
     findings: Findings | None = None
     state: StoredEvidence | None = None
+
+    @property
+    def coarsening(self) -> Coarsening | None:
+        return self.findings.coarsening if self.findings else None
+
+    def subgroups(self, inner: KnownGroups, columns: tuple[str, ...]) -> Subgroups | None:
+        if inner is self.known:
+            return None
+        groups, own = (
+            inner.design.groups,
+            {name: inner.keys[outer_key(name)] for name in self.known.keys},
+        )
+        parent = self.known.numbers_of(own, groups) if own else np.zeros(groups, np.int64)
+        return Subgroups(self.known.design, parent, {name: inner.keys[name] for name in columns})
 
 
 class StreamedEvidence(Evidence):
@@ -111,7 +133,10 @@ class StreamedEvidence(Evidence):
         return correlations(facing, ours.measures, theirs.measures)
 
     def in_detail(self, groupings: Sequence[Grouping]) -> list[Groups]:
-        return [state.grouped() for state in self._states(self._in_groups(groupings))]
+        states = self._states(of_groups := self._in_groups(groupings))
+        return [
+            state.grouped(self._own_keys(s)) for state, s in zip(states, of_groups, strict=True)
+        ]
 
     def measured(
         self, groupings: Sequence[_GroupSums], wanted: list[Wanted], pairs: ModelPairs | None = None
@@ -131,7 +156,7 @@ class StreamedEvidence(Evidence):
             if pairs is not None and not found.known.clustering:
                 found = paired(self.reader, found, sorted(found.formulas.keys() - places), pairs)
             if sums.state and places:
-                groups = sums.state.grouped() if pairs is None else sums.state.paired([])
+                groups = sums.state.paired([], self._own_keys(sums))
                 found = found.with_units(groups.measures(wanted), places)
             yield found
 
@@ -141,12 +166,60 @@ class StreamedEvidence(Evidence):
             return is_resampled_in_pairs(metric, self._request)
         if found.known.clustering and metric.rises_with_noise:
             return self._request.interval is not None
-        by_unit = found.known.clustering or isinstance(metric.statistic, Composite)
+        by_unit = found.known.clustering or isinstance(metric.statistic, Composite | OfEstimates)
         return bool(by_unit) and is_resampled(metric, self._request)
 
     def _find(self, groupings: Sequence[_GroupSums], wanted: list[Wanted]) -> None:
-        for model, _, reads, _ in wanted:
-            self.require_inputs(model, reads)
+        findings = self._findings(groupings, wanted, closed=self._request.interval is not None)
+        for sums, (found, _) in zip(groupings, findings, strict=True):
+            sums.wanted, sums.findings = list(wanted), found
+
+    def _findings(
+        self, groupings: Sequence[_GroupSums], wanted: list[Wanted], closed: bool
+    ) -> list[tuple[Findings, list[Wanted]]]:
+        """For each grouping, with what each of its measures was wanted as."""
+        plain = self._plain(groupings, [one for one in wanted if not one.operands])
+        of_groups, origins = [], []
+        for sums, read, operands in zip(
+            groupings, plain, self._operands(groupings, wanted), strict=True
+        ):
+            hooks = Hooks(partial(summed, self.reader, sums.known))
+            for one in (one for one in wanted if one.operands):
+                read[one] = [(m, one) for m in combined(one, sums.known.design, operands, hooks)]
+            of_groups.append(
+                Findings.of(sums.known, (m for one in wanted for m in read[one]), closed)
+            )
+            origins.append([one for one in wanted for _ in read[one]])
+        return list(zip(totalled(self.reader, of_groups), origins, strict=True))
+
+    def _operands(
+        self, groupings: Sequence[_GroupSums], wanted: list[Wanted]
+    ) -> list[dict[Wanted, list[Operand]]]:
+        measured: list[dict[Wanted, list[Operand]]] = [{} for _ in groupings]
+        for split, operands in operands_by_split(wanted).items():
+            inner = self._split(groupings, split)
+            findings = self._findings(inner, operands, closed=True)
+            for outer, (found, origins), own in zip(groupings, findings, measured, strict=True):
+                within = outer.subgroups(found.known, split.columns)
+                for place, (one, measure) in enumerate(zip(origins, found.measures, strict=True)):
+                    of_rows = found.known, found.formulas.get(place)
+                    own.setdefault(one, []).append(Operand(measure, within, of_rows))
+        return measured
+
+    def _split(self, groupings: Sequence[_GroupSums], split: Split) -> Sequence[_GroupSums]:
+        """A grouping that has no row on one side of a proxy serves as it is, with masks."""
+        if split == Split():
+            return groupings
+        keeps = None if split.model is None else partial(_on_side, split.model, split.is_labelled)
+        inner = [Within(sums.known.grouping or By(), split.columns, keeps) for sums in groupings]
+        return [own or outer for own, outer in zip(self._summed(inner), groupings, strict=True)]
+
+    def _plain(
+        self, groupings: Sequence[_GroupSums], wanted: list[Wanted]
+    ) -> list[dict[Wanted, list[tuple[Measure, Wanted]]]]:
+        """For each grouping, the measures of each that is wanted, with what each of those reads."""
+        for one in wanted:
+            self.require_inputs(one.model, one.reads)
         components = [components_of(asked, self.problem) for asked in wanted]
         from_passes = summaries_from_passes(
             self.reader,
@@ -156,32 +229,41 @@ class StreamedEvidence(Evidence):
             resampled=any(is_resampled(asked.metric, self._request) for asked in wanted),
         )
 
-        def read(stored: Groups, own: Mapping[Hashable, Any]) -> Iterator[tuple[Measure, Wanted]]:
-            """With what each reads. A summary made its `own` passes, or else the first did."""
-            for asked, parts in zip(wanted, components, strict=True):
-                found = [own.get(p.summary_key) or stored.measures([p])[0].summary for p in parts]
-                measures = measures_of(asked, self.problem, list(zip(parts, found, strict=True)))
-                # A composite is one measure of all its parts, and reads no items of its own.
-                for measure, part in zip(measures, parts, strict=False):
-                    yield measure, part._replace(metric=measure.metric)
+        def read(
+            stored: Groups, own: Mapping[Hashable, Any], asked: Wanted, parts: list[Wanted]
+        ) -> list[tuple[Measure, Wanted]]:
+            """A summary made its `own` passes, or else the first did."""
+            found = [own.get(p.summary_key) or stored.measures([p])[0].summary for p in parts]
+            measures = measures_of(asked, self.problem, list(zip(parts, found, strict=True)))
+            # A composite is one measure of all its parts, and reads no items of its own.
+            return [(m, p._replace(metric=m.metric)) for m, p in zip(measures, parts, strict=False)]
 
-        has_interval = self._request.interval is not None
-        of_groups = [
-            Findings.of(sums.known, read(sums.stored, summaries), has_interval)
-            for sums, summaries in zip(groupings, from_passes, strict=True)
+        return [
+            {
+                asked: read(sums.stored, own, asked, parts)
+                for asked, parts in zip(wanted, components, strict=True)
+            }
+            for sums, own in zip(groupings, from_passes, strict=True)
         ]
-        for sums, found in zip(groupings, totalled(self.reader, of_groups), strict=True):
-            sums.wanted, sums.findings = list(wanted), found
 
     def _grouping(self, by: Any) -> _GroupSums:
         return self._in_groups([by])[0] if isinstance(by, Grouping) else self._own
 
     def _in_groups(self, groupings: Sequence[Grouping]) -> list[_GroupSums]:
         new = [grouping for grouping in groupings if id(grouping) not in self._groupings]
-        new_sinks = [partial(group_sink, self.reader.settings, KnownGroups(by)) for by in new]
-        for by, sink in zip(new, self.reader.scan(new_sinks, "Summing by group"), strict=True):
-            self._groupings[id(by)] = self._sums_of(by, self._as_stored(sink.result), {})
+        for by, sums in zip(new, self._summed(new), strict=True):
+            self._groupings[id(by)] = cast(_GroupSums, sums)
         return [self._groupings[id(grouping)] for grouping in groupings]
+
+    def _summed(self, groupings: Sequence[Grouping]) -> list[_GroupSums | None]:
+        """From one pass. None for a grouping that chooses no row."""
+        new_sinks = [partial(group_sink, self.reader.settings, KnownGroups(by)) for by in groupings]
+        return [
+            sink.result and self._sums_of(by, self._as_stored(sink.result), {})
+            for by, sink in zip(
+                groupings, self.reader.scan(new_sinks, "Summing by group"), strict=True
+            )
+        ]
 
     def _sums_of(
         self, by: Grouping | None, stored: StoredEvidence, folds: FirstFolds
@@ -193,12 +275,23 @@ class StreamedEvidence(Evidence):
     def _states(self, groupings: Sequence[_GroupSums]) -> list[StoredEvidence]:
         new, settings = [sums for sums in groupings if not sums.state], self.reader.settings
         new_sinks = [
-            partial(unit_sink, settings, s.known, s.findings.coarsening if s.findings else None)
-            for s in new
+            partial(unit_sink, settings, self._for_state(s.known), s.coarsening) for s in new
         ]
         for sums, sink in zip(new, self.reader.scan(new_sinks, "Keeping the units"), strict=True):
             sums.state = self._as_stored(sink.state())
         return [cast(StoredEvidence, sums.state) for sums in groupings]
+
+    def _for_state(self, known: KnownGroups) -> KnownGroups:
+        """A state keeps apart the groups that formulas read, too."""
+        if not (columns := tuple(grouping_columns(self.settings.metrics))):
+            return known
+        (sums,) = self._summed([Within(known.grouping or By(), columns)])
+        return cast(_GroupSums, sums).known
+
+    def _own_keys(self, sums: _GroupSums) -> list[str] | None:
+        """A grouping's, among those of its state."""
+        is_finer = grouping_columns(self.settings.metrics)
+        return list(map(outer_key, sums.known.keys)) if is_finer else None
 
     def _as_stored(self, state: State) -> StoredEvidence:
         stored = StoredEvidence(replace(state, dropped=self.dropped))
@@ -238,6 +331,10 @@ class _RowsWith(Source):
                 f"There are no rows to evaluate: {self._reader.dropped:,} were dropped."
             )
         return cast(T, sink.result)
+
+
+def _on_side(model: str, is_labelled: bool, rows: Dataset) -> Array:
+    return rows.grouped().on_side(model, is_labelled)
 
 
 def _of_rows(slot: Slot | None, of_rows: Callable[[Rows], T], batch: BoundRows) -> T | None:

@@ -13,6 +13,7 @@ from fastevals.design.design import Design
 from fastevals.design.gaps import AllGaps
 from fastevals.design.influence import Influence
 from fastevals.evidence.clustering import Coarsening
+from fastevals.inference.combining import Chained, Combined
 from fastevals.inference.measures import Derived, Measure
 from fastevals.inference.plan import Wanted
 from fastevals.inference.sides import correlation_of
@@ -20,9 +21,11 @@ from fastevals.passes.cell_totals import CellTotals, by_unit
 from fastevals.passes.influence import (
     ClusterInfluence,
     RowFormula,
+    RowTerm,
     SummedInfluence,
     WithInfluence,
     gap_sums,
+    operand_terms,
     product_sums,
     terms_of,
 )
@@ -56,7 +59,11 @@ class Findings:
         for place, (measure, wanted) in enumerate(read):
             exact.append(measure)
             if closed and (influence := measure.influence()):
-                terms = list(terms_of(wanted, measure.summary, as_units=not known.clustering))
+                terms = (
+                    operand_terms(influence)
+                    if isinstance(influence, Chained)
+                    else list(terms_of(wanted, measure.summary, as_units=not known.clustering))
+                )
                 formulas[place] = RowFormula(terms, influence.labels)
         return cls(known, known.design, exact, exact, formulas)
 
@@ -123,9 +130,26 @@ def totalled(reader: Reader, groupings: Sequence[Findings]) -> list[Findings]:
     return [updated.get(found, found) for found in groupings]
 
 
+def summed(reader: Reader, known: KnownGroups, influences: list[Chained]) -> list[Influence]:
+    """Further functions of a summary's operands, with what a pass finds of their influence."""
+    formulas = [RowFormula(operand_terms(influence), influence.labels) for influence in influences]
+    if not known.clustering:
+        contests = [[formula._replace(terms=()), formula] for formula in formulas]
+        (sink,) = reader.scan([gap_sums(known, contests)], "Totalling")
+        return list(map(SummedInfluence, influences, sink.result))
+    sinks = reader.scan([partial(CellTotals, known, formulas)], "Totalling")
+    ((design, by_label, _),) = by_unit([known], sinks)
+    by_influence = zip(influences, np.split(by_label, len(influences)), strict=True)
+    return [ClusterInfluence(own, design, totals, lambda: None) for own, totals in by_influence]
+
+
 def _composed(found: Findings) -> list[int]:
     """The places of functions of other statistics, whose squares no summary knows."""
-    return [place for place in found.formulas if isinstance(found.exact[place].summary, Composed)]
+    return [
+        place
+        for place in found.formulas
+        if isinstance(found.exact[place].summary, Composed | Combined)
+    ]
 
 
 def _by_cluster(
@@ -136,7 +160,7 @@ def _by_cluster(
         if total is None:
             return effective_units(design)
         summary, known = found.exact[place].summary, found.known
-        (term,) = found.formulas[place].terms
+        (term,) = cast(Sequence[RowTerm], found.formulas[place].terms)
         influence = summary.row_influence(total, as_units=False)
         formula = RowFormula([term._replace(influence=influence)], influence.labels)
         sinks = reader.scan([partial(CellTotals, known, [formula])], "Counting the trials")

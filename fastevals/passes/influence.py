@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ import numpy as np
 from fastevals._types import Array
 from fastevals.design.design import Design
 from fastevals.design.gaps import AllGaps, GapInfluence, HasGaps, counted_gap_powers
-from fastevals.design.influence import Alternatives, Influence, Squares, by_group
+from fastevals.design.influence import Allowance, Alternatives, Influence, Squares, by_group
 from fastevals.design.leverage import Leverage
+from fastevals.inference.combining import Chained
 from fastevals.inference.measures import Derived
 from fastevals.inference.plan import Wanted
 from fastevals.kernels.means.scattering import totals_by
@@ -39,6 +41,32 @@ class RowTerm(NamedTuple):
                 yield np.where(slopes == 0, 0, slopes * known)
 
 
+class OperandTerm(NamedTuple):
+    """An operand's `formula` in its `known` groups, and the `slope` of a function by each."""
+
+    known: KnownGroups
+    formula: "RowFormula"
+    slope: Array
+
+    def of(self, outer: RowsInGroups) -> Iterator[Array]:
+        size = outer.dataset.design.size
+        rows = outer if self.known is outer.known else self.known.rows_of(outer.dataset)
+        by_label = cycle(self.formula.of(rows) if rows else ())  # one without labels serves all
+        for slopes in self.slope[..., 0].T:
+            by_row = np.zeros(size)
+            if rows:
+                slope, places = (
+                    slopes[rows.group_of_row],
+                    rows.frame.design.arranged(np.arange(size)),
+                )
+                by_row[places] = np.where(slope == 0, 0, slope * next(by_label))
+            yield outer.frame.design.arranged(by_row)
+
+
+def operand_terms(influence: Chained) -> list[OperandTerm]:
+    return [OperandTerm._make([*operand.of_rows, slope]) for operand, slope in influence.operands]
+
+
 def terms_of(wanted: Wanted | Derived, summary: Summary[Any], as_units: bool) -> Iterator[RowTerm]:
     """The chain rule, down to the statistics that are read from the rows."""
     statistic = wanted.metric.statistic
@@ -55,7 +83,7 @@ def terms_of(wanted: Wanted | Derived, summary: Summary[Any], as_units: bool) ->
 class RowFormula(NamedTuple):
     """The rows' influence on a measure, as a sum of terms. Without any, it is 0."""
 
-    terms: Sequence[RowTerm]
+    terms: Sequence[RowTerm | OperandTerm]
     labels: int
 
     def of(self, rows: RowsInGroups) -> Iterator[Array]:
@@ -150,6 +178,9 @@ class _FromGroups(Influence):
 
     def with_unseen_rows(self) -> Iterator[Alternatives]:
         return self._of_groups.with_unseen_rows()
+
+    def allowance(self) -> Allowance | None:
+        return self._of_groups.allowance()
 
     def possible_bias(self) -> Array | None:
         return self._of_groups.possible_bias()

@@ -64,13 +64,13 @@ class KnownGroups:
             if not len((codes := self.grouping.codes(dataset)).of_row):
                 return None
             frame = frame.in_groups(codes)
-        return RowsInGroups(dataset, frame, self._numbers_of(frame), self)
+        return RowsInGroups(dataset, frame, self.numbers_of(frame.keys, frame.design.groups), self)
 
-    def _numbers_of(self, frame: Frame) -> Array:
-        """Of a batch's groups, among all."""
+    def numbers_of(self, some_keys: dict[str, pa.Array], groups: int) -> Array:
+        """Of so many groups, among all."""
         if not self.keys:
-            return np.arange(frame.design.groups)
-        known, of_batch = (list(keys.values()) for keys in (self.keys, frame.keys))
+            return np.arange(groups)
+        known, of_batch = (list(keys.values()) for keys in (self.keys, some_keys))
         both = [Segments(keys, np.ones(len(keys[0]))) for keys in (known, of_batch)]
         union, (_, numbers) = Segments.union(both, list(self.keys))
         if len(union) > len(both[0]):

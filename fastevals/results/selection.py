@@ -1,6 +1,5 @@
 """Finding rows of a result by their keys."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,8 +8,8 @@ import pyarrow as pa
 
 from fastevals._arrow import numbers_in, taken
 from fastevals._errors import InputError, listing, suggestion
+from fastevals._rules import is_spelled
 from fastevals._types import Array
-from fastevals.results.rounding import key_text
 
 # So few are read sooner than Arrow encodes them, and without the import of its compute functions.
 _FEW_ROWS = 16
@@ -78,13 +77,7 @@ def rows_of_metric(table: pa.Table, name: Any) -> pa.Table:
 def _same(value: Any, wanted: Any) -> bool:
     """A date also answers to its text, and any value to its text in a rule."""
     if isinstance(wanted, Spelled):
-        spellings = [
-            key_text(value),
-            str(value),
-            *[json.dumps(value)] * isinstance(value, bool | None),
-        ]
-        if wanted in spellings or (wanted[:1] in "'\"" and wanted[1:-1] == key_text(value)):
-            return True
+        return is_spelled(value, wanted)
     dated = hasattr(value, "isoformat") and wanted in (value.isoformat(), str(value))
     return bool(dated or value == wanted)
 

@@ -38,6 +38,7 @@ _METHODS = {
     Method.STUDENTIZED: "studentized bootstrap",
     Method.DEBIASED: "debiased influence",
     Method.WOODRUFF: "woodruff",
+    Method.PLAIN_DELTA: "delta",
 }
 _WIDENED_FOR = {
     Likeness.NONE: "",
@@ -108,6 +109,8 @@ _REMARKS = {
     Remark.ONE_CLASS_QUERIES: "leaves out {amount} of the queries, whose rows are all one class",
     Remark.INFINITE_LOGITS: "{amount} of the probabilities are 0 or 1, and were clipped",
     Remark.SMALL_CLASS: "tends to be too high when a class is this small",
+    Remark.PROXY_WORTH: "the proxy was worth about {amount} more {unit}s with true labels",
+    Remark.PROXY_WORTHLESS: "the proxy adds nothing to the true labels",
     Remark.BINNED: "scores are binned",
     Remark.BINS_MOVE_VALUE: "that moves this by at most {amount}",
     Remark.OLD_BINS: "the bins are those of a state of format 1, which can be far coarser",

@@ -17,7 +17,7 @@ from fastevals.columns.keywords import Columns, ValueKeywords, names_columns
 from fastevals.columns.slots import Slot
 from fastevals.evidence.base import Accumulated
 from fastevals.inference.options import Interval
-from fastevals.metrics._lookup import Metrics
+from fastevals.metrics._lookup import Metrics, definitions_of, further_columns
 from fastevals.reading.batches import batches_of
 from fastevals.reading.paths import paths_of
 from fastevals.runtime.progress import reporting_to
@@ -26,7 +26,7 @@ from fastevals.states.file import from_bytes, to_bytes
 from fastevals.states.intake import require_servable, state_of
 from fastevals.states.lineage import Lineage, loaded, saved
 from fastevals.states.pile import Pile
-from fastevals.states.settings import Settings, clustering_of, settings_of
+from fastevals.states.settings import Settings, clustering_of, require_grouped, settings_of
 from fastevals.states.state import State
 from fastevals.states.values import (
     as_batch,
@@ -83,11 +83,14 @@ class Accumulator(Accumulated):
         max_scores: int = MOST_SCORES,
         **columns: Unpack[Columns],
     ) -> None:
-        takes_values = not names_columns({**columns, "by": by}) and time is None
+        is_of_sums = "outcome" in further_columns(columns, definitions_of(metrics))
+        takes_values = not names_columns({**columns, "by": by}) and time is None and not is_of_sums
         settings = settings_of(
             columns, metrics, by, interval, max_scores, takes_values, time, every
         )
         (require_servable_by_some_values if takes_values else require_servable)(settings)
+        if not takes_values:
+            require_grouped(settings)
         self._lock = threading.Lock()
         self._text_options = {"encoding": columns.get("encoding"), "escape": columns.get("escape")}
         self._start_from(State(settings), [])

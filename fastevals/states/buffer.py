@@ -27,6 +27,7 @@ from fastevals.columns.slots import (
     Slot,
 )
 from fastevals.columns.tensors import without_tensors
+from fastevals.metrics._metric import plain_metrics
 from fastevals.reading.paths import paths_of
 from fastevals.reading.sources import is_stream, open_source
 from fastevals.states.pile import Pile
@@ -147,13 +148,14 @@ class Buffer:
 
 def may_wait(settings: Settings, slots: Collection[Slot]) -> bool:
     """Whether the ranges of a batch's columns can tell that all its rows will be counted."""
-    statistics = (metric.statistic for metric in settings.metrics or [])
+    statistics = (metric.statistic for metric in plain_metrics(settings.metrics or []))
     steps = (getattr(statistic, "inner", statistic).reduce for statistic in statistics)
     return (
         len(slots) <= _MOST_COLUMNS
         and not settings.every  # any text may turn out not to be a date
         and settings.clustering != "Serial"
         and not settings.options["ignore"]
+        and all(slot.keyword != "proxy" for slot in slots)
         and all(step.takes_any_number for step in steps if step)
         and all(slot.keyword not in ("y_logits", *GATHERING_KEYWORDS) for slot in slots)
     )

@@ -29,7 +29,9 @@ class SummaryName(NamedTuple):
     @classmethod
     def of(cls, component: Wanted) -> "SummaryName":
         reduce, kind = component.metric.statistic.reduce, summary_type(component).kind
-        return cls(component.model, kind, "" if reduce is None else reduce.key, component.label)
+        detail = "" if reduce is None else reduce.key
+        detail = f"{detail} ({component.side.value})" if component.side else detail
+        return cls(component.model, kind, detail, component.label)
 
 
 def summary_type(component: Wanted) -> type[Mergeable[Statistic]]:
@@ -42,8 +44,10 @@ def summary_type(component: Wanted) -> type[Mergeable[Statistic]]:
 
 
 def components_of(wanted: Wanted, problem: Problem) -> list[Wanted]:
-    """Itself, or one for each class's own scores, or one for each part of a composite."""
+    """Itself, or one for each class's own scores, or those of all its parts."""
     statistic = wanted.metric.statistic
+    if wanted.operands:
+        return [part for plain in wanted.plain_parts for part in components_of(plain, problem)]
     if isinstance(statistic, Composite):
         needs = statistic.needs(problem.outputs, problem.classes_in(wanted.model, wanted.reads))
         return [_asking(wanted, part)._replace(label=label) for part, label in needs]

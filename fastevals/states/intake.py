@@ -71,7 +71,7 @@ def require_servable(settings: Settings) -> None:
 class Batch(NamedTuple):
     """Bound rows by group, with the metrics that each of a state's summaries must serve.
 
-    It `pairs` its summaries if a variance spans several: two models', or the parts of a composite.
+    It `pairs` its summaries if a variance spans several: two models', or a function's parts.
     """
 
     dataset: Dataset
@@ -108,7 +108,8 @@ def batch_of(dataset: Dataset, frame: Frame, settings: Settings) -> Batch:
     task, wanted = plan(dataset.problem, settings.metrics)
     sharing: dict[SummaryName, list[Wanted]] = {}
     of_classes = task == "classification" and dataset.problem.has_one_target
-    for asked in [*wanted, *(_for_confusion(dataset) if of_classes else [])]:
+    read = [part for asked in wanted for part in asked.plain_parts]
+    for asked in [*read, *(_for_confusion(dataset) if of_classes else [])]:
         if asked.reads == SCORES and asked.model in dataset.models.scores:
             dataset.models.scores[asked.model].require_exact_as_float()
         for component in components_of(asked, dataset.problem):
@@ -117,8 +118,10 @@ def batch_of(dataset: Dataset, frame: Frame, settings: Settings) -> Batch:
             dataset.require_inputs(asked.model, asked.reads)
             dataset.models.probabilities[asked.model].by_class()
     clusters = list(dataset.binding.under("cluster").values())
-    has_composite = any(isinstance(asked.metric.statistic, Composite) for asked in wanted)
-    pairs = len(dataset.problem.models) > 1 or has_composite
+    has_parts = any(
+        isinstance(asked.metric.statistic, Composite) or asked.operands for asked in wanted
+    )
+    pairs = len(dataset.problem.models) > 1 or has_parts
     return Batch(dataset, frame, task, sharing, clusters, pairs)
 
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from fastevals._errors import InputError
 from fastevals._types import Array
-from fastevals.columns.arrays import as_values, is_ordered, is_text
-from fastevals.columns.column import Column
+from fastevals.columns.arrays import is_ordered, is_text
+from fastevals.columns.column import columns_of
 from fastevals.columns.decimals import is_decimal, nearest_floats
 from fastevals.columns.encoding import ranked_together
 
@@ -41,10 +41,6 @@ class Segments:
         places, keys = ranks_of(columns, len(rows))
         ends = np.cumsum([len(segments) for segments in parts])
         return cls(keys, np.bincount(places, rows)), np.split(places, ends[:-1])
-
-
-def columns_of(keys: Sequence[pa.Array]) -> list[Column]:
-    return [Column("A key", as_values(column, "A key")) for column in keys]
 
 
 def ranks_of(columns: list[pa.Array], size: int) -> tuple[Array, list[pa.Array]]:

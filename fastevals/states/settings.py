@@ -13,7 +13,7 @@ from fastevals.columns.periods import CALENDAR_UNITS, finer_unit
 from fastevals.columns.slots import MODEL_KEYWORDS, Slot, keywords_of, slots_of
 from fastevals.evidence.base import NO_STRATA
 from fastevals.inference.options import Bootstrap, Interval, request_of
-from fastevals.metrics._lookup import Metrics, definitions_of, further_columns
+from fastevals.metrics._lookup import Metrics, definitions_of, further_columns, grouping_columns
 from fastevals.metrics._metric import Definition
 from fastevals.metrics._user import from_record, has_function, record_of
 from fastevals.summaries.merging import Retention
@@ -79,7 +79,8 @@ class Settings:
     @lazy
     def retention(self) -> Retention:
         """That of the summaries by group. With clusters, replicates are drawn of those."""
-        retention = Retention(self.max_scores, bool(self.under("sample_weight")), by_unit=False)
+        is_weighted = bool(self.under("sample_weight") or self.under("proxy"))
+        retention = Retention(self.max_scores, is_weighted, by_unit=False)
         if self.clustered or not (options := self.bootstrap):
             return retention
         studentized = options.method == "studentized"
@@ -191,6 +192,15 @@ def _shown(setting: str, value: Any) -> str:
             for name, label, column in value
         ]
     return f"{value!r:.300}"
+
+
+def require_grouped(settings: Settings) -> None:
+    for column in grouping_columns(settings.metrics):
+        if column not in settings.groups:
+            raise NeedsRows(
+                f"A formula reads the groups of {column!r}, and a state has only those of its by. "
+                f"Add {column!r} to by, and pool them when you evaluate, with by=[] (--pool)."
+            )
 
 
 def clustering_of(cluster: Any) -> str | None:

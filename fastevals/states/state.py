@@ -96,7 +96,8 @@ def _require_one_problem(facts: StoredFacts, settings: Settings) -> None:
     """Labels can pass batch by batch and not together, as -1, 0 and 1 do beside scores."""
     problem = Problem(settings.slots, settings.keywords, facts, partial=True)
     for wanted in plan(problem, settings.metrics).wanted:
-        problem.classes_in(wanted.model, wanted.reads)
+        for part in wanted.plain_parts:
+            problem.classes_in(part.model, part.reads)
 
 
 def require_room(groups: Segments, summaries: Summaries, settings: Settings) -> None:

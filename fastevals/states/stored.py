@@ -13,7 +13,7 @@ from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.inputs import Input, Reads
 from fastevals.binding.problem import Problem
-from fastevals.columns.column import TO_PROBABILITIES, Column
+from fastevals.columns.column import TO_PROBABILITIES, Column, columns_of
 from fastevals.columns.periods import CALENDAR_UNITS, clock_times, is_made_of
 from fastevals.columns.slots import MASK, Slot
 from fastevals.design.clusters import ClusterBuckets, Clusters, RowBuckets
@@ -21,13 +21,15 @@ from fastevals.design.design import Design
 from fastevals.design.influence import by_group
 from fastevals.evidence.base import Evidence, Groups, Measured
 from fastevals.evidence.clustering import clusters_of
-from fastevals.evidence.grouping import By, Codes, Grouping, Rows, Source, T
+from fastevals.evidence.grouping import By, Codes, Grouping, Rows, Source, T, Within
+from fastevals.inference.combining import Hooks, Operand, Subgroups
 from fastevals.inference.measures import Measure
+from fastevals.inference.operands import combined, operands_by_split
 from fastevals.inference.plan import Wanted
 from fastevals.states.components import SummaryName, components_of, measures_of
 from fastevals.states.facts import problem_without_targets
 from fastevals.states.item_keys import MOST_KEYS
-from fastevals.states.segments import Segments, columns_of
+from fastevals.states.segments import Segments
 from fastevals.states.settings import PERIOD, Settings
 from fastevals.states.state import State
 from fastevals.states.table import Table
@@ -289,6 +291,8 @@ class _StoredGroups(Groups):
         return [measure for asked in wanted for measure in self._measures(asked)]
 
     def _measures(self, wanted: Wanted) -> list[Measure]:
+        if wanted.operands:
+            return self._of_function(wanted)
         problem = self.evidence.problem
         components = components_of(wanted, problem)
 
@@ -304,8 +308,31 @@ class _StoredGroups(Groups):
             for measure, of_rows in zip(measures, read(by_unit=False), strict=True)
         ]
 
+    def _of_function(self, wanted: Wanted) -> list[Measure]:
+        """One operand needs no units, as its groups are unrelated. A proxy's sides are masked."""
+        first, *others = set(wanted.operands)
+        has_parts = others or first.operands or isinstance(first.metric.statistic, Composite)
+        if has_parts and not self.by_unit:
+            return self._by_unit._of_function(wanted)
+        measured = {}
+        for split, operands in operands_by_split([wanted]).items():
+            groups, within = self._split(split.columns) if split.columns else (self, None)
+            for one in operands:
+                measured[one] = [Operand(measure, within) for measure in groups._measures(one)]
+        return combined(wanted, self.design, measured, Hooks())
+
+    @lazy
+    def _by_unit(self) -> "_StoredGroups":
+        return _StoredGroups(self.evidence, self._grouping, by_unit=True)
+
+    def _split(self, columns: tuple[str, ...]) -> "tuple[_StoredGroups, Subgroups]":
+        inner = _StoredGroups(self.evidence, Within(self._grouping, columns), self.by_unit)
+        parent, chosen = np.empty(inner.design.groups, np.int64), inner.groups.places != LEFT_OUT
+        parent[inner.groups.places[chosen]] = self.groups.places[chosen]
+        return inner, Subgroups(self.design, parent, {name: inner.keys[name] for name in columns})
+
     def _summary(self, component: Wanted, by_unit: bool) -> Summary[Statistic]:
-        (model, metric, reads, _), name = component, SummaryName.of(component)
+        (model, metric, reads, *_), name = component, SummaryName.of(component)
         self.evidence.require_inputs(model, reads)
         if (key := (name, by_unit)) not in self._summaries and name in self.groups.table.summaries:
             self._summaries[key] = self._regrouped(component, by_unit)
@@ -317,7 +344,7 @@ class _StoredGroups(Groups):
         return self._summaries[key]
 
     def _regrouped(self, component: Wanted, by_unit: bool) -> Summary[Statistic]:
-        model, metric, reads, _ = component
+        model, metric, reads, *_ = component
         classes, reduce = self.evidence.problem.classes_in(model, reads), metric.statistic.reduce
         classes = reduce.classes(classes) if reduce else classes
         regrouping = self._units if by_unit else self.groups

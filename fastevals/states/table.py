@@ -13,11 +13,12 @@ import numpy as np
 from fastevals._arrow import numbers_array, numbers_in
 from fastevals._errors import InputError
 from fastevals._types import Array
+from fastevals.columns.column import columns_of
 from fastevals.columns.hashing import stable_hashes
 from fastevals.design.clusters import LEAST_BUCKETS
 from fastevals.design.design import Design, pooled_design
 from fastevals.states.components import SummaryName
-from fastevals.states.segments import Segments, columns_of, ranks_of
+from fastevals.states.segments import Segments, ranks_of
 from fastevals.states.settings import Settings
 from fastevals.summaries.base import Statistic
 from fastevals.summaries.merging import Destination, Mergeable, Part

@@ -24,7 +24,8 @@ _SLOT_OF_A_SINGLE = {
     **{keyword: Slot(keyword) for keyword in ("y_true", "sample_weight", "count", "model")},
     **{keyword: Slot(keyword, UNNAMED_MODEL) for keyword in MODEL_KEYWORDS},
     **{
-        keyword: Slot(keyword, keyword) for keyword in ("cluster", "by", "columns", "item", "query")
+        keyword: Slot(keyword, keyword)
+        for keyword in ("cluster", "by", "columns", "item", "query", "proxy")
     },
 }
 

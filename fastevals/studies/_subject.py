@@ -1,19 +1,28 @@
 """The one way to open what a verb was handed: rows, more rows than fit, or a state."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
+from fastevals._errors import InputError
 from fastevals.columns.keywords import Columns, names_columns, require_known
-from fastevals.evidence.base import Accumulated, Subject
+from fastevals.evidence.base import Accumulated, Evidence, Subject
+from fastevals.evidence.grouping import require_present
 from fastevals.inference.options import ANALYTIC, Interval, request_of
-from fastevals.metrics._lookup import Metrics, definitions_of, further_columns
+from fastevals.metrics._lookup import (
+    Metrics,
+    definitions_of,
+    formulas_among,
+    further_columns,
+    grouping_columns,
+)
 from fastevals.metrics._metric import Definition
 from fastevals.passes.source import Rereadable
 from fastevals.reading.paths import paths_of
 from fastevals.reading.sources import beyond, engine_of, is_stream
-from fastevals.studies.predictions import dataset_of
+from fastevals.studies.predictions import Predictions, dataset_of
 
 MOST_ROWS_READ_WHOLE = 20_000_000
 
@@ -49,20 +58,45 @@ def open_evidence(
         evidence.problem = evidence.problem.of_models(data.models)
         return whole._replace(evidence=evidence)
     request, definitions = request_of(interval, level), definitions_of(metrics)
+    data = loaded_if_a_state(data, columns, definitions)
     columns = with_further_columns(data, columns, definitions)
+    further = [further, grouping_columns(definitions)]
     # Only the rows themselves have each score's further columns, so a file is then read whole.
     if not (every_score and columns.get("columns") is not None and paths_of(data)):
         data = opened(data, columns, definitions, by, request.interval, further)
     if isinstance(data, Rereadable | Accumulated):
         from fastevals.studies._without_rows import subject_without_rows
 
-        return subject_without_rows(
+        subject = subject_without_rows(
             data, columns, definitions, by, _listed(further), request, every_score, needs_targets
         )
-    dataset = dataset_of(data, columns)
-    if by is not None:
-        dataset.expect_groups()
-    return Subject(dataset, definitions, dataset.stratified(request))
+    else:
+        dataset = dataset_of(data, columns)
+        if by is not None:
+            dataset.expect_groups()
+        subject = Subject(dataset, definitions, dataset.stratified(request))
+    require_picked(subject.evidence, subject.metrics)
+    return subject
+
+
+def require_picked(evidence: Evidence, metrics: list[Definition] | None) -> None:
+    picks = [pick for formula in formulas_among(metrics) for pick in formula.picks]
+    if picks and evidence.problem.has_targets:
+        require_present(evidence, picks)
+
+
+def _are_of_sums(columns: Columns, metrics: list[Definition] | None) -> bool:
+    return "outcome" in further_columns(columns, metrics)
+
+
+def loaded_if_a_state(data: Any, columns: Columns, metrics: list[Definition] | None) -> Any:
+    """Formulas of sums need no keyword for their columns, so only a file shows that it has rows."""
+    if metrics and not names_columns(columns) and _are_of_sums(columns, metrics) and paths_of(data):
+        from fastevals.states.accumulator import Accumulator
+
+        with suppress(InputError):
+            return Accumulator.load(data)
+    return data
 
 
 def opened(
@@ -103,7 +137,8 @@ def _listed(columns: Any) -> list[Any]:
 def with_further_columns(data: Any, columns: Columns, metrics: list[Definition] | None) -> Columns:
     """The keywords, fit to bind many batches, and with the columns that users' metrics name."""
     require_known(columns)
-    if data is None or not names_columns(columns):
+    is_bound = data is None or isinstance(data, Predictions | Accumulated)
+    if is_bound or not (names_columns(columns) or _are_of_sums(columns, metrics)):
         return columns
     if isinstance(labels := columns.get("labels"), Iterator):
         columns = columns | {"labels": list(labels)}

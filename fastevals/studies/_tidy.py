@@ -60,7 +60,8 @@ def context_of(
     problem, design = evidence.problem, groups.design
     classes = problem.classes if plan.task == "classification" and plan.wanted else None
     classes = None if problem.outputs else classes
-    of_classes = [wanted.model for wanted in plan.wanted if wanted.reads == CLASSES]
+    read = [part for wanted in plan.wanted for part in wanted.plain_parts]
+    of_classes = [wanted.model for wanted in read if wanted.reads == CLASSES]
     thresholded = list(filter(problem.is_thresholded, of_classes))
     return Context(
         plan.task,
@@ -69,9 +70,9 @@ def context_of(
         tuple(by),
         None if classes is None or classes.positive is None else classes.labels[classes.positive],
         (problem.threshold or problem.threshold_for(thresholded[0])) if thresholded else None,
-        design.weighted,
+        problem.keywords.get("sample_weight") is not None,
         design.dependence.clusters,
-        evidence.binned and len(of_classes) < len(plan.wanted),
+        evidence.binned and len(of_classes) < len(read),
         bucketed=design.dependence.bucketed,
         crossed=design.dependence.crossed,
         serial=design.dependence.unit is Unit.SERIAL_CLUSTER,

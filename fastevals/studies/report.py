@@ -24,7 +24,7 @@ from fastevals.evidence.dataset import Dataset
 from fastevals.evidence.grouping import Rows
 from fastevals.inference.options import ANALYTIC, Interval
 from fastevals.inference.paired import model_pairs
-from fastevals.metrics._lookup import Metrics, as_metrics, definitions_of
+from fastevals.metrics._lookup import Metrics, as_metrics, definitions_of, grouping_columns
 from fastevals.passes.source import Rereadable
 from fastevals.reading.paths import paths_of
 from fastevals.reading.sources import engine_of
@@ -38,7 +38,13 @@ from fastevals.results.view import View
 from fastevals.states.accumulator import Accumulator
 from fastevals.studies._points import plot_errors
 from fastevals.studies._running import running
-from fastevals.studies._subject import OfModels, open_evidence, opened, with_further_columns
+from fastevals.studies._subject import (
+    OfModels,
+    loaded_if_a_state,
+    open_evidence,
+    opened,
+    with_further_columns,
+)
 from fastevals.studies.calibration import calibration
 from fastevals.studies.compare import compare
 from fastevals.studies.confusion import confusion
@@ -99,8 +105,11 @@ def report(
         warn("The report has no pictures, which need matplotlib: pip install matplotlib")
     with running(threads, progress):
         names = [by] if isinstance(by, str) else list(by or [])
+        data = loaded_if_a_state(data, columns, definitions)
         columns = with_further_columns(data, columns, definitions)
-        source = opened(data, columns, definitions, None, interval, [names, time])
+        source = opened(
+            data, columns, definitions, None, interval, [names, time, grouping_columns(definitions)]
+        )
         if isinstance(source, Accumulator):
             names = source._state.settings.groups if by is None else names
         elif not isinstance(source, Rereadable | Predictions):

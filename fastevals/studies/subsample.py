@@ -24,7 +24,7 @@ from fastevals.results.call import recorded
 from fastevals.results.subsample import Subsamples
 from fastevals.results.wording import unit_text
 from fastevals.studies._running import running
-from fastevals.studies._subject import with_further_columns
+from fastevals.studies._subject import require_picked, with_further_columns
 from fastevals.studies._tidy import EstimateRows, context_of
 from fastevals.studies.predictions import dataset_of
 
@@ -81,6 +81,7 @@ def subsample(
     request = request._replace(default=Bootstrap(_REPLICATES_IN_A_DRAW, seed=seed + 1))
     with running(threads, progress):
         dataset = dataset_of(data, with_further_columns(data, columns, definitions))
+        require_picked(dataset, definitions)
         planned, frame = plan(dataset.problem, definitions), dataset.grouped(by)
         require_per_row(planned, "subsample")
         frame.design.dependence.require_one_size("subsample")

@@ -17,7 +17,7 @@ from fastevals._types import Array
 from fastevals.binding.classes import HIT_OR_MISS, Classes
 from fastevals.binding.inputs import Inputs
 from fastevals.design.design import Design
-from fastevals.design.influence import Addend, Influence, WeightedSum, by_group
+from fastevals.design.influence import Addend, Influence, Linearised, by_group
 from fastevals.design.leverage import Leverage
 from fastevals.summaries.base import Items, Reduce, Resampler, Statistic, Summary
 from fastevals.summaries.counts.class_statistics import PerClass
@@ -161,7 +161,10 @@ class _Summed(Influence):
             Addend(slope, Adjusted(known, known.design, np.nan_to_num) if optional else known)
             for slope, known, _, optional in self._terms
         ]
-        return WeightedSum(addends, self.trials).values(0)
+        return Linearised(addends, self.trials).values(0)
+
+    def skew(self) -> Array | None:
+        return None if self._values is None else super().skew()
 
     def trials(self) -> Sequence[Array]:
         return self._summary.trials(self._statistic, self._terms)

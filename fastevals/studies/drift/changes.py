@@ -206,10 +206,15 @@ def _monitored(p_value: Array, layout: Layout) -> Array:
 
 
 def _counterparts(wanted: list[Wanted], evidence: Evidence, outside: Evidence) -> list[Wanted]:
-    problem, metrics = evidence.problem, {w.metric.name: w.metric for w in wanted}
-    wanted = [w._replace(model=problem.counterpart(w.model, outside.problem)) for w in wanted]
+    problem, parts = evidence.problem, (part for w in wanted for part in w.plain_parts)
+    metrics = {part.metric.name: part.metric for part in parts}
+    wanted = [w.of_model(problem.counterpart(w.model, outside.problem)) for w in wanted]
     offered = plan(outside.problem, list(metrics.values())).wanted
-    if not {(w.model, w.reads) for w in wanted} <= {(w.model, w.reads) for w in offered}:
+    own, of_reference = (
+        {(part.model, part.reads, part.side) for w in side for part in w.plain_parts}
+        for side in (wanted, offered)
+    )
+    if not own <= of_reference:
         raise InputError(OTHER_KIND)
     return wanted
 

@@ -17,6 +17,7 @@ from fastevals.columns.arrays import as_arrow, as_values, missing_rows
 from fastevals.columns.column import Column
 from fastevals.inference.plan import needed_by
 from fastevals.metrics._lookup import Metrics, as_metrics, definitions_of
+from fastevals.metrics._metric import plain_metrics
 from fastevals.results.call import recorded
 from fastevals.results.context import Context
 from fastevals.results.paper import Layout
@@ -171,7 +172,7 @@ def _require_fitting(metrics: Metrics, estimators: dict[str, Any], regression: b
         hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
         for estimator in estimators.values()
     )
-    for metric in definitions_of(metrics) or []:
+    for metric in plain_metrics(definitions_of(metrics) or []):
         if gives_scores and metric.statistic.reads == AS_GIVEN and metric.takes is None:
             raise InputError(
                 f"A classifier gives both classes and scores, and {metric.name!r} does not say "
@@ -208,7 +209,7 @@ def _scores(tested: HeldOut, metrics: Metrics) -> Scores:
     (table, keywords), scores = tested, Scores()
     scored = {*keywords.get("y_score", ()), *keywords.get("y_proba", ())}
     unscored = [model for model in keywords["y_pred"] if model not in scored]
-    for metric in definitions_of(metrics) or []:
+    for metric in plain_metrics(definitions_of(metrics) or []):
         if unscored and needed_by(metric) not in (AS_GIVEN, CLASSES, NUMBERS, SEVERAL_LABELS):
             raise InputError(
                 f"{metric.name!r} needs scores, and the model {unscored[0]!r} gives none. It "

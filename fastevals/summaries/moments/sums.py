@@ -199,8 +199,8 @@ class MeansInfluence(Influence):
         if len(self._gradient) > 2 and not self.design.dependence.rows_are_units:
             return None if self.values(0) is None else super().squares().skew
         signed = [skew * np.sign(self._gradient[entry]) for entry, skew in self._skews.items()]
-        return reduce(_larger_in_size, signed) if signed else np.zeros(1)
+        return reduce(larger_in_size, signed) if signed else np.zeros(1)
 
 
-def _larger_in_size(first: Array, second: Array) -> Array:
+def larger_in_size(first: Array, second: Array) -> Array:
     return np.where(np.isnan(first) | (np.abs(second) > np.abs(first)), second, first)

@@ -8,7 +8,7 @@ import numpy as np
 from fastevals._estimates import Notes, Remark
 from fastevals._types import Array
 from fastevals.design.dependence import IndependentRows
-from fastevals.design.influence import Addend, Influence, WeightedSum, by_group
+from fastevals.design.influence import Addend, Influence, Linearised, by_group
 from fastevals.design.leverage import NO_LEVERAGE, Leverage
 from fastevals.kernels.resampling.draws import Draws
 from fastevals.kernels.resampling.sums import resampled_sums
@@ -106,7 +106,7 @@ class InRowBuckets(Recentred[S]):
         return _BucketInfluence(of_buckets, of_rows, 1.0)
 
 
-class _UnitInfluence(WeightedSum):
+class _UnitInfluence(Linearised):
     """The units' values, times a `stretch` by group. The rest is better known `of_rows`."""
 
     def __init__(self, by_unit: Influence, of_rows: Influence, stretch: float | Array) -> None:
@@ -126,6 +126,9 @@ class _BucketInfluence(_UnitInfluence):
 
     def outcome_effects(self) -> Array | None:
         return self._of_rows.outcome_effects()
+
+    def skew(self) -> Array | None:
+        return self._of_rows.skew()
 
     def tail_skew(self) -> Array | None:
         return self._of_rows.tail_skew()

@@ -1,0 +1,1 @@
+"""Arithmetic that users write as text. It is parsed, and never executed."""
