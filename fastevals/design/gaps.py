@@ -1,7 +1,8 @@
 """The influence on the differences between many models at once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -98,14 +99,16 @@ class HasGaps(ABC):
 class GapInfluence(Influence):
     """That on some of the gaps. Its labels are the statistic's, each with all these pairs.
 
-    Whatever depends on the units and the targets alone is as for the model `like`, if given.
+    `models` are by their places among the gaps. Whatever depends on the units and the targets alone
+    is as for the first of those, if there are any.
     """
 
     def __init__(
-        self, gaps: AllGaps, later: Array, earlier: Array, like: Influence | None = None
+        self, gaps: AllGaps, later: Array, earlier: Array, models: Mapping[int, Influence] = {}
     ) -> None:
         super().__init__(gaps.design, gaps.labels * len(later))
-        self._gaps, self._later, self._earlier, self._like = gaps, later, earlier, like
+        self._gaps, self._later, self._earlier, self._models = gaps, later, earlier, models
+        self._like = next(iter(models.values()), None)
 
     @property
     def passes_for_table(self) -> int:
@@ -142,10 +145,17 @@ class GapInfluence(Influence):
         return Leverage(*map(self._for_each_pair, self._like.leverage()))
 
     def allowance(self) -> Allowance | None:
-        if not self._like or not (own := self._like.allowance()):
+        if not self._like or not self._like.allowance():
             return None
-        of_two = own._replace(unseen_variance=2 * own.unseen_variance)
-        return Allowance(*map(self._for_each_pair, of_two))
+        # Each part by groups by labels by models.
+        own = np.zeros((3, self.design.groups, self._gaps.labels, max(self._models) + 1))
+        for place, model in self._models.items():
+            own[..., place] = np.array(np.broadcast_arrays(*model.allowance() or ()))[..., 0]
+        sides = (
+            own[..., side].reshape(3, self.design.groups, -1, 1)
+            for side in (self._later, self._earlier)
+        )
+        return reduce(Allowance.joined, map(Allowance._make, sides))
 
     def trials(self) -> Sequence[Array]:
         return () if self._like is None else list(map(self._for_each_pair, self._like.trials()))

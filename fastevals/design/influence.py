@@ -63,6 +63,14 @@ class Allowance(NamedTuple):
     degrees: Array
     unseen_variance: Array
 
+    def joined(self, other: "Allowance") -> "Allowance":
+        """That of a sum or a difference of the two."""
+        return Allowance(
+            np.maximum(self.inflation, other.inflation),
+            np.minimum(self.degrees, other.degrees),
+            self.unseen_variance + other.unseen_variance,
+        )
+
     def applied(self, spread: Spread, unit: Unit) -> Spread:
         inflation = self.inflation / (1 if unit is Unit.ROW else np.sqrt(bessel(spread.units)))
         leverage = spread.leverage._replace(inflation=np.fmax(spread.leverage.inflation, inflation))
@@ -263,12 +271,8 @@ class Linearised(Influence):
         return reduce(Leverage.worse, (term.influence.leverage() for term in self._terms))
 
     def allowance(self) -> Allowance | None:
-        if not (own := list(filter(None, (term.influence.allowance() for term in self._terms)))):
-            return None
-        inflation, degrees, unseen = (
-            np.broadcast_arrays(*by_term) for by_term in zip(*own, strict=True)
-        )
-        return Allowance(np.max(inflation, 0), np.min(degrees, 0), np.sum(unseen, 0))
+        own = list(filter(None, (term.influence.allowance() for term in self._terms)))
+        return reduce(Allowance.joined, own) if own else None
 
     def values(self, label: int) -> Array | None:
         total = empty(len(self.design.units))

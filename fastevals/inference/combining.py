@@ -87,7 +87,9 @@ class Operand:
 
     @lazy
     def leverage(self) -> Leverage:
-        design = self.measure.design
+        design = self.influence.design
+        if design.dependence.crossed:  # whose units are those of a margin, and not the cells
+            return design.leverage
         return NO_LEVERAGE if self.are_rows and not design.weighted else self.influence.leverage()
 
     @property
@@ -97,8 +99,8 @@ class Operand:
 
     @property
     def units(self) -> Array:
-        rows = by_group(self.measure.design.rows_per_group)
-        return rows if self.are_rows else self.squares.units
+        design = self.influence.design
+        return by_group(design.rows_per_group if self.are_rows else design.units.per_group)
 
     @lazy
     def allowance(self) -> Allowance:
@@ -238,8 +240,14 @@ class Combined(Summary[Any]):
         return np.asarray(self._sum(lambda operand: operand.allowance.unseen_variance, 2))
 
     def trials(self) -> Sequence[Array]:
-        used = zip(self.operands, self.slopes, strict=True)
-        return [reduce(np.minimum, (o.totals(o.trials, 1.0 * (s != 0)) for o, s in used))]
+        """The fewest behind any operand that the value moves with, or else behind any."""
+        counted = (
+            o.totals(o.trials, s != 0) for o, s in zip(self.operands, self.slopes, strict=True)
+        )
+        fewest = reduce(np.fmin, (np.where(trials > 0, trials, np.nan) for trials in counted))
+        return [
+            np.where(np.isnan(fewest), self.operands[0].totals(self.operands[0].trials), fewest)
+        ]
 
     def with_unseen_rows(self) -> Iterator[Alternatives]:
         return iter(())
@@ -361,4 +369,6 @@ class Chained(Linearised):
             / o.totals(o.squares.total, slope**2) ** 1.5
             for o, slope, skew in skews
         )
-        return reduce(larger_in_size, by_operand)
+        # A tail is judged by the skew times the root of the rows, of which only some may count.
+        counting = np.fmin((self._allowance.degrees + 1) / by_group(self.design.rows_per_group), 1)
+        return np.asarray(reduce(larger_in_size, by_operand) * np.sqrt(counting))

@@ -196,7 +196,9 @@ class Pairs:
             return None
         if len(influences) == 2:  # summaries have shortcuts for one pair
             return influences[1].minus(influences[0])
-        return GapInfluence(self.contest.all_gaps, self.later, self.earlier, like=influences[0])
+        return GapInfluence(
+            self.contest.all_gaps, self.later, self.earlier, dict(enumerate(influences))
+        )
 
     def unseen_variance(self, spread: Spread) -> Array | float:
         """What the rows may lack where few of them tell the models apart.

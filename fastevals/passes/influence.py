@@ -250,4 +250,4 @@ class SummedInfluence(_FromGroups, HasGaps):
         assert isinstance(baseline, SummedInfluence)
         (gaps,) = self.places.keys() & baseline.places.keys()
         later, earlier = np.array([[self.places[gaps]], [baseline.places[gaps]]])
-        return GapInfluence(gaps, later, earlier, like=self)
+        return GapInfluence(gaps, later, earlier, {later[0]: self, earlier[0]: baseline})

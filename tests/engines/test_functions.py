@@ -17,7 +17,7 @@ from tests.engines.test_any_source import (
 
 _rng = np.random.default_rng(26)
 _UNLABELLED = _rng.random(len(WIDE)) > 0.4
-_ROWS = WIDE.append_column("checked", pa.array(WIDE["binary"].to_numpy(), mask=_UNLABELLED))
+_ROWS = WIDE.append_column("checked", pa.array(1 * WIDE["binary"].to_numpy(), mask=_UNLABELLED))
 _ROWS = _ROWS.append_column("judge", pa.array(WIDE["binary"].to_numpy() ^ (_rng.random(720) < 0.1)))
 _IS_GRADED = _rng.random((3, 720)) < 0.4
 _CELL = np.searchsorted(MODELS, LONG["model"]), np.unique(LONG["item"], return_inverse=True)[1]
@@ -95,10 +95,12 @@ def test_a_cell_equals_the_rows_in_memory(verb, source, question, dependence, as
         if name in actual.schema.names
     ]
     actual, expected = (t.sort_by([(key, "ascending") for key in keys]) for t in (actual, expected))
-    error = expected["std_error"].to_numpy()
-    assert_close(actual["std_error"], error, rtol=0.25)
-    gap = np.subtract(actual["value"], expected["value"]) / error
-    assert_close(gap, 0 * error, atol=0.4 if "proxy" in keywords else 1e-6)
+    error, value = expected["std_error"].to_numpy(), expected["value"].to_numpy()
+    assert_close(actual["std_error"], error, rtol=0.25, atol=1e-12, undefined=np.isnan(error))
+    gap = (actual["value"].to_numpy() - value) / (error + 1e-6)
+    assert_close(
+        gap, 0 * error, atol=0.4 if "proxy" in keywords else 1e-6, undefined=np.isnan(error)
+    )
 
 
 @pytest.mark.slow
