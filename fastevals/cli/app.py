@@ -40,7 +40,9 @@ def _ask(verb: Callable[..., _Answer], given: dict[str, Any], **changed: Any) ->
     for group in groups.values():
         keywords |= group.keywords()
     answer = verb(given["paths"], **keywords | changed)
-    if isinstance(answer, Report) and (lacking := _unmeasured(given["out"], answer)):
+    if not isinstance(answer, Report) or "metrics" not in named:
+        return answer
+    if lacking := _unmeasured(given["out"], answer):
         # The default metrics depend on the data, so only now is it known that they will not do.
         metrics = [*((keywords | changed)["metrics"] or answer._metric_names), *lacking]
         return verb(given["paths"], **keywords | changed | {"metrics": metrics})
@@ -201,6 +203,50 @@ def leaderboard(
 ) -> int:
     """Which of many models is best."""
     return out.show_and_judge(_ask(fe.leaderboard, locals()))
+
+
+@app.command
+def ratings(
+    paths: flags.Paths,
+    /,
+    *,
+    left: str,
+    right: str,
+    outcome: str,
+    controls: Annotated[flags.Several, flags.listed("control")] = None,
+    by: flags.Several = None,
+    cluster: str | None = None,
+    serial: str | None = None,
+    crossed: tuple[str, str] | None = None,
+    sample_weight: str | None = None,
+    count: str | None = None,
+    missing: Literal["error", "drop"] = "error",
+    encoding: str | None = None,
+    escape: str | None = None,
+    intervals: flags.Intervals = flags.INTERVALS,
+    out: GateFlags = GATE,
+    threads: flags.Threads = None,
+) -> int:
+    """How strong each model is, by its battles with the others.
+
+    Args:
+        left: The column that names one model of each battle.
+        right: The column that names the other.
+        outcome: The column of the left model's share of the win, from 0 to 1. Or of text: the
+            winner's name, the name of its column, left, right, or a word that starts with tie.
+        controls: Numeric columns to fit beside the strengths, such as a difference in length.
+        by: A column whose groups are each rated on their own. Repeat for several.
+        cluster: A column whose shared values mark battles that are not independent.
+        serial: In place of --cluster, a column of dates whose nearby values are alike too.
+        crossed: In place of --cluster, two columns, such as the prompt and the voter.
+        sample_weight: A column of sampling weights.
+        count: A column of how many identical battles each row stands for.
+        missing: What to do about rows with a missing value.
+        encoding: The encoding of text files. Default: UTF-8.
+        escape: What stands before a quote inside a quoted cell: a backslash, or a quote.
+    """
+    clustering = flags.Columns(cluster=cluster, serial=serial, crossed=crossed).keywords()
+    return out.show_and_judge(_ask(fe.ratings, locals(), **clustering))
 
 
 @app.command

@@ -49,13 +49,25 @@ def standings_of(measures: Sequence[Measure], request: Request) -> Standings:
     shape, models = (measures[0].design.groups, len(measures[0].labels)), len(measures)
     (contest,), (later, earlier) = contests_of([measures], request), np.tril_indices(models, -1)
     gains, errors, p_values = results = np.empty((3, *shape, len(later)))
-    step = max(_MOST_NUMBERS_AT_ONCE // (shape[1] * _numbers_per_pair(contest)), 1)
-    for start in range(0, len(later), step):
-        some = slice(start, start + step)
+    for some in pairs_in_steps(len(later), shape[1] * _numbers_per_pair(contest)):
         tested = paired_test(Pairs(contest, later[some], earlier[some]), request)
         found = tested.gain, tested.estimates.std_error, tested.p_of_no_gain
         results[..., some] = np.reshape(found, (3, *shape, -1))
-    adjusted = holm(p_values)
+    return standings_from(contest.values[..., 0], gains, errors, p_values, request.level)
+
+
+def pairs_in_steps(pairs: int, numbers_per_pair: int) -> list[slice]:
+    """So few at a time that their tests take little memory."""
+    step = max(_MOST_NUMBERS_AT_ONCE // numbers_per_pair, 1)
+    return [slice(start, start + step) for start in range(0, pairs, step)]
+
+
+def standings_from(
+    values: Array, gains: Array, errors: Array, p_values: Array, level: float
+) -> Standings:
+    """`values` end with an axis of models, and the others with each later less each earlier one."""
+    *shape, models = values.shape
+    (later, earlier), adjusted = np.tril_indices(models, -1), holm(p_values)
 
     def square(of_later: Array, of_earlier: Array) -> Array:
         """With one model to each row, and its rivals along it."""
@@ -63,9 +75,9 @@ def standings_of(measures: Sequence[Measure], request: Request) -> Standings:
         table[..., later, earlier], table[..., earlier, later] = of_later, of_earlier
         return table
 
-    is_better, is_clear = square(gains > 0, gains < 0), adjusted < 1 - request.level
+    is_better, is_clear = square(gains > 0, gains < 0), adjusted < 1 - level
     beats = is_better & square(is_clear, is_clear)
-    rank = np.where(np.isnan(contest.values[..., 0]), np.nan, 1 + is_better.sum(axis=-2))
+    rank = np.where(np.isnan(values), np.nan, 1 + is_better.sum(axis=-2))
     return Standings(
         rank, 1 + beats.sum(axis=-2), models - beats.sum(axis=-1), square(errors, errors)
     )
@@ -79,18 +91,23 @@ def _numbers_per_pair(contest: Contest) -> int:
     return design.groups * max(replicates, 4 * len(measure.summary.classes)) + in_order
 
 
-def effective_estimates(errors: Array, gap_errors: Array, level: float) -> Array:
+def effective_estimates(
+    errors: Array, gap_errors: Array, level: float, entered: Array | bool = True
+) -> Array:
     """For how many estimates Bonferroni's quantile is that of the largest of these t statistics.
 
     `errors` ends with an axis of models, and `gap_errors` with two. Each model's error is taken to
-    be a common one, in the share of its mean correlation with the others, plus its own.
+    be a common one, in the share of its mean correlation with the others, plus its own. Only the
+    models that `entered` count.
     """
+    entered = np.broadcast_to(entered, errors.shape)
     models, variances = errors.shape[-1], errors**2
     covariances = (variances[..., None] + variances[..., None, :] - gap_errors**2) / 2
     correlations = np.abs(covariances / errors[..., None] / errors[..., None, :])
     correlations = np.nan_to_num(correlations, posinf=0).clip(0, 1)
     with_others = correlations.sum(axis=-1) - np.diagonal(correlations, axis1=-2, axis2=-1)
-    steps = _OWN_PARTS.searchsorted(np.sqrt(np.maximum(1 - with_others / (models - 1), 0)))
+    common = with_others / (entered.sum(axis=-1, keepdims=True) - 1)
+    steps = np.where(entered, _OWN_PARTS.searchsorted(np.sqrt(np.maximum(1 - common, 0))), -1)
     counts = (steps.reshape(-1, models, 1) == np.arange(len(_OWN_PARTS))).sum(axis=1)
     distinct, places = np.unique(counts, axis=0, return_inverse=True)
     return _solved(distinct, models, 1 - level)[places].reshape(*errors.shape[:-1], 1)

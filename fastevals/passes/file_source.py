@@ -16,7 +16,7 @@ from fastevals.columns.arrays import as_values, decoded, is_ordered
 from fastevals.columns.column import Column
 from fastevals.columns.hashing import stable_hashes
 from fastevals.columns.keywords import Columns
-from fastevals.columns.slots import named_slots
+from fastevals.columns.slots import Slot, named_slots
 from fastevals.kernels.coding.codes import group_rows
 from fastevals.passes.source import ARRIVAL, Rereadable, Result, Scan
 from fastevals.passes.tasks import scan_partition
@@ -28,13 +28,19 @@ _SHARDS = 256
 
 
 class FileSource(Rereadable):
-    """All the files are one partition."""
+    """All the files are one partition. `slots`, if given, are the uses that text is typed by."""
 
     most_bytes = _MOST_BYTES
     notices_changes = True
 
-    def __init__(self, paths: list[str], keywords: Columns, by: Any) -> None:
-        self._files = FileBatches(paths, named_slots(keywords, by), keywords)
+    def __init__(
+        self, paths: list[str], keywords: Columns, by: Any, slots: dict[Slot, str] | None = None
+    ) -> None:
+        self._files = FileBatches(paths, slots or named_slots(keywords, by), keywords)
+
+    def whole(self) -> pa.Table:
+        with self._files.read(self._files.names, _ROWS_PER_BATCH) as batches:
+            return pa.concat_tables(batches)
 
     def scan(self, scan: Scan[Result], names: list[str], doing: str) -> Result:
         with self._files.read(names, _ROWS_PER_BATCH, doing) as batches:

@@ -78,6 +78,10 @@ def _evaluate_other_shapes(columns: dict[str, Any]) -> None:
         fe.evaluate(y_true=tags, y_pred=tags, sample_weight=weight, interval=fe.Bootstrap(16))
     fe.leaderboard(columns, outcome=["chance", "amount", "rest"], direction="higher")
     fe.calibration(columns, y_true="yes", y_score="chance")
+    for cluster in (None, "day"):
+        battles = {"left": "day", "right": "name", "outcome": "chance"}
+        days = columns | {"day": columns["day"] % 7}
+        fe.ratings(days, **battles, controls="amount", cluster=cluster, interval=fe.Bootstrap(16))
     uneven = (20 * columns["amount"] ** 8).astype(int)
     fe.compare(columns, outcome=["chance", "rest"], direction="higher", cluster=uneven)
 
