@@ -31,6 +31,8 @@ from fastevals.passes.passes import (
 )
 from fastevals.passes.source import Rereadable
 from fastevals.reading.paths import paths_of
+from fastevals.runtime.blocks import LEAST_TASK_ROWS
+from fastevals.runtime.pool import run
 from fastevals.states.segments import Segments
 from fastevals.studies._subject import opened
 from fastevals.studies._without_rows import batch_settings
@@ -80,10 +82,12 @@ class _Roster(NamedTuple):
 
     @classmethod
     def of(cls, roles: Roles, by: By, dataset: Dataset) -> "_Roster":
-        models = {name for side in roles.columns(dataset)[:2] for name in _names(side)}
+        is_long = dataset.design.size >= LEAST_TASK_ROWS
+        left, right = run(_names, roles.columns(dataset)[:2], in_parallel=is_long)
         keys, design = by.codes(dataset).keys, dataset.design
         sizes = np.ones(max(map(len, keys.values()), default=1))
-        return cls(models, list(keys), Segments(list(keys.values()), sizes), design.weight_scale)
+        groups = Segments(list(keys.values()), sizes)
+        return cls({*left, *right}, list(keys), groups, design.weight_scale)
 
     def joined(self, later: "_Roster") -> "_Roster":
         groups, _ = Segments.union([self.groups, later.groups], self.by)

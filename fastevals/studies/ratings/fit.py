@@ -107,9 +107,10 @@ def fitted(arena: Arena, pairs: PairSums) -> Fit:
     """The table of pairs is enough, unless there are controls. Then each step takes a pass."""
     entered = by_model(pairs.battles) > 0
     _require_finite_strengths(arena, pairs, entered)
-    met = np.nonzero(pairs.w)
-    matrix, mass = matrix_of(arena.shape, *met), pairs.w[met]
-    of_pairs = partial(_slopes, matrix, met[0], pairs.wy[met] / mass, mass)
+    # The sides do not matter here, so every two models make one row.
+    mass, wins = pairs.w + pairs.w.swapaxes(1, 2), pairs.wy + (pairs.w - pairs.wy).swapaxes(1, 2)
+    matrix = matrix_of(arena.shape, *(met := np.nonzero(np.triu(mass))))
+    of_pairs = partial(_slopes, matrix, met[0], wins[met] / mass[met], mass[met])
     fit = _newton(arena, of_pairs, np.zeros(arena.shape), entered)
     if not arena.controls:
         return fit
