@@ -194,6 +194,20 @@ METRICS = {
 }
 
 
+def exponential_ndcg(retrieved, grades, k):
+    """Of one query, from the grades of its rows in their order, and those of all its rows."""
+
+    def gain(ordered):
+        return sum((2**grade - 1) / np.log2(rank + 2) for rank, grade in enumerate(ordered[:k]))
+
+    return gain(retrieved) / (gain(sorted(grades, reverse=True)) or 1)
+
+
+def judged(retrieved, k):
+    """Of one query, from the grades of its rows in their order, with None for no grade."""
+    return np.mean([grade is not None for grade in retrieved[:k]] or 0)
+
+
 def influence(metric, y, p, w):
     """Rows by values: the effect of each row's weight, by central differences."""
     steps = np.eye(len(y)) * 1e-5

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastevals._errors import InputError, NoRows
+from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.facts import Facts, RowFacts
 from fastevals.binding.gathering import Gathering
@@ -25,6 +26,7 @@ from fastevals.kernels.ranking.lists import (
     lists_in_place,
     place_relevant,
 )
+from fastevals.reading.sources import RELEVANT
 
 # For the grade of a row that was not judged, and the score of one that was not retrieved.
 _STAND_INS = {"y_true": 0.0, "y_score": -np.inf}
@@ -32,6 +34,38 @@ _GIVE_STAND_INS = (
     "Give a grade of 0 to a row that was not judged, and a score of -inf to one that was not "
     'retrieved. missing="drop" does both.'
 )
+_GRADED, _RELEVANT = Slot("graded"), Slot("columns", RELEVANT)
+
+
+@dataclass(frozen=True, eq=False)
+class Placings:
+    """Where the rows of each kind stand in their lists, which lie one after another at `offsets`.
+
+    Rows that are `gaining` have a grade above 0. They are the relevant ones, and all rows are
+    graded, unless some are `marked` as such.
+    """
+
+    gaining: Relevant
+    scores: Array
+    offsets: Array
+    marked: Mapping[Slot, Array]
+
+    @lazy
+    def relevant(self) -> Relevant:
+        return self._placed(self.marked[_RELEVANT]) if _RELEVANT in self.marked else self.gaining
+
+    @lazy
+    def graded(self) -> Relevant | None:
+        return self._placed(self.marked[_GRADED]) if _GRADED in self.marked else None
+
+    @lazy
+    def retrieved(self) -> Array:
+        """How many rows of each list were."""
+        return np.add.reduceat(self.scores > -np.inf, self.offsets[:-1], dtype=np.int64)
+
+    def _placed(self, marks: Array) -> Relevant:
+        rows = find_relevant(marks.astype(float), self.offsets)
+        return place_relevant(rows, self.scores, self.offsets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +73,7 @@ class RankedLists:
     """One model's list for each query, as its number among all those that are `placed`."""
 
     name: str
-    placed: Relevant
+    placed: Placings
     lists: Array
 
     def __len__(self) -> int:
@@ -50,7 +84,7 @@ class RankedLists:
 
     def column(self, place: int) -> Column:
         """How many pairs each list has in order, which is exact however its rows come."""
-        return Column(self.name, self.placed.gains(Gain.OUTRANKED)[self.lists])
+        return Column(self.name, self.placed.gaining.gains(Gain.OUTRANKED)[self.lists])
 
     def missing_rows(self) -> None:
         return None
@@ -63,7 +97,7 @@ class RankedLists:
 class ListInputs(Inputs):
     """The one column has each query's list, as its number among those that are `placed`."""
 
-    placed: Relevant
+    placed: Placings
 
 
 class Queries(Shape):
@@ -98,6 +132,8 @@ class Queries(Shape):
                     )
                 dropped |= ~_in_any_row(~missing, list_of_row)
                 filled[slot] = _filled(column, missing, _STAND_INS[slot.keyword])
+                if slot == TARGETS:
+                    filled[_GRADED] = Column(column.name, ~missing)
             else:
                 dropped |= _in_any_row(missing, query_of_row)
         return filled, dropped if dropped.any() else None
@@ -116,11 +152,14 @@ class Queries(Shape):
         if not relevant.are_grades_valid:
             grades.require_finite()
             grades.require_at_least(0, "negative grades", "Give 0 to a row that is not relevant.")
+        marks = {slot: columns.pop(slot) for slot in (_GRADED, _RELEVANT) if slot in columns}
+        marked = {slot: in_order(c.numbers) for slot, c in marks.items() if isinstance(c, Column)}
         for slot, scores in scored.items():
             scores.require_exact_as_float()
-            floats = scores.numbers if scores.is_float else scores.numbers.astype(float)
-            placed = place_relevant(relevant, in_order(floats), lists.offsets)
-            _require_same_grades(placed, list_of_cell, gathering, queries)
+            floats = in_order(scores.numbers if scores.is_float else scores.numbers.astype(float))
+            gaining = place_relevant(relevant, floats, lists.offsets)
+            _require_same_grades(gaining, list_of_cell, gathering, queries)
+            placed = Placings(gaining, floats, lists.offsets, marked)
             for model, its_lists in zip(gathering.names_of(slot), list_of_cell, strict=True):
                 by_model[Slot("y_score", model)] = RankedLists(scores.name, placed, its_lists)
         del columns[TARGETS]

@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any, cast
 
 from fastevals import metrics
+from fastevals._cut_offs import as_calls
 from fastevals._errors import InputError, listing, suggestion
 from fastevals._estimates import Method
 from fastevals.binding import inputs
@@ -120,6 +121,7 @@ UNAVERAGED_EXAMPLES = {
     "precision_at": "precision_at(10)",
     "recall_at": "recall_at(10)",
     "hit_rate": "hit_rate(10)",
+    "judged": "judged(10)",
 }
 EXAMPLES = UNAVERAGED_EXAMPLES | {f"fbeta_{name}": f"fbeta_{name}(2)" for name in AVERAGES}
 
@@ -127,6 +129,7 @@ EXAMPLES = UNAVERAGED_EXAMPLES | {f"fbeta_{name}": f"fbeta_{name}(2)" for name i
 def definition_spelled(metric: str) -> Definition:
     if metric in CATALOGUE:
         return CATALOGUE[metric]
+    metric = metric if "(" in metric else as_calls(metric)
     name = metric.partition("(")[0].strip()
     if name in EXAMPLES:
         return _parsed(name, metric.strip())._definition

@@ -1,15 +1,17 @@
 """Metrics of ranked queries. A row is relevant if its grade is above 0."""
 
 from dataclasses import replace
+from functools import partial
+from typing import Literal
 
-from fastevals._errors import require_whole
+from fastevals._errors import require_choice, require_whole
 from fastevals._estimates import Method
 from fastevals.binding.inputs import RANKED_LISTS
 from fastevals.kernels.ranking.lists import NO_CUT_OFF, Gain
 from fastevals.metrics._metric import Metric, Score
 from fastevals.summaries.base import Step
 from fastevals.summaries.moments.means import mean_of_items, ratio_of_items
-from fastevals.summaries.query_scores import QueryScore, query_area
+from fastevals.summaries.query_scores import ExponentialScore, QueryScore, query_area, share_judged
 
 _KINDS = {
     "ndcg": (Gain.DISCOUNTED, "The sum of grade / log2(rank + 1), over that of the best order"),
@@ -30,15 +32,28 @@ def _of_queries(name: str, k: int | None, per_rank: bool = False) -> Metric:
     return Metric(Score(name, about, statistic, method=method, source="McSherry and Najork (2008)"))
 
 
-def ndcg(k: int | None = None) -> Metric:
+def ndcg(k: int | None = None, *, gain: Literal["linear", "exponential"] = "linear") -> Metric:
     """Normalised discounted cumulative gain over the first `k` rows of each query, or over all.
+
+    A row's `gain` is its grade or, if exponential, 2^grade - 1.
 
     >>> import fastevals as fe
     >>> run = {"y_true": [0, 3, 0], "y_score": [0.9, 0.1, 0.5], "query": ["a"] * 3}
     >>> fe.evaluate(**run, metrics=fe.metrics.ndcg(10))["ndcg"].value
     0.5
     """
-    return _of_queries("ndcg", k)
+    require_choice("gain", gain, ("linear", "exponential"))
+    linear = _of_queries("ndcg", k)
+    if gain == "linear":
+        return linear
+    score = ExponentialScore(Gain.DISCOUNTED, min(int(k or NO_CUT_OFF), NO_CUT_OFF))
+    definition = replace(
+        linear._definition,
+        name="ndcg(gain='exponential')" if k is None else f"ndcg(k={k}, gain='exponential')",
+        about="The sum of (2^grade − 1) / log2(rank + 1), over that of the best order",
+        statistic=mean_of_items(RANKED_LISTS, score, is_share=True),
+    )
+    return Metric(definition)
 
 
 def mrr(k: int | None = None) -> Metric:
@@ -94,6 +109,21 @@ def hit_rate(k: int) -> Metric:
     0.5
     """
     return _of_queries("hit_rate", require_whole("k", k, 1))
+
+
+def judged(k: int) -> Metric:
+    """The share of each query's first `k` rows that have a grade, or of all if it has fewer.
+
+    >>> import fastevals as fe
+    >>> run = {"y_true": [0, None, 1], "y_score": [0.9, 0.5, 0.1], "query": ["a"] * 3}
+    >>> fe.evaluate(**run, missing="drop", metrics=fe.metrics.judged(2))["judged"].value
+    0.5
+    """
+    k = require_whole("k", k, 1)
+    step = Step(f"judged at {k}", partial(share_judged, min(k, NO_CUT_OFF)))
+    statistic = mean_of_items(RANKED_LISTS, step, is_share=True)
+    about = "The share of the first k rows that have a grade"
+    return Metric(Score(f"judged(k={k})", about, statistic, method=Method.HALL))
 
 
 METRICS = [

@@ -21,6 +21,8 @@ from fastevals.reading.paths import paths_of
 _as_table = partial(
     explained, "data must be a table with named columns", "", pa.ArrowException, TypeError
 )
+# Among the further columns of queries, this one marks the relevant rows, where grades do not.
+RELEVANT = "@relevant"
 _ENGINES = {"dask": "dask", "dask_expr": "dask", "pyspark": "spark"}
 _COLLECTED = {"dask": "frame.compute()", "spark": "frame.toArrow()"}
 

@@ -4,7 +4,7 @@ A short list needs no sort, since the rows above each relevant one can be counte
 the mean over their orders, by the formulas of McSherry and Najork (2008).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import partial, reduce
 from itertools import pairwise
@@ -191,6 +191,13 @@ class Relevant:
     def ideal_gains(self, cut_off: int = NO_CUT_OFF) -> Array:
         """The discounted gain of each list in the order of its grades."""
         return self._added(Gain.DISCOUNTED, cut_off, self.grades, self.by_grade, self.by_grade)
+
+    def with_exponential_gains(self) -> "Relevant":
+        """Each list's 2^grade - 1, over 2 to its greatest grade, so that none overflows."""
+        counts = np.diff(self.offsets)
+        greatest = np.maximum.reduceat(self.grades, self.offsets[:-1][counts > 0])
+        scaled = np.exp2(self.grades - greatest.repeat(counts[counts > 0]))
+        return replace(self, grades=scaled * -np.expm1(-np.log(2) * self.grades))
 
     def _added(
         self, gain: Gain, cut_off: int, scores: Array, among_all: Places, among_relevant: Places
