@@ -27,6 +27,7 @@ By = Annotated[
 ]
 Thresholds = Annotated[Several, Parameter(allow_leading_hyphen=True)]
 Threads = Annotated[int | None, Parameter(help="Default: the usable CPUs.")]
+_TOOLS_OF_OPTIONS = {"filter": ["lm-eval", "inspect"], "qrels": ["trec"], "relevant_from": ["trec"]}
 
 
 def listed(name: str) -> Parameter:
@@ -93,6 +94,15 @@ class Columns:
     """The encoding of text files, such as cp1252. Default: UTF-8."""
     escape: str | None = None
     """What stands before a quote inside a quoted cell: a backslash for Spark's CSV, or a quote."""
+    tool: Annotated[Literal["lm-eval", "inspect", "trec"] | None, Parameter(name="--from")] = None
+    """Read the paths as this tool's logs or runs, which need no column flags. --outcome then picks
+    a harness's score."""
+    filter: Several = None
+    """With --from, lm-eval's filter or Inspect's reducer, where a task has several."""
+    qrels: str | None = None
+    """With --from trec, the file of grades."""
+    relevant_from: float | None = None
+    """With --from trec, the least relevant grade. Default: any above 0."""
 
     def keywords(self) -> dict[str, Any]:
         flags = vars(self) | {
@@ -129,6 +139,21 @@ class Columns:
         if self.crossed is not None:
             return Crossed(*self.crossed)
         return self.cluster if self.serial is None else Serial(self.serial)
+
+
+def opened(paths: list[str], keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The data and the keywords for a verb, once any logs or runs have been read."""
+    tool = keywords.get("tool")
+    for option, tools in _TOOLS_OF_OPTIONS.items():
+        if option in keywords and tool not in tools:
+            raise InputError(f"--{option.replace('_', '-')} goes with --from {' or '.join(tools)}.")
+    if tool is None:
+        return paths, keywords
+    from fastevals.reading.logs.readers import read_logs
+
+    table, keywords = read_logs(tool, paths, keywords)
+    del keywords["tool"]
+    return table, keywords
 
 
 def thresholds_of(flag: str, texts: list[str]) -> Any:

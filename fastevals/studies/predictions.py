@@ -1,6 +1,7 @@
 """The public handle on bound columns."""
 
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from fastevals._errors import InputError, listing, require_choice
 from fastevals.binding.inputs import CLASS_PROBABILITIES, OUTCOMES, SCORES
@@ -65,6 +66,67 @@ class Predictions:
             self._dataset.require_inputs(model, SCORES)
         for model in problem.probabilistic if problem.has_targets else []:
             self._dataset.require_inputs(model, CLASS_PROBABILITIES)
+
+    @classmethod
+    def from_lm_eval(
+        cls, paths: Any, *, filter: str | Sequence[str] | None = None, **columns: Unpack[Columns]
+    ) -> Self:
+        """The outcomes that lm-evaluation-harness logged in `samples_*.jsonl`.
+
+        An item is a task's question. The columns for `by` or `cluster` are `task`, `group` and
+        the questions' own fields, such as "doc.subject".
+
+        Args:
+            paths: One folder, file or pattern, or several. Models come in their order.
+            filter: Which filter, where a task has several. Of a list, the first that it has.
+            columns: `outcome` picks the score in the same way. See `Predictions` for the others.
+        """
+        return cls._from_logs("lm-eval", paths, {"filter": filter, **columns})
+
+    @classmethod
+    def from_inspect(
+        cls, paths: Any, *, filter: str | Sequence[str] | None = None, **columns: Unpack[Columns]
+    ) -> Self:
+        """The outcomes in Inspect's `.eval` or `.json` logs.
+
+        An item is a task's question, and its epochs are samples. The columns for `by` or `cluster`
+        are `task` and the questions' own fields, such as "metadata.subject".
+
+        Args:
+            paths: One folder, file or pattern, or several. Models come in their order.
+            filter: Which reducer of epochs, where a task has several.
+            columns: `outcome` picks the score, as SCORER or SCORER.KEY. See `Predictions` for the
+                others.
+        """
+        return cls._from_logs("inspect", paths, {"filter": filter, **columns})
+
+    @classmethod
+    def from_trec(
+        cls,
+        runs: Any,
+        qrels: Any,
+        *,
+        relevant_from: float | None = None,
+        **columns: Unpack[Columns],
+    ) -> Self:
+        """TREC runs with their grades, as queries that give the numbers of `trec_eval -c`.
+
+        Args:
+            runs: One file, folder or pattern, or several. Each file is a model, named by its tag.
+            qrels: The file of grades.
+            relevant_from: The least relevant grade, as in `trec_eval -l`. NDCG keeps every gain.
+            columns: See `Predictions`.
+        """
+        return cls._from_logs(
+            "trec", runs, {"qrels": qrels, "relevant_from": relevant_from, **columns}
+        )
+
+    @classmethod
+    def _from_logs(cls, tool: str, paths: Any, keywords: dict[str, Any]) -> Self:
+        from fastevals.reading.logs.readers import read_logs
+
+        table, columns = read_logs(tool, paths, keywords)
+        return cls(table, **columns)
 
     @property
     def models(self) -> list[str]:

@@ -1,0 +1,1 @@
+"""What evaluation tools write, read as a long table."""
