@@ -39,14 +39,20 @@ def _ask(verb: Callable[..., _Answer], given: dict[str, Any], **changed: Any) ->
     keywords = {name: given[name] for name in named if name in given.keys() - groups.keys()}
     for group in groups.values():
         keywords |= group.keywords()
-    answer = verb(given["paths"], **keywords | changed)
+    data, keywords = flags.opened(given["paths"], keywords | changed)
+    answer = verb(data, **keywords)
     if not isinstance(answer, Report) or "metrics" not in named:
         return answer
     if lacking := _unmeasured(given["out"], answer):
         # The default metrics depend on the data, so only now is it known that they will not do.
-        metrics = [*((keywords | changed)["metrics"] or answer._metric_names), *lacking]
-        return verb(given["paths"], **keywords | changed | {"metrics": metrics})
+        metrics = [*(keywords["metrics"] or answer._metric_names), *lacking]
+        return verb(data, **keywords | {"metrics": metrics})
     return answer
+
+
+def _bound(paths: list[str], columns: flags.Columns) -> "fe.Predictions":
+    data, keywords = flags.opened(paths, columns.keywords())
+    return fe.Predictions(data, **keywords)
 
 
 def _unmeasured(out: OutputFlags, report: Report) -> list[str]:
@@ -72,7 +78,7 @@ def evaluate(
         return out.show_and_judge(report)
 
     def draw() -> object:
-        return fe.Predictions(paths, **study.columns.keywords()).plot(plot_kind)
+        return _bound(paths, study.columns).plot(plot_kind)
 
     return out.show_and_judge(report, draw=draw)
 
@@ -302,7 +308,7 @@ def drift(
         raise InputError("--reference takes START END, or one file.")
     span_or_rows: Any = reference
     if reference and len(reference) == 1:
-        span_or_rows = fe.Predictions(reference, **study.columns.keywords())
+        span_or_rows = _bound(reference, study.columns)
     periods = _ask(fe.drift, locals(), every=flags.period_of(every), reference=span_or_rows)
     return out.show_and_judge(periods, "shift" if shift or not len(periods) else None)
 
@@ -340,11 +346,12 @@ def sweep(
         )
     if confidence is not None and not subject_to:
         raise InputError("--confidence goes with --subject-to. For intervals, use --level.")
-    metric = (keywords := study.keywords()).pop("metrics")
+    data, keywords = flags.opened(paths, study.keywords())
+    metric = keywords.pop("metrics")
     constrained = [parse_rule(rule).metric for rule in subject_to or []]
     for name in [*(metric or []), *filter(None, [best]), *constrained]:
         keywords |= further_columns(cast(Columns, keywords), definitions_of(name))
-    curves = fe.sweep(paths, by=by, **keywords)
+    curves = fe.sweep(data, by=by, **keywords)
     result: Result = curves
     if best is not None:
         result = curves._best(best, subject_to, confidence, curves._curves.request)
@@ -486,6 +493,7 @@ def accumulate(
         key: A name for these rows, such as their day. A merge refuses to count a key twice.
         max_scores: The most cells of scores for each model. Past it, scores are binned.
     """
+    data, columns = flags.opened(paths, question.columns.keywords())
     total = fe.Accumulator(
         metrics=question.metric,
         by=by,
@@ -493,10 +501,10 @@ def accumulate(
         every=every,
         interval=intervals.chosen(),
         max_scores=max_scores,
-        **question.columns.keywords(),
+        **columns,
     )
     with using_threads(question.threads):
-        total.update(paths, key=key)
+        total.update(data, key=key)
     _save(total, output)
 
 

@@ -70,6 +70,8 @@ def _protect_inputs(output: Path, arguments: Mapping[str, Any], may_update: bool
     inputs = paths_of(arguments.get("paths"))
     if len(reference := paths_of(arguments.get("reference"))) == 1:  # two are a span of time
         inputs += reference
+    question = arguments.get("study") or arguments.get("question")
+    inputs += paths_of(question and question.columns.qrels)
     fix = "Write to another file."
     if may_update:
         inputs = [path for path in inputs if not os.path.isfile(path)]

@@ -13,6 +13,7 @@ __all__ = [
     "from_counts",
     "from_function",
     "hit_rate",
+    "judged",
     "lift",
     "map",
     "mean_of",
@@ -40,6 +41,7 @@ _HOMES = (
     | dict.fromkeys(["cost", "profit"], "_money")
     | dict.fromkeys(["pass_at", "quantile"], "_outcomes")
     | dict.fromkeys(["hit_rate", "map", "mrr", "ndcg", "precision_at", "recall_at"], "_queries")
+    | dict.fromkeys(["judged"], "_queries")
     | dict.fromkeys(["from_counts", "from_function", "mean_of", "ratio_of"], "_user")
 )
 
@@ -60,7 +62,7 @@ if TYPE_CHECKING:
         top_k_accuracy,
         tweedie_deviance,
     )
-    from fastevals.metrics._queries import hit_rate, map, mrr, ndcg, precision_at, recall_at
+    from fastevals.metrics._queries import hit_rate, judged, map, mrr, ndcg, precision_at, recall_at
     from fastevals.metrics._user import from_counts, from_function, mean_of, ratio_of
 else:
     __getattr__, __dir__ = on_first_use(globals(), _HOMES)

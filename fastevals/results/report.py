@@ -327,7 +327,11 @@ def _all_undefined(rows: list[Row], column: str) -> bool:
 
 
 def _tight(name: str) -> str:
-    """Spaces and quotes are optional in a metric's name."""
+    """Spaces and quotes are optional in a metric's name, and ndcg@10 is ndcg(10)."""
+    if "@" in name:
+        from fastevals._cut_offs import as_calls
+
+        name = as_calls(name)
     return re.sub("[ '\"]", "", name)
 
 
