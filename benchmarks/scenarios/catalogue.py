@@ -15,6 +15,9 @@ FAMILIES = {
         "small_samples",
         "tails",
         "shapes",
+        "money",
+        "formulas",
+        "proxies",
         "picking",
     ]
 }

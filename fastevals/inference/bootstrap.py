@@ -10,6 +10,7 @@ import numpy as np
 from fastevals._estimates import Estimates, Method, Remark, Resampling
 from fastevals._lazy import lazy
 from fastevals._types import Array
+from fastevals.design.dependence import Spread
 from fastevals.design.influence import Influence, Squares, by_group
 from fastevals.design.sampler import Sampler, Widening, combinations_of
 from fastevals.inference import formulas
@@ -45,21 +46,20 @@ class BootstrapSample:
     bounds: tuple[float, float]
     influence: Callable[[], Influence | None]
     closed_form: Callable[[], Estimates | None]
+    unseen_variance: Callable[[Spread], Array | float] | None = None  # if not its influence's own
 
     @lazy
     def widening(self) -> Widening:
         widening = self.drawn.sampler.widening(self.influence)
         known = self.influence() if isinstance(self.metric.statistic, OfEstimates) else None
-        if not known or not (allowance := known.allowance()):
+        if not known:
             return widening
         spread = known.spread()
-        inflation = np.sqrt(
-            spread.leverage.inflation**2 + allowance.unseen_variance / spread.variance
-        )
+        unseen = self.unseen_variance(spread) if self.unseen_variance else known.unseen_variance()
+        inflation = np.sqrt(spread.leverage.inflation**2 + unseen / spread.variance)
         own = Widening.of(np.fmax(inflation, widening.inflation), spread.degrees)
-        return widening._replace(
-            inflation=own.inflation, degrees=np.minimum(own.degrees, widening.degrees)
-        )
+        degrees = np.minimum(own.degrees, widening.degrees)
+        return widening._replace(inflation=own.inflation, degrees=degrees)
 
     @lazy
     def replicates(self) -> Array:

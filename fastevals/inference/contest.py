@@ -206,7 +206,11 @@ class Pairs:
         For a class metric, that is half a row of each of the four ways to disagree about a class.
         """
         if self.influence and (allowance := self.influence.allowance()):
-            return allowance.unseen_variance
+            # An unseen row moves models that are alike in much the same way.
+            if_unrelated = np.add(*np.square(self.sides(self.contest.errors)))
+            return np.asarray(
+                allowance.unseen_variance * np.fmin(spread.variance / if_unrelated, 1)
+            )
         if self.metric.method is Method.DELONG:
             return self._variance_of_rescored_rows(spread)
         if (effects := self.contest.outcome_effects) is None:

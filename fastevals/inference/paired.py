@@ -274,7 +274,13 @@ def _bootstrapped(pairs: Pairs, request: Request) -> tuple[Estimates, Array]:
         return None if has_none else closed()[0]
 
     sample = BootstrapSample(
-        metric, value, drawn, pairs.bounds, lambda: pairs.influence, closed_interval
+        metric,
+        value,
+        drawn,
+        pairs.bounds,
+        lambda: pairs.influence,
+        closed_interval,
+        pairs.unseen_variance,
     )
     method = request.bootstrap_method or Method.PERCENTILE
     estimates = bootstrap_interval(sample, method, request.level)

@@ -55,17 +55,17 @@ _OF_METRICS = list(VERBS)[:6]
 
 
 def cells():
-    """Files take every cell, and the others a diagonal."""
+    """All of evaluate from files and states, and otherwise a diagonal."""
     axes = _OF_METRICS, [FILES, STATE, DASK, SPARK], QUESTIONS, DEPENDENCE
     for places in itertools.product(*map(enumerate, axes)):
         (v, s, q, d), cell = zip(*places, strict=True)
         verb, source, _, dependence = cell
         on_diagonal = (d - v - s - q) % len(DEPENDENCE) == 0
-        is_taken = on_diagonal and (source in (FILES, STATE) or v == (q + s) % len(_OF_METRICS))
-        if (is_taken or verb == "evaluate" and source in (FILES, STATE)) and (
-            verb,
-            dependence,
-        ) != ("sample_size", "Crossed"):
+        if source in (FILES, STATE):
+            is_taken = on_diagonal or verb == "evaluate"
+        else:
+            is_taken = on_diagonal and v == (q + s) % len(_OF_METRICS)
+        if is_taken and (verb, dependence) != ("sample_size", "Crossed"):
             is_quick = on_diagonal and v < 2 and source in (FILES, STATE)
             name = "-".join(cell).replace(" ", "_")
             yield pytest.param(*cell, id=name, marks=[] if is_quick else pytest.mark.slow)

@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pyarrow as pa
 import pytest
+import sacrebleu
 from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import csv
@@ -182,7 +183,7 @@ COUNTS = "sys_len", "ref_len", "m1", "m2", "m3", "m4", "t1", "t2", "t3", "t4"
 
 
 def test_bleu_is_that_of_sacrebleu():
-    sacrebleu, rng = pytest.importorskip("sacrebleu"), np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     references = [rng.integers(50, size=rng.integers(5, 30)) for _ in range(400)]
     outputs = [
         np.where(rng.random(len(r)) < 0.25, 99, r)[rng.random(len(r)) < 0.9] for r in references

@@ -16,6 +16,7 @@ from fastevals._arrow import numbers_array, numbers_in
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.columns.arrays import as_arrow
+from fastevals.columns.column import columns_of
 from fastevals.design.batches import run_batches
 from fastevals.design.dependence import bessel
 from fastevals.design.design import Design, pooled_design
@@ -24,7 +25,7 @@ from fastevals.evidence.clustering import Coarsening, clusters_of
 from fastevals.inference.options import Request
 from fastevals.kernels.battles import PairSums, summed_products
 from fastevals.kernels.resampling.draws import Draws, weights_of
-from fastevals.states.segments import columns_of, concatenated_keys, ranks_of
+from fastevals.states.segments import concatenated_keys, ranks_of
 from fastevals.studies.ratings.battles import Arena, Battles, matrix_of
 from fastevals.studies.ratings.fit import Fit, by_model, residuals
 
