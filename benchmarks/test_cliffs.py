@@ -114,3 +114,37 @@ def test_best_threshold(measure, miss):
 
     case = f"{usual}, {'a cost by row' if kept else 'usual'}"
     measure(case, ours, rows=MILLION, usual=f"{usual}, usual" if kept else None, rounds=7)
+
+
+def _with_few_labels(y):
+    return np.where(data.codes(len(y), 500) == 0, y, np.nan)
+
+
+def _formulas_and_proxies():
+    """Each case's call, and the usual one that it is set against."""
+    (y, p), sums = data.scores(MILLION), {f"x{k}": data.weights(MILLION) + k for k in range(8)}
+    two, eight = ["x0", "x1"], list(sums)
+    product = " * ".join(f"sum(x{k}) / sum(x{k + 1})" for k in range(0, 8, 2))
+    scored = {"y_score": p, "metrics": "roc_auc"}
+    return {
+        "A formula of 2 sums": ({"metrics": "x = sum(x0) / sum(x1)"}, {"outcome": two}, sums),
+        "A formula of 8 sums": ({"metrics": f"x = {product}"}, {"outcome": eight}, sums),
+        "AUC with a proxy": (
+            {"y_true": _with_few_labels(y), "proxy": y, **scored},
+            {"y_true": y, **scored},
+            None,
+        ),
+        "A mean with a proxy": ({"outcome": _with_few_labels(p), "proxy": p}, {"outcome": p}, None),
+    }
+
+
+@pytest.mark.parametrize("is_usual", [True, False], ids=["usual", "itself"])
+@pytest.mark.parametrize(
+    "case",
+    ["A formula of 2 sums", "A formula of 8 sums", "AUC with a proxy", "A mean with a proxy"],
+)
+def test_function_of_estimates(measure, case, is_usual):
+    itself, usual, rows = _formulas_and_proxies()[case]
+    ours = partial(fe.evaluate, rows, **(usual if is_usual else itself))
+    name, against = (f"{case}, usual", None) if is_usual else (f"{case}, itself", f"{case}, usual")
+    measure(name, ours, rows=MILLION, usual=against, rounds=7)

@@ -13,6 +13,8 @@ from fastevals.columns.arrays import as_arrow, as_values, is_text
 from fastevals.columns.column import Column
 from fastevals.columns.keywords import Columns
 from fastevals.columns.slots import Slot, columns_under
+from fastevals.kernels.coding.places import places_of
+from fastevals.runtime.memory import empty
 
 
 def with_and_without_truth(columns: ByRow, keywords: Columns) -> tuple[ByRow, ByRow]:
@@ -31,7 +33,7 @@ def with_and_without_truth(columns: ByRow, keywords: Columns) -> tuple[ByRow, By
             proxy.require_present()
         missing = truth.missing_rows()
         is_labelled = np.ones(len(truth), bool) if missing is None else ~missing
-        filled = _filled(truth, np.flatnonzero(is_labelled), proxy)
+        filled = _filled(truth, places_of(is_labelled), proxy)
         with_truth |= {
             truth_slot: filled,
             Slot("labelled", truth_slot.name): Column(truth.name, is_labelled),
@@ -59,7 +61,13 @@ def _filled(truth: Column, labelled: Array, proxy: Column) -> Column:
         return proxy
     known = truth.at(labelled).values
     if isinstance(known, np.ndarray) and isinstance(proxy.values, np.ndarray):
-        filled = proxy.values.astype(np.result_type(known, proxy.values))
+        # A gap makes floats of true labels, which the proxy's own type holds just as well.
+        with np.errstate(invalid="ignore"):
+            fits = np.array_equal(known, known.astype(proxy.values.dtype))
+        filled = empty(
+            len(proxy), proxy.values.dtype if fits else np.result_type(known, proxy.values)
+        )
+        filled[:] = proxy.values
         filled[labelled] = known
         return Column(truth.name, filled)
     sides = as_arrow(proxy.values), as_arrow(known)

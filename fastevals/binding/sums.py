@@ -7,6 +7,7 @@ from fastevals._types import Array
 from fastevals.binding.binding import Binding
 from fastevals.columns.column import Column
 from fastevals.expressions.parsing import Sum
+from fastevals.runtime.memory import empty
 
 
 def summands(binding: Binding, model: str, total: Sum) -> Array:
@@ -14,7 +15,7 @@ def summands(binding: Binding, model: str, total: Sum) -> Array:
     columns = [binding.by_row(name).rounded() for name in total.arithmetic.terms]
     for column in columns:
         column.require_finite()
-    values = total.arithmetic.value([c.numbers.astype(float, copy=False) for c in columns])
+    values = total.arithmetic.value([_as_floats(column.numbers) for column in columns])
     is_checked = bool(columns) and len(total.arithmetic.steps) == 1
     if not is_checked and not (is_finite := np.isfinite(np.atleast_1d(values))).all():
         fix = "Guard against a division by 0 or its logarithm, as with max(words, 1)."
@@ -27,3 +28,7 @@ def summands(binding: Binding, model: str, total: Sum) -> Array:
         is_picked = [is_spelled(value, text) for value in column.encoded.values.tolist()]
         values = values * column.encoded.recoded(is_picked, 2)
     return np.asarray(values)
+
+
+def _as_floats(numbers: Array) -> Array:
+    return numbers if numbers.dtype == float else np.add(numbers, 0.0, out=empty(len(numbers)))

@@ -17,6 +17,7 @@ from fastevals.evidence.base import Groups
 from fastevals.evidence.grouping import NUMBER, Codes, outer_key
 from fastevals.inference.measures import Measure
 from fastevals.inference.plan import Side, Wanted
+from fastevals.kernels.coding.places import places_of
 from fastevals.summaries.base import Items, Statistic, Summary
 
 if TYPE_CHECKING:  # only functions of estimates load these
@@ -142,6 +143,11 @@ class Frame(Groups):
         is_kept = None if split.model is None else rows.on_side(split.model, split.is_labelled)
         if not split.columns and (is_kept is None or not is_kept.any()):
             return self, None
+        if is_kept is not None and design.groups == 1:  # which spares numbering the groups
+            chosen = places_of(is_kept)
+            frame = rows.take(chosen, np.array([0, len(chosen)]))
+            frame.is_of_one_side = True
+            return frame, Subgroups(self.design, np.zeros(1, np.int64), {})
         named = (self.whole or self).named
         assert named
         columns = {

@@ -19,6 +19,7 @@ from fastevals.columns.encoding import ranked_together
 from fastevals.columns.slots import Slot
 from fastevals.design.design import Design
 from fastevals.kernels.coding.codes import compact, take
+from fastevals.kernels.coding.places import places_of
 
 T = TypeVar("T")
 NUMBER = "number"
@@ -99,9 +100,7 @@ class Codes(NamedTuple):
         """
         chosen, of_row = self.chosen, self.of_row
         if is_kept is not None:
-            places = np.flatnonzero(is_kept if chosen is None else is_kept[chosen]).astype(
-                np.uint32
-            )
+            places = places_of(is_kept if chosen is None else is_kept[chosen])
             chosen, of_row = places if chosen is None else chosen[places], take(of_row, places)
         if not len(of_row):
             return Codes(of_row, {}, chosen)

@@ -50,6 +50,10 @@ class Subgroups:
     parent: Array
     keys: dict[str, pa.Array]
 
+    @lazy
+    def are_the_outer_groups(self) -> bool:
+        return not self.keys and len(self.parent) == self.outer.groups
+
     def outer_units(self, inner: Design) -> Array:
         """For each unit of these groups, the outer one that it is a part of."""
         own, outer = inner.units, self.outer.units
@@ -136,7 +140,7 @@ class Operand:
     def totals(self, values: Any, slopes: Any = 1.0) -> Array:
         """By outer group, the sum of `slopes` times `values`. At a slope of 0 any value is 0."""
         terms = np.where(slopes == 0, 0, slopes * values) + np.zeros((len(self.value), 1, 1))
-        if not self.within:
+        if not self.within or self.within.are_the_outer_groups:
             return np.asarray(terms)
         groups = self.within.outer.groups
         totals = sum_by(self.within.parent, terms.reshape(len(terms), -1), groups)
@@ -144,7 +148,7 @@ class Operand:
 
     def placed(self, values: Array) -> Array:
         """By outer group, where none has more than one of its groups. NaN where it has none."""
-        if not self.within:
+        if not self.within or self.within.are_the_outer_groups:
             return values
         shape = np.broadcast_shapes(self.value.shape, np.shape(values))
         placed = np.full((self.within.outer.groups, *shape[1:]), np.nan)
@@ -236,6 +240,7 @@ class Combined(Summary[Any]):
 
     # These three are as in `Influence`.
 
+    @lazy
     def unseen_variance(self) -> Array:
         return np.asarray(self._sum(lambda operand: operand.allowance.unseen_variance, 2))
 
@@ -301,6 +306,10 @@ class Chained(Linearised):
         super().__init__(addends, summary.trials, summary.design)
 
     def squares(self) -> Squares:
+        return self._squares
+
+    @lazy
+    def _squares(self) -> Squares:
         """Independent rows in different subgroups need not be put together."""
         if not self.design.dependence.rows_are_units or not self.summary.shares_no_rows:
             return super().squares()
@@ -340,7 +349,7 @@ class Chained(Linearised):
         is_flat = (total == 0) & (inflated == 0)
         inflation = np.where(is_flat, 1, np.sqrt(inflated / total))
         degrees = np.where(is_flat, np.inf, np.fmax(total / by_degrees, 1))
-        return Allowance(inflation, degrees, np.nan_to_num(self.summary.unseen_variance()))
+        return Allowance(inflation, degrees, np.nan_to_num(self.summary.unseen_variance))
 
     def unseen_variance(self) -> Array:
         return self._allowance.unseen_variance

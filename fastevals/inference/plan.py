@@ -161,6 +161,16 @@ def _require_takes(problem: Problem, metrics: list[Definition]) -> None:
 
 
 def needed_by(metric: Definition) -> Reads:
+    """For a formula, inputs from which those of all its terms follow."""
+    if isinstance(metric.statistic, OfEstimates):
+        needs = {reads for m in plain_metrics([metric]) if not is_sum(reads := needed_by(m))}
+        if len(needs) <= 1:
+            return next(iter(needs), inputs.NUMBERS)
+        return (
+            inputs.CLASS_PROBABILITIES
+            if inputs.CLASS_PROBABILITIES in needs
+            else inputs.PROBABILITIES
+        )
     return _TAKEN[metric.takes] if metric.takes else metric.statistic.reads
 
 

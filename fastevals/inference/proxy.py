@@ -105,6 +105,7 @@ class _Corrected(Combined):
         true = self.operands[0]
         return [true.placed(true.trials)]
 
+    @lazy
     def unseen_variance(self) -> Array:
         """That of one more labelled unit, on which the two labels disagree as far as they can.
 
@@ -126,7 +127,7 @@ class _Corrected(Combined):
     def notes(self, statistic: Any) -> Notes:
         true, (of_truth, of_gap, covariance) = self.operands[0], self._variances
         left = of_truth - 2 * self._trust * covariance + self._trust**2 * of_gap
-        gain = (of_truth + self._unseen_in_truth) / (left + self.unseen_variance()) - 1
+        gain = (of_truth + self._unseen_in_truth) / (left + self.unseen_variance) - 1
         worth = np.nan_to_num(true.placed(true.effective_units) * gain, posinf=0).round().clip(0)
         is_worthless = (worth == 0) & ~np.isnan(self._value)
         own = {Remark.PROXY_WORTH: worth, Remark.PROXY_WORTHLESS: is_worthless}
@@ -135,6 +136,7 @@ class _Corrected(Combined):
 
 def _squared_range(side: Operand) -> Array:
     """That of a unit's effect, times the number of units."""
-    units, skew = side.effective_units, side.influence.skew()
+    is_bucketed = side.influence.design.dependence.bucketed
+    units, skew = side.effective_units, side.influence.skew() if is_bucketed else side.squares.skew
     skew = np.zeros(1) if skew is None else np.nan_to_num(skew)
     return np.asarray(units * side.squares.total * (4 + units * skew**2))

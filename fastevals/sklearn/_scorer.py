@@ -16,7 +16,7 @@ from fastevals.binding import inputs
 from fastevals.binding.classes import declared_labels, plain
 from fastevals.columns.slots import is_matrix
 from fastevals.inference.plan import needed_by
-from fastevals.metrics._lookup import definition_of, further_columns
+from fastevals.metrics._lookup import definition_of, further_columns, grouping_columns
 from fastevals.metrics._metric import Definition, Metric
 from fastevals.metrics._user import has_function
 from fastevals.sklearn._arguments import argument, classes_in, warn_undefined
@@ -114,8 +114,8 @@ def _picklable(metric: Definition) -> str | Metric:
 
 
 def _columns_of(metric: Definition) -> list[str]:
-    named: dict[str, str] = further_columns({}, [metric]).get("columns", {})
-    return ["query", *named] if needed_by(metric) == inputs.RANKED_LISTS else list(named)
+    named = [*further_columns({}, [metric]).get("columns", {}), *grouping_columns([metric])]
+    return ["query", *named] if needed_by(metric) == inputs.RANKED_LISTS else named
 
 
 @dataclass(frozen=True, eq=False)

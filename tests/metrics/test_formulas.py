@@ -11,11 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import csv
 from scipy import stats
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, recall_score, roc_auc_score
 
 import fastevals as fe
 from fastevals.cli import main
 from fastevals.expressions.parsing import parsed
+from fastevals.sklearn import scorer
 from tests.checks import assert_close
 
 SIZE = 240
@@ -258,6 +260,19 @@ def test_verbs_that_vary_the_rows():
         assert drawn.std_error.mean() == pytest.approx(whole.std_error * 10**0.5, rel=0.05)
     with pytest.raises(fe.InputError, match="grows with the number of rows"):
         fe.sample_size(rows, metrics="total = sum(edits)", margin=1)
+
+
+def test_a_sweep_and_a_scorer_take_a_formula():
+    harmonic = "x = 2 * precision * recall / (precision + recall)"
+    sweep = fe.sweep(ROWS, **SCORED)
+    ours, theirs = sweep.best(harmonic, interval=None), sweep.best("f1", interval=None)
+    assert (ours.threshold, ours.value) == pytest.approx((theirs.threshold, theirs.value))
+    ours, theirs = sweep.at(0.4, [harmonic, "f1"])
+    assert (ours.value, ours.std_error) == pytest.approx((theirs.value, theirs.std_error))
+    X, y = ROWS["score"][:, None], ROWS["y"]
+    model = LogisticRegression().fit(X, y)
+    expected = auc(np.ones(SIZE)) * f1_score(y, model.predict(X))
+    assert scorer("x = roc_auc * f1")(model, X, y) == pytest.approx(expected)
 
 
 def test_a_slice_is_the_formula_on_its_rows():

@@ -79,7 +79,8 @@ def _shifts(
         else:
             label = label if label is None or type(label) in (int, bool) else str(label)
             yield from sides.of_numbers(model, label)
-    has_targets = problem.has_targets and of_reference.has_targets
+    # Beside a proxy, most rows' targets are not the true ones.
+    has_targets = all(side.has_targets and not side.has_proxy for side in (problem, of_reference))
     if task == "classification" and has_targets and not problem.outputs:
         sides = _Sides(evidence, layout_of(_TARGETS, _TARGETS), _TARGETS, _TARGETS)
         yield from sides.of_classes(None, "true_share_change")

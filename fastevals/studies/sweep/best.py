@@ -22,16 +22,14 @@ from fastevals.kernels.resampling.draws import Draws
 from fastevals.metrics._metric import Definition
 from fastevals.results.wording import note_texts, threshold_note
 from fastevals.runtime.pool import run
-from fastevals.studies.sweep.scores import Scores, class_metrics
+from fastevals.studies.sweep.scores import Scores, class_metrics, values_along
 from fastevals.summaries.counts.class_statistics import PerClass
-from fastevals.summaries.moments.payoffs import MeanPayment
 from fastevals.summaries.rankings.summary import Ranking
 from fastevals.summaries.rankings.thresholds import (
     Flagged,
     KnottedCurve,
     knots,
     scores_at,
-    values_at,
 )
 
 _NO_POINT = -1
@@ -187,8 +185,6 @@ class _Search:
     def measure(self, metric: Definition, flagged: Flagged) -> Array:
         """The metric as points by lanes, like the sums `flagged`, which end at the totals."""
         classes, rows = self.ranking.classes, self.ranking.design.rows_per_group[0]
-        if not isinstance(metric.statistic, MeanPayment):
-            flagged = {None: flagged[None]}
         totals = {key: (tp[-1], fp[-1]) for key, (tp, fp) in flagged.items()}
         points, lanes = flagged[None][0].shape
         step = max(_THRESHOLDS_AT_ONCE // lanes, 1)
@@ -196,7 +192,7 @@ class _Search:
         def measure_block(first: int) -> Array:
             span = slice(first, first + step)
             block = {key: (tp[span], fp[span]) for key, (tp, fp) in flagged.items()}
-            return values_at(metric.statistic, block, totals, classes, rows).reshape(-1, lanes)
+            return values_along(metric, block, totals, classes, rows).reshape(-1, lanes)
 
         return np.concatenate(run(measure_block, range(0, points, step)))
 

@@ -8,23 +8,48 @@ import numpy as np
 
 from fastevals._errors import InputError
 from fastevals._types import Array
+from fastevals.binding.classes import Classes
 from fastevals.binding.inputs import CLASSES, at_or_above
+from fastevals.inference.combining import Hooks, Operand
+from fastevals.inference.formula import formula_measure
 from fastevals.inference.measures import Measure
+from fastevals.inference.plan import Wanted
 from fastevals.kernels.coding.codes import take
 from fastevals.kernels.ranking.curve import trace
-from fastevals.metrics._lookup import Metrics, defaults_of, definitions_of
-from fastevals.metrics._metric import Definition
+from fastevals.metrics._lookup import (
+    Metrics,
+    defaults_of,
+    definitions_of,
+    formulas_among,
+    grouping_columns,
+)
+from fastevals.metrics._metric import Definition, OfEstimates, plain_metrics
 from fastevals.summaries.counts.class_statistics import ClassStatistic
 from fastevals.summaries.moments.payoffs import MeanPayment
 from fastevals.summaries.rankings.stretched import Stretched
 from fastevals.summaries.rankings.summary import Ranking
-from fastevals.summaries.rankings.thresholds import CountsAt
+from fastevals.summaries.rankings.thresholds import CountsAt, Flagged, values_at
+
+
+def values_along(
+    metric: Definition, flagged: Flagged, totals: Flagged, classes: Classes, rows: Array
+) -> Array:
+    """As `values_at`, for a formula too."""
+    if not (formulas := formulas_among([metric])):
+        return values_at(metric.statistic, flagged, totals, classes, rows)
+    terms = [values_along(term, flagged, totals, classes, rows) for term in formulas[0].metrics]
+    return np.asarray(formulas[0].expression.value(terms))
 
 
 def class_metrics(metrics: Metrics) -> list[Definition]:
     defaults = [m for m in defaults_of("classification") if m.statistic.reads == CLASSES]
     definitions = definitions_of(metrics) or defaults
-    for metric in definitions:
+    if picked := grouping_columns(definitions):
+        raise InputError(
+            f"A sweep has no groups by {picked[0]!r} for a formula to read. Give the sweep that "
+            "column in by, or evaluate the formula at a given threshold."
+        )
+    for metric in plain_metrics(definitions):
         statistic = metric.statistic
         if statistic.reads != CLASSES or not isinstance(statistic, ClassStatistic | MeanPayment):
             raise InputError(
@@ -69,12 +94,16 @@ class Scores:
         counts: Any = CountsAt(self.ranking, threshold)
         if self.by_unit is not self.ranking:
             counts = Stretched(counts, CountsAt(self.by_unit, threshold))
-        return [
-            self._paid_at(threshold, model, metric)
-            if isinstance(metric.statistic, MeanPayment)
-            else Measure(model, metric, counts)
-            for metric in metrics
-        ]
+
+        def measure(metric: Definition) -> Measure:
+            if isinstance(metric.statistic, MeanPayment):
+                return self._paid_at(threshold, model, metric)
+            if not isinstance(metric.statistic, OfEstimates):
+                return Measure(model, metric, counts)
+            operands = [Operand(measure(term)) for term in metric.statistic.metrics]
+            return formula_measure(Wanted(model, metric, CLASSES), counts.design, operands, Hooks())
+
+        return list(map(measure, metrics))
 
     def _paid_at(self, threshold: float, model: str, metric: Definition) -> Measure:
         inputs, amounts = self.ranking.inputs, self._amounts([metric]).values()
@@ -97,7 +126,8 @@ class Scores:
         }
 
     def _amounts(self, metrics: Iterable[Definition]) -> dict[str, Array]:
-        steps = [m.statistic.payments for m in metrics if isinstance(m.statistic, MeanPayment)]
+        statistics = (metric.statistic for metric in plain_metrics(metrics))
+        steps = [one.payments for one in statistics if isinstance(one, MeanPayment)]
         return {
             name: step.checked(name, self._column(name))
             for step in steps

@@ -43,8 +43,8 @@ from fastevals.studies._snapshot import Snapshot
 from fastevals.studies._subject import open_evidence
 from fastevals.studies._tidy import EstimateRows, context_of, report_keys, with_keys
 from fastevals.studies.sweep.best import best_threshold
-from fastevals.studies.sweep.scores import Scores, class_metrics
-from fastevals.summaries.rankings.thresholds import knots, scores_at, values_at
+from fastevals.studies.sweep.scores import Scores, class_metrics, values_along
+from fastevals.summaries.rankings.thresholds import knots, scores_at
 from fastevals.summaries.recentred import resolutions
 
 if TYPE_CHECKING:
@@ -370,9 +370,7 @@ def _values(metrics: list[Definition], scores: Scores) -> _CurveRows:
         {key: (tp[points], fp[points]) for key, (tp, fp) in everywhere.items()}
         for points in (kept, curve.offsets[1:][groups] - 1)
     )
-    values = [
-        values_at(m.statistic, flagged, totals, ranking.classes, rows[groups]) for m in metrics
-    ]
+    values = [values_along(m, flagged, totals, ranking.classes, rows[groups]) for m in metrics]
     return np.tile(groups, len(metrics)), {
         "threshold": np.tile(scores_at(ranking, kept), len(metrics)),
         "metric": np.repeat([metric.name for metric in metrics], len(kept)),

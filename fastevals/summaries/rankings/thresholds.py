@@ -51,6 +51,7 @@ def values_at(
     tables = {
         key: np.stack([totals[key][1] - fp, fp, totals[key][0] - tp, tp]).reshape(4, -1)
         for key, (tp, fp) in flagged.items()
+        if key is None or isinstance(statistic, MeanPayment)
     }
     if isinstance(statistic, MeanPayment):
         return statistic.of_tables(classes, tables)
