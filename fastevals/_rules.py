@@ -81,5 +81,6 @@ def is_spelled(value: Any, text: str) -> bool:
     """Whether a pick's `text` is the value as a table prints it, or as JSON or ISO 8601 has it."""
     spellings = [str(value), *[json.dumps(value, default=str)] * isinstance(value, bool | None)]
     spellings += [value.isoformat()] if hasattr(value, "isoformat") else []
+    spellings += [f"{value:.0f}"] if isinstance(value, float) and value.is_integer() else []
     printed = "(null)" if value is None else str(value)
     return text in (printed, *spellings) or (text[:1] in "'\"" and text[1:-1] == printed)

@@ -70,6 +70,7 @@ SCENARIOS = [
     _scenario("Two models, 2%", "accuracy", 0.3, _RARE, 100, verb=fe.compare),
     _scenario("Two models, 2%", "roc_auc", 0.3, _RARE, 100, verb=fe.compare),
     _scenario("Two models, 5% and 20% by class", "f1", 0.3, _BY_CLASS, 300, verb=fe.compare),
+    _scenario("Pass rate 0.9, 5%, 20 rows without one", "mean", 0.9, (0.05, 0.05), ROWS - 20),
     Scenario("Grades from 1 to 5, 50 labels", partial(covered, graded, "mean", 50)),
     Scenario("20 labelled days of 500", partial(covered, by_day, "mean", 200, cluster="day")),
 ]

@@ -8,7 +8,9 @@ import pyarrow as pa
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.binding.binding import Binding
+from fastevals.binding.classes import distinct
 from fastevals.binding.shape import ByRow
+from fastevals.binding.sums import totals_of
 from fastevals.columns.arrays import as_arrow, as_values, is_text
 from fastevals.columns.column import Column
 from fastevals.columns.keywords import Columns
@@ -59,7 +61,10 @@ def _paired_slots(columns: ByRow) -> list[tuple[Slot, Slot]]:
 def _filled(truth: Column, labelled: Array, proxy: Column) -> Column:
     if not len(labelled):
         return proxy
-    known = truth.at(labelled).values
+    name, known = f"{truth.name} or {proxy.name}", (given := truth.at(labelled)).values
+    if given.dtype is None and is_text(known.type) and "" in (labels := distinct(given)):
+        is_empty = given.encoded.recoded([label == "" for label in labels], 2) > 0
+        given.refuse(is_empty, "empty text", "Make it null where a row has no true value.")
     if isinstance(known, np.ndarray) and isinstance(proxy.values, np.ndarray):
         # A gap makes floats of true labels, which the proxy's own type holds just as well.
         with np.errstate(invalid="ignore"):
@@ -69,7 +74,7 @@ def _filled(truth: Column, labelled: Array, proxy: Column) -> Column:
         )
         filled[:] = proxy.values
         filled[labelled] = known
-        return Column(truth.name, filled)
+        return Column(name, filled)
     sides = as_arrow(proxy.values), as_arrow(known)
     if is_text(sides[0].type) != is_text(sides[1].type):
         raise InputError(
@@ -80,7 +85,7 @@ def _filled(truth: Column, labelled: Array, proxy: Column) -> Column:
     rows = np.arange(len(proxy))
     rows[labelled] = len(proxy) + np.arange(len(labelled))
     both = pa.chunked_array([side.cast(kind) for side in sides])
-    return replace(Column(truth.name, as_values(both, truth.name)).at(rows), origins=None)
+    return replace(Column(name, as_values(both, name)).at(rows), origins=None)
 
 
 def require_true_values(binding: Binding) -> None:
@@ -98,7 +103,7 @@ def labelled(binding: Binding, model: str) -> Array:
     by_row = (marks[model] if len(marks) > 1 else next(iter(marks.values()))).values
     if not (gathered := binding.gathered):
         return np.asarray(by_row)
-    share = binding.of_model(model, by_row)
+    share = totals_of(binding, model, by_row) / totals_of(binding, model, np.ones(len(by_row)))
     if len(partly := np.flatnonzero((share > 0) & (share < 1))):
         items = gathered.items if binding.kept is None else gathered.items[binding.kept]
         noun = gathered.gathering.noun

@@ -11,23 +11,39 @@ from fastevals.runtime.memory import empty
 
 
 def summands(binding: Binding, model: str, total: Sum) -> Array:
-    """One for each item, which is 0 unless the picks choose it."""
+    """For each item, the total of the model's rows that the picks choose."""
     columns = [binding.by_row(name).rounded() for name in total.arithmetic.terms]
     for column in columns:
         column.require_finite()
     values = total.arithmetic.value([_as_floats(column.numbers) for column in columns])
-    is_checked = bool(columns) and len(total.arithmetic.steps) == 1
-    if not is_checked and not (is_finite := np.isfinite(np.atleast_1d(values))).all():
-        fix = "Guard against a division by 0 or its logarithm, as with max(words, 1)."
-        summed = Column(total.text, np.atleast_1d(values), columns[0].origins if columns else None)
-        summed.refuse(~is_finite, "no finite value", fix)
-    items = binding.size if binding.kept is None else len(binding.kept)
-    values = binding.of_model(model, values) if columns else np.full(items, values)
+    if not columns:
+        values = np.full(_rows_in_use(binding), values)
     for name, text in total.picks:
-        (column,) = binding.further("by", name).values()
-        is_picked = [is_spelled(value, text) for value in column.encoded.values.tolist()]
-        values = values * column.encoded.recoded(is_picked, 2)
-    return np.asarray(values)
+        picking = binding.by_row(name).encoded
+        is_picked = [is_spelled(value, text) for value in picking.values.tolist()]
+        values = np.where(picking.recoded(is_picked, 2), values, 0)
+    is_checked = bool(columns) and len(total.arithmetic.steps) == 1
+    if not is_checked and not (is_finite := np.isfinite(values)).all():
+        fix = "Guard against a division by 0 or its logarithm, as with max(words, 1)."
+        summed = Column(total.text, values, columns[0].origins if columns else None)
+        summed.refuse(~is_finite, "no finite value", fix)
+    return totals_of(binding, model, values)
+
+
+def totals_of(binding: Binding, model: str, by_row: Array) -> Array:
+    """For each item in use, over the model's own rows."""
+    if not binding.gathered:
+        return by_row
+    gathering, items = binding.gathered.gathering, binding.gathered.items
+    place = gathering.models.index(model) if gathering.models else 0
+    totals = gathering.rows_by_cell(by_row)[place]
+    return np.asarray(totals[items if binding.kept is None else items[binding.kept]], float)
+
+
+def _rows_in_use(binding: Binding) -> int:
+    if binding.gathered:
+        return len(binding.gathered.gathering.cell_of_row)
+    return binding.size if binding.kept is None else len(binding.kept)
 
 
 def _as_floats(numbers: Array) -> Array:

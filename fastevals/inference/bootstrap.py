@@ -7,18 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastevals._estimates import Estimates, Method, Remark, Resampling
+from fastevals._estimates import BOOTSTRAP_METHODS, Estimates, Method, Remark, Resampling
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.design.dependence import Spread
 from fastevals.design.influence import Influence, Squares, by_group
 from fastevals.design.sampler import Sampler, Widening, combinations_of
 from fastevals.inference import formulas
-from fastevals.inference.closed_form import closed_form
+from fastevals.inference.closed_form import allowing_for_the_unseen, closed_form
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
 from fastevals.inference.replicates import Resampled, resampled
 from fastevals.metrics._metric import Definition, OfEstimates
+from fastevals.summaries.moments.payoffs import MeanPayment
 
 MOST_UNDEFINED = 0.05
 # BCa's correction has a pole, and a normal tail underflows.
@@ -305,5 +306,11 @@ def _bootstrapped(measure: Measure, drawn: Resampled, request: Request) -> Estim
     elif metric.rises_with_noise and (known := influence()):
         # Every replicate has the noise too, so none shows how low the truth may be.
         estimates.lower = np.maximum(estimates.lower - known.possible_bias(), metric.bounds[0])
+    elif isinstance(metric.statistic, OfEstimates | MeanPayment) and (known := influence()):
+        # No replicate has a large stake that the rows lack, nor shows which side of a kink is true.
+        ends = np.array([estimates.lower, estimates.upper])
+        widened = allowing_for_the_unseen(ends, metric, known, request.level)
+        is_drawn = np.isin(estimates.method, list(BOOTSTRAP_METHODS))
+        estimates.lower, estimates.upper = np.where(is_drawn, widened, ends)
     estimates.note(Remark.UNDEFINED, np.isnan(value))
     return estimates

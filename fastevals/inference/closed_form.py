@@ -183,12 +183,19 @@ def closed_form(metric: Definition, value: Array, influence: Influence, level: f
         builder.bounds = low, high = float(scale.to(low)), float(scale.to(high))
     ends = np.minimum(np.maximum(_BUILDERS[metric.method](builder), low), high)
     ends = scale.back(ends) if scale else ends
-    if (bias := influence.possible_bias()) is not None:
-        ends = formulas.outer_ends(ends, ends - bias).clip(*bounds)
-    for alternatives in influence.with_unseen_rows():
-        ends = _allowing_for(alternatives, metric, level, ends)
+    ends = allowing_for_the_unseen(ends, metric, influence, level)
     set_ends(estimates, np.minimum(ends[0], value), np.maximum(ends[1], value), influence, spread)
     return estimates
+
+
+def allowing_for_the_unseen(
+    ends: Array, metric: Definition, influence: Influence, level: float
+) -> Array:
+    if (bias := influence.possible_bias()) is not None:
+        ends = formulas.outer_ends(ends, ends - bias).clip(*metric.bounds)
+    for alternatives in influence.with_unseen_rows():
+        ends = _allowing_for(alternatives, metric, level, ends)
+    return ends
 
 
 def _allowing_for(

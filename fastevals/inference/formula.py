@@ -1,7 +1,6 @@
 """A formula's value and slopes, from the measures of its terms."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,6 @@ from fastevals._errors import InputError
 from fastevals._lazy import lazy
 from fastevals._rules import is_spelled
 from fastevals._types import Array
-from fastevals.binding.problem import Problem
 from fastevals.columns.column import columns_of
 from fastevals.design.design import Design
 from fastevals.design.influence import Alternatives
@@ -27,9 +25,7 @@ from fastevals.summaries.rankings.one_vs_rest import EachClass
 _NEAR = 3
 
 
-def wanted_of_formula(
-    metric: Definition, by_term: list[list[Wanted]], problem: Problem
-) -> list[Wanted]:
+def wanted_of_formula(metric: Definition, by_term: list[list[Wanted]]) -> list[Wanted]:
     """Where its terms are given for each of several labels, so is it."""
     formula = metric.statistic
     assert isinstance(formula, Formula)
@@ -41,8 +37,6 @@ def wanted_of_formula(
                 f"{first.metric.name!r} is given for each class here, which {metric.name!r} cannot "
                 f"take. Use an average, such as {first.metric.name}_macro."
             )
-    if formula.stated[0] is None and problem.direction:
-        metric = replace(metric, direction=problem.direction)
     wanted = []
     for place in range(max(map(len, by_term))):
         operands = tuple(

@@ -116,7 +116,7 @@ class _Matching:
             from fastevals.inference.formula import wanted_of_formula
 
             by_term = [self.wanted(model, term, offers) for term in form.statistic.metrics]
-            return wanted_of_formula(form, by_term, problem)
+            return wanted_of_formula(form, by_term)
         if not (match := _match(model, form, offers)):
             return []
         self.served.add(metric)

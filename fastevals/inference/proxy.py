@@ -21,6 +21,9 @@ from fastevals.inference.measures import Measure
 from fastevals.inference.plan import Side, Wanted
 from fastevals.metrics._metric import Definition, OfEstimates
 
+# Fewer units without true labels could add next to nothing, and have no sure variance.
+_LEAST_REST = 5
+
 
 def corrected(wanted: Wanted) -> Wanted:
     operands = tuple(wanted._replace(side=side) for side in Side)
@@ -43,7 +46,7 @@ def _with_proxy(metric: Definition) -> Definition:
         metric,
         statistic=OfEstimates((metric,), reads=metric.statistic.reads),
         method=Method.PLAIN_DELTA,
-        undefined=f"no row here has a true label, or on those that do, {metric.undefined}",
+        undefined="too few rows here have true labels to give it a value",
         scale=None,
         normal_variance=None,
         right_or_wrong=False,
@@ -80,11 +83,24 @@ class _Corrected(Combined):
     def _variances(self) -> tuple[Array, Array, Array]:
         """That on the true labels, that of the proxy's gap, and their covariance."""
         _, labelled, rest = self._placed([side.value for side in self.operands])
-        has_gap = 1.0 * np.isfinite(labelled - rest)
+        has_gap = 1.0 * (np.isfinite(labelled - rest) & (self._units[1] >= _LEAST_REST))
         slopes = (1, 0 * has_gap), (0, has_gap), (1, -has_gap)
         influences = self.hooks.summed([Chained(self, self._slopes_of(*s)) for s in slopes])
         of_truth, of_gap, of_both = (influence.squares().total for influence in influences)
-        return of_truth, of_gap, (of_truth + of_gap - of_both) / 2
+        return of_truth, of_gap + self._unseen_in_rest, (of_truth + of_gap - of_both) / 2
+
+    @lazy
+    def _units(self) -> list[Array]:
+        """The effective number that are labelled, and that of the rest."""
+        return [side.placed(side.effective_units) for side in self.operands[1:]]
+
+    @lazy
+    def _unseen_in_rest(self) -> Array:
+        """A small rest may vary too little by chance, so it is taken to vary as the labelled do."""
+        of_labelled, of_rest = (side.placed(side.squares.total) for side in self.operands[1:])
+        labelled, rest = self._units
+        lacking = np.where(rest < labelled, of_labelled * labelled / rest - of_rest, 0)
+        return np.asarray(np.nan_to_num(lacking, posinf=0).clip(0))
 
     @lazy
     def _trust(self) -> Array:
@@ -118,7 +134,8 @@ class _Corrected(Combined):
         of_one_unit = np.fmax(own, of_rest) / true.placed(true.effective_units) ** 2
         of_truth = self._variances[0]
         disagreeing = np.where(of_truth > 0, np.minimum(of_one_unit, of_truth), of_one_unit)
-        return np.asarray(np.fmax(disagreeing * (self._trust > 0), self._unseen_in_truth))
+        in_labelled = np.fmax(disagreeing * (self._trust > 0), self._unseen_in_truth)
+        return np.asarray(in_labelled + self._trust**2 * self._unseen_in_rest)
 
     @property
     def _unseen_in_truth(self) -> Array:
@@ -126,7 +143,11 @@ class _Corrected(Combined):
 
     def notes(self, statistic: Any) -> Notes:
         true, (of_truth, of_gap, covariance) = self.operands[0], self._variances
-        left = of_truth - 2 * self._trust * covariance + self._trust**2 * of_gap
+        left = (
+            of_truth
+            - 2 * self._trust * covariance
+            + self._trust**2 * (of_gap - self._unseen_in_rest)
+        )
         gain = (of_truth + self._unseen_in_truth) / (left + self.unseen_variance) - 1
         worth = np.nan_to_num(true.placed(true.effective_units) * gain, posinf=0).round().clip(0)
         is_worthless = (worth == 0) & ~np.isnan(self._value)

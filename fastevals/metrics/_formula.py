@@ -149,6 +149,7 @@ def with_ranges(metric: Definition, ranges: Sequence[Bounds]) -> Definition:
     assert isinstance(statistic, Formula)
     (low, high), (_, (least, most)) = statistic.expression.bounds(ranges), statistic.stated
     bounds = max(low, least), min(high, most)
+    bounds = bounds if bounds[0] <= bounds[1] else (least, most)  # which the value then breaks
     is_plain = metric.method is Method.DELTA and statistic.expression.turns_back(ranges)
     return replace(metric, bounds=bounds, method=Method.PLAIN_DELTA if is_plain else metric.method)
 

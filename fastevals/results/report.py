@@ -162,6 +162,8 @@ class Report(Evaluation):
     def _full_name(self, metric: Any) -> Any:
         """A metric with parameters also answers to its bare name, and to its values alone."""
         name, names = getattr(metric, "name", metric), self._metric_names
+        if isinstance(name, str) and name.partition("=")[0].strip() in names:  # a whole formula
+            return name if name in names else name.partition("=")[0].strip()
         fitting = [full for full in names if _tight(str(name)) in _short_names(full)]
         return fitting[0] if len(fitting) == 1 and name not in names else name
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from fastevals.summaries.merging import Retention
 from fastevals.summaries.moments.means import OfMeans
 from fastevals.summaries.moments.merged import MergedMoments, recentred
 from fastevals.summaries.moments.summary import Moments
+from fastevals.summaries.moments.sums import products_for
 from fastevals.summaries.rankings.rank_statistics import Area
 from fastevals.summaries.rankings.summary import Ranking
 from fastevals.summaries.recentred import resolutions
@@ -54,7 +55,7 @@ def complements(summary: Summary[Any], statistic: Statistic) -> Complements:
     if isinstance(summary, Counts):
         yield from _of_counts(summary)
     elif isinstance(summary, Moments):
-        yield from _of_moments(summary)
+        yield from _of_moments(summary, cast(OfMeans, statistic))
     elif isinstance(summary, _Areas):
         yield from _of_areas(summary, summary)
     elif is_area(statistic) and isinstance(fine, Ranking) and isinstance(by_unit, Ranking):
@@ -129,10 +130,11 @@ def _of_counts(groups: Counts) -> Complements:
         yield chosen, rests
 
 
-def _of_moments(groups: Moments) -> Complements:
+def _of_moments(groups: Moments, statistic: OfMeans) -> Complements:
     design, old = groups.design, groups.constants
     if design.dependence.rows_are_units:
-        products = {product: sums[:, 0] for product, sums in groups.sums.products.items()}
+        needed = products_for([statistic], groups.features, with_influence=True)
+        products = {product: groups.sums.products[product][:, 0] for product in needed}
     else:
         products = {(entry,): x[:, None] for entry, x in enumerate(groups.unit_vectors)}
         old = old[design.units.group]

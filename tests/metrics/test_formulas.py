@@ -177,6 +177,26 @@ def test_near_a_kink_the_interval_has_both_sides():
     assert (over.value, over.lower, over.upper) == pytest.approx((0, 0, gap.value - 0.1 + reach))
 
 
+def test_the_bootstrap_has_both_sides_of_a_kink_too():
+    rows = {"g": ["a"] * 100 + ["b"] * 100, "o": [1] * 74 + [0] * 26 + [1] * 66 + [0] * 34}
+    gap = "x = abs(mean[g=a] - mean[g=b])"
+    assert fe.evaluate(rows, outcome="o", metrics=gap, interval="bootstrap")["x"].lower == 0
+
+
+def test_a_sum_adds_every_row_of_a_query_that_it_picks():
+    rows = {"q": [1, 1, 1, 2], "y": [1, 0, 0, 1], "c": [1.0, 1, 1, 5], "z": [2, 2, 2, 0]}
+    metrics = ["all = sum(c)", "rows = sum(1)", "some = sum(c / z)[q=1]"]
+    report = fe.evaluate(rows, query="q", y_true="y", y_score="c", metrics=metrics)
+    assert [row.value for row in report] == [8, 4, 1.5]
+
+
+def test_the_keyword_direction_is_for_formulas_that_have_none():
+    named = {"y_true": "y", "y_score": {"a": "score", "b": "weight"}, "direction": "lower"}
+    assert fe.compare(ROWS, metrics="x = 100 * roc_auc", **named)["x"].verdict == "worse"
+    sweep, rule = fe.sweep(ROWS, direction="lower", **SCORED), "x >= 0.5"
+    assert 0.5 <= sweep.best("x = recall + fpr", subject_to=rule).value < 0.52
+
+
 BLEU = (
     "bleu = 100 * min(1, exp(1 - sum(ref_len) / sum(sys_len)))"
     " * (sum(m1) / sum(t1) * sum(m2) / sum(t2) * sum(m3) / sum(t3) * sum(m4) / sum(t4)) ** 0.25"

@@ -87,6 +87,14 @@ def test_a_judge_that_guesses_leaves_the_true_labels_alone():
     assert ours.note == "the proxy adds nothing to the true labels"
 
 
+@pytest.mark.parametrize("rest", [1, 3, 10])
+def test_a_few_rows_without_true_labels_do_not_decide(rest):
+    rows = {"human": [1, 0] * 200 + [None] * rest, "judge": [1, 0] * 200 + [1] * rest}
+    ours, used = fe.evaluate(rows, **JUDGED)["mean"], rest * (rest >= 5)
+    assert ours.value == pytest.approx((200 + used) / (400 + used))
+    assert ours.upper - ours.value == pytest.approx(1.97 * 0.5 / (400 + used) ** 0.5, rel=0.01)
+
+
 def test_with_every_row_labelled_it_is_the_metric():
     named = {"y_true": "true", "y_score": "new", "metrics": "roc_auc"}
     ours, plain = fe.evaluate(ROWS, proxy="judge", **named), fe.evaluate(ROWS, **named)
@@ -143,7 +151,7 @@ def test_a_class_that_only_the_proxy_of_a_labelled_row_has():
 
 def test_a_group_without_true_labels_has_no_value():
     report = fe.evaluate(ROWS, by={"half": ROWS["day"] < 250}, **JUDGED)
-    assert "no row here has a true label" in report.get("mean", False).note
+    assert "too few rows here have true labels" in report.get("mean", False).note
     half = fe.evaluate({name: column[:2500] for name, column in ROWS.items()}, **JUDGED)
     assert repr(report.get("mean", True)) == repr(half["mean"])
 
@@ -174,6 +182,15 @@ def test_updates_by_value():
     [
         (fe.evaluate, JUDGED | {"metrics": "median"}, "no influence values"),
         (fe.evaluate, JUDGED | {"outcome": np.full(SIZE, np.nan)}, "has no true value"),
+        (
+            fe.evaluate,
+            {
+                "y_true": np.where(ROWS["day"] < 9, "a", ""),
+                "proxy": np.full(SIZE, "a"),
+                "y_pred": np.full(SIZE, "a"),
+            },
+            "Make it null",
+        ),
         (fe.evaluate, JUDGED | {"outcome": ["human", "old"]}, "its own proxy"),
         (fe.evaluate, JUDGED | {"proxy": ["a"] * SIZE}, "columns|Text cannot match"),
         (fe.evaluate, JUDGED | {"item": np.arange(SIZE) // 7}, "Only some rows have a true value"),

@@ -107,6 +107,23 @@ def test_a_cost_by_row_is_the_mean_of_what_the_rows_pay(design):
     )
 
 
+def test_a_fixed_cost_beside_a_column_is_allowed_for_too():
+    rows = {"y": [1, 0] * 20, "amount": [1] * 40}
+    (cost,) = fe.evaluate(rows, y_true="y", y_pred="y", metrics="cost(fp=500, fn=amount)")
+    assert cost.upper >= 500 / 40
+
+
+def test_a_slice_is_set_against_what_the_other_rows_pay():
+    rows = payments()
+    gaps = fe.slices(
+        rows, y_true="fraud", y_score="new", metrics=LOSS, by={"shop": rows["shop"].astype(str)}
+    )
+    cost, is_first = paid(rows, rows["new"] >= 0.5), rows["shop"] == 0
+    assert gaps.get(LOSS, slice="shop=0").gap == pytest.approx(
+        cost[is_first].mean() - cost[~is_first].mean()
+    )
+
+
 def test_with_no_miss_the_interval_allows_for_one():
     rows = {"y": [1] * 4 + [0] * 96, "amount": [10, 10, 10, 10] + [999] * 96}
     cost = fe.evaluate(rows, y_true="y", y_pred="y", metrics=LOSS)[LOSS]

@@ -47,7 +47,7 @@ def best_threshold(
     if isinstance(subject_to, str) or not isinstance(subject_to, Iterable):
         subject_to = [] if subject_to is None else [subject_to]
     rules = list(map(parse_rule, subject_to))
-    constraints = [_Constraint(class_metrics(rule.metric)[0], rule) for rule in rules]
+    constraints = [_Constraint(_named(rule.metric, metric), rule) for rule in rules]
     search, note = _Search(scores, metric, constraints), ""
     if confidence is not None:
         search, note = search.with_confidence(confidence)
@@ -68,6 +68,11 @@ def best_threshold(
     if request.interval is not None or confidence is not None:
         answer["note"] = "; ".join(filter(None, notes))
     return answer
+
+
+def _named(name: str, objective: Definition) -> Definition:
+    """A rule may name the objective, whose name alone may not spell it."""
+    return objective if name == objective.name else class_metrics(name)[0]
 
 
 def _metrics_of(constraints: list["_Constraint"]) -> list[Definition]:

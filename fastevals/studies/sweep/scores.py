@@ -142,8 +142,8 @@ class Scores:
             )
         if name not in self.columns:
             raise InputError(
-                f"This sweep has no column of numbers {name!r}. Pass columns=[{name!r}] to "
-                "fe.sweep, or to the fe.Predictions that it is of."
+                f"This sweep has no column of numbers {name!r}. Check that it holds numbers, and "
+                f"pass columns=[{name!r}] to fe.sweep, or to the fe.Predictions that it is of."
             )
         return self.columns[name]
 

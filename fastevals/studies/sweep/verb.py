@@ -240,6 +240,8 @@ class Sweep(Evaluation):
         """Of every curve, by model and then group, or of those in these `rows` of that order."""
         curves, models, tables = self._curves, list(self._curves.scores), []
         (definition,) = class_metrics([metric])
+        if definition.direction is None:
+            definition = replace(definition, direction=self._context.bound.get("direction"))
         request = request._replace(default=_FOR_A_THRESHOLD)
         if confidence is not None:
             confidence = require_between("confidence", confidence, 0.5, 1)

@@ -10,6 +10,7 @@ from fastevals._errors import InputError, listing
 from fastevals._types import Array
 from fastevals.binding.classes import Classes
 from fastevals.binding.inputs import Inputs
+from fastevals.design.influence import by_group
 from fastevals.kernels.means.terms import Term
 from fastevals.summaries.base import Items, Reduce
 from fastevals.summaries.counts.class_statistics import require_comparable
@@ -125,12 +126,14 @@ class MeanPayment(OfMeans):
         """The few rows that go wrong seldom include a large stake, though new ones will.
 
         So, as Fay and Feuer (1997) do for a weighted count, one more is allowed for. Its stake is
-        √(Σs⁴ / Σs²), which many small ones do not dilute.
+        √(Σs⁴ / Σs²), which many small ones do not dilute, or a fixed amount if that is more.
         """
         square, centred, centred_square = map(sums.mean, OF_STAKES)
         stake = np.sqrt((centred_square - centred**2) / square + square)
         total = sums.products[WEIGHT] * sums.design.weight_scale
-        effect = np.nan_to_num(stake / total, posinf=0)
+        fixed = [abs(p.amount) for p in self.payments.payments if not isinstance(p.amount, str)]
+        of_fixed = max(fixed, default=0) / by_group(sums.design.rows_per_group)
+        effect = np.maximum(np.nan_to_num(stake / total, posinf=0), of_fixed)
         return np.array([0 * effect if self.payments.are_costs else -effect, effect])
 
     def of_tables(self, classes: Classes, tables: Mapping[str | None, Array]) -> Array:
