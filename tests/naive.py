@@ -1,5 +1,7 @@
 """Slow, obviously right references. A metric takes (targets, predictions, weights)."""
 
+from itertools import combinations
+
 import numpy as np
 
 
@@ -178,6 +180,7 @@ METRICS = {
     "average_precision": average_precision,
     "ks": ks,
     "log_loss": lambda y, s, w: mean(-np.log(np.where(y, s, 1 - s)), w),
+    "perplexity": lambda y, s, w: np.prod(np.where(y, s, 1 - s) ** (-w / w.sum())),
     "brier": lambda y, s, w: mean((s - y) ** 2, w),
     "mse": lambda y, p, w: mean((p - y) ** 2, w),
     "rmse": lambda y, p, w: mean((p - y) ** 2, w) ** 0.5,
@@ -206,6 +209,16 @@ def exponential_ndcg(retrieved, grades, k):
 def judged(retrieved, k):
     """Of one query, from the grades of its rows in their order, with None for no grade."""
     return np.mean([grade is not None for grade in retrieved[:k]] or 0)
+
+
+def pass_all(passed, k):
+    """Of one item, from whether each of its samples passed."""
+    return np.mean([all(chosen) for chosen in combinations(passed, k)])
+
+
+def elements(tensor, targets):
+    """A value for each element of the targets, from one for each element or for each entry."""
+    return np.array([tensor[index[: np.ndim(tensor)]] for index in np.ndindex(targets.shape)])
 
 
 def influence(metric, y, p, w):

@@ -18,6 +18,7 @@ from fastevals.binding.weights import MOST_COUNTED_ROWS
 from fastevals.columns.arrays import as_stored, as_values
 from fastevals.columns.column import Column
 from fastevals.columns.keywords import (
+    ONLY_ARRAYS,
     Columns,
     Indexes,
     indexes_of,
@@ -44,6 +45,7 @@ from fastevals.columns.vectors import matrix_of, refuse_printed_vectors, vectors
 from fastevals.reading.sources import Source, open_source
 
 if TYPE_CHECKING:  # plain rows never load these
+    from fastevals.binding.dense import Elements
     from fastevals.binding.gathering import Gathering
     from fastevals.binding.queries import RankedLists
 
@@ -85,7 +87,8 @@ class Binding:
     A matrix is one thing, in the slot of its model. Its columns' slots add a label to that.
     Where the input's rows were `gathered`, a row here is one item. `ignored` marks the rows
     that were left out for their target. With a proxy, the true values have its own where they are
-    missing, and `of_proxy` is the same rows with its values alone.
+    missing, and `of_proxy` is the same rows with its values alone. The rows of tensors are their
+    `elements`.
     """
 
     source: Source | None
@@ -99,6 +102,7 @@ class Binding:
     indexes: Indexes = field(default_factory=dict)
     shape: Shape = PLAIN
     of_proxy: "Binding | None" = None
+    elements: "Elements | None" = None
 
     @lazy
     def bound(self) -> dict[Slot, Bound]:
@@ -155,7 +159,12 @@ class Binding:
     def _fetched(self, keyword: str, argument: Any) -> dict[Slot, Column]:
         named = named_columns(keyword, argument, keyword, self.source is not None)
         require_one_order({**self.indexes, **indexes_of({keyword: argument})})
-        columns = fetch(self.source, {Slot(keyword, name): value for name, value in named.items()})
+        slots = {Slot(keyword, name): value for name, value in named.items()}
+        if elements := self.elements:
+            values = _read(self.source, slots)
+            flat = {s: elements.flattened(s, values[s], s.title(slots[s])) for s in slots}
+            return {s: elements.on_rows(_column(s, slots[s], flat[s])) for s in slots}
+        columns = fetch(self.source, slots)
         rows = self.gathered.rows if self.gathered else self.size
         _require_size(columns, next(iter(self.given.values())).name, rows)
         return columns
@@ -193,18 +202,32 @@ class Binding:
         return np.asarray(means[items if self.kept is None else items[self.kept]])
 
 
-def bind(data: Any, keywords: Columns, keeps_targets: bool = True) -> Binding:
-    """Unless it `keeps_targets`, a row with none is used too, but not one whose is ignored."""
-    slots = slots_of(keywords, data is not None)
+def bind(data: Any, keywords: Columns, keeps_targets: bool = True, pools: bool = False) -> Binding:
+    """Unless it `keeps_targets`, a row with none is used too, but not one whose is ignored.
+
+    If it `pools`, the like elements of a mask may become one counted row.
+    """
+    slots, dense = slots_of(keywords, data is not None), keywords.get("dense")
+    if dense and not isinstance(data, Mapping | None):
+        raise InputError(ONLY_ARRAYS)
     named = [argument for argument in slots.values() if isinstance(argument, str)]
     source = None if data is None else open_source(data, named, keywords)
     used = {name: data[name] for name in named if name in data} if type(data) is dict else data
     require_one_order(indexes := indexes_of({"data": used, **keywords}))
     values = _read(source, slots)
-    shape = shape_of(keywords, _holds_outputs(values))
-    tables = {s: values[s] for s in slots if s.keyword in shape.takes_tables and s.label is None}
-    apart = {slot: slots[slot] for slot in slots if slot not in tables} if tables else slots
-    columns = shape.read(tables, _bound(source, apart, values), keywords.get("labels"))
+    shape, elements = shape_of(keywords, not dense and _holds_outputs(values)), None
+    if dense:
+        from fastevals.binding.dense import rows_of_tensors
+
+        names = {slot: slot.title(argument) for slot, argument in slots.items()}
+        columns, elements = rows_of_tensors(
+            values, names, lambda slot, flat: _column(slot, slots[slot], flat), keywords, pools
+        )
+    else:
+        whole = (s for s in slots if s.keyword in shape.takes_tables and s.label is None)
+        tables = {slot: values[slot] for slot in whole}
+        apart = {slot: slots[slot] for slot in slots if slot not in tables} if tables else slots
+        columns = shape.read(tables, _bound(source, apart, values), keywords.get("labels"))
     first = next(iter(columns.values()))
     _require_size(columns, first.name, len(first))
     if not (size := len(first)):
@@ -223,12 +246,14 @@ def bind(data: Any, keywords: Columns, keeps_targets: bool = True) -> Binding:
 
         columns, by_proxy = with_and_without_truth(columns, keywords)
         of_proxy = _of_rows_in_use(source, by_proxy, indexes, shape, keywords, keeps_targets)
-    return _of_rows_in_use(source, columns, indexes, shape, keywords, keeps_targets, of_proxy)
+    binding = _of_rows_in_use(source, columns, indexes, shape, keywords, keeps_targets)
+    binding.of_proxy, binding.elements = of_proxy, elements
+    return binding
 
 
 def _of_rows_in_use(
     source: Source | None, columns: ByRow, indexes: Indexes, shape: Shape, keywords: Columns,
-    keeps_targets: bool, of_proxy: Binding | None = None,
+    keeps_targets: bool,
 ) -> Binding:  # fmt: skip
     size, drops = len(next(iter(columns.values()))), keywords.get("missing") == "drop"
     ignored, gathered = None, None
@@ -244,9 +269,7 @@ def _of_rows_in_use(
         columns.pop(TARGETS, None)
     kept, dropped = _rows_to_use(columns, drops and not gathered, ignored)
     dropped = gathered.dropped if gathered else dropped
-    return Binding(
-        source, columns, size, kept, dropped, drops, gathered, ignored, indexes, shape, of_proxy
-    )
+    return Binding(source, columns, size, kept, dropped, drops, gathered, ignored, indexes, shape)
 
 
 def _gathered(

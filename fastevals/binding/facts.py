@@ -27,12 +27,14 @@ class Facts(ABC):
     """What is known of the targets and the models' columns, from the rows or from a state.
 
     `outputs` are the labels of rows that have several, and `models` are those that a column of
-    models names. They are `in_order_of_names` unless that column declares another.
+    models names. They are `in_order_of_names` unless that column declares another. `class_axis`
+    is the number of classes in tensors whose slots do not spell them out.
     """
 
     outputs: Sequence[Any] = ()
     models: Sequence[str] = ()
     in_order_of_names: bool = False
+    class_axis: int = 0
 
     @abstractmethod
     def name(self, slot: Slot) -> str:

@@ -27,6 +27,7 @@ from fastevals.binding.probabilities import as_probabilities
 from fastevals.binding.shape import ByRow, Shape
 from fastevals.columns.arrays import is_text
 from fastevals.columns.column import Column
+from fastevals.columns.keywords import OR_DENSE
 from fastevals.columns.matrix import Matrix, SparseMatrix, native_matrix
 from fastevals.columns.slots import MASK, MATRIX_KEYWORDS, OUTPUT_KEYWORDS, TARGETS, Slot, is_matrix
 from fastevals.columns.tensors import without_tensors
@@ -104,7 +105,7 @@ def _refuse_as_labels(matrix: Matrix) -> NoReturn:
                 (column.numbers != 0) & (column.numbers != 1),
                 "values other than 0 and 1",
                 "With several labels, a row has each or not. Name padding in ignore, pass scores "
-                'as y_score and, for several numbers a row, say task="regression".',
+                f'as y_score and, for several numbers a row, say task="regression". {OR_DENSE}',
             )
     raise InputError(CHANGED)
 

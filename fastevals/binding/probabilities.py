@@ -239,7 +239,7 @@ class Logits(Probabilities):
     def matrix(self) -> Matrix:
         by_class = np.empty(self.given.values.shape[::-1])
         self._over_blocks(lambda rows, shifted: np.copyto(by_class.T[rows], _softmax(shifted)))
-        return replace(self.given, values=by_class.T, parts=None)
+        return Matrix(self.given.labels, self.given.name_of, by_class.T, self.given.origins)
 
     def by_class(self) -> Array:
         return self._by_class

@@ -16,9 +16,9 @@ from fastevals.binding import codings, inputs
 from fastevals.binding.classes import Classes, classes_of, ignored_values
 from fastevals.binding.facts import Facts
 from fastevals.binding.inputs import Input, Reads
-from fastevals.binding.shape import PLAIN, shape_of
+from fastevals.binding.shape import shape_of
 from fastevals.columns.keywords import Columns
-from fastevals.columns.slots import MATRIX_KEYWORDS, TARGETS, Slot, of_each_model
+from fastevals.columns.slots import MATRIX_KEYWORDS, TARGETS, Slot, of_each_class, of_each_model
 
 _MOST_UNASKED_CLASSES = 1000
 
@@ -33,6 +33,8 @@ class Problem:
         self, slots: Iterable[Slot], keywords: Columns, facts: Facts, partial: bool = False
     ) -> None:
         self._facts, self._partial, slots = facts, partial, of_each_model(slots, facts.models)
+        if facts.class_axis:
+            slots = of_each_class(slots, keywords.get("labels") or range(facts.class_axis))
         self._slots, self.keywords = slots, keywords
         self.outputs, self.in_order_of_names = facts.outputs, facts.in_order_of_names
         self.shape = shape = shape_of(keywords, bool(self.outputs))
@@ -74,7 +76,7 @@ class Problem:
 
     @property
     def has_one_target(self) -> bool:
-        return self.shape is PLAIN
+        return not self.shape.name
 
     def require_no_proxy(self, verb: str) -> None:
         if self.has_proxy:

@@ -13,7 +13,7 @@ from fastevals.binding.inputs import Inputs, Reads
 from fastevals.columns.column import Column
 from fastevals.columns.keywords import Columns, named_columns
 from fastevals.columns.matrix import Matrix
-from fastevals.columns.slots import TARGETS, Slot
+from fastevals.columns.slots import MATRIX_KEYWORDS, TARGETS, Slot
 
 if TYPE_CHECKING:  # plain rows never load it
     from fastevals.binding.gathering import Gathering
@@ -88,7 +88,13 @@ class Shape:
         return None
 
 
-PLAIN = Shape()
+class _WithClassAxis(Shape):
+    """Plain rows that come from tensors. To rank every class would take several more of those."""
+
+    default_metrics = ("log_loss", "perplexity", "accuracy")
+
+
+PLAIN, WITH_CLASS_AXIS = Shape(), _WithClassAxis()
 
 
 def shape_of(keywords: Mapping[str, Any], has_outputs: bool = False) -> Shape:
@@ -108,6 +114,8 @@ def shape_of(keywords: Mapping[str, Any], has_outputs: bool = False) -> Shape:
         from fastevals.binding.outputs import SeveralOutputs
 
         return SeveralOutputs()
+    if keywords.get("dense") and any(keywords.get(k) is not None for k in MATRIX_KEYWORDS):
+        return WITH_CLASS_AXIS
     return PLAIN
 
 

@@ -12,6 +12,7 @@ from fastevals._arrow import is_number_array, numbers_array, numbers_in, taken
 from fastevals._errors import InputError
 from fastevals._types import Array
 from fastevals.columns.decimals import plainest
+from fastevals.columns.keywords import OR_DENSE
 from fastevals.columns.pandas_types import (
     as_printed,
     first_object,
@@ -259,7 +260,7 @@ def _one_column(array: Any, name: str) -> Any:
         return array[:, 0]
     raise InputError(
         f"{name} has shape {array.shape}, but must be one column. Pick one, such as [:, 1] for "
-        "the positive class, or give several models as a dict of name to column."
+        f"the positive class, or give several models as a dict of name to column. {OR_DENSE}"
     )
 
 

@@ -7,6 +7,12 @@ from typing import Any, Literal, TypedDict
 from fastevals._errors import InputError, suggestion
 
 UNNAMED_MODEL = "model"
+ONLY_ARRAYS = (
+    "dense=True takes arrays in memory, by keyword or in a dict, and not frames, files, Dask or "
+    "Spark. Update an fe.Accumulator(dense=True) with each batch of tensors, or store a row for "
+    "each element, with a column to name as the cluster."
+)
+OR_DENSE = "For a batch of sequences or images, pass dense=True."
 _NOT_OF_ROWS = ("labels", "ignore")
 
 Indexes = Mapping[str, Any]
@@ -45,6 +51,7 @@ class Columns(_OfRows, total=False):
     threshold: float | Mapping[str, float] | None
     missing: Literal["error", "drop"]
     ignore: Any
+    dense: bool
     encoding: str | None
     escape: str | None
 
@@ -91,6 +98,12 @@ class Crossed:
 
 def names_columns(keywords: Mapping[str, Any]) -> bool:
     return any(keywords.get(keyword) is not None for keyword in ValueKeywords.__annotations__)
+
+
+def is_dense(keywords: Mapping[str, Any]) -> bool:
+    if not isinstance(dense := keywords.get("dense", False), bool):
+        raise InputError(f"dense must be True or False, not {dense!r:.40}.")
+    return dense
 
 
 def require_known(keywords: Mapping[str, Any]) -> None:

@@ -123,7 +123,7 @@ class Matrix:
 
     @lazy
     def by_column(self) -> Array:
-        return transposed(native_matrix(self.values))
+        return transposed(native_matrix(np.asarray(self.values)))
 
     @lazy
     def columns(self) -> dict[Any, Column]:

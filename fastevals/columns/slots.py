@@ -7,7 +7,7 @@ import numpy as np
 
 from fastevals._errors import InputError
 from fastevals.columns.column import Column
-from fastevals.columns.keywords import UNNAMED_MODEL, named_columns
+from fastevals.columns.keywords import ONLY_ARRAYS, OR_DENSE, UNNAMED_MODEL, is_dense, named_columns
 from fastevals.columns.matrix import Entry
 from fastevals.columns.tensors import without_tensors
 from fastevals.columns.vectors import matrix_of, vectors_in
@@ -61,16 +61,25 @@ def of_each_model(slots: Iterable[Slot], models: Sequence[str]) -> list[Slot]:
     ]
 
 
+def of_each_class(slots: Iterable[Slot], labels: Iterable[Any]) -> list[Slot]:
+    """The slots once the tensors that have an axis of classes are split along it."""
+    return [
+        Slot(slot.keyword, slot.name, label)
+        for slot in slots
+        for label in (labels if slot.keyword in MATRIX_KEYWORDS else [slot.label])
+    ]
+
+
 def keywords_of(slots: Mapping[Slot, Any]) -> dict[str, Any]:
     """The keywords that have these slots, and any `by` among them."""
     has_labels = any(slot.keyword in OUTPUT_KEYWORDS and slot.label is not None for slot in slots)
-    by_label = MATRIX_KEYWORDS + (OUTPUT_KEYWORDS if has_labels else ())
+    by_label = OUTPUT_KEYWORDS if has_labels else ()
     keywords: dict[str, Any] = {}
     for (keyword, name, label), column in slots.items():
         if keyword in _OF_ONE_COLUMN:
             is_keyed = keyword in by_label
             keywords[keyword] = keywords.get(keyword, {}) | {label: column} if is_keyed else column
-        elif keyword in by_label:
+        elif keyword in by_label or label is not None:
             keywords.setdefault(keyword, {}).setdefault(name, {})[label] = column
         else:
             keywords.setdefault(keyword, {})[name] = column
@@ -81,19 +90,23 @@ def slots_of(keywords: Mapping[str, Any], has_data: bool) -> dict[Slot, Any]:
     """Each slot's column as the user gave it: its name, its values or an `Entry` of a matrix.
 
     A model's classes all have the name of its column of vectors, in the order of the entries.
+    A tensor stays whole, with no label.
     """
-    labels, of_outputs = keywords.get("labels"), has_outputs(keywords.get("y_true"), has_data)
+    labels, dense = keywords.get("labels"), is_dense(keywords)
+    of_outputs = not dense and has_outputs(keywords.get("y_true"), has_data)
     slots = _output_slots(keywords, has_data) if of_outputs else {}
     for keyword in _IN_ORDER:
         if (given := keywords.get(keyword)) is None or (of_outputs and keyword in OUTPUT_KEYWORDS):
             continue
+        if dense and keyword in GATHERING_KEYWORDS:
+            raise InputError(f"dense=True does not go with {keyword}. Leave one out.")
         if keyword in _OF_ONE_COLUMN:
             slots[Slot(keyword)] = given
-        elif keyword in MATRIX_KEYWORDS:
+        elif keyword in MATRIX_KEYWORDS and not dense:
             for model, table in _by_model(keyword, given, labels).items():
                 by_class = _by_class(keyword, table, labels).items()
                 slots |= {Slot(keyword, model, label): column for label, column in by_class}
-        elif keyword in MODEL_KEYWORDS and _is_frame_of_models(given, keywords.get("y_true")):
+        elif keyword in MODEL_KEYWORDS and not dense and _is_frame_of_models(given, keywords):
             from fastevals.columns.model_frames import columns_by_model
 
             by_model = columns_by_model(keyword, given, keywords.get("positive"))
@@ -110,8 +123,9 @@ def slots_of(keywords: Mapping[str, Any], has_data: bool) -> dict[Slot, Any]:
     return slots
 
 
-def _is_frame_of_models(given: Any, y_true: Any) -> bool:
+def _is_frame_of_models(given: Any, keywords: Mapping[str, Any]) -> bool:
     """Beside targets that are lists, a frame's columns are labels."""
+    y_true = keywords.get("y_true")
     is_frame = hasattr(type(given), "columns") and is_matrix(given)
     return is_frame and (isinstance(y_true, str | None) or vectors_in(y_true, "y_true") is None)
 
@@ -147,7 +161,7 @@ def _output_slots(keywords: Mapping[str, Any], has_data: bool) -> dict[Slot, Any
     if of_one := [keyword for keyword in MATRIX_KEYWORDS if keywords.get(keyword) is not None]:
         raise InputError(
             f"y_true has several labels a row, but {of_one[0]} is for one class a row. Pass each "
-            "label's scores as y_score or, if y_true is one-hot, pass its argmax."
+            f"label's scores as y_score or, if y_true is one-hot, pass its argmax. {OR_DENSE}"
         )
     slots = by_label(TARGETS, keywords["y_true"], [])
     labels = [slot.label for slot in slots if slot.label is not None]
@@ -171,6 +185,9 @@ def _frame_as_dict(given: Any) -> Any:
 
 
 def slots_with_groups(keywords: Mapping[str, Any], by: Any) -> dict[Slot, Any]:
+    """Of data that is not in memory."""
+    if is_dense(keywords):
+        raise InputError(ONLY_ARRAYS)
     return slots_of(keywords, has_data=True) | {
         Slot("by", name): column
         for group in (by if isinstance(by, list | tuple) else [by])
@@ -240,7 +257,7 @@ def _by_class(keyword: str, probabilities: Any, labels: Any) -> dict[Any, Any]:
     if not is_matrix(probabilities):
         raise InputError(
             f"{keyword} takes {{class: column}} for every class, or a matrix of rows by classes. "
-            "Pass one column of probabilities as y_score."
+            f"Pass one column of probabilities as y_score. {OR_DENSE}"
         )
     try:
         matrix = np.asanyarray(without_tensors(probabilities))  # rows by classes

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from fastevals._errors import InputError
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.binding import Binding, bind
 from fastevals.binding.classes import distinct, warn_of_lookalikes
-from fastevals.binding.inputs import Reads
+from fastevals.binding.inputs import CLASSES, Reads
 from fastevals.binding.models import Models
 from fastevals.binding.weights import checked_counts, scaled_weights
 from fastevals.columns.arrays import is_string
@@ -23,6 +24,7 @@ from fastevals.design.design import Design
 from fastevals.evidence.base import Evidence
 from fastevals.evidence.frame import Frame
 from fastevals.evidence.grouping import Codes, Grouping, Rows, T
+from fastevals.metrics._metric import Definition, plain_metrics
 
 
 class Dataset(Evidence):
@@ -32,10 +34,16 @@ class Dataset(Evidence):
     place = (0, 0)
     shuffled_from: Array | None = None
 
-    def __init__(self, data: Any, keywords: Columns, partial: bool = False) -> None:
+    def __init__(
+        self, data: Any, keywords: Columns, partial: bool = False, pools: bool = False
+    ) -> None:
+        """One that `pools` the like elements of masks is used through `serving` or `by_element`."""
         require_known(keywords)
         self._keywords, self._partial = keywords, partial
-        self.binding = data if isinstance(data, Binding) else bind(data, keywords)
+        self.binding = data if isinstance(data, Binding) else bind(data, keywords, pools=pools)
+        elements = self.binding.elements
+        self._is_pooled = elements is not None and elements.pooled is not None
+        self._data = data if self._is_pooled else None
         self.models = Models(self.binding, keywords, partial)
         self.problem, self.dropped = self.models.problem, self.binding.dropped
         if self.problem.has_proxy and not partial:
@@ -48,6 +56,29 @@ class Dataset(Evidence):
         self.models.facts.cross = self.design.crossed
         # Not in the whole frame's memory: groups refer to it, and a cycle would delay freeing.
         self._groupings: dict[tuple[str, ...], Frame] = {}
+
+    def serving(self, metrics: list[Definition] | None, further: list[Any]) -> "Dataset":
+        """Pooled elements serve metrics of classes alone, beside `further` columns by entry."""
+        if not self._is_pooled:
+            return self
+        for statistic in (metric.statistic for metric in plain_metrics(metrics or [])):
+            if statistic.reads != CLASSES or statistic.reduce:
+                return self.by_element
+        try:
+            for columns in further:
+                self.further("by", columns or None if isinstance(columns, list) else columns)
+            self.require_inputs(self.problem.models[0], CLASSES)
+        except InputError:  # if it is a fault, the elements can say where it lies
+            return self.by_element
+        return self
+
+    @property
+    def by_element(self) -> "Dataset":
+        return self._unpooled if self._is_pooled else self
+
+    @lazy
+    def _unpooled(self) -> "Dataset":
+        return Dataset(self._data, self._keywords, self._partial)
 
     @property
     def arrival(self) -> Array:

@@ -20,6 +20,7 @@ __all__ = [
     "mrr",
     "ndcg",
     "partial_auc",
+    "pass_all",
     "pass_at",
     "pinball",
     "precision_at",
@@ -39,7 +40,7 @@ _HOMES = (
     | dict.fromkeys(["Metric"], "_metric")
     | dict.fromkeys(["formula"], "_formula")
     | dict.fromkeys(["cost", "profit"], "_money")
-    | dict.fromkeys(["pass_at", "quantile"], "_outcomes")
+    | dict.fromkeys(["pass_all", "pass_at", "quantile"], "_outcomes")
     | dict.fromkeys(["hit_rate", "map", "mrr", "ndcg", "precision_at", "recall_at"], "_queries")
     | dict.fromkeys(["judged"], "_queries")
     | dict.fromkeys(["from_counts", "from_function", "mean_of", "ratio_of"], "_user")
@@ -49,7 +50,7 @@ if TYPE_CHECKING:
     from fastevals.metrics._formula import formula
     from fastevals.metrics._metric import Metric
     from fastevals.metrics._money import cost, profit
-    from fastevals.metrics._outcomes import pass_at, quantile
+    from fastevals.metrics._outcomes import pass_all, pass_at, quantile
     from fastevals.metrics._parametric import (
         ece,
         fbeta,

@@ -99,6 +99,12 @@ CATALOGUE |= {
     for name in ("roc_auc", "average_precision")
     for average in AVERAGES
 }
+# What other fields call them.
+_KNOWN_AS = dict.fromkeys(["miou", "mean_iou"], "jaccard_macro") | {
+    "iou": "jaccard",
+    "dice": "f1",
+    "ppl": "perplexity",
+}
 MOST_CHARACTERS = 100_000
 UNAVERAGED_EXAMPLES = {
     "fbeta": "fbeta(2)",
@@ -115,6 +121,7 @@ UNAVERAGED_EXAMPLES = {
     "tweedie_deviance": "tweedie_deviance(1.5)",
     "quantile": "quantile(0.9)",
     "pass_at": "pass_at(1)",
+    "pass_all": "pass_all(2)",
     "ndcg": "ndcg(10)",
     "mrr": "mrr(10)",
     "map": "map(10)",
@@ -137,9 +144,9 @@ def definition_spelled(metric: str) -> Definition:
     if average in AVERAGES and (stem in NAMED or stem in EXAMPLES):
         return _over_labels(stem + metric.strip().removeprefix(name), average)
     names = [*NAMED, *UNAVERAGED_EXAMPLES.values()]
+    near = suggestion(_KNOWN_AS.get(name.casefold(), name[:80]), [*CATALOGUE, *EXAMPLES])
     raise InputError(
-        f"There is no metric {metric!r:.80}.{suggestion(name[:80], [*CATALOGUE, *EXAMPLES])} "
-        f"The names are {listing(names, len(names))}."
+        f"There is no metric {metric!r:.80}.{near} The names are {listing(names, len(names))}."
     )
 
 

@@ -8,7 +8,7 @@ from fastevals._estimates import Method
 from fastevals.binding import inputs
 from fastevals.metrics._metric import ANY, SHARE, Definition, Metric, Proportion, checked_number
 from fastevals.summaries.base import Step
-from fastevals.summaries.item_scores import any_pass_among
+from fastevals.summaries.item_scores import passes_among
 from fastevals.summaries.moments.means import mean_of_items
 from fastevals.summaries.rankings.quantiles import Quantile, outcomes_as_positives
 
@@ -65,13 +65,24 @@ def pass_at(k: int) -> Metric:
     >>> fe.evaluate(graded, outcome="ok", item="task", metrics="pass_at(2)")["pass_at"].value
     0.25
     """
+    about = "The chance that one or more of k samples of an item pass"
+    return _of_samples("at", k, about, source="Chen et al. (2021)")
+
+
+def pass_all(k: int) -> Metric:
+    """The chance that all of `k` samples of an item pass, estimated without bias.
+
+    >>> import fastevals as fe
+    >>> graded = {"task": ["a"] * 4 + ["b"] * 4, "ok": [1, 1, 1, 0, 0, 0, 0, 1]}
+    >>> fe.evaluate(graded, outcome="ok", item="task", metrics="pass_all(2)")["pass_all"].value
+    0.25
+    """
+    return _of_samples("all", k, "The chance that all of k samples of an item pass")
+
+
+def _of_samples(kind: str, k: int, about: str, source: str = "") -> Metric:
     k = require_whole("k", k, 1)
-    step = Step(f"pass at {k}", partial(any_pass_among, k), takes_any_number=False)
-    metric = Proportion(
-        f"pass_at(k={k})",
-        "The chance that one or more of k samples of an item pass",
-        mean_of_items(inputs.SAMPLED_PASSES, step, is_share=True),
-        direction=None,
-        source="Chen et al. (2021)",
-    )
-    return Metric(metric)
+    step = Step(f"pass {kind} {k}", partial(passes_among, kind, k), takes_any_number=False)
+    statistic = mean_of_items(inputs.SAMPLED_PASSES, step, is_share=True)
+    name = f"pass_{kind}(k={k})"
+    return Metric(Proportion(name, about, statistic, direction=None, source=source))

@@ -1,6 +1,10 @@
 """Further metrics of scores and probabilities."""
 
+import math
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from fastevals._estimates import Method
 from fastevals.binding.inputs import CLASS_PROBABILITIES, LOGITS, PROBABILITIES
@@ -16,16 +20,31 @@ from fastevals.summaries.rankings.rank_statistics import Gini, RankStatistic, Wi
 
 _LOG_LOSS = OfMeans((Feature(Term.LOG_LOSS),), reads=PROBABILITIES)
 _CHANCE = Step("log_loss", chance_of_truth)
+_OF_CHANCE = replace(_LOG_LOSS, reads=CLASS_PROBABILITIES, reduce=_CHANCE)
 _OF_LOGITS = mean_of_items(CLASS_PROBABILITIES, Step("log_loss of logits", loss_of_logits))
 _DISTANCE = mean_of_items(CLASS_PROBABILITIES, Step("brier", squared_distance))
+# Its interval is that of the log loss, with both ends raised.
+_FROM_ONE = (1.0, math.inf)
+_Perplexity = partial(
+    Loss,
+    "perplexity",
+    "e to the power of `log_loss`",
+    bounds=_FROM_ONE,
+    scale=Scale(np.log, np.exp, np.reciprocal),
+)
 
 METRICS = [
     Loss(
         "log_loss",
         "The mean of −ln(probability of the true class), clipped at 2.2e-16",
         _LOG_LOSS,
-        of_all_classes=(replace(_LOG_LOSS, reads=CLASS_PROBABILITIES, reduce=_CHANCE), LOSS),
+        of_all_classes=(_OF_CHANCE, LOSS),
         special_cases=((LOGITS, Loss("log_loss", "", _OF_LOGITS)),),
+    ),
+    _Perplexity(
+        replace(_LOG_LOSS, formula=np.exp),
+        of_all_classes=(replace(_OF_CHANCE, formula=np.exp), _FROM_ONE),
+        special_cases=((LOGITS, _Perplexity(replace(_OF_LOGITS, formula=np.exp))),),
     ),
     Loss(
         "brier",

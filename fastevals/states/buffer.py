@@ -155,6 +155,7 @@ def may_wait(settings: Settings, slots: Collection[Slot]) -> bool:
         and not settings.every  # any text may turn out not to be a date
         and settings.clustering != "Serial"
         and not settings.options["ignore"]
+        and not settings.dense
         and all(slot.keyword != "proxy" for slot in slots)
         and all(step.takes_any_number for step in steps if step)
         and all(slot.keyword not in ("y_logits", *GATHERING_KEYWORDS) for slot in slots)

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from fastevals._errors import InputError, listing
-from fastevals.binding.classes import require_few_classes
+from fastevals.binding.classes import MOST_CLASSES, require_few_classes
 from fastevals.binding.codings import Pairs
 from fastevals.binding.facts import Facts
 from fastevals.binding.models import Models
 from fastevals.binding.problem import Problem
 from fastevals.columns.column import Column
 from fastevals.columns.matrix import Matrix
-from fastevals.columns.slots import MODEL_KEYWORDS, TARGETS, Slot, of_each_model
+from fastevals.columns.slots import MATRIX_KEYWORDS, MODEL_KEYWORDS, TARGETS, Slot, of_each_model
 from fastevals.inference.plan import Wanted, plan
 from fastevals.states.settings import Settings
 from fastevals.summaries.counts.tallied import TalliedCounts
@@ -30,6 +30,10 @@ _BINARY, _NOT_BINARY = [0.0], [0.5]
 def _described_slots(settings: Settings) -> list[Slot]:
     slots = (slot._replace(label=None) for slot in settings.slots if slot.keyword in _DESCRIBED)
     return list(dict.fromkeys(slots))
+
+
+def _has_class_axis(settings: Settings) -> bool:
+    return settings.dense and any(slot.keyword in MATRIX_KEYWORDS for slot in settings.slots)
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class StoredFacts(Facts):
     models: Sequence[str] = ()
     in_order_of_names: bool = False
     gathered_rows: int = 0
+    class_axis: int = 0
     counts: Mapping[str, TalliedCounts] = field(default_factory=dict)
 
     @classmethod
@@ -61,6 +66,7 @@ class StoredFacts(Facts):
             return sorted(facts.labels()[slot])
 
         columns = (s for s, bound in binding.bound.items() if isinstance(bound, Column | Matrix))
+        matrices = (bound for bound in binding.bound.values() if isinstance(bound, Matrix))
         return cls(
             {slot: values_of(slot) for slot in columns if slot.keyword in _DESCRIBED},
             settings.slots,
@@ -69,6 +75,7 @@ class StoredFacts(Facts):
             models.problem.models if settings.under("model") else (),
             facts.in_order_of_names,
             binding.gathered.rows - binding.dropped if binding.gathered else 0,
+            len(next(matrices).labels) if _has_class_axis(settings) else 0,
         )
 
     @classmethod
@@ -83,6 +90,7 @@ class StoredFacts(Facts):
             {slot: [example.get(slot.keyword, label)] for slot in slots},
             settings.slots,
             outputs=[slot.label for slot in targets if slot.label is not None],
+            class_axis=2 * _has_class_axis(settings),
         )
 
     @classmethod
@@ -95,6 +103,11 @@ class StoredFacts(Facts):
                 raise InputError(
                     f"The labels of y_true are {these} in some rows, and {those} in others. "
                     "Give every batch the same labels."
+                )
+            if part.class_axis != first.class_axis:
+                raise InputError(
+                    f"The class axis has {first.class_axis:,} classes in some rows, and "
+                    f"{part.class_axis:,} in others. Give every batch the same classes."
                 )
         return replace(
             first,
@@ -112,6 +125,7 @@ class StoredFacts(Facts):
             "models": list(self.models),
             "in_order_of_names": self.in_order_of_names,
             "gathered_rows": self.gathered_rows,
+            "class_axis": self.class_axis,
         }
         return {name: fact for name, fact in record.items() if fact}
 
@@ -126,7 +140,9 @@ class StoredFacts(Facts):
             list(map(str, record.get("models", ()))),
             bool(record.get("in_order_of_names")),
             int(record.get("gathered_rows", 0)),
+            int(record.get("class_axis", 0)),
         )
+        require(_has_class_axis(settings) == (0 < facts.class_axis <= MOST_CLASSES), "its classes")
         described = set(of_each_model(_described_slots(settings), facts.models))
         require(facts.values.keys() == described or settings.under("query"), "its columns")
         for values in facts.values.values():

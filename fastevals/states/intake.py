@@ -94,7 +94,8 @@ def bound_batch(data: Any, settings: Settings) -> Batch:
     """Raises NoRows if no row with a target is left."""
     if isinstance(data, WithMatrices):
         data = bind(data.columns, settings.keywords | data.matrices)
-    dataset = Dataset(data, settings.keywords, partial=True)
+    dataset = Dataset(data, settings.keywords, partial=True, pools=not settings.every)
+    dataset = dataset.serving(settings.metrics, [list(settings.under("by").values())])
     if not settings.has_targets:
         raise NoRows("The rows have no targets.", dataset.dropped)
     if settings.under("by"):

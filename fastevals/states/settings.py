@@ -8,7 +8,14 @@ from fastevals._errors import InputError, require_choice, require_whole
 from fastevals._lazy import lazy
 from fastevals.binding.classes import Spelled, declared_labels, ignored_values, like, plain
 from fastevals.binding.problem import checked_threshold
-from fastevals.columns.keywords import Columns, Crossed, Serial, named_columns, require_known
+from fastevals.columns.keywords import (
+    Columns,
+    Crossed,
+    Serial,
+    is_dense,
+    named_columns,
+    require_known,
+)
 from fastevals.columns.periods import CALENDAR_UNITS, finer_unit
 from fastevals.columns.slots import MODEL_KEYWORDS, Slot, keywords_of, slots_of
 from fastevals.evidence.base import NO_STRATA
@@ -19,7 +26,16 @@ from fastevals.metrics._user import from_record, has_function, record_of
 from fastevals.summaries.merging import Retention
 
 _OPTIONS = ("task", "positive", "labels", "threshold", "missing", "direction", "ignore")
-_NOT_SLOTS = (*_OPTIONS, "metrics", "interval", "max_scores", "takes_values", "every", "clustering")
+_NOT_SLOTS = (
+    *_OPTIONS,
+    "metrics",
+    "interval",
+    "max_scores",
+    "takes_values",
+    "every",
+    "clustering",
+    "dense",
+)
 MOST_RELATED_UNITS = 1_000_000
 # A state's periods are kept as the last of its `by` columns, under this name.
 PERIOD = "period"
@@ -69,7 +85,16 @@ class Settings:
 
     @property
     def clustered(self) -> bool:
-        return bool(self.under("cluster"))
+        return self.dense or bool(self.under("cluster"))
+
+    @property
+    def dense(self) -> bool:
+        return "dense" in self.options
+
+    @property
+    def numbers_entries(self) -> bool:
+        """Whether its clusters are the entries of tensors, which no two updates share."""
+        return self.dense and not self.under("cluster")
 
     @property
     def calendar_unit(self) -> str | None:
@@ -133,6 +158,7 @@ class Settings:
             return Spelled(value["spelled"]) if isinstance(value, dict) else value
 
         options = {option: record[option] for option in _OPTIONS}
+        options["dense"] = record.get("dense", False)
         options["positive"] = restored(options["positive"])
         options["labels"] = options["labels"] and list(map(restored, options["labels"]))
         slots = {
@@ -236,6 +262,9 @@ def settings_of(
     options = {option: keywords.get(option) for option in _OPTIONS}
     options["missing"] = keywords.get("missing", "error")
     require_choice("missing", options["missing"], ("error", "drop"))
+    options |= (
+        {"dense": True} if is_dense(keywords) else {}
+    )  # so that other files stay as they were
     options["ignore"] = ignored_values(options["ignore"]) or None
     options["positive"] = plain(options["positive"])
     if options["labels"] is not None:

@@ -60,11 +60,22 @@ class Contents:
             name: summary.with_replicates(order) if isinstance(summary, MergedMoments) else summary
             for name, summary in self.by_group.summaries.items()
         }
-        if by_unit and not settings.clustered:
+        if by_unit and (settings.numbers_entries or not settings.clustered):
             *keys, buckets = by_unit.segments.keys
             buckets = numbers_array(generator.permutation(by_unit.buckets)).take(buckets)
             by_unit = replace(by_unit, segments=Segments([*keys, buckets], by_unit.segments.rows))
         return replace(self, by_group=replace(self.by_group, summaries=summaries), by_unit=by_unit)
+
+    def after(self, rows: int, settings: Settings) -> "Contents":
+        """With entries that are none of those behind so many earlier `rows`."""
+        assert self.by_unit
+        if self.by_unit.buckets:
+            return self.shuffled(settings, seed=[rows])
+        # Every entry here has a row, so its rank stays below the rows of whatever comes next.
+        *keys, entries = self.by_unit.segments.keys
+        entries = numbers_array(rows + ranks_of([entries], len(entries))[0])
+        segments = Segments([*keys, entries], self.by_unit.segments.rows)
+        return replace(self, by_unit=replace(self.by_unit, segments=segments))
 
     @classmethod
     def merge(cls, parts: Sequence["Contents"], settings: Settings) -> "Contents":
@@ -215,20 +226,27 @@ class State:
         settings, contents = self.settings, self.contents
         if not contents or contents.task != "classification" or contents.facts.outputs:
             return
-        if settings.options["labels"] is None and all(s.label is None for s in settings.slots):
+        has_columns = contents.facts.class_axis or any(s.label is not None for s in settings.slots)
+        if settings.options["labels"] is None and not has_columns:
             labels = contents.facts.labels()
             require_no_padding(contents.facts.name(TARGETS), labels[TARGETS])
             require_one_spelling(sorted(set().union(*labels.values())))
 
 
 def _drawn_apart(states: list[State]) -> tuple[list[Contents], frozenset[int]]:
-    """Two jobs with equal rows drew alike, and would pass for one set of units."""
+    """Two jobs with equal rows drew alike, and would pass for one set of units.
+
+    So would the entries of any two batches of tensors, since each numbers its own from 0.
+    """
     filled: list[Contents] = []
     draws: set[int] = set()
     rows_before = 0
     for state in states:
         if contents := state.contents:
-            if not draws.isdisjoint(state.draws):
+            is_bucketed = contents.by_unit and contents.by_unit.buckets
+            if state.settings.numbers_entries and (rows_before or not is_bucketed):
+                contents = contents.after(rows_before, state.settings)
+            elif not draws.isdisjoint(state.draws):
                 contents = contents.shuffled(state.settings, seed=[rows_before, state.rows])
             filled.append(contents)
             draws |= state.draws

@@ -220,7 +220,7 @@ class StoredEvidence(Evidence):
             kind = ClusterBuckets if settings.clustered else RowBuckets
             return table, kind(np.unique(table.segments.keys[-1], return_inverse=True)[1])
         columns = columns_of(table.segments.keys[len(settings.under("by")) :])
-        return table, clusters_of(columns, settings.keywords["cluster"])
+        return table, clusters_of(columns, settings.keywords.get("cluster"))
 
     def correlations(self, first: Measured, second: Measured, facing: Array) -> list[Any]:
         """Independent rows are gone, so those in common are taken to vary as the others do."""

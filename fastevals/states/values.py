@@ -61,7 +61,9 @@ def values_by_slot(values: Mapping[str, Any], settings: Settings) -> dict[Slot, 
         if slots.keys() == settings.slots.keys():
             return slots
     require_one_order(indexes_of(values))
-    slots = slots_of({**values, "labels": settings.options["labels"]}, has_data=False)
+    slots = slots_of(
+        {**values, "labels": settings.options["labels"], "dense": settings.dense}, has_data=False
+    )
     for name, column in named_columns("by", values.get("by"), "by", has_data=False).items():
         slots[Slot("by", name)] = column
     return slots
@@ -93,10 +95,10 @@ def settings_for(columns: dict[Slot, Any], settings: Settings) -> Settings:
     return settings
 
 
-def as_batch(
-    values: Mapping[str, Any], columns: dict[Slot, Any], settings: Settings
-) -> WithMatrices:
+def as_batch(values: Mapping[str, Any], columns: dict[Slot, Any], settings: Settings) -> Any:
     """Under the state's names, except that a matrix in the state's order of classes stays whole."""
+    if settings.dense:
+        return {name: columns[slot] for slot, name in settings.slots.items()}
     is_in_order = list(columns) == list(settings.slots)
     whole: Any = {k: values[k] for k in MATRIX_KEYWORDS if k in values} if is_in_order else {}
     named = {name: columns[s] for s, name in settings.slots.items() if s.keyword not in whole}

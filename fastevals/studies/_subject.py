@@ -71,7 +71,10 @@ def open_evidence(
             data, columns, definitions, by, _listed(further), request, every_score, needs_targets
         )
     else:
-        dataset = dataset_of(data, columns)
+        # The verbs that can do without targets follow the rows' order, which pooling would lose.
+        strata = getattr(request.interval, "strata", None)
+        dataset = dataset_of(data, columns, pools=needs_targets)
+        dataset = dataset.serving(definitions, [by, *further, strata])
         if by is not None:
             dataset.expect_groups()
         subject = Subject(dataset, definitions, dataset.stratified(request))

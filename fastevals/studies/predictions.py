@@ -45,6 +45,9 @@ class Predictions:
         cluster: Rows that share a value are not independent. See also `Serial` and `Crossed`.
         missing: "error", or "drop" to leave out every row with a null or NaN.
         ignore: A target, or several, that marks rows to leave out, such as padding. It is no class.
+        dense: True if `y_true` is a batch of sequences or images. Each element is then a row, and
+            each entry of the first axis a cluster, unless `cluster` is given. That, `by` and
+            weights may have one value an entry. A class axis is last or second.
         encoding: That of text files. By default, UTF-8.
         escape: What stands before a quote inside a quoted cell of a text file: a backslash, as
             Spark writes it, or a second quote. Needed only where a file leaves that in doubt.
@@ -57,7 +60,7 @@ class Predictions:
     __module__ = "fastevals"
 
     def __init__(self, data: Any = None, **columns: Unpack[Columns]) -> None:
-        self._dataset = Dataset(data, columns)
+        self._dataset = Dataset(data, columns, pools=True)
         self._dataset.require_present()
         problem = self._dataset.problem
         for model in problem.outcomes:
@@ -154,7 +157,7 @@ class Predictions:
         require_choice("model", model, models)
         from fastevals.studies._points import plot_errors
 
-        return plot_errors(self._dataset, str(model), kind, ax)
+        return plot_errors(self._dataset.by_element, str(model), kind, ax)
 
     def __len__(self) -> int:
         return int(self._dataset.grouped().design.rows_per_group[0])
@@ -165,16 +168,16 @@ class Predictions:
         )
 
 
-def dataset_of(data: Any, columns: Columns) -> Dataset:
+def dataset_of(data: Any, columns: Columns, pools: bool = False) -> Dataset:
     """What a verb was handed: a `Predictions`, or the arguments of one."""
     if isinstance(data, Accumulated):
         raise InputError("This needs the rows themselves, and an Accumulator does not keep them.")
     if not isinstance(data, Predictions):
-        return Dataset(data, columns)
+        return Dataset(data, columns, pools=pools)
     require_known(columns)
     if columns:
         raise InputError(
             f"{', '.join(columns)} cannot be set here, since the columns are already bound. "
             "Pass it to fe.Predictions."
         )
-    return data._dataset
+    return data._dataset if pools else data._dataset.by_element

@@ -29,19 +29,19 @@ def ratio_or_zero(numerator: Array, denominator: Array | int) -> Array:
     return np.divide(numerator, denominator, np.zeros(len(numerator)), where=denominator != 0)
 
 
-def any_pass_among(k: int, inputs: Inputs) -> Inputs:
-    """The chance that some k of an item's samples hold a pass (Chen et al., 2021)."""
+def passes_among(kind: str, k: int, inputs: Inputs) -> Inputs:
+    """The chance that some k of an item's samples "all" pass, or else hold a pass."""
     samples, passes = inputs.columns
     if short := np.count_nonzero(samples < k):
         raise InputError(
-            f"pass_at({k}) needs {k} or more samples of every item, but {short:,} of "
+            f"pass_{kind}({k}) needs {k} or more samples of every item, but {short:,} of "
             f"{len(samples):,} items have fewer, and one has {samples.min()}. Lower k, or "
             "name the column whose rows are samples of one item as item."
         )
-    none_passes = np.ones(len(samples))
+    alike, all_alike = passes if kind == "all" else samples - passes, np.ones(len(samples))
     for drawn in range(k):
-        none_passes *= np.maximum(samples - passes - drawn, 0) / (samples - drawn)
-    return to_average(1 - none_passes)
+        all_alike *= np.maximum(alike - drawn, 0) / (samples - drawn)
+    return to_average(all_alike if kind == "all" else 1 - all_alike)
 
 
 def _overlaps(inputs: "OutputInputs") -> tuple[Array, Array]:

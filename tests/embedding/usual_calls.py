@@ -73,6 +73,9 @@ def _evaluate_other_shapes(columns: dict[str, Any]) -> None:
     for query in (columns["day"], np.zeros(rows, int)):  # short lists, and one that is sorted
         fe.evaluate(columns, y_true="code", y_score="chance", query=query)
     fe.evaluate(y_true=tags, y_score=np.column_stack([columns["chance"]] * 2))
+    for true, predicted in (("u1", "u1"), ("u1", "i8"), ("i8", "i8")):
+        masks = columns["yes"].reshape(2, -1)
+        fe.evaluate(y_true=masks.astype(true), y_pred=masks.astype(predicted), dense=True)
     fe.slices(columns, y_true="yes", y_score="chance", by="name")
     for weight in (None, columns["weight"]):
         fe.evaluate(y_true=tags, y_pred=tags, sample_weight=weight, interval=fe.Bootstrap(16))

@@ -62,7 +62,7 @@ def cells():
         verb, source, _, dependence = cell
         on_diagonal = (d - v - s - q) % len(DEPENDENCE) == 0
         is_taken = on_diagonal and (source in (FILES, STATE) or v == (q + s) % len(_OF_METRICS))
-        if (is_taken or verb == "evaluate" and source in (FILES, STATE)) and (
+        if (is_taken or (verb == "evaluate" and source in (FILES, STATE))) and (
             verb,
             dependence,
         ) != ("sample_size", "Crossed"):
