@@ -66,7 +66,8 @@ class Dataset(Evidence):
                 return self.by_element
         try:
             for columns in further:
-                self.further("by", columns or None if isinstance(columns, list) else columns)
+                if not isinstance(columns, list) or columns:
+                    self.further("by", columns)
             self.require_inputs(self.problem.models[0], CLASSES)
         except InputError:  # if it is a fault, the elements can say where it lies
             return self.by_element

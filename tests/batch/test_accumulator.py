@@ -200,7 +200,9 @@ def test_long_input_is_read_whole_only_if_it_must_be(
     data = tmp_path if source == "folder" else ROWS.to_reader(50)
     keywords = MODELS["numbers"] | {"metrics": metric, "by": "guess"}
     read_whole, bind = [], _subject.dataset_of
-    monkeypatch.setattr(_subject, "dataset_of", lambda *a: read_whole.append(1) or bind(*a))
+    monkeypatch.setattr(
+        _subject, "dataset_of", lambda *a, **k: read_whole.append(1) or bind(*a, **k)
+    )
     report = fe.evaluate(data, **keywords)
     assert bool(read_whole) != streams
     assert_same(report, fe.evaluate(ROWS, **keywords))

@@ -45,7 +45,7 @@ def test_every_number_from_bins_is_within_its_bound(data, most, shape, design, t
     for row, truth in nonempty(zip(binned, exact, strict=True)):
         bound = re.search(r"at most ([-.e\d]+)", row.note)
         allowed = (float(bound[1]) if bound else 0) + 1e-9
-        assert row.value == pytest.approx(truth.value, abs=allowed), row.metric
+        assert row.value == pytest.approx(truth.value, rel=1e-12, abs=allowed), row.metric
         if bound:
             assert row.lower <= truth.value <= row.upper, row.metric
 

@@ -51,7 +51,7 @@ def test_standard_errors_match_numerical_influence_values(kind):
             naive.clustered_error(effects, cluster), rel=1e-6
         ), name
         means = ("log_loss", "brier", "cost(fp=1, fn=4)", "ece(bins=4)", "observed_to_expected")
-        units = 60 if name in (*means, "calibration_slope") else rows
+        units = 60 if name in (*means, "calibration_slope", "perplexity") else rows
         units = np.inf if name == "share_below" else units
         expected = np.sqrt((effects.T**2 / (1 - 1 / units)).sum(axis=1))
         assert values(independent, name, "std_error") == pytest.approx(expected, rel=1e-6), name

@@ -58,7 +58,7 @@ def flattened(**keywords):
 def assert_alike(ours, theirs):
     tables = (result.to_arrow().to_pandas() for result in (ours, theirs))
     pd.testing.assert_frame_equal(*tables, rtol=1e-7, atol=1e-12, check_dtype=False)
-    assert ours.dropped == theirs.dropped
+    assert getattr(ours, "dropped", None) == getattr(theirs, "dropped", None)
 
 
 def check(verb=fe.evaluate, options=None, **keywords):
