@@ -74,7 +74,8 @@ class DriftTest:
     @property
     def _most_days(self) -> int:
         """Of a period. There are none to allow for if the user named the units."""
-        is_clustered = self.evidence.problem.keywords.get("cluster") is not None
+        keywords = self.evidence.problem.keywords
+        is_clustered = keywords.get("cluster") is not None or keywords.get("dense")
         return 0 if is_clustered or self.request.interval is None else self.layout.most_days
 
     def _measured(self, wanted: list[Wanted]) -> list[Measured]:
