@@ -192,15 +192,6 @@ class Binding:
         (column,) = self._fetched("columns", {"columns": argument}).values()
         return column.at(self.gathered.complete if self.gathered else self.kept)
 
-    def of_model(self, model: str, by_row: Array) -> Array:
-        """For each item, the mean over the model's own rows."""
-        if not self.gathered:
-            return by_row
-        gathering, items = self.gathered.gathering, self.gathered.items
-        place = gathering.models.index(model) if gathering.models else 0
-        means = gathering.rows_by_cell(by_row)[place] / gathering.rows_by_cell()[place]
-        return np.asarray(means[items if self.kept is None else items[self.kept]])
-
 
 def bind(data: Any, keywords: Columns, keeps_targets: bool = True, pools: bool = False) -> Binding:
     """Unless it `keeps_targets`, a row with none is used too, but not one whose is ignored.
@@ -216,6 +207,8 @@ def bind(data: Any, keywords: Columns, keeps_targets: bool = True, pools: bool =
     require_one_order(indexes := indexes_of({"data": used, **keywords}))
     values = _read(source, slots)
     shape, elements = shape_of(keywords, not dense and _holds_outputs(values)), None
+    if keywords.get("proxy") is not None and shape.takes_tables:
+        raise InputError("proxy needs one true value a row. Evaluate each label on its own.")
     if dense:
         from fastevals.binding.dense import rows_of_tensors
 

@@ -7,7 +7,7 @@ import functools
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from fastevals._errors import InputError, listing, require_between, require_choice, suggestion
@@ -304,13 +304,20 @@ class Problem:
 
 def checked_threshold(threshold: Any) -> Threshold | None:
     """As plain numbers. A whole one stays whole, since a float could round it."""
-    if isinstance(threshold, Mapping):
+    if is_by_model(threshold):
         return {str(model): one_threshold(number) for model, number in threshold.items()}
     return None if threshold is None else one_threshold(threshold)
 
 
+def is_by_model(threshold: Any) -> bool:
+    """Whether it is a dict, or a Series that has names for its index."""
+    if isinstance(threshold, Mapping) or not hasattr(threshold, "keys"):
+        return isinstance(threshold, Mapping)
+    return all(isinstance(name, str) for name in threshold.keys())  # noqa: SIM118
+
+
 def one_threshold(threshold: Any) -> float:
-    if threshold not in (math.inf, -math.inf):
+    if not isinstance(threshold, Real) or threshold not in (math.inf, -math.inf):
         require_between("threshold", threshold, -math.inf, math.inf)
     return int(threshold) if isinstance(threshold, Integral) else float(threshold)
 

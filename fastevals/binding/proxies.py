@@ -29,8 +29,8 @@ def with_and_without_truth(columns: ByRow, keywords: Columns) -> tuple[ByRow, By
     with_truth, without = dict(columns), dict(columns)
     for truth_slot, proxy_slot in _paired_slots(columns):
         truth, proxy = columns[truth_slot], columns[proxy_slot]
-        if not isinstance(truth, Column) or not isinstance(proxy, Column) or truth_slot.label:
-            raise InputError("proxy needs one true value a row. Evaluate each label on its own.")
+        assert isinstance(truth, Column)
+        assert isinstance(proxy, Column)
         if keywords.get("missing") != "drop":
             proxy.require_present()
         missing = truth.missing_rows()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastevals._errors import InputError
+from fastevals._errors import InputError, warn
 from fastevals._types import Array
 from fastevals.columns.matrix import Matrix
 
@@ -24,10 +24,9 @@ def with_classes_last(tensor: Array, name: str, targets: tuple[int, ...]) -> Arr
     if (classes := shape[-1 if is_last else 1]) < 2:
         raise InputError(f"{name} has {classes} class in {shape}. Pass one score as y_score.")
     if is_last and is_second:
-        raise InputError(
-            f"{name} has shape {shape}, so its classes could be its second axis or its last. Say "
-            "which with an axis of length 1, in it and in the other tensors: index each with "
-            "[:, None] if the classes are last, or with [..., None] if they are second."
+        warn(
+            f"{name} has shape {shape}, whose last axis is read as the classes, though its second "
+            "fits too. If they are second, index it and the other tensors with [..., None]."
         )
     return tensor if is_last else np.moveaxis(tensor, 1, -1)
 

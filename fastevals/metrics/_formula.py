@@ -21,7 +21,7 @@ from fastevals.summaries.base import Step
 from fastevals.summaries.moments.means import OfMeans
 from fastevals.summaries.moments.sums import Feature
 
-_NAME = re.compile(r"[^][<>]+")
+_NAME = re.compile(r"[^][(<>]+")
 _NEGATIVE_PART = Feature(Term.PINBALL, 1)
 _PROBES, _MANY_ROWS = 64, 1e9
 
@@ -82,7 +82,7 @@ def formula(
 
 def formula_spelled(text: str) -> Definition:
     name, _, expression = map(str.strip, text.partition("="))
-    if not _NAME.fullmatch(name) or expression.startswith("="):
+    if not _NAME.fullmatch(name) or "=" not in text or expression.startswith("="):
         raise InputError(
             f"A formula starts with its name, but {text!r:.80} does not. Write it like "
             '"gap = recall[site=a] - recall[site=b]".'

@@ -4,6 +4,7 @@ A usual metric is found in its own family, so that a job loads neither the whole
 summaries of the other families.
 """
 
+import re
 from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
@@ -31,6 +32,7 @@ USUAL: dict[str, dict[str, tuple[str, ...]]] = {
 _FAMILY_OF = {
     name: family for task in USUAL.values() for family, names in task.items() for name in names
 } | {"mean": "_outcomes"}
+_UNNAMED_FORMULA = re.compile(r"\s*(sum|average)\(|\w+\s*[*/+[]|\w+ - ")
 
 
 @cache
@@ -53,7 +55,7 @@ def definition_of(metric: Any) -> Definition:
         )
     if metric in _FAMILY_OF and (usual := _family(_FAMILY_OF[metric]).get(metric)):
         return usual
-    if "=" in metric.partition("(")[0]:
+    if "=" in metric.partition("(")[0] or _UNNAMED_FORMULA.match(metric):
         from fastevals.metrics._formula import formula_spelled
 
         return formula_spelled(metric)

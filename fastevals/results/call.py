@@ -20,6 +20,7 @@ _PLAIN = frozenset({str, int, float, bool, type(None)})
 _LISTS = {"metrics", "sizes", "fractions", "labels", "ignore", "reference", "rules", "subject_to"}
 _WITHOUT_EFFECT = {"threads", "progress", "n_jobs"}
 _VALUES = "<values>"
+_ENCODER = json.JSONEncoder(default=str, allow_nan=False)
 
 
 class Call(NamedTuple):
@@ -43,7 +44,10 @@ class Call(NamedTuple):
 
 def metadata_of(call: Call | None) -> dict[str, str]:
     record = {"version": __version__} | (call.record() if call else {})
-    return {"fastevals": json.dumps(_for_json(record), default=str)}
+    try:
+        return {"fastevals": _ENCODER.encode(record)}
+    except ValueError:  # JSON has no infinity
+        return {"fastevals": _ENCODER.encode(_for_json(record))}
 
 
 def _for_json(value: Any) -> Any:

@@ -339,7 +339,7 @@ class _StoredGroups(Groups):
         if key not in self._summaries or not self._summaries[key].serves([metric.statistic]):
             raise InputError(
                 f"This state does not hold what {metric.name!r} needs. "
-                f"Give the Accumulator metrics=[{metric.name!r}, ...]."
+                f"Give the Accumulator metrics=[{metric.name!r}, ...], or a formula that has it."
             )
         return self._summaries[key]
 

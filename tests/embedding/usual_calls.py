@@ -81,6 +81,8 @@ def _evaluate_other_shapes(columns: dict[str, Any]) -> None:
         fe.evaluate(y_true=tags, y_pred=tags, sample_weight=weight, interval=fe.Bootstrap(16))
     fe.leaderboard(columns, outcome=["chance", "amount", "rest"], direction="higher")
     fe.calibration(columns, y_true="yes", y_score="chance")
+    few = np.where(columns["day"] % 4, np.nan, columns["amount"])
+    fe.evaluate(columns, outcome=few, proxy="amount")
     for cluster in (None, "day"):
         battles = {"left": "day", "right": "name", "outcome": "chance"}
         days = columns | {"day": columns["day"] % 7}

@@ -387,6 +387,7 @@ def test_an_error_points_at_its_place(text, message, before):
         ("x = sum(1 / edits)", "no finite value"),
         ("x = mse + f1", "separate calls"),
         ("recall[site=north]", "starts with its name"),
+        ("sum(edits) / sum(words)", "starts with its name"),
     ],
 )
 def test_bad_formulas_are_named(metric, message):

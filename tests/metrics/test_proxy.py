@@ -199,6 +199,11 @@ def test_updates_by_value():
             {"y_true": "human", "proxy": "judge", "y_score": "new"},
             "corrects only metrics",
         ),
+        (
+            fe.evaluate,
+            {"y_true": ["human", "true"], "proxy": "judge", "y_pred": ["true", "judge"]},
+            "each label",
+        ),
         (fe.confusion, {"y_true": "human", "proxy": "judge", "y_pred": "true"}, "only metrics"),
         (fe.calibration, {"y_true": "human", "proxy": "judge", "y_score": "true"}, "only metrics"),
     ],

@@ -313,7 +313,6 @@ SQUARE = tokens((6, 5))
         ({"y_true": Y, "y_logits": LOGITS, "labels": range(4)}, "labels has 4"),
         ({"y_true": Y, "y_logits": LOGITS}, "ignore"),
         ({"y_logits": LOGITS}, "y_true is needed"),
-        ({"y_true": SQUARE[0], "y_logits": SQUARE[1]}, "its second axis or its last"),
         ({"y_true": [[0, 1], [1]], "y_pred": [[0, 1], [1]]}, "differ in size"),
         ({"y_true": Y[:0], "y_pred": Y[:0]}, "no rows"),
         ({"y_true": Y, "y_pred": 1}, "must be a tensor"),
@@ -383,3 +382,10 @@ def test_perplexity_allows_for_a_certain_row_that_is_wrong():
     scores = np.tile([0.0, 0.3, 0.6, 0.8], 50)
     report = fe.evaluate(y_true=scores > 0.5, y_score=scores, metrics=["log_loss", "perplexity"])
     assert report["perplexity"].upper == pytest.approx(np.exp(report["log_loss"].upper), rel=0.03)
+
+
+def test_where_both_axes_fit_the_classes_are_last():
+    logits = np.random.default_rng(0).normal(size=(6, 5, 5))
+    with pytest.warns(UserWarning, match="last axis is read as the classes"):
+        report = fe.evaluate(y_true=logits.argmax(axis=2), y_logits=logits, dense=True)
+    assert report["accuracy"].value == 1

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -224,6 +225,7 @@ def test_a_threshold_for_each_model(tmp_path):
     for report in (
         fe.evaluate(rows, threshold=own, metrics=LOSS, **named),
         fe.evaluate(path),
+        fe.evaluate(rows, threshold=pd.Series(own), metrics=LOSS, **named),
         fe.evaluate(long, threshold=own, metrics=LOSS, **of_long),
         fe.sweep(rows, columns="amount", **named).at(own, LOSS),
     ):
@@ -240,6 +242,7 @@ def test_a_threshold_for_each_model(tmp_path):
         ({}, {"threshold": {"old": 0.5}}, "none for 'new'"),
         ({}, {"threshold": {"old": 0.5, "neww": 0.4}}, "Did you mean 'new'"),
         ({}, {"threshold": {"old": 0.5, "new": np.nan}}, "must be a number"),
+        ({}, {"threshold": np.array([0.3, 0.6])}, "must be a number"),
         ({"amount": -np.ones(600)}, {}, "For gains, use profit"),
         ({"amount": np.full(600, np.inf)}, {}, "infinite"),
         ({"amount": np.full(600, np.nan)}, {}, "missing"),

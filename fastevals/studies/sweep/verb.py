@@ -15,6 +15,7 @@ from fastevals._types import Array
 from fastevals.binding.classes import label_array, plain
 from fastevals.binding.problem import (
     checked_threshold,
+    is_by_model,
     one_threshold,
     require_each_model,
     threshold_of,
@@ -335,13 +336,13 @@ class Sweep(Evaluation):
 
 
 def _are_several(threshold: Any) -> bool:
-    is_listed = isinstance(threshold, Iterable) and not isinstance(threshold, str | Mapping)
-    return is_listed and getattr(threshold, "ndim", 1) > 0
+    is_listed = isinstance(threshold, Iterable) and not isinstance(threshold, str)
+    return is_listed and not is_by_model(threshold) and getattr(threshold, "ndim", 1) > 0
 
 
 def _tried(threshold: Any, models: list[str]) -> list[Any]:
     """Each threshold that was asked for, once."""
-    if isinstance(threshold, Mapping):
+    if is_by_model(threshold):
         require_each_model(by_model := cast(dict[str, float], checked_threshold(threshold)), models)
         return [by_model]
     several = threshold if _are_several(threshold) else [threshold]
