@@ -220,7 +220,7 @@ class StoredEvidence(Evidence):
             kind = ClusterBuckets if settings.clustered else RowBuckets
             return table, kind(np.unique(table.segments.keys[-1], return_inverse=True)[1])
         columns = columns_of(table.segments.keys[len(settings.under("by")) :])
-        return table, clusters_of(columns, settings.keywords["cluster"])
+        return table, clusters_of(columns, settings.keywords.get("cluster"))
 
     def correlations(self, first: Measured, second: Measured, facing: Array) -> list[Any]:
         """Independent rows are gone, so those in common are taken to vary as the others do."""
@@ -339,7 +339,7 @@ class _StoredGroups(Groups):
         if key not in self._summaries or not self._summaries[key].serves([metric.statistic]):
             raise InputError(
                 f"This state does not hold what {metric.name!r} needs. "
-                f"Give the Accumulator metrics=[{metric.name!r}, ...]."
+                f"Give the Accumulator metrics=[{metric.name!r}, ...], or a formula that has it."
             )
         return self._summaries[key]
 

@@ -126,7 +126,11 @@ class Moments(Summary[MeanFormula]):
         if _LOG_LOSS not in statistic.features or not self.certain.any():
             return None
         wrong = np.minimum(self.certain, _UNSEEN_MISTAKES) * (self.clipped == 0)
-        return by_group(np.log(EPSILON) * wrong / self.design.rows_per_group)
+        bias = by_group(np.log(EPSILON) * wrong / self.design.rows_per_group)
+        if statistic.formula is np.positive:
+            return bias
+        loss = self.sums.mean(_LOG_LOSS)
+        return np.asarray(statistic.formula(loss) - statistic.formula(loss - bias))
 
     def _times_units(self, gradient: Gradient) -> Array | None:
         units, x = self.design.units, self.unit_vectors
