@@ -47,7 +47,7 @@ _HOMES = {
     "evaluate": "studies.evaluate",
     "leaderboard": "studies.leaderboard",
     "ratings": "studies.ratings.verb",
-    "report": "studies.report",
+    "report": "studies.report.verb",
     "sample_size": "studies.sample_size",
     "slices": "studies.slices.verb",
     "subsample": "studies.subsample",
@@ -92,7 +92,7 @@ if TYPE_CHECKING:
     from fastevals.studies.procedures.cross_validate import cross_validate as cross_validate
     from fastevals.studies.procedures.splits import BootstrapSplit as BootstrapSplit
     from fastevals.studies.ratings.verb import ratings as ratings
-    from fastevals.studies.report import report as report
+    from fastevals.studies.report.verb import report as report
     from fastevals.studies.sample_size import sample_size as sample_size
     from fastevals.studies.slices.verb import slices as slices
     from fastevals.studies.subsample import subsample as subsample

@@ -13,7 +13,16 @@ from fastevals._errors import InputError, require_choice
 from fastevals._rules import parse_rule, parse_subject
 from fastevals._version import __version__
 from fastevals.cli import flags, say
-from fastevals.cli.output import GATE, OUTPUT, PLOT, GateFlags, OutputFlags, PlotFlags
+from fastevals.cli.output import (
+    GATE,
+    OUTPUT,
+    PLOT,
+    GateFlags,
+    OutputFlags,
+    PlotFlags,
+    Rules,
+    write_and_judge,
+)
 from fastevals.columns.keywords import Columns
 from fastevals.metrics._lookup import definitions_of, further_columns
 from fastevals.results.export import is_stream
@@ -447,8 +456,9 @@ def report(
     time: str | None = None,
     every: str | None = None,
     title: str = "Model evaluation",
-) -> None:
-    """One HTML page to share, with all that the given columns allow.
+    require: Rules = None,
+) -> int:
+    """One HTML page to share: the verdict, then all that the given columns allow.
 
     Args:
         output: The page to write.
@@ -458,12 +468,18 @@ def report(
         every: hour, day, week, month, year, or a number of rows. Default: what gives up to 36
             periods.
         title: The page's heading.
+        require: A rule such as "f1 >= 0.6" for each model, "f1[model=new] >= 0.6" for one,
+            "f1[baseline=old] > 0" for a difference, "change(f1) > -0.05" for each period, or
+            "gap(f1) > -0.1" for each slice. Repeat for several. Writes the page, and exits with 0
+            on a pass, 1 on a fail, and 3 if inconclusive.
     """
+    from fastevals.studies.report.verb import origin_of
+
     if not is_stream(output):
         require_choice("--output's ending", output.suffix.lower(), (".html", ".htm"))
     page = _ask(fe.report, locals(), every=flags.period_of(every) if every else None)
-    page.write(output)
-    say(f"{output}: {page._headings}.")
+    page._origin = origin_of(paths)  # since a tool's logs reach the verb as a table
+    return write_and_judge(page, output)
 
 
 def _save(total: "fe.Accumulator", output: Path) -> None:

@@ -14,10 +14,12 @@ from fastevals._errors import InputError, require_choice
 from fastevals._rules import parse_rule
 from fastevals.cli import ERROR, explain, say, write_out
 from fastevals.results.export import is_stream, write_text, write_whole
+from fastevals.results.page import Page
 from fastevals.results.paper import Layout, Spread, Style
 from fastevals.results.plots.style import figure_of
 from fastevals.results.report import Report
 from fastevals.results.result import Result, require_writable
+from fastevals.results.view import visible
 
 _TERMINAL_ROWS = 500
 _STYLES: dict[str, Style] = {
@@ -133,10 +135,13 @@ def _readable(_: Any, rules: list[str] | None) -> None:
         parse_rule(rule)
 
 
+Rules = Annotated[list[str] | None, Parameter(group="Gate", validator=_readable)]
+
+
 @Parameter(name="*", group="Output")
 @dataclass(frozen=True, kw_only=True)
 class GateFlags(PlotFlags):
-    require: Annotated[list[str] | None, Parameter(group="Gate", validator=_readable)] = None
+    require: Rules = None
     """A rule such as "roc_auc >= 0.62", for every row of its metric, or
     "roc_auc[model=new] >= 0.62" for some. Repeat for several. Exits with 0 on a pass, 1 on a fail,
     and 3 if inconclusive."""
@@ -153,7 +158,7 @@ class GateFlags(PlotFlags):
     def show_and_judge(
         self, report: Report, part: str | None = None, draw: Callable[..., Any] | None = None
     ) -> int:
-        """The exit status, in which a failed gate outranks a failure to show it, or its `part`.
+        """Show the report or its `part`, and give the exit status.
 
         The verdict goes to standard error, so that the output stays what it would be without.
         """
@@ -167,10 +172,24 @@ class GateFlags(PlotFlags):
             verdict = gate.verdict
             if path := self.verdicts:
                 shown &= _succeeds(lambda: gate.write(path))
-        return _STATUS[verdict] if shown or verdict == "fail" else ERROR
+        return _status(verdict, shown)
 
 
 OUTPUT, PLOT, GATE = OutputFlags(), PlotFlags(), GateFlags()
+
+
+def write_and_judge(page: Page, path: Path) -> int:
+    """The exit status. Standard error gets the verdict, and why any part is left out."""
+    written = _succeeds(lambda: page.write(path))
+    results = [f"{rule.heading}. {rule.finding}" for rule in page._requirements]
+    for line in [f"{path}: {page._gist}" if written else page._gist, *results, *page._reasons]:
+        say(visible(line))
+    return _status(page.verdict or "pass", written)
+
+
+def _status(verdict: str, shown: bool) -> int:
+    """A failed gate outranks a failure to show it."""
+    return _STATUS[verdict] if shown or verdict == "fail" else ERROR
 
 
 def _succeeds(write: Callable[[], None]) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from fastevals.results.rounding import exact, percent
+from fastevals.results.wording import gives_advice
 
 
 @dataclass
@@ -41,6 +42,10 @@ class Context:
         return plural(self.unit)
 
     def title(self) -> str:
+        return " ".join(self.facts())
+
+    def facts(self) -> list[str]:
+        """The first says how much was evaluated."""
         rows = _counted(self.rows, "weighted " * self.weighted + self.noun)
         cluster = "serial cluster" if self.serial else "cluster"
         units = _counted(self.clusters, "bucket" if self.bucketed else cluster)
@@ -51,8 +56,7 @@ class Context:
         reason = "as missing or ignored" if self.ignores else "for missing values"
         lost = f"{dropped} dropped {reason}" if self.dropped else "none dropped"
         facts = [f"{self.task.capitalize()}: {rows} used{clusters}, {lost}.", *self.class_facts()]
-        facts += ["Scores are binned."] if self.binned else []
-        return " ".join(facts)
+        return [*facts, "Scores are binned."] if self.binned else facts
 
     def class_facts(self) -> list[str]:
         facts = [] if self.positive is None else [f"Positive class: {self.positive}."]
@@ -76,7 +80,9 @@ class Context:
         return f"Brackets hold {percent(level)} confidence intervals, over {self.units}"
 
     def meaning(self, level: float, of: str = "the metric's true value") -> str:
-        hint = "" if self.clusters else " If they share a day or a user, name it as the cluster."
+        hint = ""
+        if gives_advice.get() and not self.clusters:
+            hint = " If they share a day or a user, name it as the cluster."
         hint += " They do not allow for seasons that the rows do not span." * self.serial
         independent = "clusters far apart" if self.serial else self.units
         if self.crossed:

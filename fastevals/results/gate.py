@@ -1,6 +1,6 @@
 """Whether results are good enough to ship."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -26,7 +26,8 @@ _JUDGEMENT = ["rule", "verdict", "note"]
 class Check(NamedTuple):
     """A rule, and the report's `rows` that it applies to, by number and as a `table`.
 
-    Their value is the metric's, unless the rule is about a `contrast`.
+    Their value is the metric's, unless the rule is about a `contrast`. Where one gate has several
+    reports, `source` tells them apart.
     """
 
     rule: Rule
@@ -34,11 +35,17 @@ class Check(NamedTuple):
     rows: Array
     table: pa.Table
     uncertainty: Uncertainty
+    source: Hashable = None
 
     @property
-    def estimates(self) -> set[tuple[str | None, int]]:
+    def estimates(self) -> set[Hashable]:
         """Those that have an interval, each named alike by every rule."""
-        return {(self.contrast, row) for row in self.rows[~np.isnan(_ends(self.table)[0])].tolist()}
+        rows = self.rows[~np.isnan(_ends(self.table)[0])].tolist()
+        return {(self.source, self.contrast, row) for row in rows}
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=list(_MEANINGS).index)
 
 
 class Gate(Result):
@@ -46,15 +53,23 @@ class Gate(Result):
 
     A pass goes by lower and upper. A fail goes by joint_lower and joint_upper, which are widened to
     hold for all the checked estimates at once, since one of many falls outside by chance.
+
+    >>> import fastevals as fe
+    >>> gate = fe.evaluate(outcome=[1] * 90 + [0] * 10).check("mean >= 0.8")
+    >>> gate.verdict, bool(gate)
+    ('pass', True)
     """
 
-    def __init__(self, checks: Sequence[Check], keys: list[str]) -> None:
-        self._estimates = len(set().union(*(check.estimates for check in checks)))
+    def __init__(
+        self, checks: Sequence[Check], keys: list[str], among: Sequence[Check] = ()
+    ) -> None:
+        """The joint intervals also hold for the checks that these are `among`."""
+        self._estimates = len(set().union(*(check.estimates for check in among or checks)))
         table = pa.concat_tables(
             _judged(check.rule, check.table, keys, check.uncertainty, self._estimates)
             for check in checks
         )
-        self._verdict: Verdict = min(table["verdict"].to_pylist(), key=list(_MEANINGS).index)
+        self._verdict = worst(table["verdict"].to_pylist())
         title = f"{self._verdict.capitalize()}: {_MEANINGS[self._verdict]}."
         super().__init__(table, title, limits=[check.rule.limit for check in checks])
 

@@ -114,13 +114,18 @@ def with_interval(
         return Rounded(_alone(value, gap, digits), "")
     if digits is not None:
         return Rounded(fixed(value, digits), f"[{fixed(lower, digits)}, {fixed(upper, digits)}]")
+    shown, low, high = interval_parts(value, lower, upper)
+    return Rounded(shown, f"[{low}, {high}]")
+
+
+def interval_parts(value: float, lower: float, upper: float) -> list[str]:
+    """The three numbers, with the digits that the interval warrants."""
     # Down to the standard error's first digit, or its second where that gives the value a third.
     error, third_digit = (upper - lower) / 4, max(abs(lower), abs(upper)) / 100
     step = max(min(error, third_digit), error / 10)
     # And far enough to tell the value from the near end of a lopsided interval.
     step = min([step, *(side for side in (value - lower, upper - value) if side > step * 1e-6)])
-    shown, low, high = _written([value, lower, upper], step, 1)
-    return Rounded(shown, f"[{low}, {high}]")
+    return _written([value, lower, upper], step, 1)
 
 
 def plus_minus(

@@ -1,5 +1,8 @@
 """The words for an estimate's method and notes, a chosen threshold and a needed sample size."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 
 import numpy as np
@@ -66,24 +69,18 @@ _REMARKS = {
     Remark.TOO_MANY_UNDEFINED: "too many for an interval",
     Remark.NO_VARIATION: "these rows show no variation, which does not make the value certain",
     Remark.HEAVY_TAILS: "a few large losses dominate, and the rows may lack still larger ones",
-    Remark.WHOLE_RANGE: (
-        "the interval stops at the most extreme row, so it may be too narrow; add {unit}s"
-    ),
+    Remark.WHOLE_RANGE: ("the interval stops at the most extreme row, so it may be too narrow"),
     Remark.TOO_FEW_ROWS: "too few rows for an interval",
     Remark.ONE_UNIT: "one {unit} gives no interval",
     Remark.OVERFLOW: "the variance overflows float64",
-    Remark.MAY_BE_CROSSED: (
-        "only rows that share all the cluster columns count as related; if sharing one is enough, "
-        "use fe.Crossed"
-    ),
+    Remark.MAY_BE_CROSSED: ("only rows that share all the cluster columns count as related"),
     Remark.FEW_CLUSTERS: "only {amount} clusters, so the interval may be too narrow",
     Remark.UNEQUAL_UNITS: (
         "the {unit}s weigh so unequally that they count as about {amount}, so the interval may be "
-        "too narrow; sample more of the heavy kind"
+        "too narrow"
     ),
     Remark.FEW_DATES: (
-        "near dates are so alike that these count as few, so the interval may be too narrow; use "
-        "a longer span"
+        "near dates are so alike that these count as few, so the interval may be too narrow"
     ),
     Remark.NO_VALID_INTERVAL: "no valid interval exists for a maximum",
     Remark.NO_VALID_TEST: "no valid test exists for a maximum",
@@ -91,12 +88,12 @@ _REMARKS = {
     Remark.UNDEFINED_FOR_A_MODEL: "undefined for a model: {reason}",
     Remark.DEPENDS_ON_ORDER: (
         "the function's value changes with the rows' order, as if it used an array of its own, "
-        "so this may be wrong; use mean_of or sample_weight"
+        "so this may be wrong"
     ),
     Remark.CLIPPED: "{amount} of the rows gave their class no chance and were clipped",
     Remark.CERTAIN: (
         "some probabilities are 0 or 1, and one such row that is wrong would cost 36, which only "
-        "the default interval of one model allows for; smooth them, or use brier"
+        "the default interval of one model allows for"
     ),
     Remark.ABSENT_CLASSES: "leaves out {amount} of the classes, which no target has",
     Remark.ZEROED_CLASSES: "undefined for {amount} of the classes, which count as 0",
@@ -124,19 +121,37 @@ _REMARKS = {
     Remark.EMPTY_PERIOD: "this period has no rows",
     Remark.NO_SAMPLE_SIZE: "no size follows from a spread or margin of 0",
     Remark.ROUGH_SAMPLE_SIZE: "so few that the normal approximation is rough",
-    Remark.UNSURE_SAMPLE_SIZE: (
-        "the need may be far greater than these rows suggest; plan for rows_upper, and ask again "
-        "with more rows"
-    ),
+    Remark.UNSURE_SAMPLE_SIZE: ("the need may be far greater than these rows suggest"),
     Remark.IDENTICAL_RUNS: "the results are identical",
     Remark.CONSTANT_RUNS: "there is no variation to judge the difference by",
     Remark.TOO_FEW_RANKS: "too few differences for a signed-rank interval at this level",
     Remark.NO_NORMALITY_TEST: "needs 3 to 5,000 values that are not all equal",
 }
+# What the programmer can do about a remark.
+_ADVICE = {
+    Remark.WHOLE_RANGE: "add {unit}s",
+    Remark.MAY_BE_CROSSED: "if sharing one is enough, use fe.Crossed",
+    Remark.UNEQUAL_UNITS: "sample more of the heavy kind",
+    Remark.FEW_DATES: "use a longer span",
+    Remark.DEPENDS_ON_ORDER: "use mean_of or sample_weight",
+    Remark.CERTAIN: "smooth them, or use brier",
+    Remark.UNSURE_SAMPLE_SIZE: "plan for rows_upper, and ask again with more rows",
+}
+gives_advice = ContextVar("gives_advice", default=True)
 BINNED_THRESHOLDS = (
     "Only the edges of bins were tried. The value is exact there, but a threshold inside a bin "
     "may do better, and there is no bound on how much."
 )
+
+
+@contextmanager
+def without_advice() -> Iterator[None]:
+    """The words that are made meanwhile are for a reader who cannot change the call."""
+    token = gives_advice.set(False)
+    try:
+        yield
+    finally:
+        gives_advice.reset(token)
 
 
 def method_texts(estimates: Estimates) -> Array:
@@ -184,7 +199,10 @@ def note_texts(estimates: Estimates, reason: str) -> Array:
 
 
 def _note_text(estimates: Estimates, remark: Remark, amount: float, reason: str) -> str:
-    return _REMARKS[remark].format(
+    text = _REMARKS[remark]
+    if remark in _ADVICE and gives_advice.get():
+        text = f"{text}; {_ADVICE[remark]}"
+    return text.format(
         amount=f"{int(amount):,}" if amount == int(amount) else f"{amount:.2g}",
         reason=reason,
         unit=_UNITS[estimates.unit],

@@ -1,5 +1,6 @@
 """What the plots share: axes, colours, and text that stays text."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -26,6 +27,7 @@ _DASHES = ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1))]
 _MARKERS = "osD^vPX<>*pdh"
 _SPREADS = {"se": ("std_error", "standard error"), "sd": ("spread", "standard deviation")}
 _MOST_ENTRIES_INSIDE = 5
+_LEGEND_CHARACTERS, _HANDLE_CHARACTERS = 60, 10  # what fits across, and what a marker takes
 _LONGEST_LABEL = 44  # that leaves room on its line to say what the bars are
 GUIDE = {"color": "#777777", "linewidth": 0.9, "linestyle": (0, (2, 2)), "zorder": 1}
 _BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
@@ -121,22 +123,37 @@ def finish(
     heading: str | None = None,
     crowded: bool = False,
 ) -> Any:
-    """`legend` pairs what was drawn with its name. If long or `crowded`, it goes outside."""
+    """`legend` pairs what was drawn with its name. It goes below, where it covers nothing.
+
+    A caller's figure may have no room there, so it goes inside, or beside if long or `crowded`.
+    """
     ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.grid(alpha=0.25, linewidth=0.6)
     ax.set_axisbelow(True)
     handles, names = [handle for handle, _ in legend], [name for _, name in legend]
     if names in ([], [UNNAMED_MODEL]):
         return ax
-    is_beside = len(names) > (1 if crowded else _MOST_ENTRIES_INSIDE)
+    place: dict[str, Any] = {}
+    if ax.figure in _own_figures:
+        place = _room_below(ax, names, heading)
+    elif len(names) > (1 if crowded else _MOST_ENTRIES_INSIDE):
+        place = _BESIDE
     look = {"fontsize": "small", "title_fontsize": "small", "handlelength": 3, "title": heading}
     # The names go in afterwards, as Matplotlib leaves out any that starts with an underscore.
-    box = ax.legend(handles, ["-"] * len(names), **look, **(_BESIDE if is_beside else {}))
+    box = ax.legend(handles, ["-"] * len(names), **look, **place)
     for entry, name in zip(box.get_texts(), names, strict=True):
         entry.set_text(name)
-    if is_beside and ax.figure in _own_figures:  # so that the axes keep their width
-        ax.figure.set_figwidth(ax.figure.get_figwidth() + 0.7 + 0.065 * max(map(len, names)))
     return ax
+
+
+def _room_below(ax: Any, names: list[str], heading: str | None) -> dict[str, Any]:
+    """Make the figure taller, so that the axes keep their size, and give the legend's place."""
+    columns = max(_LEGEND_CHARACTERS // (max(map(len, names)) + _HANDLE_CHARACTERS), 1)
+    lines = math.ceil(len(names) / columns) + bool(heading)
+    ax.figure.set_figheight(ax.figure.get_figheight() + 0.18 * lines)
+    past_the_label = 4.2 + 1.4 * ax.get_xlabel().count("\n")  # in units of the font's size
+    anchor = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": past_the_label}
+    return anchor | {"ncols": columns, "frameon": False}
 
 
 @contextmanager

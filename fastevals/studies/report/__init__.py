@@ -1,0 +1,1 @@
+"""The other verbs' answers on one page, which opens with the verdict."""
