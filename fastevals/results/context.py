@@ -46,13 +46,13 @@ class Context:
 
     def facts(self) -> list[str]:
         """The first says how much was evaluated."""
-        rows = _counted(self.rows, "weighted " * self.weighted + self.noun)
+        rows = counted(self.rows, "weighted " * self.weighted + self.noun)
         cluster = "serial cluster" if self.serial else "cluster"
-        units = _counted(self.clusters, "bucket" if self.bucketed else cluster)
+        units = counted(self.clusters, "bucket" if self.bucketed else cluster)
         if self.crossed:
             units = "{:,} by {:,} crossed clusters".format(*self.crossed)
         clusters = f", in {units}{' of clusters' * self.bucketed}" if self.clusters else ""
-        dropped = f"{self.dropped:,}" if self.noun == "row" else _counted(self.dropped, "row")
+        dropped = f"{self.dropped:,}" if self.noun == "row" else counted(self.dropped, "row")
         reason = "as missing or ignored" if self.ignores else "for missing values"
         lost = f"{dropped} dropped {reason}" if self.dropped else "none dropped"
         facts = [f"{self.task.capitalize()}: {rows} used{clusters}, {lost}.", *self.class_facts()]
@@ -93,7 +93,7 @@ class Context:
         )
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun if count == 1 else plural(noun)}"
 
 

@@ -26,7 +26,7 @@ header h2{font-size:1.55em;line-height:1.25;margin:0 0 .45em}
 footer{margin-top:1em}
 details{border-top:1px solid #d8dde3}
 details:last-of-type{border-bottom:1px solid #d8dde3}
-summary{display:grid;grid-template-columns:1.2em 10.5em 1fr;padding:.5em 0;cursor:pointer}
+summary{display:grid;grid-template-columns:1.2em 11.5em 1fr;padding:.5em 0;cursor:pointer}
 summary::-webkit-details-marker{display:none}
 summary::before{content:"";margin:.4em 0 0 .2em;width:0;height:0;border:.33em solid transparent;
 border-left:.5em solid #555d66;border-right:0}
@@ -52,7 +52,7 @@ details>div{padding-left:0}
 table{font-size:12px}
 body .fastevals th,body .fastevals td{padding:.25em .35em}
 .pictures{grid-template-columns:1fr}}
-@media screen{td:first-child{white-space:nowrap}}
+@media screen{td{white-space:nowrap}}
 @media print{
 body{font-size:10pt;max-width:none;padding:0}
 details::details-content{content-visibility:visible}

@@ -47,7 +47,7 @@ def test_each_shape_goes_from_a_file_to_every_answer(command, name):
             values(out), getattr(fe, verb)(table, **columns, **more).to_arrow()["value"], 1e-9
         )
     assert command(f"report rows.csv {FLAGS[name]} --by site --time day")[0] == 0
-    assert {"Metrics", "Comparison", "Worst slices", "Drift"} <= set(Page().under("h2"))
+    assert {"Metrics", "Comparison", "Worst slices", "Drift"} <= set(Page().under("b"))
 
 
 def test_columns_of_lists_are_matrices(command):
@@ -74,7 +74,9 @@ def test_states_of_days_are_gated_on_their_change(command):
         {"p_boosted"},
     )
     assert command("report days.arrow")[0] == 0
-    assert Page().under("h2")[1:] == ["Metrics", "Comparison", "Curves", "Confusion", "Drift"]
+    assert Page().under("b")[:-1] == [
+        *("Metrics", "Comparison", "Curves", "Calibration", "Confusion", "Drift", "Shift")
+    ]
 
 
 def test_verdicts_need_a_rule_and_never_replace_an_input(command):
@@ -138,7 +140,7 @@ def test_the_page_of_many_models_keeps_users_text_as_text(tmp_path):
     page = fe.report(table, outcome=names, direction="higher", by="site", title=markup)
     page.write(tmp_path / "page.html")
     parsed = Page(tmp_path / "page.html")
-    assert parsed.under("h2")[1:] == [
+    assert parsed.under("b")[:-1] == [
         "Leaderboard",
         "Metrics",
         "Comparison",
@@ -147,7 +149,7 @@ def test_the_page_of_many_models_keeps_users_text_as_text(tmp_path):
     ]
     assert "script" not in parsed.tags
     assert f"{markup}11" in parsed.under("td")
-    assert parsed.under("td").count(f"{markup}0") == 1  # the later sections follow the leaders
+    assert parsed.under("td").count(f"{markup}0") == 2  # after the metrics, only the leaders
     framed = page._repr_html_()
     assert (framed.count("<"), framed.count('"')) == (2, 4)
-    assert "<h2>Leaderboard</h2>" in html.unescape(framed)
+    assert "<b>Leaderboard</b>" in html.unescape(framed)

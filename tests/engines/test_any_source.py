@@ -11,8 +11,10 @@ import pytest
 
 import fastevals as fe
 from fastevals.passes import file_source
-from fastevals.studies import _subject, report
+from fastevals.studies import _subject
 from fastevals.studies.predictions import dataset_of
+from fastevals.studies.report import inquiry
+from fastevals.studies.report.sections import Sections
 from tests.checks import assert_close
 from tests.engines.grid import (
     DEPENDENCE,
@@ -205,18 +207,21 @@ def test_a_subsample_needs_the_rows(source, as_source):
 @pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize("shape", ["scores", "a long table"])
 def test_a_report_has_the_tables_of_the_rows(shape, source, as_source, monkeypatch):
-    monkeypatch.setattr(report._Sections, "_pictures", lambda *_: [])
-    monkeypatch.setattr(report, "_MOST_DESCRIBED", 2)
-    monkeypatch.setattr(report, "_LEAST_RANKED", 2)
+    monkeypatch.setattr(Sections, "_pictures", lambda *_: [])
+    monkeypatch.setattr(inquiry, "_MOST_DESCRIBED", 2)
+    monkeypatch.setattr(inquiry, "_LEAST_RANKED", 2)
     table, keywords, metrics = SHAPES[shape]
     keywords = keywords | {"metrics": metrics[:1], "cluster": "user"}
     asked = {"by": "site", "time": "date"}
-    _, *expected = fe.report(table, **keywords, **asked)._sections
+    require = [f"{rule} > 0" for rule in (metrics[0], f"{metrics[0]}[baseline=b]")]
+    expected = fe.report(table, **keywords, **asked, require=require)
     data, given = as_source(source, table, keywords, asked | {"every": "day"})
-    _, *sections = fe.report(data, **given, **asked)._sections
-    assert sections == expected
+    found = fe.report(data, **given, **asked, require=require)
+    *sections, subject = found._sections
+    assert (found._answer, found._requirements) == (expected._answer, expected._requirements)
+    assert sections == expected._sections[:-1]
     assert {"Leaderboard", "Comparison", "Worst slices", "Drift"} < {s.heading for s in sections}
-    assert "of 'a', 'b' alone" in sections[0].lines[-1]
+    assert "of a and b alone" in subject.lines[-1]
 
 
 def test_the_manual_has_this_table():

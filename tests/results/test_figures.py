@@ -124,3 +124,30 @@ def test_a_legend_gives_each_curve_its_own_area():
         for group in points["g"].unique().to_pylist()
     ]
     assert ax.get_legend().get_title().get_text() == "AUC, with 90% interval"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("models", [1, 3, 13])
+def test_on_the_page_no_legend_covers_the_data_or_leaves_its_picture(models, monkeypatch):
+    from matplotlib.figure import Figure
+
+    rng, saved, save = np.random.default_rng(0), [], Figure.savefig
+    y, names = rng.random(600) < 0.5, [f"{'a long name ' * 4}{k}" for k in range(models)]
+    rows = {name: (rng.random(600) + y * k / 20) / 2 for k, name in enumerate(names)}
+    rows |= {"y": y, "a column with a long name": np.repeat(["and a long value", "b"], 300)}
+
+    def checked(figure, *arguments, **keywords):
+        save(figure, *arguments, **keywords)
+        figure.draw_without_rendering()
+        ax = figure.axes[0]
+        assert ax.get_window_extent().width > 2 * figure.dpi
+        if legend := ax.get_legend():
+            box = legend.get_window_extent()
+            assert 0 <= box.y0 < box.y1 <= ax.xaxis.label.get_window_extent().y0
+            assert 0 <= box.x0 < box.x1 <= figure.bbox.x1
+            saved.append(figure)
+
+    monkeypatch.setattr(Figure, "savefig", checked)
+    fe.report(rows, y_true="y", y_score=names, by="a column with a long name", every=200)
+    fe.report(rows, y_score=names, every=200)
+    assert len(saved) >= 6

@@ -165,7 +165,7 @@ def test_what_is_worked_out_later_is_of_the_first_rows():
 
 
 def test_a_page_pickles(monkeypatch):
-    monkeypatch.setattr("fastevals.studies.report.find_spec", lambda name: None)
+    monkeypatch.setattr("fastevals.studies.report.verb.find_spec", lambda name: None)
     with pytest.warns(UserWarning, match="no pictures"):
         page = fe.report(columns(seed=0), **SCORES, metrics=OWN)
     assert pickle.loads(pickle.dumps(page))._repr_html_() == page._repr_html_()

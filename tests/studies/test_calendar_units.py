@@ -181,7 +181,7 @@ def test_blocks_take_items_as_they_came(time):
 def test_the_page_takes_weeks_once_there_are_two(tmp_path):
     fe.report(stream(28), **LOSSES, time="unit").write(path := tmp_path / "page.html")
     page = path.read_text(encoding="utf-8")
-    assert "No period is clearly better or worse." in page
+    assert "No period is clearly better or worse than the first" in page
     assert "2024-01-08" in page
     assert "2024-01-09" not in page
 

@@ -27,6 +27,7 @@ _DASHES = ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1))]
 _MARKERS = "osD^vPX<>*pdh"
 _SPREADS = {"se": ("std_error", "standard error"), "sd": ("spread", "standard deviation")}
 _MOST_ENTRIES_INSIDE = 5
+_INCHES_A_CHARACTER, _LEAST_CHARACTERS_ACROSS = 0.08, 40
 _LEGEND_CHARACTERS, _HANDLE_CHARACTERS = 60, 10  # what fits across, and what a marker takes
 _LONGEST_LABEL = 44  # that leaves room on its line to say what the bars are
 GUIDE = {"color": "#777777", "linewidth": 0.9, "linestyle": (0, (2, 2)), "zorder": 1}
@@ -130,6 +131,8 @@ def finish(
     ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.grid(alpha=0.25, linewidth=0.6)
     ax.set_axisbelow(True)
+    if ax.figure in _own_figures:
+        ax.figure.set_figwidth(max(ax.figure.get_figwidth(), least_width(ax)))
     handles, names = [handle for handle, _ in legend], [name for _, name in legend]
     if names in ([], [UNNAMED_MODEL]):
         return ax
@@ -144,6 +147,13 @@ def finish(
     for entry, name in zip(box.get_texts(), names, strict=True):
         entry.set_text(name)
     return ax
+
+
+def least_width(ax: Any) -> float:
+    """The inches that the names of the lines and the label beneath them need, side by side."""
+    names = max((len(label.get_text()) for label in ax.get_yticklabels()), default=0)
+    label = max(map(len, ax.get_xlabel().split("\n")))
+    return _INCHES_A_CHARACTER * (names + max(label, _LEAST_CHARACTERS_ACROSS))
 
 
 def _room_below(ax: Any, names: list[str], heading: str | None) -> dict[str, Any]:

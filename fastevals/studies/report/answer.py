@@ -141,9 +141,10 @@ def _winner(difference: Row) -> str | None:
 def _margin(difference: Row, first: Row, second: Row, role: str = "") -> str:
     """The difference is turned so that it reads as a positive amount."""
     both = f"{first['model']} has {number(first)} against {number(second)} for {second['model']}"
+    is_higher = (difference["value"] > 0) == (difference["model"] == first["model"])
     if difference["value"] < 0:
         value, lower, upper = (-difference[name] for name in ("value", "upper", "lower"))
         difference = difference | {"value": value, "lower": lower, "upper": upper}
-    side = "lower" if first["value"] < second["value"] else "higher"
+    side = "higher" if is_higher else "lower"
     amount = f"{side} by" if difference["value"] else "a difference of"
     return f"{both}{role}: {amount} {phrases.estimate(difference)}."

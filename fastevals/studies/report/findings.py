@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from fastevals._estimates import Verdict
 from fastevals.results.confusion import Confusion
+from fastevals.results.context import counted
 from fastevals.results.drift import Drift, Shift
 from fastevals.results.report import Report
 from fastevals.results.result import Result, Row
@@ -88,7 +89,8 @@ def size_of_errors(rows: list[Row]) -> str:
 
 
 def of_groups(groups: Report, models: list[str], leading: dict[str, object]) -> list[str]:
-    (column,) = groups._context.by
+    context = groups._context
+    (column,) = context.by
 
     def spread(rows: list[Row]) -> str:
         kinds = grouped((row for row in rows if not math.isnan(row["value"])), "metric", "label")
@@ -96,9 +98,12 @@ def of_groups(groups: Report, models: list[str], leading: dict[str, object]) -> 
             return "has no value in any group"
         rows = kinds.get(tuple(leading.values())) or next(iter(kinds.values()))
         rows.sort(key=lambda row: row["value"])
-        low, high = (f"{number(row)} for {key_text(row[column])}" for row in (rows[0], rows[-1]))
+        low, high = (
+            f"{number(row)} for {key_text(row[column])} ({counted(row['n'], context.noun)})"
+            for row in (rows[0], rows[-1])
+        )
         extent = f"ranges from {low} to {high}" if len(rows) > 1 else f"has {low}"
-        return f"{extent} on {groups._context.metric_title(rows[0])}"
+        return f"{extent} on {context.metric_title(rows[0])}"
 
     return of_each_model(groups, models, spread)
 

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,11 +13,13 @@ from fastevals.columns.slots import slots_of
 from fastevals.evidence.dataset import Dataset
 from fastevals.results.confusion import MOST_PRINTED_CLASSES
 from fastevals.results.context import Context
-from fastevals.results.drift import Drift
+from fastevals.results.drift import Drift, Shift
 from fastevals.results.page import MOST_ROWS, Picture, Section
-from fastevals.results.plots.style import figure_of
+from fastevals.results.paper import Entry, grid
+from fastevals.results.plots.style import figure_of, least_width
 from fastevals.results.report import Report
 from fastevals.results.result import Result
+from fastevals.results.rounding import Rounded, fixed
 from fastevals.results.view import View
 from fastevals.studies._points import plot_errors
 from fastevals.studies.calibration import calibration
@@ -47,6 +49,15 @@ def _table(result: Result, most: int = MOST_ROWS) -> list[View]:
 def _section(heading: str, sentences: list[str], **parts: Any) -> Section:
     finding, *lines = sentences
     return Section(heading, finding, lines, **parts)
+
+
+def _with_warnings(section: Section, warnings: list[str]) -> Section:
+    """The first takes the place of the finding, and says that there are others."""
+    if not warnings:
+        return section
+    first, *others = warnings
+    more = f" {len(others):,} more like this inside." if others else ""
+    return section._replace(finding=first + more, lines=[*others, *section.lines], tone="warning")
 
 
 class Sections:
@@ -120,9 +131,9 @@ class Sections:
         points = curves.thinned(_POINTS_SEARCHED)
         sentences = findings.of_each_model(points, self._models, findings.at_few_false_alarms)
         sentences.append("A lower threshold finds more positive cases, and flags more by mistake.")
-        kinds = {"ROC": "roc", "Precision and recall": "pr"}
-        drawings = {caption: partial(curves.plot, kind) for caption, kind in kinds.items()}
-        yield _section(heading, sentences, pictures=self._pictures(drawings))
+        pr = partial(curves.plot, "pr")
+        pictures = self._pictures({"ROC": curves.plot, "Precision and recall": pr})
+        yield _section(heading, sentences, pictures=pictures)
 
     def _calibration(self, heading: str) -> Iterator[Section]:
         if not self._has_scores:
@@ -174,15 +185,15 @@ class Sections:
         if not inquiry.by:
             return
         gaps = self._estimate(slices, inquiry.judgeable(inquiry.followed), by=inquiry.by)
-        worse = findings.clear_findings(gaps, Verdict.WORSE, self._models)
         even = f"No slice is clearly worse than the other rows, for {names(self._models)}."
-        yield _section(
+        section = Section(
             heading,
-            worse or [even],
-            pictures=self._per_metric(gaps, "of the worst slices"),
-            tables=_table(gaps, _MOST_SLICES),
-            tone="warning" if worse else "",
+            even,
+            ["A slice is the rows that share a value of one column."],
+            self._per_metric(gaps, "of the worst slices"),
+            _table(gaps, _MOST_SLICES),
         )
+        yield _with_warnings(section, findings.clear_findings(gaps, Verdict.WORSE, self._models))
 
     def _groups(self, column: str) -> Section:
         groups = self._estimate(evaluate, self._inquiry.followed, by=column)
@@ -195,34 +206,38 @@ class Sections:
             findings.clear_findings(periods, verdict, self._models)
             for verdict in (Verdict.WORSE, Verdict.BETTER)
         )
-        steady = f"No period is clearly better or worse than the first, for {names(self._models)}."
-        return _section(
-            "Drift",
-            [*worse, *better] or [steady],
-            pictures=self._per_metric(periods, "over time"),
-            tables=_table(periods),
-            tone="warning" if worse else "",
-        )
+        steady = f"No period is clearly {'worse' if better else 'better or worse'} than the first"
+        pictures = self._per_metric(periods, "over time")
+        finding = f"{steady}, for {names(self._models)}."
+        return _with_warnings(Section("Drift", finding, better, pictures, _table(periods)), worse)
 
     def _shift(self, periods: Drift) -> Section:
-        shift = copy(periods.shift)  # which is of every model, and of the targets
-        shift._table = shift._table.filter(
-            [row["model"] in (None, *self._models) for row in rows_of(shift)]
-        )
-        large = findings.large_shifts(shift, self._models)
-        steady = f"No large shift shows in the predictions of {names(self._models)}."
+        """A drift's shift is of all the models, and of the classes' shares too."""
+        is_shown = [
+            row["model"] in self._models and row["metric"] in ("psi", "ks")
+            for row in rows_of(periods.shift)
+        ]
+        shift = Shift(periods.shift._table.filter(is_shown), periods._context)
         scale = (
             "PSI and KS measure how far a period's predictions lie from the first period's. By "
             f"custom, a PSI of {findings.LARGE_PSI} is large, though few rows can reach that by "
             "chance. A shift need not mean that a model has become worse."
         )
-        return _section(
-            "Shift",
-            [*(large or [steady]), scale],
-            pictures=self._pictures({"Shift of the predictions (PSI)": shift.plot}),
-            tables=_table(shift),
-            tone="warning" if large else "",
+        rows = rows_of(shift)[: 2 * MOST_ROWS]
+        keys = ["period", "model", *(["label"] if len(grouped(rows, "label")) > 1 else [])]
+        entries = (
+            Entry(tuple(map(row.get, keys)), row["metric"], Rounded(fixed(row["value"], 2), ""))
+            for row in rows
         )
+        footer = [*shift._cut_notice(len(rows)), *periods.shift._footer]
+        section = Section(
+            "Shift",
+            f"No large shift shows in the predictions of {names(self._models)}.",
+            [scale],
+            self._pictures({"Shift of the predictions (PSI)": shift.plot}),
+            [replace(grid(keys, entries, []), footer=footer)],
+        )
+        return _with_warnings(section, findings.large_shifts(shift, self._models))
 
     def _subject(self, context: Context) -> Section:
         inquiry, evidence = self._inquiry, self._inquiry.evidence
@@ -235,7 +250,7 @@ class Sections:
         if inquiry.described != inquiry.models:
             facts.append(f"From the comparison on, the detail is of {names(self._models)} alone.")
         if inquiry.left_out:
-            facts.append(f"Left out, as the data do not allow it: {'; '.join(inquiry.left_out)}.")
+            facts.append(f"Left out of this page: {'; '.join(inquiry.left_out)}.")
         return Section("What was evaluated", extent, facts)
 
     def _per_metric(self, report: Report, how: str) -> list[Picture]:
@@ -246,7 +261,7 @@ class Sections:
         pictures = []
         for caption, draw in drawings.items() if self._drawn else ():
             with self._inquiry.if_allowed(f'Picture "{caption}"'), figure_of(draw, _SVG) as figure:
-                figure.set_figwidth(_INCHES_WIDE)
+                figure.set_figwidth(max(_INCHES_WIDE, least_width(figure.axes[0])))
                 figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
                 pictures.append(Picture(caption, svg.getvalue()))
         return pictures
