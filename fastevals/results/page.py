@@ -40,6 +40,7 @@ details>div{padding:0 0 .8em 1.2em}
 .warning b::after{content:" (!)"}
 .pictures{display:grid;grid-template-columns:repeat(2,1fr);gap:1rem;margin:1rem 0}
 figure{margin:0}
+figure:only-child{grid-column:1/-1;max-width:34rem}
 figcaption{font-size:.85em;font-weight:600}
 img{width:100%}
 @media screen and (max-width:640px){
@@ -80,15 +81,20 @@ class Answer(NamedTuple):
 class Section(NamedTuple):
     """Folded, it shows its heading and its finding. `tone` is a gate's verdict, or "warning"."""
 
-    heading: str
-    finding: str
+    heading: str = ""
+    finding: str = ""
     lines: Sequence[str] = ()
     pictures: Sequence[Picture] = ()
     tables: Sequence[View] = ()
     tone: str = ""
 
 
-def document(title: str, body: str) -> str:
+def page(title: str, sections: Sequence[Section]) -> str:
+    """With no verdict, and nothing folded."""
+    return _document(title, "".join(map(_contents, sections)))
+
+
+def _document(title: str, body: str) -> str:
     """`body` is HTML."""
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -190,7 +196,7 @@ class Page:
             parts += ["<section>", heading, *map(_fold, self._requirements), "</section>"]
         parts += ["<section><h2>In detail</h2>", *map(_fold, self._sections), "</section>"]
         source = f"From {self._origin}, evaluated by fastevals {__version__}."
-        return document(
+        return _document(
             self._title, "\n".join([*parts, f"<footer>{_paragraphs([source])}</footer>"])
         )
 
@@ -199,14 +205,17 @@ def _paragraphs(lines: Iterable[str]) -> str:
     return "".join(f"<p>{as_html(line)}</p>" for line in lines if line)
 
 
-def _fold(section: Section) -> str:
+def _contents(section: Section) -> str:
     parts = [_paragraphs(section.lines)]
     if section.pictures:
         parts.append(f'<div class="pictures">{"".join(map(_figure, section.pictures))}</div>')
-    parts += [table.html() for table in section.tables]
+    return "".join(parts + [table.html() for table in section.tables])
+
+
+def _fold(section: Section) -> str:
     return (
         f'<details><summary class="{section.tone}"><b>{as_html(section.heading)}</b> '
-        f"<span>{as_html(section.finding)}</span></summary><div>{''.join(parts)}</div></details>"
+        f"<span>{as_html(section.finding)}</span></summary><div>{_contents(section)}</div></details>"
     )
 
 

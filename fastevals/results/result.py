@@ -23,7 +23,7 @@ from fastevals.results.export import (
     write_text,
     write_whole,
 )
-from fastevals.results.page import document
+from fastevals.results.page import Section, page
 from fastevals.results.paper import Contender, Layout, Spread, Style, best_of, bold_meaning
 from fastevals.results.rounding import cell, nearest_gaps
 from fastevals.results.view import View, printable
@@ -183,7 +183,7 @@ class Result:
             return as_csv(self._table) if form == "csv" else as_json(self._table) + "\n"
         view = self._view(len(self))
         if form == "html":
-            return document(view.title or "fastevals", view.html())
+            return page(view.title or "fastevals", [Section(tables=[view])])
         return {"markdown": view.markdown, "latex": view.latex, "table": view.text}[form]() + "\n"
 
     def _first_rows(self, most: int) -> list[Row]:

@@ -45,7 +45,7 @@ def plot_intervals(
     for look in np.unique(looks[line_of_row >= 0]).tolist():
         drawn = np.flatnonzero((looks == look) & (line_of_row >= 0))
         _draw_bars(ax, table, drawn, line_of_row[drawn], look)
-    _name_lines(ax, ticks, 28, guide)
+    _name_lines(ax, ticks, 36, guide)
     for line in headings:
         tick = ax.yaxis.get_major_ticks()[line]
         tick.label1.set_fontweight("bold")
