@@ -54,7 +54,7 @@ def _ask(verb: Callable[..., _Answer], given: dict[str, Any], **changed: Any) ->
         return answer
     if lacking := _unmeasured(given["out"], answer):
         # The default metrics depend on the data, so only now is it known that they will not do.
-        metrics = [*(keywords["metrics"] or answer._metric_names), *lacking]
+        metrics = [*(keywords["metrics"] or answer._context.spellings), *lacking]
         return verb(data, **keywords | {"metrics": metrics})
     return answer
 

@@ -29,6 +29,7 @@ class Context:
     ignores: bool = False  # whether some targets were to be left out
     baseline_by_name: bool = False  # nobody named one, and the models are in their names' order
     directions: dict[str, str | None] = field(default_factory=dict)  # which way is better
+    spellings: tuple[str, ...] = ()  # the texts that ask for its metrics again
     bound: dict[str, Any] = field(default_factory=dict)  # the keywords that the rows were read with
     has_data: bool = False  # whether those could name columns
 

@@ -79,6 +79,7 @@ def context_of(
         noun=problem.noun,
         ignores=bool(problem.ignored),
         directions={wanted.metric.name: wanted.metric.direction for wanted in plan.wanted},
+        spellings=tuple({w.metric.spelling or w.metric.name: None for w in plan.wanted}),
         **binding_of(evidence),
     )
 

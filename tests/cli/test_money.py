@@ -82,3 +82,9 @@ def test_any_gate_computes_its_metric(run, verb):
 
 def test_a_rule_on_no_metric_suggests_one(run):
     assert "Did you mean 'roc_auc'" in run(f"evaluate {COLUMNS} --require", "rocauc > 0", status=2)
+
+
+def test_a_rule_adds_its_metric_to_a_state_that_has_a_formula(run):
+    run("accumulate rows.csv --y-true fraud --y-score new -o state --metric", "r = recall / fpr")
+    rows = run("evaluate state --format json --require", "f1 >= 0")
+    assert [row["metric"] for row in rows] == ["r", "f1"]
