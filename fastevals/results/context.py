@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from fastevals.results.rounding import exact, percent
+from fastevals.results.wording import gives_advice
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Context:
     ignores: bool = False  # whether some targets were to be left out
     baseline_by_name: bool = False  # nobody named one, and the models are in their names' order
     directions: dict[str, str | None] = field(default_factory=dict)  # which way is better
+    spellings: tuple[str, ...] = ()  # the texts that ask for its metrics again
     bound: dict[str, Any] = field(default_factory=dict)  # the keywords that the rows were read with
     has_data: bool = False  # whether those could name columns
 
@@ -41,18 +43,21 @@ class Context:
         return plural(self.unit)
 
     def title(self) -> str:
-        rows = _counted(self.rows, "weighted " * self.weighted + self.noun)
+        return " ".join(self.facts())
+
+    def facts(self) -> list[str]:
+        """The first says how much was evaluated."""
+        rows = counted(self.rows, "weighted " * self.weighted + self.noun)
         cluster = "serial cluster" if self.serial else "cluster"
-        units = _counted(self.clusters, "bucket" if self.bucketed else cluster)
+        units = counted(self.clusters, "bucket" if self.bucketed else cluster)
         if self.crossed:
             units = "{:,} by {:,} crossed clusters".format(*self.crossed)
         clusters = f", in {units}{' of clusters' * self.bucketed}" if self.clusters else ""
-        dropped = f"{self.dropped:,}" if self.noun == "row" else _counted(self.dropped, "row")
+        dropped = f"{self.dropped:,}" if self.noun == "row" else counted(self.dropped, "row")
         reason = "as missing or ignored" if self.ignores else "for missing values"
         lost = f"{dropped} dropped {reason}" if self.dropped else "none dropped"
         facts = [f"{self.task.capitalize()}: {rows} used{clusters}, {lost}.", *self.class_facts()]
-        facts += ["Scores are binned."] if self.binned else []
-        return " ".join(facts)
+        return [*facts, "Scores are binned."] if self.binned else facts
 
     def class_facts(self) -> list[str]:
         facts = [] if self.positive is None else [f"Positive class: {self.positive}."]
@@ -76,7 +81,9 @@ class Context:
         return f"Brackets hold {percent(level)} confidence intervals, over {self.units}"
 
     def meaning(self, level: float, of: str = "the metric's true value") -> str:
-        hint = "" if self.clusters else " If they share a day or a user, name it as the cluster."
+        hint = ""
+        if gives_advice.get() and not self.clusters:
+            hint = " If they share a day or a user, name it as the cluster."
         hint += " They do not allow for seasons that the rows do not span." * self.serial
         independent = "clusters far apart" if self.serial else self.units
         if self.crossed:
@@ -87,7 +94,7 @@ class Context:
         )
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun if count == 1 else plural(noun)}"
 
 
