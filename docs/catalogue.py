@@ -1,4 +1,4 @@
-"""Rewrites the tables in metrics.md from the metrics' definitions."""
+"""Rewrites the tables in reference/metrics.md from the metrics' definitions."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ from fastevals.metrics._catalogue import EXAMPLES, NAMED
 from fastevals.metrics._classes import PER_CLASS
 from fastevals.metrics._lookup import USUAL, defaults_of, definition_of, definitions_named
 
-PAGE = Path(__file__).with_name("metrics.md")
+PAGE = Path(__file__).parent / "reference" / "metrics.md"
 DEFAULTS = [metric for task in USUAL for metric in defaults_of(task)]
 DEFAULTS += definitions_named(Outcomes.default_metrics + Queries.default_metrics)
 METRICS = NAMED | {

@@ -32,7 +32,7 @@ smartquotes = False  # they would turn the hyphens of a flag into a dash
 
 default_role = "code"  # docstrings put code between single backticks
 autodoc_typehints = "none"  # the annotations name private types
-autodoc_preserve_defaults = True
+
 autosummary_ignore_module_all = False
 # `Drift` and `drift` would share a file where names ignore case.
 autosummary_filename_map = {

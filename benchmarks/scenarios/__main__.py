@@ -1,4 +1,4 @@
-"""Prints the tables of docs/coverage.md, and exits with 1 if a scenario misses its goal."""
+"""Prints the figures behind docs/reference/coverage.md. Exits with 1 if one misses its goal."""
 
 import argparse
 import sys

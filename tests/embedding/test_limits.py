@@ -23,7 +23,7 @@ PROGRAM = """
 
 
 def test_every_stated_limit_has_a_call():
-    page = (hosts.ROOT / "docs" / "limits.md").read_text(encoding="utf-8")
+    page = (hosts.ROOT / "docs" / "reference" / "limits.md").read_text(encoding="utf-8")
     stated = [line[2:] for line in page.splitlines() if line.startswith("| ")][2:]
     assert len(stated) == len(PAST)
     assert all(any(row.startswith(name) for row in stated) for name in PAST)

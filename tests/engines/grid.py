@@ -1,6 +1,6 @@
 """Every verb, source, shape of data and kind of dependence, and what may be refused.
 
-`python -m tests.engines.grid` rewrites the table in docs/large-data.md.
+`python -m tests.engines.grid` rewrites the table in docs/reference/sources.md.
 """
 
 import re
@@ -177,7 +177,16 @@ QUESTIONS = {
     "`from_function`": ("numbers", {"metrics": [_WHOLE]}, True),
 }
 
-PAGE = Path(__file__).parents[2] / "docs" / "large-data.md"
+# What test_functions.py, test_ratings_on_engines.py and the studies' own tests show of each source.
+_UNTESTED = "Not tested"
+ELSEWHERE = {
+    "Formulas": ["Yes", _UNTESTED, "Yes", "Yes", "Yes"],
+    "A `proxy`": ["Yes", _UNTESTED, "Yes", "Yes", "Yes"],
+    "A `sweep` of costs by row": ["Read whole", _UNTESTED, "Refused", _UNTESTED, _UNTESTED],
+    "`ratings`": ["Yes", _UNTESTED, "Refused", "Yes", "Yes"],
+}
+
+PAGE = Path(__file__).parents[2] / "docs" / "reference" / "sources.md"
 
 
 def page():
@@ -195,6 +204,8 @@ def page():
         row(", ".join(DEPENDENCE).replace("independent", "Independent")),
         *(row(name, needs_rows) for name, (*_, needs_rows) in QUESTIONS.items()),
         row("`subsample`", needs_rows=True),
+        row("Costs by row"),  # among the metrics of the shape "scores"
+        *(f"| {what} | {' | '.join(cells)} |" for what, cells in ELSEWHERE.items()),
     ]
     table = "\n".join(["<!-- sources -->", *lines, "<!-- end -->"])
     return re.sub("<!-- sources -->.*<!-- end -->", table, PAGE.read_text(), flags=re.DOTALL)
