@@ -178,11 +178,12 @@ QUESTIONS = {
 }
 
 # What test_functions.py, test_ratings_on_engines.py and the studies' own tests show of each source.
+# A sweep of a Dask or Spark frame is that of a state.
 _UNTESTED = "Not tested"
 ELSEWHERE = {
     "Formulas": ["Yes", _UNTESTED, "Yes", "Yes", "Yes"],
     "A `proxy`": ["Yes", _UNTESTED, "Yes", "Yes", "Yes"],
-    "A `sweep` of costs by row": ["Read whole", _UNTESTED, "Refused", _UNTESTED, _UNTESTED],
+    "A `sweep` of costs by row": ["Read whole", _UNTESTED, "Refused", "Refused", "Refused"],
     "`ratings`": ["Yes", _UNTESTED, "Refused", "Yes", "Yes"],
 }
 
