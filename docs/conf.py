@@ -7,7 +7,10 @@ site as in the repository.
 """
 
 import shutil
+from importlib import import_module
 from pathlib import Path
+
+from sphinx.util.logging import getLogger
 
 import fastevals
 
@@ -26,13 +29,14 @@ extensions = [
 root_doc = "docs/index"
 include_patterns = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs/**"]
 exclude_patterns = [".*", "build", "docs/_site"]
-templates_path = ["_site/templates"]
+templates_path = [str(DOCS / "_site" / "templates")]
 myst_heading_anchors = 4
 smartquotes = False  # they would turn the hyphens of a flag into a dash
 
 default_role = "code"  # docstrings put code between single backticks
 autodoc_typehints = "none"  # the annotations name private types
 
+napoleon_custom_sections = [("Columns", "params_style"), ("Keywords", "params_style")]
 autosummary_ignore_module_all = False
 # `Drift` and `drift` would share a file where names ignore case.
 autosummary_filename_map = {
@@ -59,7 +63,7 @@ NAVIGATION = {
         reference/limits reference/speed reference/coverage reference/glossary reference/command
         reference/api
     """,
-    "Project": "/README /CHANGELOG /CONTRIBUTING architecture internals",
+    "Project": "Overview</README> /CHANGELOG /CONTRIBUTING architecture internals",
 }
 
 
@@ -71,7 +75,17 @@ def add_navigation(app, name, source):
             source[0] += "\n\n" + "\n".join(lines)
 
 
+def require_every_public_name(app, environment):
+    """A name that the templates pass over would otherwise be left out in silence."""
+    python = environment.domains["py"]
+    for module in python.modules:
+        for name in import_module(module).__all__:
+            if f"{module}.{name}" not in python.objects:
+                getLogger(__name__).warning("%s.%s has no page", module, name)
+
+
 def setup(app):
     # The page of a name that has left the interface must not outlive it.
     shutil.rmtree(DOCS / "reference" / "generated", ignore_errors=True)
     app.connect("source-read", add_navigation)
+    app.connect("env-check-consistency", require_every_public_name)
