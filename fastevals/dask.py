@@ -22,7 +22,7 @@ def evaluate(frame: Any, **keywords: Unpack[EvaluateKeywords]) -> Report:
 
     Args:
         frame: A `dask.dataframe.DataFrame`. Its workers need fastevals installed.
-        keywords: Those of `fastevals.evaluate`, with columns given by name.
+        **keywords: Those of `fastevals.evaluate`, with columns given by name.
 
     >>> import dask.dataframe as dd
     >>> import fastevals.dask
@@ -42,7 +42,7 @@ def accumulate(frame: Any, **settings: Unpack[AccumulatorKeywords]) -> Accumulat
 
     Args:
         frame: A `dask.dataframe.DataFrame`. Its workers need fastevals installed.
-        settings: The keywords of `Accumulator`, with columns given by name.
+        **settings: The keywords of `Accumulator`, with columns given by name.
 
     >>> import dask.dataframe as dd
     >>> import fastevals as fe

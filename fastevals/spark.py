@@ -22,7 +22,7 @@ def evaluate(frame: Any, **keywords: Unpack[EvaluateKeywords]) -> Report:
 
     Args:
         frame: A `pyspark.sql.DataFrame`. Its executors need fastevals installed.
-        keywords: Those of `fastevals.evaluate`, with columns given by name.
+        **keywords: Those of `fastevals.evaluate`, with columns given by name.
 
     >>> from pyspark.sql import SparkSession
     >>> import fastevals.spark
@@ -43,7 +43,7 @@ def accumulate(frame: Any, **settings: Unpack[AccumulatorKeywords]) -> Accumulat
 
     Args:
         frame: A `pyspark.sql.DataFrame`. Its executors need fastevals installed.
-        settings: The keywords of `Accumulator`, with columns given by name.
+        **settings: The keywords of `Accumulator`, with columns given by name.
 
     >>> from pyspark.sql import SparkSession
     >>> import fastevals as fe

@@ -43,10 +43,12 @@ def cost(*, fp: float | str, fn: float | str) -> Metric:
 
 
 def profit(payoffs: Mapping[tuple[Any, Any], float | str]) -> Metric:
-    """The mean payoff per row, from `{(true, predicted): payoff}`.
+    """The mean payoff per row.
 
-    A payoff is a number, or the name of a column that has each row's own. Pairs that are left out
-    pay 0, and classes that these rows lack may be listed.
+    Args:
+        payoffs: `{(true, predicted): payoff}`. A payoff is a number, or the name of a column that
+            has each row's own. Pairs that are left out pay 0, and classes that these rows lack may
+            be listed.
 
     >>> import fastevals as fe
     >>> profit = fe.metrics.profit({("ok", "ok"): 2, ("bad", "ok"): -5, ("lost", "ok"): -9})

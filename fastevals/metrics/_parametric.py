@@ -28,6 +28,8 @@ _MOST_BINS = 1_000_000
 def fbeta(beta: float, *, average: Literal["macro", "weighted", "micro"] | None = None) -> Metric:
     """The harmonic mean of precision and recall, with recall `beta` times as important.
 
+    `average` is "macro", "weighted" or "micro", for one value over all the classes.
+
     >>> import fastevals as fe
     >>> f2 = fe.metrics.fbeta(2)
     >>> f2.name, fe.evaluate(y_true=[1, 1, 0], y_pred=[1, 0, 0], metrics=f2)[f2].value
@@ -49,7 +51,7 @@ def fbeta(beta: float, *, average: Literal["macro", "weighted", "micro"] | None 
 
 
 def partial_auc(max_fpr: float, standardized: bool = True) -> Metric:
-    """The area under the ROC curve up to `max_fpr`, standardised so that guessing gives 0.5.
+    """The area under the ROC curve up to `max_fpr`. If `standardized`, guessing gives 0.5.
 
     >>> import fastevals as fe
     >>> raw = fe.metrics.partial_auc(0.5, standardized=False)
@@ -89,7 +91,7 @@ def top_k_accuracy(k: int) -> Metric:
 
 
 def pinball(quantile: float) -> Metric:
-    """The mean loss of predictions of a quantile. At 0.5 it is half the mean absolute error.
+    """The mean loss of predictions of a `quantile`. At 0.5 it is half the mean absolute error.
 
     >>> import fastevals as fe
     >>> fe.evaluate(y_true=[4.0, 0], y_pred=[0.0, 4], metrics="pinball(0.75)")["pinball"].value
@@ -102,7 +104,7 @@ def pinball(quantile: float) -> Metric:
 
 
 def tweedie_deviance(power: float) -> Metric:
-    """The mean Tweedie deviance. A power of 0 gives `mse`, 1 Poisson's and 2 the gamma's.
+    """The mean Tweedie deviance. A `power` of 0 gives `mse`, 1 Poisson's and 2 the gamma's.
 
     >>> import fastevals as fe
     >>> tweedie = fe.metrics.tweedie_deviance(1.5)
@@ -118,7 +120,7 @@ def tweedie_deviance(power: float) -> Metric:
 def ece(bins: int = 10) -> Metric:
     """The expected calibration error: the gap between probability and rate, averaged over bins.
 
-    The bins are of equal width. With three or more classes, it is that of each row's top class.
+    The `bins` are of equal width. With three or more classes, it is that of each row's top class.
 
     >>> import fastevals as fe
     >>> fe.evaluate(y_true=[0, 1, 1, 1], y_score=[0.5] * 4, metrics="ece(10)")["ece"].value

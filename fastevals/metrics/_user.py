@@ -30,16 +30,19 @@ def mean_of(
     direction: Better = None,
     bounds: Bounds = None,
 ) -> Metric:
-    """The mean of a vectorised `loss(y_true, y_pred)`, with every interval at kernel speed.
+    """The mean of your own `loss(y_true, y_pred)`, with intervals as fast as a built-in mean's.
 
-    With scores, `y_true` is 1 for the positive class and 0 otherwise. `direction` says whether
-    "higher" or "lower" is better, and `bounds` is the range that intervals must keep to. The loss
-    sees the rows in the order given, even with `by`, so it may use an array of its own. `columns`
-    are further ones, by name or as values, that it gets next. Outcomes come with no `y_true`.
-
-    `takes` is "scores" or "classes", and must be given where the rows offer both, as they do with
-    a `threshold`. Of `y_proba` and `y_logits`, the scores are the positive class's probabilities
-    if there are two classes, and otherwise the matrix.
+    Args:
+        name: What results call it.
+        loss: It gets arrays and returns a number for each row. With scores, `y_true` is 1 for the
+            positive class and 0 otherwise. Outcomes come with no `y_true`. The rows are in the
+            order given, even with `by`, so it may use an array of its own.
+        columns: Further ones, by name or as values, that `loss` gets next.
+        takes: "scores" or "classes", where the rows offer both, as they do with a `threshold`. Of
+            `y_proba` and `y_logits`, the scores are the positive class's probabilities if there are
+            two classes, and otherwise the matrix.
+        direction: Whether "higher" or "lower" is better.
+        bounds: The range that intervals must keep to.
 
     >>> import fastevals as fe
     >>> close = fe.metrics.mean_of("close", lambda y, p: abs(y - p) < 1, bounds=(0, 1))
@@ -60,7 +63,11 @@ def ratio_of(
     direction: Better = None,
     bounds: Bounds = None,
 ) -> Metric:
-    """The sum of `numerator(y_true, y_pred)` over that of `denominator`. Both are as in `mean_of`.
+    """The sum of `numerator(y_true, y_pred)` over that of `denominator(y_true, y_pred)`.
+
+    Args:
+        numerator, denominator: Functions like the `loss` of `mean_of`.
+        name, columns, takes, direction, bounds: As for `mean_of`.
 
     >>> import fastevals as fe
     >>> caught = fe.metrics.ratio_of(
@@ -89,10 +96,12 @@ def from_counts(
     direction: Better = None,
     bounds: Bounds = None,
 ) -> Metric:
-    """An elementwise `formula(tp, fp, fn, tn)` of the positive class, or of each class.
+    """Your own `formula(tp, fp, fn, tn)` of the positive class, or of each class.
 
-    Weighted counts are scaled to add up to the number of rows. `direction` and `bounds` are as
-    for `mean_of`.
+    Args:
+        formula: It works elementwise on arrays. Weighted counts are scaled to add up to the number
+            of rows.
+        name, direction, bounds: As for `mean_of`.
 
     >>> import fastevals as fe
     >>> jaccard = fe.metrics.from_counts("jaccard", lambda tp, fp, fn, tn: tp / (tp + fp + fn))
@@ -112,8 +121,10 @@ def from_function(
 ) -> Metric:
     """Any `f(y_true, y_pred) -> float`, bootstrapped by calling it on every resample.
 
-    Under weights, `f` must take `sample_weight`. It may be called from several threads, and
-    rows on which it raises ValueError count as undefined. Options as for `mean_of`.
+    Args:
+        f: Under weights, it must take `sample_weight`. It may be called from several threads, and
+            rows on which it raises ValueError count as undefined.
+        name, takes, direction, bounds: As for `mean_of`.
 
     >>> import fastevals as fe, numpy as np
     >>> p75 = fe.metrics.from_function("p75", lambda y, p: np.quantile(abs(y - p), 0.75))

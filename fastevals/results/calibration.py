@@ -20,8 +20,15 @@ _PLAIN_COLUMNS = {"from": "bin_lower", "to": "bin_upper", "n": "n", "mean score"
 
 
 class Calibration(Evaluation):
-    """A row per bin: the `by` columns, model, label, bin, bin_lower, bin_upper and mean_score,
-    then the observed share as `value`, with a `Report`'s columns for its interval."""
+    """What `calibration` returns: a row per bin.
+
+    The columns are the `by` columns, model, label, bin, bin_lower, bin_upper and mean_score, then
+    the observed share as value, with a `Report`'s columns for its interval.
+
+    >>> import fastevals as fe
+    >>> curve = fe.calibration(y_true=[0, 0, 1, 1], y_score=[0.1, 0.4, 0.6, 0.9], bins=2)
+    >>> axes = curve.plot()
+    """
 
     def __init__(self, table: pa.Table, context: Context) -> None:
         level = table["level"][0].as_py()
@@ -29,7 +36,7 @@ class Calibration(Evaluation):
         super().__init__(table, context, ["value is the observed share of the class.", *meaning])
 
     def plot(self, *, bars: Literal["interval", "se"] = "interval", ax: Any = None) -> "Axes":
-        """Draw the reliability diagram, with these `bars`, and return the axes."""
+        """Draw the reliability diagram. `bars` and `ax` are as for `Report.plot`."""
         return plot_reliability(self._table, [*self._context.by, "model", "label"], bars, ax)
 
     def _paper(self, layout: Layout) -> View:

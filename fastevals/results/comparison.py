@@ -64,11 +64,18 @@ class Differences(Report):
 
 
 class Agreement(Report):
-    """How alike each model and its baseline behave, with intervals.
+    """How alike each model and its baseline behave: a `Report` with the column baseline.
 
     overlap_misclassifications, overlap_false_positives and overlap_false_negatives are the share
     of either model's mistakes that both make. pearson_ and spearman_ predictions and errors are
     correlations. Models of scores count at their threshold.
+
+    >>> import fastevals as fe
+    >>> y, guesses = [0, 1] * 50, {"old": [0, 0, 1, 1] * 25, "new": [0, 1, 1, 1] * 25}
+    >>> alike = fe.compare(y_true=y, y_pred=guesses).agreement
+    >>> alike["overlap_misclassifications"].value
+    0.5
+    >>> axes = alike.plot("overlap_misclassifications")
     """
 
     _KEYS = Differences._KEYS
@@ -89,7 +96,13 @@ class Agreement(Report):
         baseline: str | None = None,
         bars: Literal["interval", "se"] = "interval",
     ) -> "Axes":
-        """Draw a pair's "predictions" (default) or "errors" against each other, or a metric."""
+        """Draw two models' rows against each other, or a metric, and return the axes.
+
+        Args:
+            metric: "predictions" (the default), "errors", or one of the metrics.
+            model, baseline: The pair, if there are several.
+            bars, ax: As for `Report.plot`.
+        """
         pair = {"model": model, "baseline": baseline}
         rows = matching(self._table, {key: name for key, name in pair.items() if name is not None})
         model, baseline = (self._table[key][rows[0]].as_py() for key in pair)
@@ -112,7 +125,17 @@ def _baseline_of(table: pa.Table) -> str:
 
 
 class Comparison(Differences):
-    """Differences between models on the same rows."""
+    """What `compare` returns: a `Report` of each model minus its baseline, on the same rows.
+
+    The added columns are baseline, p_value, p_adjusted and verdict. p_adjusted is Holm's, over all
+    the rows of a metric.
+
+    >>> import fastevals as fe
+    >>> y, guesses = [0, 1] * 50, {"old": [0, 0, 1, 1] * 25, "new": [0, 1, 1, 1] * 25}
+    >>> gain = fe.compare(y_true=y, y_pred=guesses)["accuracy"]
+    >>> gain.baseline, gain.value, gain.verdict
+    ('old', 0.25, 'better')
+    """
 
     def __init__(self, *report: Any, agreement: Callable[[], Agreement]) -> None:
         super().__init__(*report)

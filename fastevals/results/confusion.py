@@ -39,13 +39,17 @@ class CellPlaces:
 
 
 class Confusion(Evaluation):
-    """The occupied cells of confusion matrices: the `by` columns, model, true, predicted, count
-    and, if normalised, share.
+    """What `confusion` returns: a row for each pair of true and predicted classes that occurs.
+
+    The columns are the `by` columns, model, true, predicted, count and, if normalised, share.
 
     >>> import fastevals as fe
     >>> cells = fe.confusion(y_true=["cat", "cat", "dog"], y_pred=["cat", "dog", "dog"])
     >>> cells.labels, cells.matrix.tolist()
     (['cat', 'dog'], [[1, 1], [0, 1]])
+    >>> cells.select(model="model").most_confused(1).to_arrow()["true"].to_pylist()
+    ['cat']
+    >>> axes = cells.plot()
     """
 
     def __init__(
@@ -90,7 +94,7 @@ class Confusion(Evaluation):
 
     @derived
     def select(self, model: str | None = None, group: Any = None) -> "Confusion":
-        """The cells of one model, one group or both."""
+        """The cells of one `model`, one `group` or both."""
         where = group_keys(group, self._context.by) | ({} if model is None else {"model": model})
         rows, layout = matching(self._table, where), self._layout
         return Confusion(
@@ -109,7 +113,7 @@ class Confusion(Evaluation):
         return Result(taken(self._table, wrong[order]), self._title)
 
     def plot(self, *, ax: Any = None) -> "Axes":
-        """Draw `matrix` as a heat map, and return the axes."""
+        """Draw `matrix` as a heat map, on the axes `ax` or on new ones, and return them."""
         return plot_matrix(self.matrix, self.labels, self._layout.normalize is not None, ax)
 
     def _listing(self, most: int, digits: int | None) -> View:

@@ -32,9 +32,14 @@ _BINNED = "The state has binned the predictions, so psi and ks may differ a litt
 
 
 class Shift(Result):
-    """The `by` columns, period, model, metric, label, value and n, against the reference.
+    """How far each period's predictions lie from the reference's. It is a `Drift`'s `shift`.
 
-    The metrics are psi, ks, predicted_share_change and true_share_change.
+    The columns are the `by` columns, period, model, metric, label, value and n. The metrics are
+    psi, ks, predicted_share_change and true_share_change.
+
+    >>> import fastevals as fe
+    >>> shift = fe.drift(y_score=[0.1, 0.2] * 50 + [0.2, 0.9] * 50, every=100).shift
+    >>> axes = shift.plot("ks")
     """
 
     _context: Context
@@ -45,7 +50,7 @@ class Shift(Result):
         self._context = context
 
     def plot(self, metric: str = "psi", *, ax: Any = None) -> "Axes":
-        """Draw one measure over time, and return the axes."""
+        """Draw one `metric` over time, on the axes `ax` or on new ones, and return them."""
         table = taken(self._table, matching(self._table, {"metric": metric}))
         return plot_timeline(table, self._context.by, None, f"{metric}, against the reference", ax)
 
@@ -56,7 +61,17 @@ def changed(periods: pa.Table) -> Array:
 
 
 class Drift(Report):
-    """A `Report` per period, with the change, its ends, p_value, p_adjusted and verdict."""
+    """What `drift` returns: a `Report` per period, with its change from the reference.
+
+    The added columns are period, change, change_lower, change_upper, p_value, p_adjusted and
+    verdict.
+
+    >>> import fastevals as fe
+    >>> periods = fe.drift(y_true=[1] * 200, y_pred=[1] * 150 + [0] * 50, every=100)
+    >>> periods.get("accuracy", period=1).change
+    -0.5
+    >>> axes = periods.plot("accuracy")
+    """
 
     _KEYS = ("period", "model", "metric", "label")
     _CONTRAST = "change"
@@ -97,7 +112,7 @@ class Drift(Report):
     def plot(
         self, metric: Any = None, *, bars: Literal["interval", "se"] = "interval", ax: Any = None
     ) -> "Axes":
-        """Draw `metric`, or else the first, over time, with `bars` shaded. Returns the axes."""
+        """Draw `metric`, or the first, over time. `bars` and `ax` are as for `Report.plot`."""
         if not len(self):
             return self.shift.plot(metric or "psi", ax=ax)
         table = rows_of_metric(self._table, self._full_name(metric))

@@ -9,7 +9,7 @@ from fastevals.results.view import printable
 
 
 class Estimate:
-    """A value with its interval. Each of the row's columns is an attribute.
+    """A value with its interval. Each of its row's columns in the `Report` is an attribute.
 
     After a bootstrap, `replicates` holds the value in each resample, NaN where undefined.
 

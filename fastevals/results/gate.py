@@ -51,6 +51,9 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 class Gate(Result):
     """Each rule's verdict on each of its rows. It is truthy only on a pass.
 
+    The columns are those that name the row, then value, lower, upper, rule, verdict, note,
+    joint_lower and joint_upper.
+
     A pass goes by lower and upper. A fail goes by joint_lower and joint_upper, which are widened to
     hold for all the checked estimates at once, since one of many falls outside by chance.
 

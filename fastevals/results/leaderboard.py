@@ -15,7 +15,18 @@ if TYPE_CHECKING:
 
 
 class Leaderboard(Report):
-    """A `Report`, best first, plus rank, rank_lower, rank_upper and tied_for_best."""
+    """What `leaderboard` and `ratings` return: a `Report`, best first.
+
+    The added columns are rank, rank_lower, rank_upper and tied_for_best. Paired tests of every two
+    models bound each true rank, and a model is tied for best if none clearly beats it.
+
+    >>> import fastevals as fe
+    >>> y, guesses = [0, 1] * 50, {"old": [0, 0, 1, 1] * 25, "new": [0, 1, 1, 1] * 25}
+    >>> board = fe.leaderboard(y_true=y, y_pred=guesses)
+    >>> board.get("accuracy", model="new").rank
+    1
+    >>> axes = board.plot()
+    """
 
     _KEYS = ("metric", "label", "model")
     _ESTIMATED = "the true values of all the models at once"
@@ -28,7 +39,7 @@ class Leaderboard(Report):
     def plot(
         self, metric: Any = None, *, bars: Literal["interval", "se"] = "interval", ax: Any = None
     ) -> "Axes":
-        """Draw `metric`, or else the first, with those tied for best marked. Returns the axes."""
+        """Draw `metric`, or the first, by rank. `bars` and `ax` are as for `Report.plot`."""
         table = rows_of_metric(self._table, self._full_name(metric))
         kinds = {"tied for best": numbers_in(table["tied_for_best"])}
         kinds["beaten"] = ~kinds["tied for best"]

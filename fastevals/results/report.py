@@ -50,6 +50,9 @@ class Report(Evaluation):
     >>> report = fe.evaluate(y_true=[34.0, -6, 3, 9], y_pred=[15.0, -9, 2, 8])
     >>> report.task, report["mse"].value, report.get("mae", model="model").value
     ('regression', 93.0, 6.0)
+    >>> report.check("mae <= 100").verdict, report.to_dict()["mae"]
+    ('pass', 6.0)
+    >>> axes = report.plot("mae")
     """
 
     __module__ = "fastevals"
@@ -99,9 +102,12 @@ class Report(Evaluation):
         return float(self._table["level"][0].as_py())
 
     def get(self, metric: Any, group: Any = None, **where: Any) -> Estimate:
-        """The one row for `metric`, narrowed by group and by columns such as `model` or `label`.
+        """One row, as an `Estimate`. `report[metric]` is short for `report.get(metric)`.
 
-        With several `by` columns, `group` is a tuple or a dict.
+        Args:
+            metric: Its name, or the object that was asked for.
+            group: Its value in `by` or, with several such columns, a tuple or a dict.
+            **where: The values of other columns, such as `model` or `label`.
         """
         keys = {"metric": self._full_name(metric), **group_keys(group, self._context.by)}
         rows = matching(self._table, keys | where)
@@ -110,14 +116,17 @@ class Report(Evaluation):
 
     @derived
     def check(self, *rules: str, group: Any = None, **where: Any) -> Gate:
-        """Hold the intervals to rules like "roc_auc >= 0.62". The result is truthy on a pass.
+        """Hold the intervals to rules like "roc_auc >= 0.62". The `Gate` is truthy on a pass.
 
-        A rule applies to every row of its metric, unless it picks some, as "roc_auc[model=new]"
-        does, or all are narrowed as for `get`. "change(brier)" is a drift's change from its
-        reference, and "gap(brier)" a slice's gap. The result is a table too. The `.verdict` is
-        "pass" if every interval meets its rule, "fail" if any lies wholly outside even when widened
-        for the number of estimates checked, and otherwise "inconclusive", as it is for NaN or a
-        value without an interval.
+        Its `.verdict` is "pass" if every interval meets its rule, "fail" if any lies wholly outside
+        even when widened for the number of estimates checked, and otherwise "inconclusive", as it
+        is for NaN or a value without an interval.
+
+        Args:
+            *rules: Each applies to every row of its metric, unless it picks some, as
+                "roc_auc[model=new] >= 0.62" does. "change(brier)" is a drift's change from its
+                reference, and "gap(brier)" a slice's gap.
+            group, **where: Narrow the rows for all the rules, as for `get`.
         """
         if not rules:
             raise InputError('check needs at least one rule, like "roc_auc >= 0.62".')
@@ -241,10 +250,12 @@ class Report(Evaluation):
     def plot(
         self, metric: Any = None, *, bars: Literal["interval", "se"] = "interval", ax: Any = None
     ) -> "Axes":
-        """Draw each model's value by group, with its interval or ± one standard error as `bars`.
+        """Draw each model's value by group, and return the axes.
 
-        Without `metric`, all the metrics if they share the scale of a share, or else the first.
-        Returns the axes.
+        Args:
+            metric: By default, all the metrics if they are shares, or else the first.
+            bars: The "interval", or ± one standard error ("se").
+            ax: The Matplotlib axes to draw on. By default, new ones.
         """
         from fastevals.results.plots.estimates import plot_intervals
         from fastevals.results.plots.style import text, with_bars

@@ -52,6 +52,11 @@ class Result:
     >>> import fastevals as fe
     >>> fe.confusion(y_true=["a", "a", "b"], y_pred=["a", "b", "b"]).to_arrow().column_names
     ['model', 'true', 'predicted', 'count']
+    >>> report = fe.evaluate(outcome=[0, 1, 1, 1])
+    >>> report.to_pandas()["value"].item(), report.to_polars()["n"].item(), report.to_dict()["mean"]
+    (0.75, 4, 0.75)
+    >>> report.write("report.csv")
+    >>> table = report.format("se", style="latex")
     """
 
     _title = ""
@@ -112,7 +117,12 @@ class Result:
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """Save the rows (.parquet, .arrow, .csv, .json) or the table (.md, .tex, .html, .txt)."""
+        """Save the rows or the printed table.
+
+        Args:
+            path: It ends in .parquet, .arrow, .csv or .json for the rows, or in .md, .tex, .html or
+                .txt for the table.
+        """
         suffix = Path(path).suffix.lower()
         require_writable(suffix)
         if suffix in _TEXT_FORMATS:

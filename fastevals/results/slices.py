@@ -29,9 +29,17 @@ DISPARITY_COLUMNS = pa.schema(
 
 
 class Disparities(Report):
-    """For each column, the gap from its `lowest` slice to its `highest`, as a `Report`.
+    """For each column that was sliced, the gap from its lowest slice to its highest.
 
-    The interval allows for having picked those two out of all the column's slices.
+    It is a `Report` with the added columns column, highest and lowest. The interval allows for
+    having picked those two out of all the column's slices.
+
+    >>> import fastevals as fe
+    >>> rows = {"right": [1] * 150 + [0] * 50, "site": ["a"] * 100 + ["b"] * 100}
+    >>> gaps = fe.slices(rows, outcome="right", direction="higher", by="site").disparity
+    >>> gaps["mean"].value
+    0.5
+    >>> axes = gaps.plot()
     """
 
     _KEYS = ("column", "model", "metric", "label")
@@ -44,7 +52,7 @@ class Disparities(Report):
     def plot(
         self, metric: Any = None, *, bars: Literal["interval", "se"] = "interval", ax: Any = None
     ) -> "Axes":
-        """Draw each column's gap, and return the axes."""
+        """Draw each column's gap. `metric`, `bars` and `ax` are as for `Report.plot`."""
         if not len(self):
             raise InputError(f"{_NO_GAP} Lower min_rows, or slice by other columns.")
         return super().plot(metric, bars=bars, ax=ax)
@@ -66,10 +74,18 @@ class Disparities(Report):
 
 
 class Slices(Report):
-    """A `Report` per slice, worst first, with its gap from all the other rows.
+    """What `slices` returns: a `Report` per slice, worst first, with its gap from the rest.
 
     The added columns are slice, gap, gap_lower, gap_upper, p_value, p_adjusted and verdict.
-    `too_small` counts the slices that were left out, and `disparity` has each column's largest gap.
+    p_adjusted is Holm's, over all the slices of a model and metric.
+
+    Attributes:
+        too_small: The number of slices that were left out.
+        disparity: Each column's largest gap, as `Disparities`.
+
+    >>> import fastevals as fe
+    >>> rows = {"right": [1] * 150 + [0] * 50, "site": ["a"] * 100 + ["b"] * 100}
+    >>> axes = fe.slices(rows, outcome="right", direction="higher", by="site").plot()
     """
 
     _KEYS = ("slice", "model", "metric", "label")
@@ -91,7 +107,7 @@ class Slices(Report):
     def plot(
         self, metric: Any = None, *, bars: Literal["interval", "se"] = "interval", ax: Any = None
     ) -> "Axes":
-        """Draw the gaps of `metric`, or else of the first, worst first. Returns the axes."""
+        """Draw the gaps of `metric`, or of the first. `bars` and `ax` are as for `Report.plot`."""
         if bars == "se":
             raise InputError(
                 "A gap's interval is built from those of its two sides, and has no one standard "

@@ -24,7 +24,16 @@ _UNDEFINED = "draws in which the metric is undefined are left out"
 
 
 class Subsamples(Evaluation):
-    """A row per draw: a `Report`'s columns, with fraction, size and repeat. Prints its summary."""
+    """What `subsample` returns: a row per draw. It prints its `summary`.
+
+    The columns are those of a `Report`, with fraction, size and repeat.
+
+    >>> import fastevals as fe
+    >>> study = fe.subsample(outcome=[0, 1] * 50, sizes=[20, 50], repeats=10)
+    >>> len(study), len(study.summary)
+    (20, 2)
+    >>> axes = study.plot("mean", bars="sd")
+    """
 
     def __init__(self, table: pa.Table, summary: pa.Table, context: Context, overlap: bool) -> None:
         super().__init__(table, context)
@@ -74,11 +83,13 @@ class Subsamples(Evaluation):
         bars: Spread = "interval",
         ax: Any = None,
     ) -> "Axes":
-        """Draw `metric`, or else the first, against the size, and return the axes.
+        """Draw a metric, by default the first, against the size, and return the axes.
 
-        "all" overlays the runs. "one" is the first run, and "mean" the mean of all, as in `format`.
-        Their `bars` are an "interval" or one standard error ("se"). The mean's can also be one
-        standard deviation between draws ("sd").
+        Args:
+            kind: "all" overlays the runs. "one" is the first run, and "mean" the mean of all.
+            bars: For "one" and "mean", an "interval" or one standard error ("se"). For "mean", also
+                one standard deviation between draws ("sd").
+            metric, ax: As for `Report.plot`.
         """
         require_choice("kind", kind, ("all", "one", "mean"))
         name, keys = getattr(metric, "name", metric), [*self._context.by, "model", "label"]

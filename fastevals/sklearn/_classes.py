@@ -55,6 +55,9 @@ def accuracy_score(
 ) -> float:
     """The share of rows predicted wholly right or, without `normalize`, their weight.
 
+    Args:
+        y_true, y_pred, sample_weight: As in scikit-learn.
+
     >>> accuracy_score([0, 1, 2, 2], [0, 1, 1, 2])
     0.75
     """
@@ -66,6 +69,9 @@ def balanced_accuracy_score(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, adjusted: bool = False
 ) -> float:
     """The mean recall of the classes in `y_true`. If `adjusted`, guessing gives 0.
+
+    Args:
+        y_pred, sample_weight: As in scikit-learn.
 
     >>> balanced_accuracy_score([0, 0, 0, 1], [0, 0, 0, 0])
     0.5
@@ -90,6 +96,9 @@ def confusion_matrix(
 ) -> Array:
     """True classes in rows and predicted ones in columns. `normalize` is "true", "pred" or "all".
 
+    Args:
+        y_true, y_pred, labels, sample_weight: As in scikit-learn.
+
     >>> confusion_matrix(["cat", "cat", "dog"], ["cat", "dog", "dog"]).tolist()
     [[1, 1], [0, 1]]
     """
@@ -110,6 +119,9 @@ def confusion_matrix(
 def matthews_corrcoef(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
     """The correlation of true and predicted classes, or 0 if either has only one.
 
+    Args:
+        y_true, y_pred, sample_weight: As in scikit-learn.
+
     >>> matthews_corrcoef([1, 1, 0, 0], [0, 0, 1, 1])
     -1.0
     """
@@ -128,6 +140,9 @@ def cohen_kappa_score(
     replace_undefined_by: float = math.nan,
 ) -> float:
     """Agreement beyond chance. "linear" or "quadratic" `weights` grow with the labels' distance.
+
+    Args:
+        y1, y2, labels, sample_weight, replace_undefined_by: As in scikit-learn.
 
     >>> cohen_kappa_score([0, 0, 1, 1], [0, 1, 1, 1])
     0.5
@@ -240,6 +255,9 @@ def precision_recall_fscore_support(
     `average` is None, "binary" (the class `pos_label`), "micro", "macro", "weighted" or, for a
     multilabel matrix, "samples". 0 / 0 gives `zero_division`, and averages leave out NaN.
 
+    Args:
+        y_true, y_pred, beta, warn_for, sample_weight: As in scikit-learn.
+
     >>> precision_recall_fscore_support([0, 1, 1, 1], [0, 1, 0, 0], average="micro")
     (0.5, 0.5, 0.5, None)
     """
@@ -270,7 +288,11 @@ def precision_score(
     sample_weight: Any = None,
     zero_division: Any = "warn",
 ) -> float | Array:
-    """TP / (TP + FP). Options as for `precision_recall_fscore_support`.
+    """TP / (TP + FP).
+
+    Args:
+        y_true, y_pred, labels, pos_label, average, sample_weight, zero_division: As in scikit-
+            learn.
 
     >>> precision_score([0, 1, 1], [1, 1, 0])
     0.5
@@ -298,7 +320,11 @@ def recall_score(
     sample_weight: Any = None,
     zero_division: Any = "warn",
 ) -> float | Array:
-    """TP / (TP + FN). Options as for `precision_recall_fscore_support`.
+    """TP / (TP + FN).
+
+    Args:
+        y_true, y_pred, labels, pos_label, average, sample_weight, zero_division: As in scikit-
+            learn.
 
     >>> recall_score([0, 1, 1], [0, 1, 0])
     0.5
@@ -324,7 +350,11 @@ def f1_score(
     sample_weight: Any = None,
     zero_division: Any = "warn",
 ) -> float | Array:
-    """2 TP / (2 TP + FP + FN). Options as for `precision_recall_fscore_support`.
+    """2 TP / (2 TP + FP + FN).
+
+    Args:
+        y_true, y_pred, labels, pos_label, average, sample_weight, zero_division: As in scikit-
+            learn.
 
     >>> f1_score([0, 1, 1, 2], [0, 1, 2, 1], average=None)
     array([1. , 0.5, 0. ])
@@ -353,7 +383,11 @@ def fbeta_score(
     sample_weight: Any = None,
     zero_division: Any = "warn",
 ) -> float | Array:
-    """F, with recall `beta` times as important. Options as for `precision_recall_fscore_support`.
+    """F, with recall `beta` times as important.
+
+    Args:
+        y_true, y_pred, labels, pos_label, average, sample_weight, zero_division: As in scikit-
+            learn.
 
     >>> fbeta_score([0, 1, 1], [0, 1, 0], beta=2)
     0.555...
@@ -394,6 +428,10 @@ def classification_report(
     zero_division: Any = "warn",
 ) -> str | dict[str, Any]:
     """Each class's precision, recall, F1 and support, and their averages, as text or a dict.
+
+    Args:
+        y_true, y_pred, labels, target_names, sample_weight, digits, output_dict, zero_division: As
+            in scikit-learn.
 
     >>> classification_report(["a", "b", "b"], ["a", "b", "a"], output_dict=True)["b"]
     {'precision': 1.0, 'recall': 0.5, 'f1-score': 0.666..., 'support': 2.0}

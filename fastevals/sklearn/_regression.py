@@ -86,6 +86,9 @@ def mean_squared_error(
 ) -> float | Array:
     """The mean squared error. `multioutput` is "raw_values", "uniform_average" or weights.
 
+    Args:
+        y_true, y_pred, sample_weight: As in scikit-learn.
+
     >>> mean_squared_error([2, 4], [3, 11])
     25.0
     """
@@ -104,6 +107,9 @@ def root_mean_squared_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> float | Array:
     """The square root of each output's mean squared error.
+
+    Args:
+        y_true, y_pred, sample_weight, multioutput: As in scikit-learn.
 
     >>> root_mean_squared_error([2, 4], [3, 11])
     5.0
@@ -124,6 +130,9 @@ def mean_absolute_error(
 ) -> float | Array:
     """The mean absolute error.
 
+    Args:
+        y_true, y_pred, sample_weight, multioutput: As in scikit-learn.
+
     >>> mean_absolute_error([2, 4], [3, 11])
     4.0
     """
@@ -142,6 +151,9 @@ def mean_absolute_percentage_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> float | Array:
     """The mean of |error| / |target|, as a fraction. A target of 0 counts as 2.2e-16.
+
+    Args:
+        y_true, y_pred, sample_weight, multioutput: As in scikit-learn.
 
     >>> mean_absolute_percentage_error([2, 4], [3, 11])
     1.125
@@ -177,6 +189,9 @@ def mean_pinball_loss(
 ) -> float | Array:
     """The mean loss of predictions of the quantile `alpha`.
 
+    Args:
+        y_true, y_pred, sample_weight, multioutput: As in scikit-learn.
+
     >>> mean_pinball_loss([2, 4], [3, 11], alpha=0.75)
     1.0
     """
@@ -197,6 +212,9 @@ def mean_squared_log_error(
 ) -> float | Array:
     """The mean squared error of ln(1 + value).
 
+    Args:
+        y_true, y_pred, sample_weight, multioutput: As in scikit-learn.
+
     >>> round(mean_squared_log_error([0, 3], [1, 7]), 4)
     0.4805
     """
@@ -216,6 +234,9 @@ def root_mean_squared_log_error(
 ) -> float | Array:
     """The square root of each output's mean squared error of ln(1 + value).
 
+    Args:
+        y_true, y_pred, sample_weight, multioutput: As in scikit-learn.
+
     >>> round(root_mean_squared_log_error([0, 3], [1, 7]), 4)
     0.6931
     """
@@ -228,6 +249,9 @@ def mean_tweedie_deviance(
 ) -> float:
     """The mean Tweedie deviance of one output.
 
+    Args:
+        y_true, y_pred, sample_weight, power: As in scikit-learn.
+
     >>> mean_tweedie_deviance([0, 4], [1, 4], power=1.5)
     2.0
     """
@@ -238,6 +262,9 @@ def mean_tweedie_deviance(
 def mean_poisson_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
     """The mean Tweedie deviance of power 1, for counts.
 
+    Args:
+        y_true, y_pred, sample_weight: As in scikit-learn.
+
     >>> mean_poisson_deviance([0, 4], [1, 4])
     1.0
     """
@@ -246,6 +273,9 @@ def mean_poisson_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None
 
 def mean_gamma_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
     """The mean Tweedie deviance of power 2, for positive amounts.
+
+    Args:
+        y_true, y_pred, sample_weight: As in scikit-learn.
 
     >>> round(mean_gamma_deviance([2, 4], [1, 4]), 4)
     0.3069
@@ -267,6 +297,9 @@ def median_absolute_error(
 ) -> float | Array:
     """The median absolute error.
 
+    Args:
+        y_true, y_pred, multioutput, sample_weight: As in scikit-learn.
+
     >>> median_absolute_error([2, 4, 6], [3, 11, 8])
     2.0
     """
@@ -282,6 +315,9 @@ def median_absolute_error(
 @quietly
 def max_error(y_true: Any, y_pred: Any) -> float:
     """The largest absolute error of one output.
+
+    Args:
+        y_true, y_pred: As in scikit-learn.
 
     >>> max_error([2, 4], [3, 11])
     7.0
@@ -329,6 +365,9 @@ def r2_score(
 
     For constant targets, `force_finite` gives 1 in place of NaN and 0 in place of −inf.
 
+    Args:
+        y_true, y_pred, sample_weight, multioutput: As in scikit-learn.
+
     >>> r2_score([1, 2, 3], [2, 3, 4])
     -0.5
     """
@@ -370,6 +409,9 @@ def explained_variance_score(
     """1 − variance of the errors / variance of the targets.
 
     For constant targets, `force_finite` gives 1 in place of NaN and 0 in place of −inf.
+
+    Args:
+        y_true, y_pred, sample_weight, multioutput: As in scikit-learn.
 
     >>> explained_variance_score([1, 2, 3], [2, 3, 4])
     1.0

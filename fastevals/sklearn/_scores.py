@@ -137,6 +137,9 @@ def roc_auc_score(
 
     Three or more classes take a column of probabilities each, and `multi_class` "ovr" or "ovo".
 
+    Args:
+        y_true, y_score, average, sample_weight, labels: As in scikit-learn.
+
     >>> roc_auc_score([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
     0.75
     """
@@ -190,6 +193,9 @@ def average_precision_score(
 ) -> float | Array:
     """The mean over positives of the precision at their score.
 
+    Args:
+        y_true, y_score, average, pos_label, sample_weight: As in scikit-learn.
+
     >>> average_precision_score([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
     0.833...
     """
@@ -235,6 +241,9 @@ def roc_curve(
 
     `drop_intermediate` leaves out points that lie midway between their neighbours.
 
+    Args:
+        y_true, y_score, pos_label, sample_weight: As in scikit-learn.
+
     >>> [side.tolist() for side in roc_curve([0, 1, 1], [0.2, 0.2, 0.9])]
     [[0.0, 0.0, 1.0], [0.0, 0.5, 1.0], [inf, 0.9, 0.2]]
     """
@@ -262,6 +271,9 @@ def precision_recall_curve(
     """Precision and recall at rising thresholds, then the point (1, 0), and those thresholds.
 
     `drop_intermediate` leaves out points whose neighbours both have the same recall.
+
+    Args:
+        y_true, y_score, pos_label, sample_weight: As in scikit-learn.
 
     >>> [side.tolist() for side in precision_recall_curve([0, 1], [0.2, 0.9])]
     [[0.5, 1.0, 1.0], [1.0, 1.0, 0.0], [0.2, 0.9]]
@@ -311,6 +323,9 @@ def dcg_score(
 ) -> float:
     """The mean over queries of the sum of grade / log(rank + 1). Ties are always averaged.
 
+    Args:
+        y_true, y_score, k, log_base, sample_weight, ignore_ties: As in scikit-learn.
+
     >>> dcg_score([[0, 3, 0]], [[0.9, 0.1, 0.5]])
     1.5
     """
@@ -333,6 +348,9 @@ def ndcg_score(
     ignore_ties: bool = False,
 ) -> float:
     """The mean over queries of the discounted gain, over that of the best order.
+
+    Args:
+        y_true, y_score, k, sample_weight, ignore_ties: As in scikit-learn.
 
     >>> ndcg_score([[0, 3, 0]], [[0.9, 0.1, 0.5]])
     0.5
@@ -389,6 +407,9 @@ def log_loss(
     `y_proba` has a column for each class in sorted order, or just that of the greater of two.
     `y_pred` is its older name.
 
+    Args:
+        y_true, normalize, sample_weight, labels: As in scikit-learn.
+
     >>> log_loss(["no", "yes"], [0.5, 0.5])
     0.693...
     """
@@ -418,6 +439,9 @@ def brier_score_loss(
     scale_by_half: bool | str = "auto",
 ) -> float:
     """The mean over rows of Σ (probability − outcome)², by default halved for two classes.
+
+    Args:
+        y_true, y_proba, sample_weight, pos_label, labels, scale_by_half: As in scikit-learn.
 
     >>> brier_score_loss([0, 1], [0.5, 1.0])
     0.125
@@ -453,6 +477,9 @@ def top_k_accuracy_score(
     labels: Any = None,
 ) -> float:
     """The share of rows whose class is among the `k` highest scored. A tie goes to the later one.
+
+    Args:
+        y_true, y_score, normalize, sample_weight, labels: As in scikit-learn.
 
     >>> top_k_accuracy_score([0, 1, 2, 2], [[5, 3, 2], [5, 3, 2], [5, 3, 2], [1, 2, 7]])
     0.75

@@ -41,18 +41,17 @@ MOST_SCORES = 1_000_000
 class Accumulator(Accumulated):
     """A small state that takes rows a batch at a time, and merges exactly with others.
 
-    `evaluate`, `confusion`, `sweep`, `calibration` and `sample_size` take it in place of the rows,
-    and so do `compare`, `leaderboard` and `report`.
+    Every verb that takes predictions takes it in their place, except `subsample`.
 
     Args:
-        metrics: What to keep the means for. By default, the usual metrics.
+        metrics: Those that the state must be able to give. By default, the usual ones.
         by: The names of one or more columns, whose groups are kept apart.
         time, every: The name of a column of dates, and the periods to keep apart for `drift`.
             With these, `y_true` may be left out, and the state then serves only `.shift`.
         interval: The results' default. A `Bootstrap` of mean losses must be given here.
         max_scores: The most cells of scores for each model, shared among the groups.
             Past it, scores are binned, and results say so with a bound on their error.
-        columns: The keywords of `Predictions`, with columns given by name. Without any
+        **columns: The keywords of `Predictions`, with columns given by name. Without any
             name, `update` takes the values.
 
     >>> import fastevals as fe
@@ -66,6 +65,7 @@ class Accumulator(Accumulated):
     >>> epoch.update(y_true=[0, 1, 1], y_score=[0.2, 0.9, 0.4])
     >>> epoch.rows
     3
+    >>> epoch.reset()
     """
 
     __module__ = "fastevals"
@@ -164,15 +164,18 @@ class Accumulator(Accumulated):
         escape: str | None = None,
         **values: Unpack[ValueKeywords],
     ) -> None:
-        """Count the rows of a frame, a dict of columns, a reader or files. It is all or nothing.
+        """Count a batch of rows: all of them or, after an error, none.
 
-        Without column names, pass the `values` instead, by the keywords of `Predictions` and `by`.
-        Every update has the keywords and models of the first. The arrays may be reused at once.
         An item or a query must have all its rows, from every model, in one update.
 
-        `key` names the batch, as text. One that was already counted is refused, here and in a
-        merge. `encoding` and `escape` are those of these text files; a saved or merged state does
-        not keep the ones that it was made with.
+        Args:
+            batch: A frame, a dict of columns, a reader or files, if the Accumulator has column
+                names.
+            key: A name for the batch. One that was already counted is refused, here and in a merge.
+            encoding, escape: Those of these text files. A saved or merged state does not keep the
+                ones that it was made with.
+            **values: In place of `batch`, arrays under the keywords of `Predictions` and `by`. They
+                may be reused at once. Every update has the keywords and models of the first.
         """
         settings = self._settings
         columns = _columns_of(batch, values, settings)
@@ -223,7 +226,15 @@ class Accumulator(Accumulated):
             self._start_from(State(self._settings.before_values()), [])
 
     def merge(self, *others: "Accumulator") -> "Accumulator":
-        """A new accumulator of the rows of this one and the others, which have its settings."""
+        """A new accumulator of the rows of this one and the `others`, which have its settings.
+
+        >>> import fastevals as fe
+        >>> first, second = fe.Accumulator(), fe.Accumulator()
+        >>> first.update(outcome=[0, 1])
+        >>> second.update(outcome=[1, 1, 1])
+        >>> first.merge(second).rows
+        5
+        """
         for other in others:
             if not isinstance(other, Accumulator):
                 raise InputError(
@@ -237,7 +248,7 @@ class Accumulator(Accumulated):
             return self._holding(merged, Lineage.of_merge(parts))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the state file. Whatever happens, the path holds the old file or the new, whole.
+        """Write the state file. Whatever happens, `path` holds the old file or the new, whole.
 
         Rows that other writers have added to it since it was loaded or saved here are kept, and
         this accumulator gains them too. A file that is not a state is never replaced.
@@ -249,7 +260,7 @@ class Accumulator(Accumulated):
 
     @classmethod
     def load(cls, path: Any) -> "Accumulator":
-        """Read a state file, or merge those of a glob, a folder or a list."""
+        """Read the state file at `path`, or merge those of a glob, a folder or a list."""
         if not (paths := paths_of(path)):
             raise InputError(f"load takes the path of a state file, not {type(path).__name__}.")
         with np.errstate(all="ignore"):

@@ -50,10 +50,13 @@ def calibration(
 ) -> Calibration:
     """The observed share of positives in each bin of predicted probability, with its interval.
 
-    "quantile" bins hold equal weights of rows and never split a tie, and a tie that fills a bin has
-    it alone. "uniform" bins are equally wide and include their upper edge. Empty bins have no row.
-    Class probabilities without a positive class give each class its own bins. Other arguments as
-    for `evaluate`.
+    Empty bins have no row. Class probabilities with no positive class give each class its own bins.
+
+    Args:
+        bins: The number of bins.
+        strategy: "quantile" bins hold equal weights of rows and never split a tie, and a tie that
+            fills a bin has it alone. "uniform" bins are equally wide and include their upper edge.
+        data, by, interval, level, threads, progress, **columns: As for `evaluate`.
 
     >>> import fastevals as fe
     >>> y, scores = [0, 0, 1, 0, 1, 1], [0.1, 0.2, 0.3, 0.7, 0.8, 0.9]

@@ -37,9 +37,11 @@ def compare(
 ) -> Comparison:
     """Each model minus the baseline on the same rows, with a paired test and a verdict.
 
-    `baseline` is the first model by default; `all_pairs` compares each with every earlier one.
-    A long table's models are in the order of their names, so there `check` asks for the baseline.
-    `p_adjusted` is Holm's, over all the rows of a metric. Other arguments as for `evaluate`.
+    Args:
+        baseline: The model to compare with. By default the first. A long table's models are in the
+            order of their names, so there `check` asks you to name it.
+        all_pairs: Compare each model with every earlier one instead.
+        data, metrics, by, interval, level, threads, progress, **columns: As for `evaluate`.
 
     >>> import fastevals as fe
     >>> y = [0, 1] * 50

@@ -36,10 +36,12 @@ def confusion(
     threads: int | None = None,
     **columns: Unpack[Columns],
 ) -> Confusion:
-    """How often each true class is predicted as each class.
+    """How often each true class is predicted as each class. Weights count at the scale given.
 
-    `normalize` divides by each "true" class ("row"), each "pred" class ("column"), or "all"
-    rows ("total"). Weights count at the scale given. Other arguments as for `evaluate`.
+    Args:
+        normalize: Divide by each "true" class ("row"), each "pred" class ("column"), or "all" rows
+            ("total").
+        data, by, threads, **columns: As for `evaluate`.
 
     >>> import fastevals as fe
     >>> fe.confusion(y_true=[0, 0, 1, 1], y_score=[0.2, 0.6, 0.7, 0.9], normalize="true").matrix

@@ -40,8 +40,8 @@ def evaluate(
     """Each model's metrics, with confidence intervals.
 
     Args:
-        data: A `Predictions`, or its `data` with its keywords as `columns`; a Dask or Spark frame;
-            or an `Accumulator`, or its files. Over 20 million rows, data is read in passes.
+        data: A frame, a dict of columns or the path of files, as for `Predictions`; a Dask or Spark
+            frame; a `Predictions`; or a state, which is an `Accumulator` or its files.
         metrics: Names, or objects from `fastevals.metrics`. By default, the usual ones.
         by: One or more columns, whose groups are each evaluated on their own.
         interval: "analytic" (the best closed form), "wald" (value ± z × standard error),
@@ -49,6 +49,7 @@ def evaluate(
         level: The intervals' confidence level.
         threads: By default FASTEVALS_THREADS, or else the usable CPUs.
         progress: By default, a bar on a terminal or in a notebook once work passes a second.
+        **columns: The keywords of `Predictions`, such as `y_true`, `y_score` and `cluster`.
 
     >>> import fastevals as fe
     >>> y, scores = [0, 0, 1, 0, 1, 1] * 50, [0.1, 0.2, 0.3, 0.4, 0.8, 0.9] * 50

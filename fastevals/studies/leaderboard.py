@@ -40,9 +40,9 @@ def leaderboard(
 ) -> Leaderboard:
     """The models from best to worst, with intervals that hold for all of them at once.
 
-    `rank_lower` and `rank_upper` bound each true rank, by paired tests of every two models. A model
-    is `tied_for_best` if none clearly beats it. Each metric and group is ranked on its own. Without
-    `metrics`, the first of the usual ones is used. Other arguments as for `evaluate`.
+    Args:
+        metrics: By default, the first of the usual ones. Each metric and group is ranked apart.
+        data, by, interval, level, threads, progress, **columns: As for `evaluate`.
 
     >>> import fastevals as fe
     >>> passed = {"a": [1] * 60 + [0] * 40, "b": [1] * 90 + [0] * 10, "c": [0] * 11 + [1] * 89}

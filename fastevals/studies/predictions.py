@@ -14,14 +14,13 @@ if TYPE_CHECKING:
 
 
 class Predictions:
-    """Targets and predictions, checked once. Every verb takes one, and reuses its summaries.
+    """Targets and predictions, checked once. Verbs that are given it share their work.
 
-    `data` is a pandas, Polars or DuckDB frame, anything else that exports Arrow, a dict of
-    columns, or the path of a file. With `data`, a string names a column; without it, the keywords
-    hold the values. Rows pair by position. Numeric columns are used in place, so do not change
-    them afterwards.
+    Rows pair by position. Numeric columns are used in place, so do not change them afterwards.
 
-    Keywords:
+    Args:
+        data: A pandas, Polars or DuckDB frame, anything else that exports Arrow, a dict of columns,
+            or the path of a file. With it, the keywords name columns. Without it, they hold values.
         y_true: The targets. Several labels or outputs a row: a matrix, or {label: column}.
         y_pred: Predicted classes or numbers. Several models: names, a dict or a frame.
         y_score: Scores for the positive class, higher meaning positive. Several as for `y_pred`.
@@ -82,7 +81,11 @@ class Predictions:
         Args:
             paths: One folder, file or pattern, or several. Models come in their order.
             filter: Which filter, where a task has several. Of a list, the first that it has.
-            columns: `outcome` picks the score in the same way. See `Predictions` for the others.
+            **columns: `outcome` picks the score in the same way. See `Predictions` for the others.
+
+        >>> import fastevals as fe
+        >>> chosen = {"outcome": ["acc", "exact_match"], "filter": ["strict", "none"]}
+        >>> board = fe.leaderboard(fe.Predictions.from_lm_eval("lm_eval_output", **chosen))
         """
         return cls._from_logs("lm-eval", paths, {"filter": filter, **columns})
 
@@ -98,8 +101,11 @@ class Predictions:
         Args:
             paths: One folder, file or pattern, or several. Models come in their order.
             filter: Which reducer of epochs, where a task has several.
-            columns: `outcome` picks the score, as SCORER or SCORER.KEY. See `Predictions` for the
+            **columns: `outcome` picks the score, as SCORER or SCORER.KEY. See `Predictions` for the
                 others.
+
+        >>> import fastevals as fe
+        >>> report = fe.evaluate(fe.Predictions.from_inspect("inspect_logs"), by="task")
         """
         return cls._from_logs("inspect", paths, {"filter": filter, **columns})
 
@@ -118,7 +124,10 @@ class Predictions:
             runs: One file, folder or pattern, or several. Each file is a model, named by its tag.
             qrels: The file of grades.
             relevant_from: The least relevant grade, as in `trec_eval -l`. NDCG keeps every gain.
-            columns: See `Predictions`.
+            **columns: See `Predictions`.
+
+        >>> import fastevals as fe
+        >>> report = fe.evaluate(fe.Predictions.from_trec("*.run", "qrels.txt"), metrics="ndcg(10)")
         """
         return cls._from_logs(
             "trec", runs, {"qrels": qrels, "relevant_from": relevant_from, **columns}
@@ -148,7 +157,16 @@ class Predictions:
         model: str | None = None,
         ax: Any = None,
     ) -> "Axes":
-        """Draw predicted against true, or residuals against predicted, and return the axes."""
+        """Draw the errors of predicted numbers, and return the axes.
+
+        Args:
+            kind: "predicted" against true, or "residuals" against predicted.
+            model: Which one, if there are several.
+            ax: As for `Report.plot`.
+
+        >>> import fastevals as fe
+        >>> axes = fe.Predictions(y_true=[1.0, 2, 4], y_pred=[1.5, 2, 3]).plot("residuals")
+        """
         self._dataset.problem.require_one_target("This plot")
         require_choice("kind", kind, ("predicted", "residuals"))
         if not (models := self._dataset.problem.predicted):

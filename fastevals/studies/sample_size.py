@@ -49,10 +49,16 @@ def sample_size(
 ) -> Evaluation:
     """The rows, and clusters, that an interval of ± `margin` needs, judging by these rows.
 
-    With `baseline`, those needed for `compare` to detect a difference of `margin` from that model,
-    with probability `power`. `relative` reads the margin as a share of the metric's value, or the
-    baseline's. The result has a row per metric, with `rows` null where these rows cannot tell.
-    `rows_lower` and `rows_upper` are an interval on it. Other arguments as for `evaluate`.
+    The result has a row per metric, with `rows` null where these rows cannot tell. `rows_lower` and
+    `rows_upper` are an interval on it.
+
+    Args:
+        margin: Half the width that the interval should have.
+        relative: Read `margin` as a share of the metric's value, or of the baseline's.
+        baseline: Give the rows that `compare` needs to detect a difference of `margin` from this
+            model instead.
+        power: The chance of detecting that difference.
+        data, metrics, by, level, threads, progress, **columns: As for `evaluate`.
 
     >>> import fastevals as fe
     >>> coin = fe.Predictions(y_true=[1] * 100, y_pred=[1, 0] * 50)

@@ -65,8 +65,9 @@ def subsample(
         sizes: Numbers of rows or clusters, instead of fractions.
         repeats: Draws of each size.
         replace: Draw with replacement, so that draws vary like fresh test sets.
-
-    Other arguments as for `evaluate`.
+        seed: The same rows and seed give the same draws.
+        data, metrics, by, interval, level, threads, progress, **columns: As for `evaluate`, but the
+            rows must fit in memory, and there is no bootstrap.
 
     >>> import fastevals as fe
     >>> rows = fe.Predictions(y_true=range(100), y_pred=[50.0] * 100)

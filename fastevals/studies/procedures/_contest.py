@@ -178,10 +178,21 @@ class Contest:
 
 
 class RunComparison(Differences):
-    """Each procedure minus the baseline, where `n` counts folds or runs.
+    """What `compare_runs` returns: each procedure minus the baseline.
 
-    `distribution` describes all of each model's results. `diagnostics` has every test that fits,
-    side by side. A single model gives no rows, and prints its distribution.
+    The columns are those of a `Comparison`, and n counts folds or runs. A single model gives no
+    rows, and prints its distribution.
+
+    Attributes:
+        distribution: A description of all of each model's results.
+        diagnostics: Every test that fits, side by side.
+
+    >>> import fastevals as fe
+    >>> runs = {"model": ["old"] * 3 + ["new"] * 3, "run": [1, 2, 3] * 2, "mae": [7, 8, 9, 1, 2, 3]}
+    >>> comparison = fe.compare_runs(runs, metrics="mae")
+    >>> comparison.get("mae", model="new").value
+    -6.0
+    >>> axes = comparison.plot("differences")
     """
 
     _context: RunContext
@@ -201,7 +212,7 @@ class RunComparison(Differences):
         self.distribution = _distribution(results, context)
 
     def get(self, metric: Any, group: Any = None, **where: Any) -> Estimate:
-        """The one row for `metric`, narrowed by `model`."""
+        """One row, as an `Estimate`. `metric`, `group` and `where` are as for `Report.get`."""
         if not len(self):
             raise InputError(_SEE_DISTRIBUTION)
         return super().get(metric, group, **where)
@@ -216,9 +227,11 @@ class RunComparison(Differences):
     ) -> "Axes":
         """Draw a metric, by default the first, and return the axes.
 
-        "runs" shows every result, "folds" each model against the baseline fold by fold, and "qq"
-        the paired differences, or else the results, against normal quantiles. "differences" shows
-        each model minus the baseline, with `bars`.
+        Args:
+            kind: "runs" shows every result, "folds" each model against the baseline fold by fold,
+                and "qq" the paired differences, or else the results, against normal quantiles.
+                "differences" shows each model minus the baseline, with `bars`.
+            metric, bars, ax: As for `Report.plot`.
         """
         require_choice("kind", kind, ("runs", "folds", "qq", "differences"))
         name = next(iter(self._results)) if metric is None else getattr(metric, "name", metric)

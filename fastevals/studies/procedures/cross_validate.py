@@ -64,13 +64,19 @@ class PooledContext(Context):
 
 
 class CrossValidation(Result):
-    """The table of `folds`, which prints as its `report`.
+    """What `cross_validate` returns: the table of `folds`, which prints as its `report`.
 
     Attributes:
         folds: A row per model, run and fold, with a column per metric, for `compare_runs`.
         report: The metrics of all the held-out predictions together.
         held_out: Those predictions as a table, with their run, fold and row.
         point632: After a `BootstrapSplit`, the .632 estimates. Otherwise None.
+
+    >>> import fastevals as fe
+    >>> from sklearn.linear_model import Ridge
+    >>> cv = fe.cross_validate(Ridge(), [[x] for x in range(20)], [x / 2 for x in range(20)], cv=4)
+    >>> len(cv.folds), len(cv.held_out), cv.report["mae"].n
+    (4, 20, 20)
     """
 
     def __init__(

@@ -28,13 +28,19 @@ class Split(NamedTuple):
 class BootstrapSplit:
     """A scikit-learn splitter that trains on a resample and tests on the rows left out of it.
 
-    With `groups`, whole groups are resampled. A resample that leaves nothing out is drawn again.
-    In `cross_validate`, a `seed` of 0 gives way to that function's.
+    A resample that leaves nothing out is drawn again.
+
+    Args:
+        n_splits: The number of resamples.
+        seed: The same seed gives the same ones. In `cross_validate`, 0 gives way to that
+            function's.
 
     >>> import fastevals as fe
     >>> train, test = next(fe.BootstrapSplit(100).split(range(50)))
     >>> len(train), set(train) & set(test), len(set(train)) + len(test)
     (50, set(), 50)
+    >>> fe.BootstrapSplit(100).get_n_splits()
+    100
     """
 
     __module__ = "fastevals"
@@ -47,11 +53,16 @@ class BootstrapSplit:
         require_whole("seed", self.seed, 0)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """The number of resamples."""
+        """The number of resamples. `X`, `y` and `groups` are ignored."""
         return self.n_splits
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
-        """The numbers of the training rows, with repeats, and of the test rows."""
+        """The numbers of the training rows, with repeats, and of the test rows.
+
+        Args:
+            X, y: The features and the targets. Only the number of rows in `X` matters.
+            groups: Rows that share a value are resampled together.
+        """
         rows = np.arange(row_count(X))
         unit_of = rows if groups is None else np.unique(groups, return_inverse=True)[1]
         if len(unit_of) != len(rows):

@@ -72,7 +72,7 @@ def ratings(
     """Bradley-Terry ratings from battles between two models, as a leaderboard.
 
     Ratings average 1000, and a lead of 400 means odds of 10 to 1. A tie is half a win. Each group
-    is rated on its own, and `n` counts a model's battles. Other arguments as for `evaluate`.
+    is rated on its own, and `n` counts a model's battles.
 
     Args:
         left, right: The columns that name the two models.
@@ -80,6 +80,8 @@ def ratings(
             name of its column, "left", "right", or a word that starts with "tie".
         controls: Numeric columns to fit beside the strengths, such as the left answer's length
             less the right one's. The ratings are for a battle in which they are 0.
+        data, by, interval, level, threads, progress: As for `evaluate`, but a state will not do.
+        cluster, sample_weight, count, missing, encoding, escape: As for `Predictions`.
 
     >>> import fastevals as fe
     >>> votes = ["new"] * 70 + ["tie"] * 10 + ["old"] * 20

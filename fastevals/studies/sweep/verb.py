@@ -79,9 +79,11 @@ def sweep(
 ) -> "Sweep":
     """Exact counts and rates at every distinct score, from +inf down.
 
-    `interval` and `level` are the defaults of the result's `at`, `best`, `bands` and `plot`.
-    `columns` names the amounts that a `cost` or a `profit` by row will need.
-    Other arguments as for `evaluate`.
+    Args:
+        interval, level: The defaults of the result's `at`, `best`, `bands` and `plot`.
+        data, by, threads, progress: As for `evaluate`.
+        **columns: As for `evaluate`. Among them, `columns` names the amounts that a `cost` or a
+            `profit` by row will need.
 
     >>> import fastevals as fe
     >>> curve = fe.sweep(y_true=[0, 0, 1, 0, 1], y_score=[0.1, 0.3, 0.4, 0.6, 0.9])
@@ -123,9 +125,17 @@ class _Curves(NamedTuple):
 
 
 class Sweep(Evaluation):
-    """Rows of the `by` columns, model, threshold, tp, fp, fn, tn, tpr, fpr and precision.
+    """What `sweep` returns: a row per threshold. Scores at or above it count as positive.
 
-    A row counts as positive when its score is at or above the threshold.
+    The columns are the `by` columns, model, threshold, tp, fp, fn, tn, tpr, fpr and precision.
+
+    >>> import fastevals as fe
+    >>> curve = fe.sweep(y_true=[0, 0, 1, 0, 1] * 20, y_score=[0.1, 0.3, 0.4, 0.6, 0.9] * 20)
+    >>> curve.best("recall", subject_to="precision >= 0.8").threshold, curve.at(0.9)["recall"].value
+    (0.9, 0.5)
+    >>> len(curve.thinned(100)), len(curve.bands("roc", points=11))
+    (6, 11)
+    >>> axes = curve.plot("threshold", metrics=["precision", "recall"])
     """
 
     def __init__(
@@ -172,9 +182,13 @@ class Sweep(Evaluation):
         interval: Interval = INHERITED,
         level: float | None = None,
     ) -> Report:
-        """Class metrics at a threshold, or at each model's own, with intervals.
+        """Class metrics at a threshold, as a `Report`.
 
-        Several thresholds add a column, so that one is picked by `get("f1", threshold=0.3)`.
+        Args:
+            threshold: A number, or a dict of each model's own. A list adds a column, so that one is
+                picked by `get("f1", threshold=0.3)`.
+            metrics: By default, the usual class metrics.
+            interval, level: As for `evaluate`. By default, the sweep's.
         """
         curves, definitions = self._curves, class_metrics(metrics)
         request, tried = self._request(interval, level), _tried(threshold, list(curves.scores))
@@ -216,13 +230,17 @@ class Sweep(Evaluation):
         to expect on new rows. It comes from a bootstrap, as do `.optimism`, `.threshold_lower` and
         `.threshold_upper`, and `interval=None` leaves them out.
 
-        `subject_to` is one or more rules like "flagged <= 0.01", each of which adds its value and
-        interval, as `.flagged`, `.flagged_lower` and `.flagged_upper`. They hold on these rows, and
-        on new ones only about half the time. With a `confidence` such as 0.95, each must hold for
-        its metric's one-sided Wilson bound.
-
         Of equally good thresholds, it takes one that no other beats in both kinds of mistake, then
         the one with most room in the constraints, and then the highest.
+
+        Args:
+            metric: The class metric, cost or profit to make best.
+            subject_to: One or more rules like "flagged <= 0.01". Each adds its value and interval,
+                as `.flagged`, `.flagged_lower` and `.flagged_upper`.
+            model, group: Which curve, if there are several.
+            confidence: Without it, the rules hold on these rows, and on new ones only about half
+                the time. With one such as 0.95, each must hold for its one-sided Wilson bound.
+            interval, level: As for `evaluate`. By default, the sweep's.
         """
         groups, by = np.arange(self._curves.groups), self._context.by
         keys = self._curves.table(lambda _: (groups, {}))
@@ -277,9 +295,14 @@ class Sweep(Evaluation):
         interval: Interval = INHERITED,
         level: float | None = None,
     ) -> Result:
-        """tpr on an even grid of fpr, or precision on one of recall, with `lower` and `upper`.
+        """A curve on an even grid, with an interval from `lower` to `upper` at each point.
 
         Each is valid at its own point: the outer ends of the percentile bootstrap and of Wilson's.
+
+        Args:
+            curve: "roc" gives tpr on a grid of fpr, and "pr" precision on one of recall.
+            points: The size of the grid.
+            interval, level: As for `evaluate`. By default, the sweep's.
         """
         require_choice("curve", curve, ("roc", "pr"))
         request = self._request(interval, level)
@@ -303,10 +326,13 @@ class Sweep(Evaluation):
         bands: bool | None = None,
         ax: Any = None,
     ) -> "Axes":
-        """Draw a curve, or `metrics` against the threshold, and return the axes.
+        """Draw a curve, and return the axes.
 
-        The legend of "roc" and "pr" gives each area with its interval. They get `bands` by
-        default if the sweep has a `Bootstrap`.
+        Args:
+            kind: "roc" or "pr", whose legend gives each area with its interval; "gain"; or
+                "threshold", which draws `metrics` against the threshold.
+            bands: Shade "roc" or "pr". By default, only if the sweep has a `Bootstrap`.
+            ax: As for `Report.plot`.
         """
         require_choice("kind", kind, ("roc", "pr", "gain", "threshold"))
         keys, request = [*self._context.by, "model"], self._curves.request
