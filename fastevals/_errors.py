@@ -9,7 +9,8 @@ from itertools import islice
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
-CHANGED = "A column changed while it was in use. Pass a copy of it, or bind it again afterwards."
+CHANGED = "A column changed while it was in use. Pass a copy of it, or make a new Predictions."
+ACCUMULATE_AGAIN = " For a state, that means accumulating its rows again."
 
 
 class InputError(ValueError):

@@ -55,6 +55,7 @@ _NONE_COMPLETE = (
     "Check for a column that is empty."
 )
 _ALL_IGNORED = "No rows are left, since every target is ignored or missing. Check ignore."
+_NOT_COVERED = " For that, the Predictions or the verb must be given it in columns= too."
 _PROBED_ROWS = 64
 _MAY_VARY_WITHIN_ITEMS = ("columns", "proxy", "labelled")
 _MAY_HOLD_NUMBERS = NUMERIC_KEYWORDS | NUMBER_OR_LABEL_KEYWORDS | {"time"}
@@ -174,11 +175,16 @@ class Binding:
         column = self.by_row(argument)
         if gathered := self.gathered:
             column = gathered.gathering.per_item(column, gathered.items).at(self.kept)
-        column.require_present()
+        column.require_present(self.fix_for_missing(argument))
         values = column.rounded().values
         if not isinstance(values, np.ndarray):
             return np.asarray(values.to_numpy())
         return values.astype(np.result_type(values, np.int64 if values.dtype != bool else bool))
+
+    def fix_for_missing(self, argument: Any) -> str:
+        """`missing` covers a further column only if that was given with the others."""
+        is_covered = type(argument) is str and Slot("columns", argument) in self.columns_by_row
+        return Column.fix_for_missing + ("" if is_covered else _NOT_COVERED)
 
     @property
     def columns_by_row(self) -> Mapping[Slot, Any]:
@@ -319,8 +325,9 @@ def _read(source: Source | None, slots: dict[Slot, Any]) -> dict[Slot, Any]:
     names = {slot: argument for slot, argument in slots.items() if isinstance(argument, str)}
     if source is None and names:
         slot, name = next(iter(names.items()))
+        given = "" if slot.keyword == "columns" else f"{slot.keyword}="  # a metric may name it
         raise InputError(
-            f"{slot.keyword}={name!r} names a column, but no data was given. "
+            f"{given}{name!r} names a column, but no data was given. "
             "Pass the frame or the path first, or pass the values themselves."
         )
     read = source.read(list(names.values())) if source else {}

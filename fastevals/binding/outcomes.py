@@ -94,7 +94,7 @@ def _checked(column: Column) -> Array:
         column.refuse(
             np.ones(len(column), bool),
             "values that are not numbers",
-            "Write a pass as 1 or true and a fail as 0 or false, or give each grade a number.",
+            "Give each a number. Write a pass as 1 or true, and a fail as 0 or false.",
         )
     column.require_exact_as_float()
     return np.asarray(column.numbers, float)

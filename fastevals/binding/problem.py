@@ -8,9 +8,16 @@ import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
-from fastevals._errors import InputError, listing, require_between, require_choice, suggestion
+from fastevals._errors import (
+    ACCUMULATE_AGAIN,
+    InputError,
+    listing,
+    require_between,
+    require_choice,
+    suggestion,
+)
 from fastevals._lazy import lazy
 from fastevals.binding import codings, inputs
 from fastevals.binding.classes import Classes, classes_of, ignored_values
@@ -28,6 +35,8 @@ Threshold = float | dict[str, float]
 
 class Problem:
     """`partial` facts are of one batch of many, so nothing follows from values that they lack."""
+
+    held_by: Literal["call", "Predictions", "state"] = "call"  # whatever was given the keywords
 
     def __init__(
         self, slots: Iterable[Slot], keywords: Columns, facts: Facts, partial: bool = False
@@ -78,9 +87,14 @@ class Problem:
     def has_one_target(self) -> bool:
         return not self.shape.name
 
+    def refusal(self, message: str) -> InputError:
+        """For a message that advises other keywords, which the verb itself may not take."""
+        how = {"Predictions": " That takes a new Predictions.", "state": ACCUMULATE_AGAIN}
+        return InputError(message + how.get(self.held_by, ""))
+
     def require_no_proxy(self, verb: str) -> None:
         if self.has_proxy:
-            raise InputError(
+            raise self.refusal(
                 f"{verb} needs the true value of every row, and a proxy corrects only metrics. "
                 'Leave proxy out, and pass missing="drop" to use the rows that have true values.'
             )
@@ -102,10 +116,10 @@ class Problem:
                 )
         if both := set(self.scored) & set(self.probabilistic):
             raise InputError(
-                f"The model {both.pop()!r} has both y_score and y_proba. Name them apart in dicts."
+                f"The model {both.pop()!r} has both y_score and y_proba. Give each its own name."
             )
         if len(set(self.probabilistic)) < len(self.probabilistic):
-            raise InputError("A model has both y_proba and y_logits. Name them apart in dicts.")
+            raise InputError("A model has both y_proba and y_logits. Give each its own name.")
         if self.direction is not None:
             require_choice("direction", self.direction, ("higher", "lower"))
         if self._task is not None:
@@ -150,7 +164,7 @@ class Problem:
             return self.task_without_targets()
         if floats := self._float_predictions:
             if self._facts.has_binary_targets():
-                raise InputError(
+                raise self.refusal(
                     f"{self._facts.name(floats[0])} holds floats, but the targets are only 0 and "
                     "1. Pass probabilities or scores as y_score; otherwise say "
                     'task="classification" or task="regression".'
@@ -158,7 +172,7 @@ class Problem:
             return "regression"
         for slot, labels in self._facts.labels().items():
             if len(labels) > _MOST_UNASKED_CLASSES and not isinstance(labels[0], str):
-                raise InputError(
+                raise self.refusal(
                     f"{self._facts.name(slot)} has {len(labels):,} distinct numbers, which are "
                     'unlikely to be classes. Say task="regression" or task="classification".'
                 )
@@ -168,7 +182,7 @@ class Problem:
                 functools.partial(self._facts.pairs, slot),
             )
             if codings.are_quantities(targets, labels, pairs_of):
-                raise InputError(
+                raise self.refusal(
                     f"{self._facts.name(slot)} holds whole numbers that look like quantities, "
                     'not classes. Say task="regression" or task="classification".'
                 )
@@ -209,7 +223,7 @@ class Problem:
     def require_positive(self) -> int:
         if self.classes.positive is None:
             self._require_no_padding()  # the likelier cause, even in one batch of many
-            raise InputError(
+            raise self.refusal(
                 f"Scores need to know the positive class. Pass positive=, one of "
                 f"{listing(self.classes.labels)}."
             )
@@ -258,9 +272,9 @@ class Problem:
         if self.threshold is not None:
             return threshold_of(self.threshold, model)
         if not self._facts.holds_probabilities(slot := Slot("y_score", model)):
-            raise InputError(
+            raise self.refusal(
                 f"{self._facts.name(slot)} lies outside [0, 1], so there is no default threshold "
-                "to turn it into classes. Pass threshold= along with the scores."
+                "to turn it into classes. Give one with threshold=."
             )
         return 0.5
 

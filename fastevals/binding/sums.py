@@ -13,7 +13,8 @@ from fastevals.runtime.memory import empty
 def summands(binding: Binding, model: str, total: Sum) -> Array:
     """For each item, the total of the model's rows that the picks choose."""
     columns = [binding.by_row(name).rounded() for name in total.arithmetic.terms]
-    for column in columns:
+    for name, column in zip(total.arithmetic.terms, columns, strict=True):
+        column.require_present(binding.fix_for_missing(name))
         column.require_finite()
     values = total.arithmetic.value([_as_floats(column.numbers) for column in columns])
     if not columns:

@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TextIO
 
 from fastevals._errors import InputError
+from fastevals.cli.wording import with_flags
 from fastevals.results.view import visible
 
 ERROR, INTERRUPTED = 2, 130  # exit statuses
@@ -94,12 +95,13 @@ def explain(error: Exception) -> None:
     """A line for what the user can mend, after a traceback for anything else."""
     if not isinstance(error, InputError | ImportError | OSError | MemoryError):
         say("".join(traceback.format_exception(error)).rstrip())
-    say(f"fastevals: error: {visible(str(error) or type(error).__name__)}")
+    message = with_flags(str(error)) if isinstance(error, InputError) else str(error)
+    say(f"fastevals: error: {visible(message or type(error).__name__)}")
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
     if issubclass(category, UserWarning) and not issubclass(category, DeprecationWarning):
-        say(f"fastevals: warning: {visible(str(message))}")
+        say(f"fastevals: warning: {visible(with_flags(str(message)))}")
 
 
 def _discard(stream: TextIO) -> None:

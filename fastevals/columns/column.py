@@ -39,7 +39,10 @@ class Column:
     decimals: pa.ChunkedArray | None = field(default=None, kw_only=True)
     entry: int | None = field(default=None, kw_only=True)
 
-    fix_for_missing: ClassVar[str] = 'Fill them in, or leave those rows out with missing="drop".'
+    fix_for_missing: ClassVar[str] = (
+        "If they stand for a value, such as 0, fill them in. If they are unknown, leave "
+        'those rows out with missing="drop".'
+    )
     fix_for_scores: ClassVar[str] = TO_PROBABILITIES
     fix_for_fractions: ClassVar[str] = (
         "Pass probabilities as y_score, which takes a threshold; for numbers use "

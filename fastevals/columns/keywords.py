@@ -12,7 +12,7 @@ ONLY_ARRAYS = (
     "Spark. Update an fe.Accumulator(dense=True) with each batch of tensors, or store a row for "
     "each element, with a column to name as the cluster."
 )
-OR_DENSE = "For a batch of sequences or images, pass dense=True."
+OR_DENSE = "For sequences or images, pass tensors in memory with dense=True."
 _NOT_OF_ROWS = ("labels", "ignore")
 
 Indexes = Mapping[str, Any]

@@ -40,7 +40,11 @@ class Slot(NamedTuple):
         name = self.name if self.label is None else str(self.label)
         name = argument if isinstance(argument, str) else name
         is_nameless = name in ("", UNNAMED_MODEL, self.keyword)
-        return self.keyword if is_nameless else f"{self.keyword} {name!r}"
+        # A metric may have named it, and a formula's column may stand in for the outcome.
+        is_further = self.keyword in ("by", "columns") or self[:2] == ("outcome", UNNAMED_MODEL)
+        return (
+            self.keyword if is_nameless else f"{'column' if is_further else self.keyword} {name!r}"
+        )
 
 
 TARGETS, WEIGHTS, COUNTS = Slot("y_true"), Slot("sample_weight"), Slot("count")
@@ -118,7 +122,8 @@ def slots_of(keywords: Mapping[str, Any], has_data: bool) -> dict[Slot, Any]:
     if {slot.keyword for slot in slots}.isdisjoint(MODEL_KEYWORDS):
         raise InputError(
             "No predictions were given. Pass y_pred, y_score or y_proba or, for numbers that are "
-            "already scored, outcome."
+            "already scored, outcome. For a formula of sums alone, give the data straight to the "
+            "verb, with that formula as its metric."
         )
     return slots
 

@@ -139,7 +139,7 @@ def bessel(units: Array) -> Array:
 
 ONLY_POISSON = (
     "Without clusters, accumulated losses and weighted rows can be resampled by Poisson weights "
-    'only. Use scheme="auto".'
+    'only. Use scheme="auto", and accumulate any state with it.'
 )
 
 

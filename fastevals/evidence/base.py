@@ -18,7 +18,10 @@ from fastevals.inference.options import Bootstrap, Request
 from fastevals.inference.plan import Wanted
 from fastevals.metrics._metric import Definition
 
-NO_STRATA = "A state keeps no rows to stratify. Leave out strata, or evaluate the rows themselves."
+NO_STRATA = (
+    "strata need the rows themselves in memory, which a state, Dask and Spark do not give. "
+    "Leave out strata, or pass a file or a frame in memory."
+)
 
 
 class Groups(ABC):

@@ -54,8 +54,8 @@ def model_pairs(models: list[str], baseline: str | None, all_pairs: bool) -> lis
     """(model, baseline). Among all pairs, the earlier model is the baseline."""
     if len(models) < 2:
         raise InputError(
-            "A comparison needs two or more models. Give y_pred or y_score as a list of column "
-            "names, or a dict of name to column."
+            "A comparison needs two or more models. Give y_pred or y_score a column for each: a "
+            "list of names, a dict or a repeated flag."
         )
     if baseline is not None and all_pairs:
         raise InputError("Give baseline or all_pairs, not both.")

@@ -12,16 +12,20 @@ from fastevals.binding.problem import Problem
 from fastevals.metrics._lookup import defaults_of, definitions_named
 from fastevals.metrics._metric import Definition, OfEstimates, plain_metrics
 
+# What a metric needs, and how to give it.
 _NEEDS = {
-    inputs.CLASSES: 'predicted classes: pass y_pred with task="classification", or y_score',
-    inputs.SCORES: "scores: pass them as y_score",
-    inputs.PROBABILITIES: "probabilities: pass them as y_score",
-    inputs.CLASS_PROBABILITIES: "the probability of every class: pass them as y_proba",
-    inputs.NUMBERS: 'predicted numbers: pass y_pred with task="regression", and no class options',
-    inputs.OUTCOMES: "numbers that are already scored: pass them as outcome, with no y_true",
-    inputs.SAMPLED_PASSES: "outcomes that are all 0 or 1: pass them as outcome, with item",
-    inputs.RANKED_LISTS: "ranked queries: pass y_true, y_score and query",
-    inputs.AS_GIVEN: "one prediction a row, which a query does not have: use a built-in metric",
+    inputs.CLASSES: ("predicted classes", 'pass y_pred with task="classification", or y_score'),
+    inputs.SCORES: ("scores", "pass them as y_score"),
+    inputs.PROBABILITIES: ("probabilities", "pass them as y_score"),
+    inputs.CLASS_PROBABILITIES: ("the probability of every class", "pass them as y_proba"),
+    inputs.NUMBERS: (
+        "predicted numbers",
+        'pass y_pred with task="regression", and no class options',
+    ),
+    inputs.OUTCOMES: ("numbers that are already scored", "pass them as outcome, with no y_true"),
+    inputs.SAMPLED_PASSES: ("outcomes that are all 0 or 1, with item", "pass them as outcome"),
+    inputs.RANKED_LISTS: ("ranked queries", "pass y_true, y_score and query"),
+    inputs.AS_GIVEN: ("one prediction a row, which a query does not have", "use a built-in metric"),
 }
 
 _TAKEN = {"scores": inputs.SCORES, "classes": inputs.CLASSES}
@@ -91,12 +95,13 @@ def plan(problem: Problem, metrics: list[Definition] | None) -> Plan:
             wanted += matching.wanted(model, metric, offers)
     for metric in named:
         if metric not in matching.served:
-            needs = _NEEDS[needed_by(metric)]
+            needs, fix = _NEEDS[needed_by(metric)]
             if metric.of_all_labels and not problem.outputs:
-                needs = "several labels or outputs a row: pass y_true as a matrix or a dict"
-            raise InputError(
-                f"The metric {metric.name!r} needs {needs}.{problem.shape.other_metrics}"
-            )
+                needs, fix = "several labels or outputs a row", "give y_true a column for each"
+            fault = f"The metric {metric.name!r} needs {needs}"
+            if others := problem.shape.other_metrics:  # such rows would refuse the fix
+                raise InputError(f"{fault}.{others}")
+            raise problem.refusal(f"{fault}: {fix}.")
     return Plan(task, wanted)
 
 

@@ -4,9 +4,9 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from fastevals._errors import InputError
 from fastevals._estimates import Verdict
 from fastevals._types import Array
+from fastevals.binding.problem import Problem
 from fastevals.inference.plan import Plan
 from fastevals.metrics._metric import Definition
 
@@ -44,16 +44,14 @@ def holm_within(families: Sequence[Hashable], p_values: Sequence[Array]) -> list
     return adjusted
 
 
-def require_direction(metric: Definition) -> None:
-    if metric.direction is None:
-        raise InputError(
-            f'Say which way is better for {metric.name!r}: direction="higher" or "lower".'
-        )
+def no_direction(metric: Definition) -> str:
+    return f'Say which way is better for {metric.name!r}: direction="higher" or "lower".'
 
 
-def require_directions(planned: Plan) -> None:
+def require_directions(planned: Plan, problem: Problem) -> None:
     for wanted in planned.wanted:
-        require_direction(wanted.metric)
+        if wanted.metric.direction is None:
+            raise problem.refusal(no_direction(wanted.metric))
 
 
 def merit(value: Array, direction: str | None) -> Array:

@@ -81,8 +81,8 @@ def require_local(data: Any) -> None:
     if engine := engine_of(data):
         raise InputError(
             f"This needs the rows on one machine, and a {engine.title()} frame is never collected "
-            f"unasked. Pass the frame to a verb such as fe.evaluate, or to fastevals.{engine}."
-            f"accumulate. If its rows fit in memory, pass {_COLLECTED[engine]}."
+            f"unasked. Only verbs such as fe.evaluate, and fastevals.{engine}.accumulate, "
+            f"take one. If its rows fit in memory, pass {_COLLECTED[engine]}."
         )
 
 

@@ -69,8 +69,11 @@ class Confusion(Evaluation):
         keys, size = [*self._context.by, "model"], len(self.labels)
         try:
             require_one(self._table, np.arange(len(self)), keys, self._context.by)
-        except InputError as error:
-            raise InputError(f"{error} Use .select(model=, group=).matrix.") from None
+        except InputError:
+            raise InputError(
+                "There is a matrix for each model and group. Ask for one model with no groups or, "
+                "in Python, choose with .select(model=, group=)."
+            ) from None
         if size > MOST_DENSE_CLASSES:
             raise InputError(
                 f"A dense matrix of {size:,} classes is past the limit of {MOST_DENSE_CLASSES:,}. "

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from fastevals._errors import ACCUMULATE_AGAIN
 from fastevals.results.rounding import exact, percent
 from fastevals.results.wording import gives_advice
 
@@ -32,6 +33,7 @@ class Context:
     spellings: tuple[str, ...] = ()  # the texts that ask for its metrics again
     bound: dict[str, Any] = field(default_factory=dict)  # the keywords that the rows were read with
     has_data: bool = False  # whether those could name columns
+    of_state: bool = field(default=False, kw_only=True)
 
     @property
     def unit(self) -> str:
@@ -84,6 +86,7 @@ class Context:
         hint = ""
         if gives_advice.get() and not self.clusters:
             hint = " If they share a day or a user, name it as the cluster."
+            hint += ACCUMULATE_AGAIN * self.of_state
         hint += " They do not allow for seasons that the rows do not span." * self.serial
         independent = "clusters far apart" if self.serial else self.units
         if self.crossed:

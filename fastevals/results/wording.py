@@ -214,7 +214,7 @@ def threshold_meaning(level: float, bootstrapped: bool) -> str:
     if not bootstrapped:
         return (
             "The value is optimistic, since these rows chose the threshold. "
-            "Without interval=None, it is corrected."
+            "It is corrected unless intervals are turned off."
         )
     return (
         f"The threshold chosen in {percent(level)} of resamples lies between threshold_lower "
@@ -224,7 +224,7 @@ def threshold_meaning(level: float, bootstrapped: bool) -> str:
 
 def constraint_meaning(confidence: float | None) -> str:
     if confidence is None:
-        return "The constraints hold on these rows. For new ones, ask for a confidence of 0.95."
+        return "The constraints hold on these rows. A confidence of 0.95 holds a share on new ones."
     return f"Each constraint holds for its metric's one-sided {percent(confidence)} Wilson bound."
 
 

@@ -312,7 +312,7 @@ def _columns_of(batch: Any, values: Mapping[str, Any], settings: Settings) -> di
         raise InputError(
             "This Accumulator has no column names, so update takes only values, as in "
             "update(y_true=y, y_score=p). For frames and files, give the Accumulator the names "
-            "of y_true and of y_pred, y_score or y_proba."
+            "of y_true and of y_pred, y_score or y_proba, or a formula of sums."
         )
     return columns
 

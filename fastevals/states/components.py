@@ -37,8 +37,8 @@ class SummaryName(NamedTuple):
 def summary_type(component: Wanted) -> type[Mergeable[Statistic]]:
     if (mergeable := component.metric.statistic.mergeable) is None:
         raise NeedsRows(
-            f"{component.metric.name!r} needs all the rows at once, and a state does not keep "
-            "them. Evaluate the rows themselves, or leave it out."
+            f"{component.metric.name!r} needs all the rows at once, which a state, Dask and Spark "
+            "do not give. Leave it out, or pass a file or a frame in memory."
         )
     return mergeable
 

@@ -241,7 +241,7 @@ def _require_periods(time: Any, every: Any, is_name_taken: bool) -> None:
         )
     require_choice("every", every, CALENDAR_UNITS)
     if is_name_taken:
-        raise InputError(f"With time, by cannot have a column {PERIOD!r}. Name it apart in a dict.")
+        raise InputError(f"With time, by cannot have a column {PERIOD!r}. Rename that column.")
 
 
 def settings_of(

@@ -90,7 +90,7 @@ class KeyTable(Source):
             kept = f"grouped by {listing(list(self._keys))}" if self._keys else "not grouped"
             raise InputError(
                 f"This state is {kept}, and cannot be split by anything else. "
-                "Give the Accumulator that column in by."
+                "Accumulate the rows again with that column in by."
             )
         return {name: self._keys[name] for name in names}
 
@@ -339,7 +339,7 @@ class _StoredGroups(Groups):
         if key not in self._summaries or not self._summaries[key].serves([metric.statistic]):
             raise InputError(
                 f"This state does not hold what {metric.name!r} needs. "
-                f"Give the Accumulator metrics=[{metric.name!r}, ...], or a formula that has it."
+                "Accumulate the rows again with that metric, or with a formula that has it."
             )
         return self._summaries[key]
 

@@ -56,11 +56,13 @@ _OVERLAP = replace(
 )
 _OVERLAPS = [("overlap", _OVERLAP)]
 _CORRELATIONS = [
-    (name, replace(NAMED[name], undefined="a model's are constant"))
+    (name, replace(NAMED[name], undefined="one model's values are constant"))
     for name in ("pearson", "spearman")
 ]
 _MISTAKES = ("misclassifications", "false_positives", "false_negatives")
-_NEEDS_ROWS = "Agreement needs the rows themselves, and a state does not keep them."
+_NEEDS_ROWS = (
+    "Agreement needs the rows themselves, and a state does not keep them. Compare the rows."
+)
 _NEEDS_SOURCE = "Agreement reads the data again, so ask for it before pickling the comparison."
 
 Aspects = dict[str, Reads]

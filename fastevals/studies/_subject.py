@@ -22,7 +22,7 @@ from fastevals.metrics._metric import Definition
 from fastevals.passes.source import Rereadable
 from fastevals.reading.paths import paths_of
 from fastevals.reading.sources import beyond, engine_of, is_stream
-from fastevals.studies.predictions import Predictions, dataset_of
+from fastevals.studies.predictions import Predictions, dataset_of, is_state
 
 MOST_ROWS_READ_WHOLE = 20_000_000
 
@@ -74,7 +74,13 @@ def open_evidence(
         # The verbs that can do without targets follow the rows' order, which pooling would lose.
         strata = getattr(request.interval, "strata", None)
         dataset = dataset_of(data, columns, pools=needs_targets)
+        if dataset.binding.source is None and (picked := grouping_columns(definitions)):
+            raise InputError(
+                f"A formula reads the column {picked[0]!r}, but no data was given. "
+                "Put all the columns in a frame or a dict, and give their names."
+            )
         dataset = dataset.serving(definitions, [by, *further, strata])
+        dataset.problem.held_by = "Predictions" if isinstance(data, Predictions) else "call"
         if by is not None:
             dataset.expect_groups()
         subject = Subject(dataset, definitions, dataset.stratified(request))
@@ -113,8 +119,7 @@ def opened(
     """An Accumulator, a Rereadable, or else rows that are to be read whole."""
     if data is None:
         return None
-    # Paths that come without the name of any column are state files.
-    if isinstance(data, Accumulated) or (paths_of(data) and not names_columns(columns)):
+    if is_state(data, columns):
         from fastevals.studies._without_rows import state_in
 
         return state_in(data, columns)

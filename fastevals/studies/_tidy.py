@@ -77,6 +77,7 @@ def context_of(
         crossed=design.dependence.crossed,
         serial=design.dependence.unit is Unit.SERIAL_CLUSTER,
         noun=problem.noun,
+        of_state=problem.held_by == "state",
         ignores=bool(problem.ignored),
         directions={wanted.metric.name: wanted.metric.direction for wanted in plan.wanted},
         spellings=tuple({w.metric.spelling or w.metric.name: None for w in plan.wanted}),

@@ -37,7 +37,7 @@ def state_in(data: Any, columns: Columns) -> Accumulator:
     if columns:
         raise InputError(
             f"{', '.join(columns)} cannot be set here, since the rows are already accumulated. "
-            "Pass it to fe.Accumulator."
+            "Leave it out, or accumulate them again with it."
         )
     return total
 
@@ -74,7 +74,7 @@ def subject_without_rows(
     every_score: bool,
     needs_targets: bool,
 ) -> Subject:
-    if isinstance(data, Rereadable):
+    if is_read := isinstance(data, Rereadable):
         settings = batch_settings(columns, metrics, by, request.interval)
         if needs_targets and not settings.has_targets:
             raise InputError("y_true is needed: the name of the column of targets.")
@@ -86,6 +86,7 @@ def subject_without_rows(
         data = accumulated(data, settings)
     # What the call leaves unsaid is as the Accumulator was told.
     stored = StoredEvidence(data._state, needs_targets)
+    stored.problem.held_by = "call" if is_read else "state"
     if request.interval is ANALYTIC:
         request = request_of(stored.settings.interval, request.level)
     return Subject(stored, metrics or stored.settings.metrics, stored.stratified(request))

@@ -54,7 +54,7 @@ def compare(
         evidence, definitions, request = open_evidence(data, columns, metrics, by, interval, level)
         pairs = model_pairs(evidence.problem.models, baseline, all_pairs)
         planned, groups = plan(evidence.problem, definitions), evidence.paired(pairs, by)
-        require_directions(planned)
+        require_directions(planned, evidence.problem)
         require_room_to_resample(planned.wanted, groups.design.groups, request)
         pairings = pairings_of(groups.measures(planned.wanted), pairs, definitions is not None)
         estimates, p_values, gains, of_no_gain = zip(*paired_tests(pairings, request), strict=True)

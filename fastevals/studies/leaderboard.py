@@ -55,12 +55,13 @@ def leaderboard(
         problem, groups = evidence.problem, evidence.grouped(by)
         if (models := len(problem.models)) < 2:
             raise InputError(
-                "A leaderboard needs two or more models. Give a column for each as a list of names "
-                "or a dict. If one column says whose each row is, pass it as model, with item."
+                "A leaderboard needs two or more models. Give a column for each (a list of names, "
+                "a dict or a repeated flag). If one column says whose each row is, pass "
+                "it as model, with item."
             )
         planned = plan(problem, definitions)
         planned = planned if definitions else with_leading_metric(planned, problem)
-        require_directions(planned)
+        require_directions(planned, problem)
         require_room_to_resample(planned.wanted, groups.design.groups, request)
         contests = _contests(groups.measures(planned.wanted), models)
         for contest in contests:  # before the pairs take their memory

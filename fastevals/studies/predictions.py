@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 from fastevals._errors import InputError, listing, require_choice
 from fastevals.binding.inputs import CLASS_PROBABILITIES, OUTCOMES, SCORES
 from fastevals.columns.keywords import Columns, require_known
+from fastevals.columns.slots import MODEL_KEYWORDS
 from fastevals.evidence.base import Accumulated
 from fastevals.evidence.dataset import Dataset
+from fastevals.reading.paths import paths_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -171,7 +173,12 @@ class Predictions:
         require_choice("kind", kind, ("predicted", "residuals"))
         if not (models := self._dataset.problem.predicted):
             raise InputError("This plot is of predicted numbers. Pass them as y_pred.")
-        model = models[0] if model is None and len(models) == 1 else model
+        if model is None and len(models) > 1:
+            raise InputError(
+                f"This plot is of one model. Give y_pred just one of {listing(models)} or, in "
+                "Python, choose with model=."
+            )
+        model = models[0] if model is None else model
         require_choice("model", model, models)
         from fastevals.studies._points import plot_errors
 
@@ -186,16 +193,25 @@ class Predictions:
         )
 
 
+def is_state(data: Any, columns: Columns) -> bool:
+    """Paths that come with no column of targets or predictions are state files."""
+    is_unnamed = all(columns.get(keyword) is None for keyword in ("y_true", *MODEL_KEYWORDS))
+    return isinstance(data, Accumulated) or (is_unnamed and bool(paths_of(data)))
+
+
 def dataset_of(data: Any, columns: Columns, pools: bool = False) -> Dataset:
     """What a verb was handed: a `Predictions`, or the arguments of one."""
-    if isinstance(data, Accumulated):
-        raise InputError("This needs the rows themselves, and an Accumulator does not keep them.")
+    if is_state(data, columns):
+        raise InputError(
+            "This needs the rows themselves, and a state does not keep them. Pass the rows, and "
+            "name their columns: y_true, and y_pred, y_score or y_proba."
+        )
     if not isinstance(data, Predictions):
         return Dataset(data, columns, pools=pools)
     require_known(columns)
     if columns:
         raise InputError(
-            f"{', '.join(columns)} cannot be set here, since the columns are already bound. "
+            f"{', '.join(columns)} cannot be set here, since the data is a Predictions. "
             "Pass it to fe.Predictions."
         )
     return data._dataset if pools else data._dataset.by_element

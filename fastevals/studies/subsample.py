@@ -78,7 +78,7 @@ def subsample(
     repeats, seed = require_whole("repeats", repeats, 1), require_whole("seed", seed, 0)
     request, definitions = request_of(interval, level), definitions_of(metrics)
     if isinstance(request.interval, Bootstrap):
-        raise InputError('subsample does not bootstrap its draws. Use "analytic", "wald" or None.')
+        raise InputError('subsample does not bootstrap its draws. Use interval="analytic".')
     request = request._replace(default=Bootstrap(_REPLICATES_IN_A_DRAW, seed=seed + 1))
     with running(threads, progress):
         dataset = dataset_of(data, with_further_columns(data, columns, definitions))

@@ -36,7 +36,7 @@ def passes_among(kind: str, k: int, inputs: Inputs) -> Inputs:
         raise InputError(
             f"pass_{kind}({k}) needs {k} or more samples of every item, but {short:,} of "
             f"{len(samples):,} items have fewer, and one has {samples.min()}. Lower k, or "
-            "name the column whose rows are samples of one item as item."
+            "add samples. In a table, item must name the column that an item's samples share."
         )
     alike, all_alike = passes if kind == "all" else samples - passes, np.ones(len(samples))
     for drawn in range(k):

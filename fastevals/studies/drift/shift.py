@@ -47,7 +47,7 @@ def shift_columns(
     if task == "ranking":
         raise InputError(
             "Shift is of one prediction a row, which queries do not have. For that of the scores "
-            "themselves, leave out query and y_true."
+            "themselves, pass a table of them as y_score alone."
         )
     shifts = list(_shifts(timeline, evidence, outside, task))
     values = [shift.in_every_slot for shift in shifts]

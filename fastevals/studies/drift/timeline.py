@@ -31,7 +31,7 @@ from fastevals.evidence.grouping import NUMBER, Codes, Grouping, Rows, Source, T
 from fastevals.evidence.order_statistics import order_statistics, ordered_keys
 from fastevals.states.segments import Segments
 
-OTHER_KIND = "The reference's predictions are of another kind. Bind the same keywords in both."
+OTHER_KIND = "The reference's predictions are of another kind. Give both the same keywords."
 
 
 class _Given(NamedTuple):

@@ -80,7 +80,7 @@ def drift(
         replicates = None
         if problem.has_targets:
             require_per_row(planned := plan(problem, definitions), "drift")
-            require_directions(planned)
+            require_directions(planned, problem)
             test = DriftTest(evidence, layout, request, tolerance, monitor)
             periods, rows, named, uncertainty, is_reference = test.changes(planned.wanted)
             table, replicates = _table_of(timeline, rows.index(0), named), rows.replicates()

@@ -49,12 +49,12 @@ _METHODS = {
     "welch": "Welch's t",
 }
 _NOT_NORMAL = (
-    'Shapiro-Wilk rejects normal differences, so see also test="wilcoxon", which asks about the '
-    "typical difference and not the mean"
+    'Shapiro-Wilk rejects normal differences, so see also the test "wilcoxon", which asks about '
+    "the typical difference and not the mean"
 )
 _OPTIMISTIC = 'folds share training rows, so this test raises false alarms; use "corrected_t"'
 _NO_COMPARISON = "There is one model, and so nothing to compare."
-_SEE_DISTRIBUTION = f"{_NO_COMPARISON} Its results are in .distribution."
+_SEE_DISTRIBUTION = f"{_NO_COMPARISON} Ask for its distribution."
 
 
 @dataclass(kw_only=True)
@@ -93,7 +93,7 @@ class RunContext(Context):
         if self.over_folds:
             return (
                 "This test takes the folds as independent, but they share training rows, so its "
-                'intervals and p-values are optimistic. test="corrected_t" allows for that.'
+                'intervals and p-values are optimistic. The test "corrected_t" allows for that.'
             )
         return (
             f"Intervals built this way hold {of} in {percent(level)} of sets of runs. "

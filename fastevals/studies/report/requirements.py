@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from fastevals._errors import InputError
+from fastevals._errors import ACCUMULATE_AGAIN, InputError
 from fastevals._rules import Rule, Subject, is_spelled, parse_rule, parse_subject
 from fastevals.metrics._lookup import definition_of
 from fastevals.metrics._metric import Definition
@@ -83,13 +83,18 @@ def _picked_columns(subject: Subject) -> tuple[str, ...]:
 def _question_of(rule: Rule, inquiry: Inquiry) -> _Question:
     subject = parse_subject(rule.metric, inquiry.overall.__contains__)
     metric, by = inquiry.overall._full_name(subject.metric), _picked_columns(subject)
+    again = ACCUMULATE_AGAIN if inquiry.state else ""
     if subject.contrast == "change" or "period" in subject.picks:
         if not inquiry.every:
-            raise InputError(f"The rule {str(rule)!r} is about periods. Give time or every too.")
+            raise InputError(
+                f"The rule {str(rule)!r} is about periods. Give time or every too.{again}"
+            )
         return _Question(drift, metric, by, None)
     if subject.contrast == "gap" or "slice" in subject.picks:
         if not inquiry.by:
-            raise InputError(f"The rule {str(rule)!r} is about slices. Name their columns in by.")
+            raise InputError(
+                f"The rule {str(rule)!r} is about slices. Name their columns in by.{again}"
+            )
         return _Question(slices, metric, tuple(inquiry.by), None)
     if (picked := subject.picks.get("baseline")) is not None:
         spelled = (model for model in inquiry.models if is_spelled(model, picked))

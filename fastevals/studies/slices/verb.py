@@ -81,7 +81,7 @@ def slices(
         )
         planned = plan(evidence.problem, asked)
         planned = planned if asked else with_leading_metric(planned, evidence.problem)
-        require_directions(planned)
+        require_directions(planned, evidence.problem)
         require_per_row(planned, "slices")
         partitions = partitions_of(evidence, by, depth, min_rows)
         too_small = sum(len(partition.slices) - len(partition.names) for partition in partitions)

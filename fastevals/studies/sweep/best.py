@@ -17,7 +17,7 @@ from fastevals.inference.estimation import estimate
 from fastevals.inference.formulas import wilson
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request, request_of
-from fastevals.inference.verdicts import require_direction
+from fastevals.inference.verdicts import no_direction
 from fastevals.kernels.resampling.draws import Draws
 from fastevals.metrics._metric import Definition
 from fastevals.results.wording import note_texts, threshold_note
@@ -43,7 +43,8 @@ def best_threshold(
     scores: Scores, metric: Definition, subject_to: Any, confidence: float | None, request: Request
 ) -> dict[str, Any]:
     """The answer for one group's `scores`, by column."""
-    require_direction(metric)
+    if metric.direction is None:
+        raise InputError(f"{no_direction(metric)} Give it where the columns are named.")
     if isinstance(subject_to, str) or not isinstance(subject_to, Iterable):
         subject_to = [] if subject_to is None else [subject_to]
     rules = list(map(parse_rule, subject_to))

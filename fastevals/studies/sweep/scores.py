@@ -47,14 +47,14 @@ def class_metrics(metrics: Metrics) -> list[Definition]:
     if picked := grouping_columns(definitions):
         raise InputError(
             f"A sweep has no groups by {picked[0]!r} for a formula to read. Give the sweep that "
-            "column in by, or evaluate the formula at a given threshold."
+            "column in by and ask for the plain metric, or evaluate the formula at a threshold."
         )
     for metric in plain_metrics(definitions):
         statistic = metric.statistic
         if statistic.reads != CLASSES or not isinstance(statistic, ClassStatistic | MeanPayment):
             raise InputError(
                 f"{metric.name!r} is not a formula of the counts at a threshold. "
-                "Use a class metric, such as 'f1', or fe.metrics.from_counts."
+                "Use a class metric, such as 'f1', or a formula of such metrics."
             )
     return definitions
 
@@ -142,8 +142,8 @@ class Scores:
             )
         if name not in self.columns:
             raise InputError(
-                f"This sweep has no column of numbers {name!r}. Check that it holds numbers, and "
-                f"pass columns=[{name!r}] to fe.sweep, or to the fe.Predictions that it is of."
+                f"This sweep has no column of numbers {name!r}. Check that it holds numbers. In "
+                f"Python, pass columns=[{name!r}] to fe.sweep, or to its Predictions."
             )
         return self.columns[name]
 

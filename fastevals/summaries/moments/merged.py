@@ -92,8 +92,8 @@ class MergedMoments(Moments, Mergeable[MeanFormula]):
         same = (self.retention.replicates, self.retention.seed) == (replicates, seed)
         if not same or (with_influence and UNITS not in self.replicates):
             raise InputError(
-                "Without clusters, a mean of losses is resampled while its rows are at hand. Give "
-                "the Accumulator this same interval=fe.Bootstrap(...), or use the closed forms."
+                "Without clusters, a mean of losses is resampled while its rows are at hand. "
+                'Accumulate them again with this same bootstrap, or use interval="analytic".'
             )
         products = {product: sums[:, None] for product, sums in self.replicates.items()}
         return replace(self.sums, products=products)

@@ -128,8 +128,8 @@ class TalliedRanking(Ranking, Mergeable[CurveStatistic]):
     @property
     def limit(self) -> Limit:
         refusal = (
-            f"do not fit in {self.most:,} cells of scores. Raise max_scores in fe.Accumulator, or "
-            "use fewer groups."
+            f"do not fit in {self.most:,} cells of scores. Use fewer groups, or accumulate the "
+            "rows with a larger max_scores."
         )
         return Limit(self.most, refusal)
 
