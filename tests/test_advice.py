@@ -74,6 +74,7 @@ def test_no_error_has_a_private_word():
 SETTLED = [
     (fe.leaderboard, {"outcome": ["p", "s"]}, None, {"direction": "higher"}),
     (fe.evaluate, {"y_true": "y", "y_score": "s"}, "f1", {"threshold": 0}),
+    (fe.report, {"y_true": "y", "y_score": "s"}, "f1", {"threshold": 0}),
     (fe.evaluate, {"y_true": "y", "y_pred": "p"}, None, {"task": "regression"}),
 ]
 
@@ -84,7 +85,7 @@ def test_a_verb_takes_the_keyword_that_it_advises(source_of, verb, columns, metr
     assert f"{min(fix)}=" in message
     assert AGAIN not in message
     assert "Predictions" not in message
-    assert len(verb(source_of(ROWS), **columns, **fix, metrics=metrics))
+    verb(source_of(ROWS), **columns, **fix, metrics=metrics)
 
 
 @pytest.mark.parametrize(("verb", "columns", "metrics", "fix"), SETTLED)
@@ -94,7 +95,17 @@ def test_a_verb_takes_the_keyword_that_it_advises(source_of, verb, columns, metr
 )
 def test_what_is_settled_is_made_again(make, advice, verb, columns, metrics, fix):
     assert advice in refusal(verb, make(**columns), metrics=metrics)
-    assert len(verb(make(**columns, **fix), metrics=metrics))
+    verb(make(**columns, **fix), metrics=metrics)
+
+
+def test_tensors_are_accumulated_again_as_they_came():
+    def state(**fix):
+        total = fe.Accumulator(dense=True, **fix)
+        total.update(y_true=np.eye(4, dtype=int), y_score=4 * np.eye(4) - 2)
+        return total
+
+    assert AGAIN in refusal(fe.evaluate, state(), metrics="f1")
+    assert fe.evaluate(state(threshold=0), metrics="f1")["f1"].value == 1
 
 
 def test_only_a_state_is_accumulated_again_for_a_cluster(source_of):

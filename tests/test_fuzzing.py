@@ -12,6 +12,7 @@ import pytest
 from hypothesis import strategies as st
 
 import fastevals as fe
+from fastevals.results.wording import without_advice
 from tests.fuzzing import share_accepted, unless_refused
 
 pytestmark = pytest.mark.slow
@@ -231,8 +232,9 @@ def test_any_file_is_read_the_same_whole_and_in_batches(tmp_path):
     def check(content, encoding, zipped):
         path = written(tmp_path, content, zipped)
         names = {"y_true": "y", "y_pred": "p", "encoding": encoding}
-        reports = [unless_refused(read, path, **names) for read in (fe.evaluate, through_a_state)]
-        printed = [str(report) for report in reports if report is not None]
+        with without_advice():  # which differs for a state
+            reports = [unless_refused(f, path, **names) for f in (fe.evaluate, through_a_state)]
+            printed = [str(report) for report in reports if report is not None]
         assert len(set(printed)) <= 1
         return len(printed) == 2
 

@@ -80,7 +80,8 @@ def open_evidence(
                 "Put all the columns in a frame or a dict, and give their names."
             )
         dataset = dataset.serving(definitions, [by, *further, strata])
-        dataset.problem.held_by = "Predictions" if isinstance(data, Predictions) else "call"
+        if isinstance(data, Predictions) and data._is_users:
+            dataset.problem.held_by = "Predictions"
         if by is not None:
             dataset.expect_groups()
         subject = Subject(dataset, definitions, dataset.stratified(request))

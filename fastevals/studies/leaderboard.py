@@ -56,8 +56,8 @@ def leaderboard(
         if (models := len(problem.models)) < 2:
             raise InputError(
                 "A leaderboard needs two or more models. Give a column for each (a list of names, "
-                "a dict or a repeated flag). If one column says whose each row is, pass "
-                "it as model, with item."
+                "a dict or a repeated flag). If one column says whose each row is, pass it as model, "
+                "with item."
             )
         planned = plan(problem, definitions)
         planned = planned if definitions else with_leading_metric(planned, problem)

@@ -59,6 +59,7 @@ class Predictions:
     """
 
     __module__ = "fastevals"
+    _is_users = True  # and not a verb's own
 
     def __init__(self, data: Any = None, **columns: Unpack[Columns]) -> None:
         self._dataset = Dataset(data, columns, pools=True)

@@ -53,10 +53,10 @@ def test_the_whole_state_decides(batches, keywords):
         ([batch([0], [0.5]), batch([1], [0.7])], PREDICTED, {}, "targets are only 0 and 1"),
         ([batch(["a", "b"], [0.5, 1])], SCORES | {"positive": "c"}, {}, "not one of the classes"),
         ([batch([0], [0.5]), batch([1], [7])], SCORES, {"metrics": "brier"}, r"outside \[0, 1\]"),
-        ([batch([2.5], [0.5])], PREDICTED, {"metrics": "bias"}, r"metrics=\['bias'"),
-        ([batch([2.5], [0.5])], PREDICTED, {"metrics": "accuracy"}, r"metrics=\['accuracy'"),
+        ([batch([2.5], [0.5])], PREDICTED, {"metrics": "bias"}, "what 'bias' needs"),
+        ([batch([2.5], [0.5])], PREDICTED, {"metrics": "accuracy"}, "what 'accuracy' needs"),
         ([batch([2.5], [0.5])], PREDICTED, {"metrics": "spearman"}, "needs all the rows"),
-        ([batch([2.5, 1], [0.5, 1])], PREDICTED, {"interval": "bootstrap"}, "same interval"),
+        ([batch([2.5, 1], [0.5, 1])], PREDICTED, {"interval": "bootstrap"}, "same bootstrap"),
         ([batch([1], [1])], PREDICTED, {"by": "y"}, "not grouped"),
         ([batch([1], [1])], PREDICTED, {"y_true": "y"}, "already accumulated"),
         ([batch([], [])], PREDICTED, {}, "no rows"),
@@ -104,7 +104,7 @@ def test_settings_are_refused_at_creation(keywords, message):
         (batch([1], [0.3], g=["a"]), "holds int64 in some rows and string in others"),
         (batch([-1], [0.3], g=[1]), "Pass positive="),
         (batch([1], [2**60], g=[1]), "past 2"),
-        (batch([1] * 9, [0.3] * 9, g=range(9)), "Raise max_scores"),
+        (batch([1] * 9, [0.3] * 9, g=range(9)), "larger max_scores"),
     ],
 )
 def test_a_failed_update_changes_nothing(bad, message):

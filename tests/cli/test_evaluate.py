@@ -75,7 +75,7 @@ def test_confusion_prints_a_matrix(command):
     [
         ("evaluate FLIGHTS --y-true late --y-score p_boosted", "missing values"),
         ("evaluate absent.csv --y-true a --y-pred b", "no file"),
-        ("evaluate FLIGHTS --y-score p_boosted", "y_true is needed"),
+        ("evaluate FLIGHTS --y-score p_boosted", "--y-true is needed"),
         (f"evaluate {LATE} --bootstrap many", "--bootstrap"),
         (f"evaluate {LATE} --method basic", "Add --bootstrap"),
         (f"evaluate {LATE} -o out.xls", ".xls"),

@@ -67,7 +67,7 @@ FRAME = {"y": [0, 1, 1], "score": [0.1, 0.6, 0.4], "name": ["a", "b", "b"]}
             {"y_true": [0, 1], "y_score": [-2.0, 0.4], "metrics": "log_loss"},
             r"outside \[0, 1\].*-2.0 at row 0",
         ),
-        ({"y_true": [0, 1], "y_score": [-2.0, 0.4], "metrics": "f1"}, "Pass threshold="),
+        ({"y_true": [0, 1], "y_score": [-2.0, 0.4], "metrics": "f1"}, "with threshold="),
         ({"y_true": [0, 1], "y_pred": [0, 1], "sample_weight": [1, -1]}, "negative.*row 1"),
         ({"y_true": [0, 1], "y_pred": [0, 1], "sample_weight": [0, 0]}, "zero in every row"),
         ({"y_true": [0, 1], "y_pred": [0, 1], "sample_weight": [1, np.inf]}, "infinite"),
@@ -197,7 +197,7 @@ def test_bound_predictions_are_sorted_once(monkeypatch):
     fe.evaluate(rows)
     fe.evaluate(rows, metrics=["ks", "roc_auc"], interval="bootstrap")
     assert (len(sorts), len(rows), rows.models) == (1, 3, ["score"])
-    with pytest.raises(fe.InputError, match="already bound"):
+    with pytest.raises(fe.InputError, match="the data is a Predictions"):
         fe.evaluate(rows, cluster="name")
     with pytest.raises(TypeError, match="y_score"):
         fe.evaluate(y_true=[1], y_scores=[1])

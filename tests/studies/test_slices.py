@@ -214,7 +214,7 @@ def test_buckets_of_rows_do_not_make_a_small_slice_surer():
 def test_a_state_is_sliced_only_by_its_own_columns():
     state = fe.Accumulator(by="site", **COLUMNS)
     state.update(TABLE)
-    with pytest.raises(fe.InputError, match="Give the Accumulator that column in by"):
+    with pytest.raises(fe.InputError, match="again with that column in by"):
         fe.slices(state, by="kind")
 
 

@@ -83,6 +83,7 @@ def report(
             groups = source._state.settings.groups if by is None else groups
         elif not isinstance(source, Rereadable | Predictions):
             source, columns = Predictions(source, **columns), {}  # bound once for all sections
+            source._is_users = False
         options = {"interval": interval, "level": level}
         inquiry = Inquiry(source, columns, asked, options, baseline, groups, time, every)
         verdict, judged = requirements.judged(inquiry)
