@@ -67,8 +67,8 @@ class Agreement(Report):
     """How alike each model and its baseline behave: a `Report` with the column baseline.
 
     overlap_misclassifications, overlap_false_positives and overlap_false_negatives are the share
-    of either model's mistakes that both make. pearson_ and spearman_ predictions and errors are
-    correlations. Models of scores count at their threshold.
+    of either model's mistakes that both make. pearson_predictions, pearson_errors and their
+    Spearman counterparts are correlations. Models of scores count at their threshold.
 
     >>> import fastevals as fe
     >>> y, guesses = [0, 1] * 50, {"old": [0, 0, 1, 1] * 25, "new": [0, 1, 1, 1] * 25}

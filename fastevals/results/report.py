@@ -126,7 +126,7 @@ class Report(Evaluation):
             *rules: Each applies to every row of its metric, unless it picks some, as
                 "roc_auc[model=new] >= 0.62" does. "change(brier)" is a drift's change from its
                 reference, and "gap(brier)" a slice's gap.
-            group, **where: Narrow the rows for all the rules, as for `get`.
+            group, where: Narrow the rows for all the rules, as for `get`.
         """
         if not rules:
             raise InputError('check needs at least one rule, like "roc_auc >= 0.62".')

@@ -291,8 +291,8 @@ def precision_score(
     """TP / (TP + FP).
 
     Args:
-        y_true, y_pred, labels, pos_label, average, sample_weight, zero_division: As in scikit-
-            learn.
+        y_true, y_pred, labels, pos_label, average, sample_weight, zero_division: As in
+            scikit-learn.
 
     >>> precision_score([0, 1, 1], [1, 1, 0])
     0.5
@@ -323,8 +323,8 @@ def recall_score(
     """TP / (TP + FN).
 
     Args:
-        y_true, y_pred, labels, pos_label, average, sample_weight, zero_division: As in scikit-
-            learn.
+        y_true, y_pred, labels, pos_label, average, sample_weight, zero_division: As in
+            scikit-learn.
 
     >>> recall_score([0, 1, 1], [0, 1, 0])
     0.5
@@ -353,8 +353,8 @@ def f1_score(
     """2 TP / (2 TP + FP + FN).
 
     Args:
-        y_true, y_pred, labels, pos_label, average, sample_weight, zero_division: As in scikit-
-            learn.
+        y_true, y_pred, labels, pos_label, average, sample_weight, zero_division: As in
+            scikit-learn.
 
     >>> f1_score([0, 1, 1, 2], [0, 1, 2, 1], average=None)
     array([1. , 0.5, 0. ])
@@ -386,8 +386,8 @@ def fbeta_score(
     """F, with recall `beta` times as important.
 
     Args:
-        y_true, y_pred, labels, pos_label, average, sample_weight, zero_division: As in scikit-
-            learn.
+        y_true, y_pred, labels, pos_label, average, sample_weight, zero_division: As in
+            scikit-learn.
 
     >>> fbeta_score([0, 1, 1], [0, 1, 0], beta=2)
     0.555...

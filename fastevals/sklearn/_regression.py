@@ -150,7 +150,7 @@ def mean_absolute_percentage_error(
 def mean_absolute_percentage_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> float | Array:
-    """The mean of |error| / |target|, as a fraction. A target of 0 counts as 2.2e-16.
+    """The mean of `|error| / |target|`, as a fraction. A target of 0 counts as 2.2e-16.
 
     Args:
         y_true, y_pred, sample_weight, multioutput: As in scikit-learn.

@@ -56,7 +56,7 @@ def calibration(
         bins: The number of bins.
         strategy: "quantile" bins hold equal weights of rows and never split a tie, and a tie that
             fills a bin has it alone. "uniform" bins are equally wide and include their upper edge.
-        data, by, interval, level, threads, progress, **columns: As for `evaluate`.
+        data, by, interval, level, threads, progress, columns: As for `evaluate`.
 
     >>> import fastevals as fe
     >>> y, scores = [0, 0, 1, 0, 1, 1], [0.1, 0.2, 0.3, 0.7, 0.8, 0.9]

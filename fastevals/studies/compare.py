@@ -41,7 +41,7 @@ def compare(
         baseline: The model to compare with. By default the first. A long table's models are in the
             order of their names, so there `check` asks you to name it.
         all_pairs: Compare each model with every earlier one instead.
-        data, metrics, by, interval, level, threads, progress, **columns: As for `evaluate`.
+        data, metrics, by, interval, level, threads, progress, columns: As for `evaluate`.
 
     >>> import fastevals as fe
     >>> y = [0, 1] * 50

@@ -41,7 +41,7 @@ def confusion(
     Args:
         normalize: Divide by each "true" class ("row"), each "pred" class ("column"), or "all" rows
             ("total").
-        data, by, threads, **columns: As for `evaluate`.
+        data, by, threads, columns: As for `evaluate`.
 
     >>> import fastevals as fe
     >>> fe.confusion(y_true=[0, 0, 1, 1], y_score=[0.2, 0.6, 0.7, 0.9], normalize="true").matrix

@@ -42,7 +42,7 @@ def leaderboard(
 
     Args:
         metrics: By default, the first of the usual ones. Each metric and group is ranked apart.
-        data, by, interval, level, threads, progress, **columns: As for `evaluate`.
+        data, by, interval, level, threads, progress, columns: As for `evaluate`.
 
     >>> import fastevals as fe
     >>> passed = {"a": [1] * 60 + [0] * 40, "b": [1] * 90 + [0] * 10, "c": [0] * 11 + [1] * 89}
@@ -56,8 +56,8 @@ def leaderboard(
         if (models := len(problem.models)) < 2:
             raise InputError(
                 "A leaderboard needs two or more models. Give a column for each (a list of names, "
-                "a dict or a repeated flag). If one column says whose each row is, pass it as model, "
-                "with item."
+                "a dict or a repeated flag). If one column says whose each row is, pass it as "
+                "model, with item."
             )
         planned = plan(problem, definitions)
         planned = planned if definitions else with_leading_metric(planned, problem)

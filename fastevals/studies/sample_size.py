@@ -58,7 +58,7 @@ def sample_size(
         baseline: Give the rows that `compare` needs to detect a difference of `margin` from this
             model instead.
         power: The chance of detecting that difference.
-        data, metrics, by, level, threads, progress, **columns: As for `evaluate`.
+        data, metrics, by, level, threads, progress, columns: As for `evaluate`.
 
     >>> import fastevals as fe
     >>> coin = fe.Predictions(y_true=[1] * 100, y_pred=[1, 0] * 50)

@@ -66,7 +66,7 @@ def subsample(
         repeats: Draws of each size.
         replace: Draw with replacement, so that draws vary like fresh test sets.
         seed: The same rows and seed give the same draws.
-        data, metrics, by, interval, level, threads, progress, **columns: As for `evaluate`, but the
+        data, metrics, by, interval, level, threads, progress, columns: As for `evaluate`, but the
             rows must fit in memory, and there is no bootstrap.
 
     >>> import fastevals as fe

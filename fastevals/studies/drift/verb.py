@@ -57,7 +57,7 @@ def drift(
         tolerance: A change no larger than this, in the metric's units, is not drift.
         monitor: Make it safe to rerun as whole periods arrive. The k-th tested period gets
             1 / (k (k + 1)) of the chance of a false alarm, so later periods change no verdict.
-        metrics, by, interval, level, threads, progress, **columns: As for `evaluate`.
+        metrics, by, interval, level, threads, progress, columns: As for `evaluate`.
 
     >>> import fastevals as fe
     >>> stream = fe.Predictions(y_true=[1] * 200, y_pred=[1] * 150 + [0] * 50)

@@ -57,7 +57,7 @@ def report(
         time: The name of a column of dates, for sections on drift and on shift.
         every: As for `drift`. By default, what gives up to 36 periods.
         title: The page's heading.
-        interval, level, threads, progress, **columns: As for `evaluate`.
+        interval, level, threads, progress, columns: As for `evaluate`.
 
     >>> import fastevals as fe
     >>> passed = {"old": [0, 1, 0, 0] * 25, "new": [1, 1, 0, 1] * 25}

@@ -64,7 +64,7 @@ def slices(
         metrics: By default, the first of the usual ones.
         depth: 2 also takes the combinations of every two columns.
         min_rows: Smaller slices are left out, and counted in `.too_small`.
-        data, interval, level, threads, progress, **columns: As for `evaluate`.
+        data, interval, level, threads, progress, columns: As for `evaluate`.
 
     >>> import fastevals as fe
     >>> rows = {"right": [1] * 190 + [0, 1] * 55, "site": ["a"] * 100 + ["b"] * 100 + ["c"] * 100}
