@@ -37,9 +37,11 @@ def compare(
 ) -> Comparison:
     """Each model minus the baseline on the same rows, with a paired test and a verdict.
 
-    `baseline` is the first model by default; `all_pairs` compares each with every earlier one.
-    A long table's models are in the order of their names, so there `check` asks for the baseline.
-    `p_adjusted` is Holm's, over all the rows of a metric. Other arguments as for `evaluate`.
+    Args:
+        baseline: The model to compare with. By default the first. A long table's models are in the
+            order of their names, so there `check` asks you to name it.
+        all_pairs: Compare each model with every earlier one instead.
+        data, metrics, by, interval, level, threads, progress, columns: As for `evaluate`.
 
     >>> import fastevals as fe
     >>> y = [0, 1] * 50
@@ -52,7 +54,7 @@ def compare(
         evidence, definitions, request = open_evidence(data, columns, metrics, by, interval, level)
         pairs = model_pairs(evidence.problem.models, baseline, all_pairs)
         planned, groups = plan(evidence.problem, definitions), evidence.paired(pairs, by)
-        require_directions(planned)
+        require_directions(planned, evidence.problem)
         require_room_to_resample(planned.wanted, groups.design.groups, request)
         pairings = pairings_of(groups.measures(planned.wanted), pairs, definitions is not None)
         estimates, p_values, gains, of_no_gain = zip(*paired_tests(pairings, request), strict=True)

@@ -40,9 +40,9 @@ def leaderboard(
 ) -> Leaderboard:
     """The models from best to worst, with intervals that hold for all of them at once.
 
-    `rank_lower` and `rank_upper` bound each true rank, by paired tests of every two models. A model
-    is `tied_for_best` if none clearly beats it. Each metric and group is ranked on its own. Without
-    `metrics`, the first of the usual ones is used. Other arguments as for `evaluate`.
+    Args:
+        metrics: By default, the first of the usual ones. Each metric and group is ranked apart.
+        data, by, interval, level, threads, progress, columns: As for `evaluate`.
 
     >>> import fastevals as fe
     >>> passed = {"a": [1] * 60 + [0] * 40, "b": [1] * 90 + [0] * 10, "c": [0] * 11 + [1] * 89}
@@ -55,12 +55,13 @@ def leaderboard(
         problem, groups = evidence.problem, evidence.grouped(by)
         if (models := len(problem.models)) < 2:
             raise InputError(
-                "A leaderboard needs two or more models. Give a column for each as a list of names "
-                "or a dict. If one column says whose each row is, pass it as model, with item."
+                "A leaderboard needs two or more models. Give a column for each (a list of names, "
+                "a dict or a repeated flag). If one column says whose each row is, pass it as "
+                "model, with item."
             )
         planned = plan(problem, definitions)
         planned = planned if definitions else with_leading_metric(planned, problem)
-        require_directions(planned)
+        require_directions(planned, problem)
         require_room_to_resample(planned.wanted, groups.design.groups, request)
         contests = _contests(groups.measures(planned.wanted), models)
         for contest in contests:  # before the pairs take their memory

@@ -6,22 +6,23 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 from fastevals._errors import InputError, listing, require_choice
 from fastevals.binding.inputs import CLASS_PROBABILITIES, OUTCOMES, SCORES
 from fastevals.columns.keywords import Columns, require_known
+from fastevals.columns.slots import MODEL_KEYWORDS
 from fastevals.evidence.base import Accumulated
 from fastevals.evidence.dataset import Dataset
+from fastevals.reading.paths import paths_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 class Predictions:
-    """Targets and predictions, checked once. Every verb takes one, and reuses its summaries.
+    """Targets and predictions, checked once. Verbs that are given it share their work.
 
-    `data` is a pandas, Polars or DuckDB frame, anything else that exports Arrow, a dict of
-    columns, or the path of a file. With `data`, a string names a column; without it, the keywords
-    hold the values. Rows pair by position. Numeric columns are used in place, so do not change
-    them afterwards.
+    Rows pair by position. Numeric columns are used in place, so do not change them afterwards.
 
-    Keywords:
+    Args:
+        data: A pandas, Polars or DuckDB frame, anything else that exports Arrow, a dict of columns,
+            or the path of a file. With it, the keywords name columns. Without it, they hold values.
         y_true: The targets. Several labels or outputs a row: a matrix, or {label: column}.
         y_pred: Predicted classes or numbers. Several models: names, a dict or a frame.
         y_score: Scores for the positive class, higher meaning positive. Several as for `y_pred`.
@@ -58,6 +59,7 @@ class Predictions:
     """
 
     __module__ = "fastevals"
+    _is_users = True  # and not a verb's own
 
     def __init__(self, data: Any = None, **columns: Unpack[Columns]) -> None:
         self._dataset = Dataset(data, columns, pools=True)
@@ -82,7 +84,11 @@ class Predictions:
         Args:
             paths: One folder, file or pattern, or several. Models come in their order.
             filter: Which filter, where a task has several. Of a list, the first that it has.
-            columns: `outcome` picks the score in the same way. See `Predictions` for the others.
+            **columns: `outcome` picks the score in the same way. See `Predictions` for the others.
+
+        >>> import fastevals as fe
+        >>> chosen = {"outcome": ["acc", "exact_match"], "filter": ["strict", "none"]}
+        >>> board = fe.leaderboard(fe.Predictions.from_lm_eval("lm_eval_output", **chosen))
         """
         return cls._from_logs("lm-eval", paths, {"filter": filter, **columns})
 
@@ -98,8 +104,11 @@ class Predictions:
         Args:
             paths: One folder, file or pattern, or several. Models come in their order.
             filter: Which reducer of epochs, where a task has several.
-            columns: `outcome` picks the score, as SCORER or SCORER.KEY. See `Predictions` for the
+            **columns: `outcome` picks the score, as SCORER or SCORER.KEY. See `Predictions` for the
                 others.
+
+        >>> import fastevals as fe
+        >>> report = fe.evaluate(fe.Predictions.from_inspect("inspect_logs"), by="task")
         """
         return cls._from_logs("inspect", paths, {"filter": filter, **columns})
 
@@ -118,7 +127,10 @@ class Predictions:
             runs: One file, folder or pattern, or several. Each file is a model, named by its tag.
             qrels: The file of grades.
             relevant_from: The least relevant grade, as in `trec_eval -l`. NDCG keeps every gain.
-            columns: See `Predictions`.
+            **columns: See `Predictions`.
+
+        >>> import fastevals as fe
+        >>> report = fe.evaluate(fe.Predictions.from_trec("*.run", "qrels.txt"), metrics="ndcg(10)")
         """
         return cls._from_logs(
             "trec", runs, {"qrels": qrels, "relevant_from": relevant_from, **columns}
@@ -148,12 +160,26 @@ class Predictions:
         model: str | None = None,
         ax: Any = None,
     ) -> "Axes":
-        """Draw predicted against true, or residuals against predicted, and return the axes."""
+        """Draw the errors of predicted numbers, and return the axes.
+
+        Args:
+            kind: "predicted" against true, or "residuals" against predicted.
+            model: Which one, if there are several.
+            ax: As for `Report.plot`.
+
+        >>> import fastevals as fe
+        >>> axes = fe.Predictions(y_true=[1.0, 2, 4], y_pred=[1.5, 2, 3]).plot("residuals")
+        """
         self._dataset.problem.require_one_target("This plot")
         require_choice("kind", kind, ("predicted", "residuals"))
         if not (models := self._dataset.problem.predicted):
             raise InputError("This plot is of predicted numbers. Pass them as y_pred.")
-        model = models[0] if model is None and len(models) == 1 else model
+        if model is None and len(models) > 1:
+            raise InputError(
+                f"This plot is of one model. Give y_pred just one of {listing(models)} or, in "
+                "Python, choose with model=."
+            )
+        model = models[0] if model is None else model
         require_choice("model", model, models)
         from fastevals.studies._points import plot_errors
 
@@ -168,16 +194,25 @@ class Predictions:
         )
 
 
+def is_state(data: Any, columns: Columns) -> bool:
+    """Paths that come with no column of targets or predictions are state files."""
+    is_unnamed = all(columns.get(keyword) is None for keyword in ("y_true", *MODEL_KEYWORDS))
+    return isinstance(data, Accumulated) or (is_unnamed and bool(paths_of(data)))
+
+
 def dataset_of(data: Any, columns: Columns, pools: bool = False) -> Dataset:
     """What a verb was handed: a `Predictions`, or the arguments of one."""
-    if isinstance(data, Accumulated):
-        raise InputError("This needs the rows themselves, and an Accumulator does not keep them.")
+    if is_state(data, columns):
+        raise InputError(
+            "This needs the rows themselves, and a state does not keep them. Pass the rows, and "
+            "name their columns: y_true, and y_pred, y_score or y_proba."
+        )
     if not isinstance(data, Predictions):
         return Dataset(data, columns, pools=pools)
     require_known(columns)
     if columns:
         raise InputError(
-            f"{', '.join(columns)} cannot be set here, since the columns are already bound. "
+            f"{', '.join(columns)} cannot be set here, since the data is a Predictions. "
             "Pass it to fe.Predictions."
         )
     return data._dataset if pools else data._dataset.by_element

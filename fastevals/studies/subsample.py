@@ -65,8 +65,9 @@ def subsample(
         sizes: Numbers of rows or clusters, instead of fractions.
         repeats: Draws of each size.
         replace: Draw with replacement, so that draws vary like fresh test sets.
-
-    Other arguments as for `evaluate`.
+        seed: The same rows and seed give the same draws.
+        data, metrics, by, interval, level, threads, progress, columns: As for `evaluate`, but the
+            rows must fit in memory, and there is no bootstrap.
 
     >>> import fastevals as fe
     >>> rows = fe.Predictions(y_true=range(100), y_pred=[50.0] * 100)
@@ -77,7 +78,7 @@ def subsample(
     repeats, seed = require_whole("repeats", repeats, 1), require_whole("seed", seed, 0)
     request, definitions = request_of(interval, level), definitions_of(metrics)
     if isinstance(request.interval, Bootstrap):
-        raise InputError('subsample does not bootstrap its draws. Use "analytic", "wald" or None.')
+        raise InputError('subsample does not bootstrap its draws. Use interval="analytic".')
     request = request._replace(default=Bootstrap(_REPLICATES_IN_A_DRAW, seed=seed + 1))
     with running(threads, progress):
         dataset = dataset_of(data, with_further_columns(data, columns, definitions))

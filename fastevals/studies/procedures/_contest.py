@@ -49,12 +49,12 @@ _METHODS = {
     "welch": "Welch's t",
 }
 _NOT_NORMAL = (
-    'Shapiro-Wilk rejects normal differences, so see also test="wilcoxon", which asks about the '
-    "typical difference and not the mean"
+    'Shapiro-Wilk rejects normal differences, so see also the test "wilcoxon", which asks about '
+    "the typical difference and not the mean"
 )
 _OPTIMISTIC = 'folds share training rows, so this test raises false alarms; use "corrected_t"'
 _NO_COMPARISON = "There is one model, and so nothing to compare."
-_SEE_DISTRIBUTION = f"{_NO_COMPARISON} Its results are in .distribution."
+_SEE_DISTRIBUTION = f"{_NO_COMPARISON} Ask for its distribution."
 
 
 @dataclass(kw_only=True)
@@ -93,7 +93,7 @@ class RunContext(Context):
         if self.over_folds:
             return (
                 "This test takes the folds as independent, but they share training rows, so its "
-                'intervals and p-values are optimistic. test="corrected_t" allows for that.'
+                'intervals and p-values are optimistic. The test "corrected_t" allows for that.'
             )
         return (
             f"Intervals built this way hold {of} in {percent(level)} of sets of runs. "
@@ -178,10 +178,21 @@ class Contest:
 
 
 class RunComparison(Differences):
-    """Each procedure minus the baseline, where `n` counts folds or runs.
+    """What `compare_runs` returns: each procedure minus the baseline.
 
-    `distribution` describes all of each model's results. `diagnostics` has every test that fits,
-    side by side. A single model gives no rows, and prints its distribution.
+    The columns are those of a `Comparison`, and n counts folds or runs. A single model gives no
+    rows, and prints its distribution.
+
+    Attributes:
+        distribution: A description of all of each model's results.
+        diagnostics: Every test that fits, side by side.
+
+    >>> import fastevals as fe
+    >>> runs = {"model": ["old"] * 3 + ["new"] * 3, "run": [1, 2, 3] * 2, "mae": [7, 8, 9, 1, 2, 3]}
+    >>> comparison = fe.compare_runs(runs, metrics="mae")
+    >>> comparison.get("mae", model="new").value
+    -6.0
+    >>> axes = comparison.plot("differences")
     """
 
     _context: RunContext
@@ -201,7 +212,7 @@ class RunComparison(Differences):
         self.distribution = _distribution(results, context)
 
     def get(self, metric: Any, group: Any = None, **where: Any) -> Estimate:
-        """The one row for `metric`, narrowed by `model`."""
+        """One row, as an `Estimate`. `metric`, `group` and `where` are as for `Report.get`."""
         if not len(self):
             raise InputError(_SEE_DISTRIBUTION)
         return super().get(metric, group, **where)
@@ -216,9 +227,11 @@ class RunComparison(Differences):
     ) -> "Axes":
         """Draw a metric, by default the first, and return the axes.
 
-        "runs" shows every result, "folds" each model against the baseline fold by fold, and "qq"
-        the paired differences, or else the results, against normal quantiles. "differences" shows
-        each model minus the baseline, with `bars`.
+        Args:
+            kind: "runs" shows every result, "folds" each model against the baseline fold by fold,
+                and "qq" the paired differences, or else the results, against normal quantiles.
+                "differences" shows each model minus the baseline, with `bars`.
+            metric, bars, ax: As for `Report.plot`.
         """
         require_choice("kind", kind, ("runs", "folds", "qq", "differences"))
         name = next(iter(self._results)) if metric is None else getattr(metric, "name", metric)
