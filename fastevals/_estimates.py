@@ -61,6 +61,7 @@ class Remark(IntEnum):
     WHOLE_RANGE = auto()
     TOO_FEW_ROWS = auto()
     ONE_UNIT = auto()
+    LONE_GROUPS = auto()
     OVERFLOW = auto()
     MAY_BE_CROSSED = auto()
     FEW_CLUSTERS = auto()

@@ -152,10 +152,19 @@ class Binding:
 
     def further(self, keyword: str, argument: Any, whole: bool = False) -> dict[str, Column]:
         """Columns that a verb names later, such as `by`, on the rows kept or the `whole`."""
+        if self.has_by_value(argument):
+            slots = [Slot("columns", name) for name in argument]
+            return {s.name: cast(Column, (self.given if whole else self.bound)[s]) for s in slots}
         columns = self._fetched(keyword, argument)
         if self.gathered:
             columns = {slot: self.gathered.per_item(column) for slot, column in columns.items()}
         return {slot.name: c if whole else c.at(self.kept) for slot, c in columns.items()}
+
+    def has_by_value(self, names: Any) -> bool:
+        """Whether, with no data to look them up in, these are names of the further `columns`."""
+        if self.source is not None or type(names) is not list or not names:
+            return False
+        return all(type(n) is str and Slot("columns", n) in self.given for n in names)
 
     def _fetched(self, keyword: str, argument: Any) -> dict[Slot, Column]:
         named = named_columns(keyword, argument, keyword, self.source is not None)

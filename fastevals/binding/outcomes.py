@@ -47,7 +47,9 @@ class Outcomes(Shape):
         *("task", "positive", "labels", "threshold", "ignore"),
     )
     default_metrics = ("mean",)
-    other_metrics = " With outcome, ask for mean, median, quantile(q) or pass_at(k)."
+    other_metrics = (
+        " With outcome, ask for mean, median, quantile(q) or, if all are 0 or 1, pass_at(k)."
+    )
     facts = OutcomeFacts
 
     def gathered(self, columns: ByRow, gathering: "Gathering", drops: bool) -> ByItem:

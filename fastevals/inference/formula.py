@@ -1,17 +1,19 @@
 """A formula's value and slopes, from the measures of its terms."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastevals._errors import InputError
+from fastevals._estimates import Notes, Remark
 from fastevals._lazy import lazy
 from fastevals._rules import is_spelled
 from fastevals._types import Array
 from fastevals.columns.column import columns_of
 from fastevals.design.design import Design
-from fastevals.design.influence import Alternatives
+from fastevals.design.influence import Alternatives, by_group
 from fastevals.expressions.expression import Bounds, Expression, Scope
 from fastevals.expressions.parsing import Term
 from fastevals.inference.combining import Chained, Combined, Hooks, Operand
@@ -127,6 +129,18 @@ class _Formula(Combined):
         for (operand, picked, places, _), slope in zip(self._placings, by_term, strict=True):
             slopes[operand][picked] += slope[places]
         return slopes
+
+    def notes(self, statistic: Any) -> Notes:
+        """Those of its operands, and how many of their groups have a single unit."""
+        lone = (
+            operand.totals(by_group(operand.measure.design.units.per_group) == 1, slope != 0)
+            for operand, slope in zip(self.operands, self.slopes, strict=True)
+            if operand.within
+        )
+        return {
+            **super().notes(statistic),
+            Remark.LONE_GROUPS: reduce(np.maximum, lone, np.zeros(1)),
+        }
 
     def with_unseen_rows(self) -> Iterator[Alternatives]:
         """New rows may lie on the other side of a kink that is near."""

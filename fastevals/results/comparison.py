@@ -48,7 +48,11 @@ class Differences(Report):
             for model in self._contenders(rows, numbers)
         ]
         baselines = [Contender(model.field, model.direction, 0.0, "") for model in models]
-        return best_of(models + baselines, digits)[: len(models)]
+        is_best = best_of(models + baselines, digits)[: len(models)]
+        # A loss may round to 0 and so tie with the baseline, but is never the best.
+        return [
+            best and model.merit(None) >= 0 for best, model in zip(is_best, models, strict=True)
+        ]
 
     def _bold_meaning(self) -> str:
         return f"{super()._bold_meaning()} Where the baseline is best, nothing is bold."

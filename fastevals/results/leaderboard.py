@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 from fastevals._arrow import numbers_in
 from fastevals.results.plots.estimates import plot_ranked
 from fastevals.results.plots.style import text, with_bars
@@ -49,9 +51,18 @@ class Leaderboard(Report):
         return plot_ranked(table, keys, kinds, xlabel, None, ax)
 
     def _best(self, rows: list[Row], numbers: list[Rounded], digits: int | None) -> list[bool]:
+        if not self._is_tested:
+            return super()._best(rows, numbers, digits)
         return [row["tied_for_best"] for row in rows]
 
+    @property
+    def _is_tested(self) -> bool:
+        """Without intervals nothing beats anything, and so all are tied."""
+        return not np.isnan(numbers_in(self._table["lower"])).all()
+
     def _bold_meaning(self) -> str:
+        if not self._is_tested:
+            return super()._bold_meaning()
         return (
             "Bold marks the models tied for best: no other beats them in paired tests of every two "
             "models, after Holm's adjustment."

@@ -24,7 +24,7 @@ _COUNTS = {
     "tn",
 }
 _THRESHOLDS = {"threshold", "threshold_lower", "threshold_upper"}
-_CHANCES = {"level", "p_value", "p_adjusted"}
+_OF_OWN_DIGITS = {"margin", "level", "p_value", "p_adjusted"}
 _ROUNDING = 1e-11  # numbers that differ by less, relative to their size, are taken as equal
 
 
@@ -168,7 +168,7 @@ def cell(value: Any, column: str = "", gap: float = math.inf, digits: int | None
     if isinstance(value, float):
         if column in _THRESHOLDS and digits is None:
             return exact(value)
-        return _alone(value, gap, None if column in _CHANCES else digits)
+        return _alone(value, gap, None if column in _OF_OWN_DIGITS else digits)
     if type(value) is int and column in _COUNTS:
         return f"{value:,}"
     return "" if value is None else str(value)

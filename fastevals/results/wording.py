@@ -72,6 +72,7 @@ _REMARKS = {
     Remark.WHOLE_RANGE: ("the interval stops at the most extreme row, so it may be too narrow"),
     Remark.TOO_FEW_ROWS: "too few rows for an interval",
     Remark.ONE_UNIT: "one {unit} gives no interval",
+    Remark.LONE_GROUPS: "{amount} of the groups that the formula reads have only one {unit}",
     Remark.OVERFLOW: "the variance overflows float64",
     Remark.MAY_BE_CROSSED: ("only rows that share all the cluster columns count as related"),
     Remark.FEW_CLUSTERS: "only {amount} clusters, so the interval may be too narrow",

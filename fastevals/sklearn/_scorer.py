@@ -16,6 +16,7 @@ from fastevals.binding import inputs
 from fastevals.binding.classes import declared_labels, plain
 from fastevals.columns.slots import is_matrix
 from fastevals.inference.plan import needed_by
+from fastevals.inference.verdicts import IDEALS
 from fastevals.metrics._lookup import definition_of, further_columns, grouping_columns
 from fastevals.metrics._metric import Definition, Metric
 from fastevals.metrics._user import has_function
@@ -30,7 +31,6 @@ _METHODS = {
     inputs.CLASS_PROBABILITIES: ("predict_proba",),
     inputs.RANKED_LISTS: ("decision_function", "predict_proba", "predict"),
 }
-_IDEALS = {"zero": 0, "one": 1}
 _SAME_FOR_EITHER_CLASS = ("roc_auc", "gini", "log_loss", "brier")
 
 
@@ -153,7 +153,7 @@ class _Score:
         if math.isnan(value := row.value):
             value = _in_place_of_nan(metric)
             warn_undefined(f"{metric.name} is undefined ({row.note}), and counts as {value:g}.")
-        return abs(value - _IDEALS[metric.direction]) if metric.direction in _IDEALS else value
+        return abs(value - IDEALS[metric.direction]) if metric.direction in IDEALS else value
 
     def _bound(self, metric: Definition, y_true: Any, answer: Any, positive: Any) -> dict[str, Any]:
         """The estimator's answer, under the keywords that say what it is."""

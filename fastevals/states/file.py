@@ -1,4 +1,4 @@
-"""A state as the bytes of its file, and back. docs/state-file.md describes the format."""
+"""A state as the bytes of its file, and back. docs/reference/state-file.md has the format."""
 
 import hashlib
 import json

@@ -74,7 +74,8 @@ def open_evidence(
         # The verbs that can do without targets follow the rows' order, which pooling would lose.
         strata = getattr(request.interval, "strata", None)
         dataset = dataset_of(data, columns, pools=needs_targets)
-        if dataset.binding.source is None and (picked := grouping_columns(definitions)):
+        binding, picked = dataset.binding, grouping_columns(definitions)
+        if picked and binding.source is None and not binding.has_by_value(picked):
             raise InputError(
                 f"A formula reads the column {picked[0]!r}, but no data was given. "
                 "Put all the columns in a frame or a dict, and give their names."

@@ -218,3 +218,10 @@ def test_revisions_are_models_and_shots_are_tasks():
 def test_bad_calls(paths, options, message):
     with pytest.raises(fe.InputError, match=message):
         read(paths, **options)
+
+
+def test_a_run_with_results_and_no_samples_is_named():
+    for samples in NEW.glob("samples_*"):
+        samples.unlink()
+    with pytest.warns(UserWarning, match="results and no samples.*toy__new"):
+        assert read("lm_eval/pair").models == ["toy/old"]

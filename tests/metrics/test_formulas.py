@@ -157,7 +157,7 @@ def test_a_task_of_one_unit_gives_no_interval(design):
     ours = fe.evaluate(rows, outcome="x", metrics="m = average(mean, over=task)", **design)["m"]
     assert ours.value == pytest.approx((0.6 + 1.2 + 1.1) / 3)
     assert math.isnan(ours.lower)
-    assert "interval" in ours.note
+    assert "of the groups that the formula reads have only one" in ours.note
 
 
 def test_tasks_that_all_pass_leave_room_for_a_failure():
@@ -408,3 +408,13 @@ def test_a_missing_value_in_a_sum_is_refused_or_dropped():
         fe.evaluate(rows, metrics="x = sum(words) / sum(edits)")
     report = fe.evaluate(rows, metrics="x = sum(words) / sum(edits)", missing="drop")
     assert (report["x"].value, report.dropped) == (5, 1)
+
+
+def test_columns_that_are_given_by_value_can_be_picked_and_averaged_over():
+    metrics = ["a = average(recall, over=task)", "b = recall[task=1]"]
+    by_value = {"y_true": ROWS["y"], "y_score": ROWS["score"], "columns": {"task": ROWS["task"]}}
+    ours, named = (
+        fe.evaluate(metrics=metrics, **by_value),
+        fe.evaluate(ROWS, metrics=metrics, **SCORED),
+    )
+    assert list(map(repr, ours)) == list(map(repr, named))

@@ -75,7 +75,7 @@ def test_every_result_takes_digits_and_says_what_bold_means(kind):
             table = result.format(digits=5, bold_best=True)
     assert ("**" in table) == ("Bold marks" in table) == (kind in RANKED)
     numbers = " ".join(cell for row in cells(table)[1] for cell in row)
-    numbers = re.sub(r"0\.95\b|< 0\.2", "", numbers)  # a level and a rule
+    numbers = re.sub(r"0\.95\b|0\.01\b|< 0\.2", "", numbers)  # a level, a margin and a rule
     assert {len(decimals) for decimals in re.findall(r"\d\.(\d+)", numbers)} == {5}
     latex = result.format(style="latex")
     assert re.findall(r"\\(\w+rule|hline|textbf)", latex) == ["toprule", "midrule", "bottomrule"]
@@ -219,3 +219,23 @@ def test_every_table_compiles(tmp_path):
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
     assert run.returncode == 0, run.stdout[-2000:]
+
+
+def test_a_loss_that_rounds_to_0_is_not_bold():
+    base = np.r_[np.ones(800), np.zeros(200)]
+    outcomes = {
+        "base": base,
+        "up": np.r_[base[:800], [1] * 4, base[804:]],
+        "down": np.r_[[0] * 4, base[4:]],
+    }
+    table = fe.compare(outcome=outcomes, direction="higher").format(digits=2, bold_best=True)
+    assert [line.split("|")[1].strip() for line in table.splitlines() if "**" in line] == ["up"]
+
+
+def test_a_leaderboard_without_tests_bolds_only_its_first():
+    outcomes = {"low": [0, 0, 1], "high": [1, 1, 1], "middle": [0, 1, 1]}
+    table = fe.leaderboard(outcome=outcomes, direction="higher", interval=None).format(
+        bold_best=True
+    )
+    assert [line.split("|")[1].strip() for line in table.splitlines() if "**" in line] == ["high"]
+    assert "It is not a test" in table

@@ -218,3 +218,11 @@ def test_the_findings_of_errors_and_mistakes():
     assert errors.finding == "The model is off by 2.5 on average, and overall runs 1 too low."
     mistakes = section(fe.report(y_true=list("aaabbc"), y_pred=list("abbbac")), "Confusion")
     assert "predicting b where the truth is a (a count of 2)" in mistakes.finding
+
+
+def test_flagging_nothing_does_not_lead_the_verdict():
+    y = np.arange(400) % 3 == 0
+    page = fe.report(
+        y_true=y, y_pred={"good": y, "never": y & False}, metrics=["flagged", "accuracy"]
+    )
+    assert "good is better on accuracy" in repr(page)

@@ -37,7 +37,8 @@ def read(paths: list[str], keywords: dict[str, Any]) -> tuple[pa.Table, dict[str
             if uncompressed(file).suffix.lower() != ".json":
                 return None
             log = json.loads(contents(file, keywords.get("encoding")))
-            return TaskLog(file, log) if "eval" in log else None  # a folder has listings too
+            is_log = isinstance(log, dict) and isinstance(log.get("eval"), dict)
+            return TaskLog(file, log) if is_log else None  # a folder has listings too
 
     wanted = "log of Inspect. Name a .eval or .json log, or the folder of some"
     return table_of(logs_in(paths, log_of, wanted), keywords)

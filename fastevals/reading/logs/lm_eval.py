@@ -19,11 +19,12 @@ from fastevals.reading.logs.runs import Log, Sample, logs_in, single_values, war
 from fastevals.reading.paths import Location
 
 _SAMPLES = re.compile(r"samples_(?P<task>.+?)(_(?P<time>\d{4}-\d\d-\d\dT[\d.-]+))?\.jsonl")
+_RESULTS = re.compile(r"results_(?P<time>\d{4}-\d\d-\d\dT[\d.-]+)\.json")
 _WANTED = "samples_*.jsonl. Run lm-eval with --log_samples, and name its --output_path"
 
 
 def read(paths: list[str], keywords: dict[str, Any]) -> tuple[pa.Table, dict[str, Any]]:
-    encoding = keywords.get("encoding")
+    encoding, results_files = keywords.get("encoding"), dict[tuple[Location, str], Location]()
 
     @cache
     def results_in(folder: Location, time: str) -> Any:
@@ -35,6 +36,8 @@ def read(paths: list[str], keywords: dict[str, Any]) -> tuple[pa.Table, dict[str
         return {}
 
     def log_of(file: Location) -> Log | None:
+        if of_run := _RESULTS.fullmatch(uncompressed(file).name):
+            results_files[file.parent, of_run["time"]] = file
         if not (named := _SAMPLES.fullmatch(uncompressed(file).name)):
             return None
         with as_log_of("lm-eval", file.name):
@@ -43,6 +46,12 @@ def read(paths: list[str], keywords: dict[str, Any]) -> tuple[pa.Table, dict[str
 
     logs = logs_in(paths, log_of, _WANTED)
     _warn_of_gaps([log for log in logs if isinstance(log, TaskLog)])
+    logged = {(log.file.parent, log.time) for log in logs}
+    warn_of(
+        "These runs are left out, since they have results and no samples",
+        (file.name for run, file in results_files.items() if run not in logged),
+        "Run them again with --log_samples.",
+    )
     return table_of(logs, keywords)
 
 

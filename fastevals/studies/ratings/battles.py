@@ -40,7 +40,8 @@ from fastevals.studies._without_rows import batch_settings
 MOST_MODELS, MOST_PAIRS = 1000, 4_000_000
 _SIDES, _OUTCOME = ("left", "right"), Slot("outcome", UNNAMED_MODEL)
 _SPELLINGS = (
-    "Give the left model's share of the win, from 0 to 1, or else text: the winner's name, the "
+    "Give the left model's share of the win, as a number from 0 to 1 in every row, or else "
+    "text in every row: the winner's name, the "
     'name of its column, "left", "right", or a word that starts with "tie".'
 )
 

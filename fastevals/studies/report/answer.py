@@ -48,6 +48,10 @@ def answer_of(inquiry: Inquiry) -> Answer:
 
 def _of_one(row: Row, metric: str) -> tuple[str, list[str]]:
     headline = f"{who(row['model'])} has {number(row)} on {metric}."
+    if row["lower"] == row["upper"]:
+        return headline, [
+            "The rows do not vary, so they do not show how far chance could move this."
+        ]
     if has_interval(row):
         return headline, [f"The true value lies {phrases.reach(row)}."]
     if math.isnan(row["value"]):
@@ -76,6 +80,10 @@ def _of_two(
     if winner is None:
         headline = f"There is no clear difference between {first} and {second} on {metric}."
         lines.append("These data show neither which is better, nor that the two are equally good.")
+        if leading["lower"] > 0 or leading["upper"] < 0:
+            lines.append(
+                "That range leaves out 0, but too few rows differ for a test to confirm it."
+            )
     elif second in won:
         headline = (
             f"The metrics disagree: {first} is better on {metric}, "

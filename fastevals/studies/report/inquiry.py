@@ -30,6 +30,7 @@ from fastevals.studies.evaluate import evaluate
 from fastevals.studies.leaderboard import leaderboard
 
 _MOST_PERIODS = 36
+_A_BUDGET = "flagged"  # a model that flags nothing is not the best
 _LEAST_RANKED = 3
 _MOST_DESCRIBED = 8
 _Answer = TypeVar("_Answer")
@@ -119,7 +120,8 @@ class Inquiry:
         def unfitness(of_models: list[Row]) -> tuple[bool, bool, bool]:
             metric = of_models[0]["metric"]
             is_undefined = all(math.isnan(row["value"]) for row in of_models)
-            return is_undefined, directions[metric] is None, classes[metric] > 1 and not self.asked
+            cannot_rank = directions[metric] is None or metric == _A_BUDGET
+            return is_undefined, cannot_rank, classes[metric] > 1 and not self.asked
 
         of_all = (kind for kind in kinds.values() if len(kind) == len(self.models))
         return sorted(of_all, key=unfitness)

@@ -29,7 +29,7 @@ from fastevals.studies.evaluate import evaluate
 from fastevals.studies.report import findings
 from fastevals.studies.report.answer import standing
 from fastevals.studies.report.inquiry import Inquiry, grouped, rows_of
-from fastevals.studies.report.phrases import meaning, names
+from fastevals.studies.report.phrases import has_interval, meaning, names
 from fastevals.studies.slices.verb import slices
 from fastevals.studies.sweep.verb import sweep
 
@@ -104,7 +104,9 @@ class Sections:
         for ranked in contests:
             tied = [row["model"] for row in ranked if row["tied_for_best"]]
             metric = board._context.metric_title(ranked[0])
-            sentences.append(f"{standing(tied, len(ranked), metric)}.")
+            untested = f"{ranked[0]['model']} comes first on {metric}, which is not tested"
+            is_tested = any(map(has_interval, ranked))
+            sentences.append(f"{standing(tied, len(ranked), metric) if is_tested else untested}.")
         pictures = self._per_metric(board, "of each model")
         yield _section("Leaderboard", sentences, pictures=pictures, tables=_table(board))
 
