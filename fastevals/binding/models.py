@@ -20,7 +20,6 @@ from fastevals.binding.inputs import (
     Reads,
     at_or_above,
     inputs_of_numbers,
-    to_average,
 )
 from fastevals.binding.probabilities import (
     Probabilities,
@@ -94,7 +93,7 @@ class Models:
         if not isinstance(reads[0], Input):
             from fastevals.binding.sums import summands
 
-            return to_average(summands(self.binding, model, reads[0]))
+            return summands(self.binding, model, reads[0])
         threshold = partial(self.problem.threshold_in, model, reads)
         if of_shape := self.binding.shape.inputs(self.facts, model, reads, threshold):
             return of_shape

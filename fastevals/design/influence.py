@@ -82,6 +82,10 @@ class Allowance(NamedTuple):
         )
 
 
+Adder = Callable[[Array, float, bool], None]
+"""It adds values times a slope to each unit's total, or overwrites that if they are the first."""
+
+
 class Influence(ABC):
     """Each unit's first-order effect u on a statistic, for each of its `labels`.
 
@@ -98,6 +102,10 @@ class Influence(ABC):
     @abstractmethod
     def values(self, label: int) -> Array | None:
         """By unit, or None where only sums over the units are left."""
+
+    def adder(self) -> Adder | None:
+        """One label's values may be added to a total without ever being written out."""
+        return None
 
     def kept_values(self, label: int) -> Array | None:
         """`values`, worked out only once where the dependence reads them a second time."""
@@ -248,6 +256,20 @@ class Addend(NamedTuple):
         """One that has no labels serves all."""
         return self.influence.values(label % self.influence.labels)
 
+    def slopes(self, label: int) -> Array:
+        """One for each group, or one for all."""
+        slope = np.atleast_1d(self.slope)
+        return slope[:, label] if slope.ndim == 2 else slope
+
+    def add_in_place(self, label: int, total: Array, is_first: bool) -> bool:
+        """It can where one slope serves all the function's own units. Otherwise it does nothing."""
+        slopes = self.slopes(label)
+        adder = self.influence.adder() if len(slopes) == 1 and slopes[0] else None
+        if adder is None or self.outer_units() is not None:
+            return False
+        adder(total, float(slopes[0]), is_first)
+        return True
+
 
 class Linearised(Influence):
     """The influence on a smooth function of statistics, by the chain rule.
@@ -277,8 +299,11 @@ class Linearised(Influence):
     def values(self, label: int) -> Array | None:
         total = empty(len(self.design.units))
         long = self.design.size >= LEAST_TASK_ROWS
-        # Two terms at a time, side by side, so that memory does not grow with their number.
-        for first in range(0, len(self._terms), 2):
+        added = 0
+        while added < len(self._terms) and self._terms[added].add_in_place(label, total, not added):
+            added += 1
+        # The rest go two at a time, side by side, so that memory does not grow with their number.
+        for first in range(added, len(self._terms), 2):
             terms = self._terms[first : first + 2]
             by_term = run(lambda term: term.values(label), terms, in_parallel=long)
             for number, (term, values) in enumerate(zip(terms, by_term, strict=True), first):
@@ -292,7 +317,7 @@ def _scaled(term: Addend, label: int, values: Array, units: int) -> tuple[float,
     """Values on the function's own units, and one slope that they have yet to take."""
     slope = term.slope
     if isinstance(slope, np.ndarray):
-        slopes = term.influence.design.units.at_each(slope[:, label] if slope.ndim == 2 else slope)
+        slopes = term.influence.design.units.at_each(term.slopes(label))
         if len(slopes) == 1 and slopes[0]:
             slope = float(slopes[0])
         else:

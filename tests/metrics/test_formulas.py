@@ -418,3 +418,24 @@ def test_columns_that_are_given_by_value_can_be_picked_and_averaged_over():
         fe.evaluate(ROWS, metrics=metrics, **SCORED),
     )
     assert list(map(repr, ours)) == list(map(repr, named))
+
+
+@pytest.mark.parametrize(("bad", "cause"), [(np.nan, "missing"), (np.inf, "infinite")])
+@pytest.mark.parametrize("column", ["edits", "words"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"by": "site"},
+        {"cluster": "speaker"},
+        {"sample_weight": "weight"},
+        {"interval": None},
+        {"interval": fe.Bootstrap(100, seed=0)},
+    ],
+)
+def test_a_sum_refuses_floats_that_are_not_finite(bad, cause, column, options):
+    rows = ROWS | {column: np.r_[ROWS[column][:-1], bad]}
+    with pytest.raises(fe.InputError, match=f"{column}.*{cause}"):
+        fe.evaluate(rows, metrics=WER, **options)
+    with pytest.raises(fe.InputError, match=f"{column}.*{cause}"):
+        fe.Accumulator(metrics=WER, **options).update(rows)

@@ -362,25 +362,40 @@ def _combine(of: Combination, rows: slice, group: int, tile: Array, total: Array
 
 
 @kernel
-def _combine_terms(combination: Combination, weight: Array, tile: Out, out: Out) -> None:
+def _add_combination(
+    combination: Combination, weight: Array, slope: float, is_first: bool, tiles: Out, out: Out
+) -> None:
     start = group = 0
     while start < len(out):
         end = min(start + TILE_ROWS, len(out))
         stop, group = next_tile(combination.columns.groups, start, end, group)
-        _combine(combination, slice(start, stop), group, tile, out[start:stop])
-        _multiply(out[start:stop], weight[start:stop])
+        total = out[start:stop]
+        own = total if is_first else tiles[1, : stop - start]
+        _combine(combination, slice(start, stop), group, tiles[0], own)
+        _multiply(own, weight[start:stop])
+        for i in range(0 if slope == 1 else len(own)):
+            own[i] *= slope
+        for i in range(0 if is_first else len(own)):
+            total[i] += own[i]
         start = stop
+
+
+def add_combination(
+    combination: Combination, weight: Array | None, total: Array, slope: float, is_first: bool
+) -> None:
+    """Add it to each row's `total`, times the slope. The first overwrites what is there."""
+
+    def add(rows: slice) -> None:
+        part, tiles = combination.within(rows), aligned((2, TILE_ROWS))
+        _add_combination(part, _part_of(weight, rows), slope, is_first, tiles, total[rows])
+
+    over_rows(add, len(total))
 
 
 def combined_terms(combination: Combination, weight: Array | None) -> Array:
     """For each row."""
     out = empty(combination.columns.groups.rows)
-
-    def fill(rows: slice) -> None:
-        tile = aligned((TILE_ROWS,))
-        _combine_terms(combination.within(rows), _part_of(weight, rows), tile, out[rows])
-
-    over_rows(fill, len(out))
+    add_combination(combination, weight, out, slope=1.0, is_first=True)
     return out
 
 

@@ -13,7 +13,7 @@ from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.design.batches import run_batches
 from fastevals.design.dependence import bessel
-from fastevals.design.influence import Difference, Influence, Squares, by_group
+from fastevals.design.influence import Adder, Difference, Influence, Squares, by_group
 from fastevals.design.sampler import Sampler
 from fastevals.design.units import Units
 from fastevals.kernels.means import moments
@@ -290,6 +290,11 @@ class _RowInfluence(MeansInfluence):
 
     def values(self, label: int) -> Array:
         return self.rows.sorted(moments.combined_terms(self.combination, self.rows.weight))
+
+    def adder(self) -> Adder | None:
+        if self.rows.scattered:
+            return None
+        return partial(moments.add_combination, self.combination, self.rows.weight)
 
     def minus(self, baseline: Influence) -> Influence:
         if isinstance(baseline, _RowInfluence) and self.rows.unevenness is None:
