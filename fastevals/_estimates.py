@@ -13,6 +13,9 @@ from numpy.typing import ArrayLike
 
 from fastevals._types import Array
 
+# The best value of a metric whose direction is neither up nor down.
+IDEALS: dict[str | None, float] = {"zero": 0, "one": 1}
+
 
 class Method(IntEnum):
     """How an interval is built."""

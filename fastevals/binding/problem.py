@@ -325,9 +325,9 @@ def checked_threshold(threshold: Any) -> Threshold | None:
 
 def is_by_model(threshold: Any) -> bool:
     """Whether it is a dict, or a Series that has names for its index."""
-    if isinstance(threshold, Mapping) or not hasattr(threshold, "keys"):
-        return isinstance(threshold, Mapping)
-    return all(isinstance(name, str) for name in threshold.keys())  # noqa: SIM118
+    if isinstance(threshold, Mapping):
+        return True
+    return hasattr(threshold, "keys") and all(isinstance(k, str) for k in threshold.keys())  # noqa: SIM118
 
 
 def one_threshold(threshold: Any) -> float:

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastevals._rules import is_spelled
 from fastevals._types import Array
 from fastevals.binding.binding import Binding
 from fastevals.binding.inputs import Inputs, to_average
@@ -31,9 +30,7 @@ def summands(binding: Binding, model: str, total: Sum) -> Inputs:
     if not columns:
         values = np.full(_rows_in_use(binding), values)
     for name, text in total.picks:
-        picking = binding.by_row(name).encoded
-        is_picked = [is_spelled(value, text) for value in picking.values.tolist()]
-        values = np.where(picking.recoded(is_picked, 2), values, 0)
+        values = np.where(binding.by_row(name).rows_spelled(text), values, 0)
     if not is_one_column and not (is_finite := np.isfinite(values)).all():
         fix = "Guard against a division by 0 or its logarithm, as with max(words, 1)."
         summed = Column(total.text, values, columns[0].origins if columns else None)

@@ -11,6 +11,7 @@ import pyarrow as pa
 from fastevals._arrow import times_in
 from fastevals._errors import BadRows, InputError
 from fastevals._lazy import deferrable, lazy
+from fastevals._rules import is_spelled
 from fastevals._types import Array
 from fastevals.columns.arrays import Values, as_values, is_ordered, is_text, missing_rows, select
 from fastevals.columns.decimals import exact_numbers, is_decimal, nearest_floats
@@ -98,6 +99,11 @@ class Column:
             row=row if self.origins is None else int(self.origins[row]),
             fix=fix,
         ).error()
+
+    def rows_spelled(self, text: str) -> Array:
+        """Which rows have the value that a formula's pick writes so."""
+        is_picked = [is_spelled(value, text) for value in self.encoded.values.tolist()]
+        return self.encoded.recoded(is_picked, 2) > 0
 
     def missing_rows(self) -> Array | None:
         return missing_rows(self.values)

@@ -135,6 +135,11 @@ def _is_frame_of_models(given: Any, keywords: Mapping[str, Any]) -> bool:
     return is_frame and (isinstance(y_true, str | None) or vectors_in(y_true, "y_true") is None)
 
 
+def gives_values(keywords: Mapping[str, Any]) -> bool:
+    """Whether there are any targets or predictions."""
+    return any(keywords.get(keyword) is not None for keyword in ("y_true", *MODEL_KEYWORDS))
+
+
 def has_outputs(y_true: Any, has_data: bool) -> bool:
     """Whether y_true plainly has several labels or outputs a row, as a column of lists may too."""
     return isinstance(y_true, Mapping) or is_matrix(y_true) or (has_data and _are_names(y_true))

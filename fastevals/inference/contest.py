@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastevals._estimates import Method
+from fastevals._estimates import IDEALS, Method
 from fastevals._lazy import lazy
 from fastevals._types import Array
 from fastevals.binding.inputs import to_average
@@ -16,7 +16,7 @@ from fastevals.design.influence import Influence
 from fastevals.inference.formulas import range_of_constant
 from fastevals.inference.measures import Measure
 from fastevals.inference.replicates import Resampled
-from fastevals.inference.verdicts import IDEALS, merit
+from fastevals.inference.verdicts import merit
 from fastevals.kernels.means.terms import Term
 from fastevals.metrics._metric import ANY, Definition
 from fastevals.summaries.base import Items

@@ -9,7 +9,6 @@ import numpy as np
 from fastevals._errors import InputError
 from fastevals._estimates import Notes, Remark
 from fastevals._lazy import lazy
-from fastevals._rules import is_spelled
 from fastevals._types import Array
 from fastevals.columns.column import columns_of
 from fastevals.design.design import Design
@@ -99,10 +98,7 @@ class _Formula(Combined):
             is_new = np.append(True, (places[1:] != places[:-1]) | (codes[1:] != codes[:-1]))
             self._outer[term.scope[:depth]], places = places[is_new], is_new.cumsum() - 1
         for column, text in term.picks:
-            values = keys[column].encoded
-            is_picked &= (
-                values.recoded([is_spelled(v, text) for v in values.values.tolist()], 2) > 0
-            )
+            is_picked &= keys[column].rows_spelled(text)
         return _Placing(number, np.flatnonzero(is_picked), places[is_picked], int(places[-1]) + 1)
 
     def _terms(self, values: Sequence[Array]) -> list[Array]:

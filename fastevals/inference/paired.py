@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastevals._errors import InputError, listing, suggestion
-from fastevals._estimates import BOOTSTRAP_METHODS, Estimates, Likeness, Method, Remark
+from fastevals._estimates import BOOTSTRAP_METHODS, IDEALS, Estimates, Likeness, Method, Remark
 from fastevals._types import Array
 from fastevals.design.dependence import Spread
 from fastevals.design.influence import Influence, by_group
@@ -26,7 +26,6 @@ from fastevals.inference.estimation import is_resampled_in_pairs
 from fastevals.inference.measures import Measure
 from fastevals.inference.options import Request
 from fastevals.inference.replicates import resampled
-from fastevals.inference.verdicts import IDEALS
 from fastevals.kernels.intervals import elementwise, on_the_long_side
 
 MOST_PAIRED_CLASSES = 1000

@@ -4,13 +4,11 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from fastevals._estimates import Verdict
+from fastevals._estimates import IDEALS, Verdict
 from fastevals._types import Array
 from fastevals.binding.problem import Problem
 from fastevals.inference.plan import Plan
 from fastevals.metrics._metric import Definition
-
-IDEALS: dict[str | None, float] = {"zero": 0, "one": 1}
 
 
 def holm(p_values: Array) -> Array:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from fastevals._errors import InputError
 from fastevals.columns.keywords import UNNAMED_MODEL, Columns, named_columns
-from fastevals.columns.slots import MODEL_KEYWORDS
+from fastevals.columns.slots import gives_values
 from fastevals.metrics._metric import Definition, Metric, OfEstimates, plain_metrics
 
 if TYPE_CHECKING:
@@ -98,6 +98,15 @@ def grouping_columns(metrics: list[Definition] | None) -> list[str]:
     return list(dict.fromkeys(c for one in formulas_among(metrics) for c in one.grouping_columns))
 
 
+def are_of_sums_alone(keywords: Columns, metrics: list[Definition] | None) -> bool:
+    """Whether all are formulas of sums of columns, and come with no targets or predictions."""
+    formulas = formulas_among(metrics)
+    are_of_sums = len(formulas) == len(metrics or []) and all(one.is_of_sums for one in formulas)
+    return (
+        are_of_sums and any(one.summed_columns for one in formulas) and not gives_values(keywords)
+    )
+
+
 def further_columns(keywords: Columns, metrics: list[Definition] | None) -> Columns:
     """The keywords that bind the columns which metrics name, if there are any.
 
@@ -105,15 +114,11 @@ def further_columns(keywords: Columns, metrics: list[Definition] | None) -> Colu
     """
     steps = (metric.statistic.reduce for metric in plain_metrics(metrics or []))
     named = {c: c for step in steps if step for c in step.further_columns if isinstance(c, str)}
-    formulas = formulas_among(metrics)
-    summed = {column: column for formula in formulas for column in formula.summed_columns}
+    summed = {c: c for formula in formulas_among(metrics) for c in formula.summed_columns}
     if not named and not summed:
         return {}
     given = named_columns("columns", keywords.get("columns"), "columns", has_data=True)
     further: Columns = {"columns": named | summed | given}
-    are_of_sums = len(formulas) == len(metrics or []) and all(one.is_of_sums for one in formulas)
-    if are_of_sums and all(
-        keywords.get(keyword) is None for keyword in ("y_true", *MODEL_KEYWORDS)
-    ):
+    if are_of_sums_alone(keywords, metrics):
         further["outcome"] = {UNNAMED_MODEL: next(iter(summed))}
     return further

@@ -166,9 +166,9 @@ def _names_in_lazy(frame: Any) -> list[str]:
 
 
 def _collected(frame: Any, names: list[str]) -> Any:
-    require_columns(names, _names_in_lazy(frame), "the data")
+    require_columns(names, known := _names_in_lazy(frame), "the data")
     # Polars reads some names as patterns, so the columns are picked by their places.
-    places = map(_names_in_lazy(frame).index, names)
+    places = map(known.index, names)
     return frame.select(sys.modules["polars"].nth(*places)).collect()
 
 

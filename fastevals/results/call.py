@@ -110,11 +110,12 @@ def recorded(verb: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Resul
 
 def derived(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """The result of a result's method learns the call of that result, and this further step."""
+    signature = inspect.signature(method)
 
     @wraps(method)
     def step(*positional: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
         result: Any = method(*positional, **keywords)
-        given = inspect.signature(method).bind(*positional, **keywords).arguments
+        given = signature.bind(*positional, **keywords).arguments
         if call := given.pop("self")._call:
             last = method.__name__, described(given, has_data=False)
             result._record(call._replace(steps=(*call.steps, last)))

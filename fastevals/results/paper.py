@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, get_args
 
 from fastevals._errors import InputError, require_choice, require_whole
+from fastevals._estimates import IDEALS
 from fastevals.results import rounding
 from fastevals.results.view import View
+from fastevals.results.wording import in_words
 
 Spread = Literal["interval", "se", "sd"]
 Style = Literal["markdown", "latex"]
 
 MOST_DIGITS = 17
-_IDEALS = {"zero": 0, "one": 1}
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,8 @@ class Contender(NamedTuple):
     def merit(self, digits: int | None) -> float:
         """Higher is better. It is NaN where the metric has no direction."""
         value = self.value if digits is None else round(self.value, digits)
-        if self.direction in _IDEALS:
-            return -abs(value - _IDEALS[self.direction])
+        if self.direction in IDEALS:
+            return -abs(value - IDEALS[self.direction])
         return value * {"higher": 1, "lower": -1}.get(self.direction or "", math.nan)
 
 
@@ -78,8 +79,7 @@ def best_of(contenders: Sequence[Contender], digits: int | None) -> list[bool]:
 
 def bold_meaning(within: Sequence[str] = ()) -> str:
     """`within` are the columns whose every value has its own best."""
-    listed = " and ".join(filter(None, [", ".join(within[:-1]), *within[-1:]]))
-    scope = f" for each {listed}" if within else ""
+    scope = f" for each {in_words(within)}" if within else ""
     return f"Bold marks the best value{scope}, and any that prints the same. It is not a test."
 
 

@@ -1,6 +1,6 @@
 """The words for an estimate's method and notes, a chosen threshold and a needed sample size."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
@@ -69,12 +69,12 @@ _REMARKS = {
     Remark.TOO_MANY_UNDEFINED: "too many for an interval",
     Remark.NO_VARIATION: "these rows show no variation, which does not make the value certain",
     Remark.HEAVY_TAILS: "a few large losses dominate, and the rows may lack still larger ones",
-    Remark.WHOLE_RANGE: ("the interval stops at the most extreme row, so it may be too narrow"),
+    Remark.WHOLE_RANGE: "the interval stops at the most extreme row, so it may be too narrow",
     Remark.TOO_FEW_ROWS: "too few rows for an interval",
     Remark.ONE_UNIT: "one {unit} gives no interval",
     Remark.LONE_GROUPS: "{amount} of the groups that the formula reads have only one {unit}",
     Remark.OVERFLOW: "the variance overflows float64",
-    Remark.MAY_BE_CROSSED: ("only rows that share all the cluster columns count as related"),
+    Remark.MAY_BE_CROSSED: "only rows that share all the cluster columns count as related",
     Remark.FEW_CLUSTERS: "only {amount} clusters, so the interval may be too narrow",
     Remark.UNEQUAL_UNITS: (
         "the {unit}s weigh so unequally that they count as about {amount}, so the interval may be "
@@ -122,7 +122,7 @@ _REMARKS = {
     Remark.EMPTY_PERIOD: "this period has no rows",
     Remark.NO_SAMPLE_SIZE: "no size follows from a spread or margin of 0",
     Remark.ROUGH_SAMPLE_SIZE: "so few that the normal approximation is rough",
-    Remark.UNSURE_SAMPLE_SIZE: ("the need may be far greater than these rows suggest"),
+    Remark.UNSURE_SAMPLE_SIZE: "the need may be far greater than these rows suggest",
     Remark.IDENTICAL_RUNS: "the results are identical",
     Remark.CONSTANT_RUNS: "there is no variation to judge the difference by",
     Remark.TOO_FEW_RANKS: "too few differences for a signed-rank interval at this level",
@@ -153,6 +153,11 @@ def without_advice() -> Iterator[None]:
         yield
     finally:
         gives_advice.reset(token)
+
+
+def in_words(texts: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
 
 
 def method_texts(estimates: Estimates) -> Array:

@@ -11,12 +11,12 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from fastevals._errors import InputError, listing, optional_import, require_choice
+from fastevals._estimates import IDEALS
 from fastevals._types import Array
 from fastevals.binding import inputs
 from fastevals.binding.classes import declared_labels, plain
 from fastevals.columns.slots import is_matrix
 from fastevals.inference.plan import needed_by
-from fastevals.inference.verdicts import IDEALS
 from fastevals.metrics._lookup import definition_of, further_columns, grouping_columns
 from fastevals.metrics._metric import Definition, Metric
 from fastevals.metrics._user import has_function

@@ -17,7 +17,7 @@ from fastevals.columns.keywords import Columns, ValueKeywords, names_columns
 from fastevals.columns.slots import Slot
 from fastevals.evidence.base import Accumulated
 from fastevals.inference.options import Interval
-from fastevals.metrics._lookup import Metrics, definitions_of, further_columns
+from fastevals.metrics._lookup import Metrics, are_of_sums_alone, definitions_of
 from fastevals.reading.batches import batches_of
 from fastevals.reading.paths import paths_of
 from fastevals.runtime.progress import reporting_to
@@ -83,7 +83,7 @@ class Accumulator(Accumulated):
         max_scores: int = MOST_SCORES,
         **columns: Unpack[Columns],
     ) -> None:
-        is_of_sums = "outcome" in further_columns(columns, definitions_of(metrics))
+        is_of_sums = are_of_sums_alone(columns, definitions_of(metrics))
         takes_values = not names_columns({**columns, "by": by}) and time is None and not is_of_sums
         settings = settings_of(
             columns, metrics, by, interval, max_scores, takes_values, time, every

@@ -262,9 +262,8 @@ def settings_of(
     options = {option: keywords.get(option) for option in _OPTIONS}
     options["missing"] = keywords.get("missing", "error")
     require_choice("missing", options["missing"], ("error", "drop"))
-    options |= (
-        {"dense": True} if is_dense(keywords) else {}
-    )  # so that other files stay as they were
+    if is_dense(keywords):  # other states' files have no such key
+        options["dense"] = True
     options["ignore"] = ignored_values(options["ignore"]) or None
     options["positive"] = plain(options["positive"])
     if options["labels"] is not None:

@@ -13,6 +13,7 @@ from fastevals.evidence.grouping import require_present
 from fastevals.inference.options import ANALYTIC, Interval, request_of
 from fastevals.metrics._lookup import (
     Metrics,
+    are_of_sums_alone,
     definitions_of,
     formulas_among,
     further_columns,
@@ -96,13 +97,9 @@ def require_picked(evidence: Evidence, metrics: list[Definition] | None) -> None
         require_present(evidence, picks)
 
 
-def _are_of_sums(columns: Columns, metrics: list[Definition] | None) -> bool:
-    return "outcome" in further_columns(columns, metrics)
-
-
 def loaded_if_a_state(data: Any, columns: Columns, metrics: list[Definition] | None) -> Any:
     """Formulas of sums need no keyword for their columns, so only a file shows that it has rows."""
-    if metrics and not names_columns(columns) and _are_of_sums(columns, metrics) and paths_of(data):
+    if not names_columns(columns) and are_of_sums_alone(columns, metrics) and paths_of(data):
         from fastevals.states.accumulator import Accumulator
 
         with suppress(InputError):
@@ -148,7 +145,7 @@ def with_further_columns(data: Any, columns: Columns, metrics: list[Definition] 
     """The keywords, fit to bind many batches, and with the columns that users' metrics name."""
     require_known(columns)
     is_bound = data is None or isinstance(data, Predictions | Accumulated)
-    if is_bound or not (names_columns(columns) or _are_of_sums(columns, metrics)):
+    if is_bound or not (names_columns(columns) or are_of_sums_alone(columns, metrics)):
         return columns
     if isinstance(labels := columns.get("labels"), Iterator):
         columns = columns | {"labels": list(labels)}

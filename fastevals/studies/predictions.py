@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 from fastevals._errors import InputError, listing, require_choice
 from fastevals.binding.inputs import CLASS_PROBABILITIES, OUTCOMES, SCORES
 from fastevals.columns.keywords import Columns, require_known
-from fastevals.columns.slots import MODEL_KEYWORDS
+from fastevals.columns.slots import gives_values
 from fastevals.evidence.base import Accumulated
 from fastevals.evidence.dataset import Dataset
 from fastevals.reading.paths import paths_of
@@ -196,8 +196,7 @@ class Predictions:
 
 def is_state(data: Any, columns: Columns) -> bool:
     """Paths that come with no column of targets or predictions are state files."""
-    is_unnamed = all(columns.get(keyword) is None for keyword in ("y_true", *MODEL_KEYWORDS))
-    return isinstance(data, Accumulated) or (is_unnamed and bool(paths_of(data)))
+    return isinstance(data, Accumulated) or (not gives_values(columns) and bool(paths_of(data)))
 
 
 def dataset_of(data: Any, columns: Columns, pools: bool = False) -> Dataset:

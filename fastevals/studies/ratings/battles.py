@@ -129,9 +129,7 @@ class Battles:
     def of(cls, roles: Roles, models: list[str], known: KnownGroups, dataset: Dataset) -> "Battles":
         columns, places = roles.columns(dataset), {name: k for k, name in enumerate(models)}
         sides, outcome = columns[:2], dataset.columns[_OUTCOME]
-        if not all(places.keys() >= set(_names(side)) for side in sides):
-            raise InputError(SOURCE_CHANGED)
-        left, right = (_recoded(side, [places[n] for n in _names(side)], "u4") for side in sides)
+        left, right = (_places_of(side, places) for side in sides)
         if (alone := left == right).any():
             sides[0].refuse(alone, "a model that meets itself", "Leave those battles out.")
         outcome.name = Slot("outcome").title(roles.outcome)
@@ -186,6 +184,12 @@ def matrix_of(
         columns[:, entry], values[:, entry] = group * width + place, value
     starts = np.arange(0, values.size + 1, entries)
     return csr_array((values.ravel(), columns.ravel(), starts), (len(left), groups * width))
+
+
+def _places_of(side: Column, places: Mapping[str, int]) -> Array:
+    if not places.keys() >= set(names := _names(side)):
+        raise InputError(SOURCE_CHANGED)
+    return _recoded(side, [places[name] for name in names], "u4")
 
 
 def _recoded(column: Column, by_value: list[Any], dtype: str) -> Array:

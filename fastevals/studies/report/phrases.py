@@ -6,6 +6,7 @@ from typing import Any
 
 from fastevals.results.result import Row
 from fastevals.results.rounding import UNNAMED_MODEL, interval_parts, key_text, percent, plain
+from fastevals.results.wording import in_words
 
 _MEANINGS = {
     "roc_auc": "how often a positive case is scored above a negative one, where 0.5 is a coin toss",
@@ -51,7 +52,7 @@ def names(values: Iterable[Any], most: int = 4) -> str:
     texts = list(dict.fromkeys(map(key_text, values)))
     if len(texts) > most:
         texts = [*texts[: most - 1], f"{len(texts) - most + 1:,} more"]
-    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+    return in_words(texts)
 
 
 def who(model: str) -> str:
